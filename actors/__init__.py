@@ -1,0 +1,1 @@
+"""Mailboxes, manager actors, the aggregator, and what runs in a worker."""

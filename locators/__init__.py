@@ -1,0 +1,1 @@
+"""Where Python environments live and how to recognise them. Synchronous; no Trio."""

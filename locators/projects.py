@@ -1,0 +1,66 @@
+"""Projects: where one begins, and where its ``.venv`` points."""
+
+import os
+from collections.abc import Mapping
+
+from pyroost.locators.context import Context
+from pyroost.locators.formats import Document, read_toml
+from pyroost.locators.places import upwards
+
+DOT_VENV = ".venv"
+PROJECT_FILES = frozenset(
+    {
+        *(DOT_VENV, ".python-version", ".tool-versions", "mise.toml", ".mise.toml"),
+        *("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile"),
+        *("pixi.toml", "environment.yml", "environment.yaml", "hatch.toml", "pdm.toml"),
+        *("tox.ini", "tox.toml", "noxfile.py"),
+    }
+)
+_REPOSITORY_FOLDERS = (".git", ".hg", ".jj")
+
+
+def pyproject(project: str, context: Context) -> Document:
+    return read_toml(os.path.join(project, "pyproject.toml"), context)
+
+
+def is_project(names: Mapping[str, object]) -> bool:
+    return not PROJECT_FILES.isdisjoint(names)
+
+
+def project_around(folder: str, context: Context) -> str | None:
+    """The nearest project or repository at or above ``folder``.
+
+    Home and the root are never that: a stray file there would make everything a project.
+    A folder that does not answer counts as one, so that the report names it.
+    """
+    disk = context.disk
+    real, kind = disk.resolve(folder)
+    if kind == "unknown":
+        return folder
+    for candidate in upwards(real):
+        if candidate in (disk.real(context.home), os.path.dirname(candidate)):
+            return None
+        names = disk.listing(candidate)
+        if is_project(names) or any(name in names for name in _REPOSITORY_FOLDERS):
+            return candidate
+        if any(disk.is_file(os.path.join(candidate, n, "pyvenv.cfg")) for n in ("venv", "env")):
+            return candidate
+    return None
+
+
+def redirect_text(project: str, context: Context) -> str | None:
+    """The line in a ``.venv`` that is a file (PEP 832), or ``None`` if it is not one."""
+    text = context.disk.text(os.path.join(project, DOT_VENV))
+    if text is None:
+        return None
+    lines = (line.strip() for line in text.split("\n"))
+    return next((line for line in lines if line and not line.startswith("#")), "")
+
+
+def dot_venv_target(project: str, context: Context) -> str | None:
+    """Where ``.venv`` says the environment is, whether as a folder, a link or a redirect."""
+    path = os.path.join(project, DOT_VENV)
+    if context.disk.own_kind(path) == "missing":
+        return None
+    redirect = redirect_text(project, context)
+    return context.expand(redirect, project) if redirect else path

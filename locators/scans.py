@@ -1,0 +1,31 @@
+"""What each built-in manager does when it is asked to look."""
+
+from collections.abc import Iterator, Sequence
+
+from pyroost.locators.context import Context
+from pyroost.locators.identify import identify
+from pyroost.locators.record import Environment
+from pyroost.locators.registry import WORKSPACE, locators_for
+from pyroost.locators.walk import walk
+
+MACHINE = ""
+"""Stands in for a workspace, for what a manager finds in its tool's own places."""
+
+Sighting = tuple[str, Environment]
+
+
+def scan(manager: str, workspaces: Sequence[str], context: Context) -> Iterator[Sighting]:
+    if manager == WORKSPACE:
+        yield from walk(workspaces, context)
+        return
+    for locator in locators_for(context.platform):
+        if locator.manager == manager and locator.find is not None:
+            for path in locator.find(context):
+                if environment := identify(path, context, locator.run):
+                    yield MACHINE, environment
+
+
+def has_places(manager: str, platform: str) -> bool:
+    """False for a tool, such as tox, whose environments only the walk can find."""
+    locators = locators_for(platform)
+    return manager == WORKSPACE or any(each.find for each in locators if each.manager == manager)

@@ -1,0 +1,1 @@
+"""One module per tool. Each exports a ``LOCATOR``, and is found by being here."""

@@ -1,0 +1,23 @@
+"""Pythons on PATH and in the system's own folders. What no tool claims is ``system``."""
+
+import os
+from collections.abc import Iterator
+
+from pyroost.locators import probe
+from pyroost.locators.context import Context
+from pyroost.locators.interpreters import python_names
+from pyroost.locators.locator import Locator
+from pyroost.locators.places import COMMON_VARIABLES
+from pyroost.locators.trust import system_folders
+
+
+def find(context: Context) -> Iterator[str]:
+    for folder in dict.fromkeys([*context.path, *system_folders(context)]):
+        for name in python_names(context.disk.listing(folder)):
+            if not context.disk.is_folder(path := os.path.join(folder, name)):
+                yield path
+
+
+LOCATOR = Locator(
+    manager="system", rank=1000, variables=(*COMMON_VARIABLES, *probe.VARIABLES), find=find
+)

@@ -1,0 +1,147 @@
+"""The layout of a virtual environment, whichever tool made it."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from pyroost.locators.binary import unresponsive
+from pyroost.locators.calls import Unanswered
+from pyroost.locators.context import Context
+from pyroost.locators.installations import base_build, new_layout, no_python, program_at
+from pyroost.locators.interpreters import python_names
+from pyroost.locators.locator import Build, Layout
+from pyroost.locators.pyvenv import CONFIG, former_prefix, parse_config
+from pyroost.locators.reader import decode_text
+from pyroost.locators.record import Problem
+from pyroost.locators.syscalls import Kind
+from pyroost.locators.trust import Run
+from pyroost.locators.versions import pep440, series
+
+USUAL_NAMES = (".venv", "venv")
+
+_LIBRARY = re.compile(r"(python|pypy)(\d\.\d+)(t?)", re.ASCII)
+
+
+def scripts_folder(prefix: str, names: Mapping[str, Kind]) -> str:
+    return prefix + os.sep + ("Scripts" if "Scripts" in names and "bin" not in names else "bin")
+
+
+def is_virtual(prefix: str, names: Mapping[str, Kind], context: Context) -> bool:
+    """Old virtualenvs have no ``pyvenv.cfg``, and nor do some damaged new ones."""
+    if CONFIG in names:
+        return True
+    if "bin" not in names and "Scripts" not in names:
+        return False
+    if "lib" not in names and "Lib" not in names and not prefix.endswith(USUAL_NAMES):
+        return False
+    scripts = context.disk.listing(scripts_folder(prefix, names))
+    looks_made = "activate" in scripts or os.path.basename(prefix) in USUAL_NAMES
+    return looks_made and bool(python_names(scripts))
+
+
+def virtual_layout(prefix: str, names: Mapping[str, Kind], run: Run, context: Context) -> Layout:
+    layout = new_layout("venv", prefix, names)
+    problem = _read_config(layout, context)
+    scripts = scripts_folder(prefix, names)
+    try:
+        pythons = python_names(context.disk.read_listing(scripts))
+    except OSError as error:
+        pythons = []
+        if not isinstance(error, FileNotFoundError):
+            problem = problem or _read_problem(scripts, error)
+    if pythons:
+        layout.executable, *aliases = [scripts + os.sep + name for name in pythons]
+        layout.aliases = tuple(sorted(aliases))
+        base_problem = _describe_base(layout, layout.executable, run, context)
+        problem = problem or base_problem
+    else:
+        layout.build = _recorded_build(layout, context)
+        layout.base_executable = _recorded_base(layout.config, context)
+        problem = problem or no_python(prefix)
+    if problem is None and (former := former_prefix(prefix, scripts, layout.config, context)):
+        problem = Problem("moved", f"it was made at {former}, and its scripts still point there")
+    layout.problem = problem
+    return layout
+
+
+def _read_config(layout: Layout, context: Context) -> Problem | None:
+    if CONFIG in layout.names:
+        path = layout.prefix + os.sep + CONFIG
+        try:
+            layout.config = parse_config(decode_text(context.disk.read_bytes(path)))
+        except OSError as error:
+            return _read_problem(path, error)
+    return None
+
+
+def _read_problem(path: str, error: OSError) -> Problem:
+    if isinstance(error, Unanswered):
+        return unresponsive(error.filename)
+    return Problem("unreadable", f"cannot read {path}: {error.strerror}")
+
+
+def _describe_base(layout: Layout, executable: str, run: Run, context: Context) -> Problem | None:
+    disk = context.disk
+    base = disk.real(executable)
+    copied = base.startswith(layout.prefix + os.sep) and disk.is_file(base)
+    if copied and (recorded := _recorded_base(layout.config, context)):
+        base = disk.real(recorded)
+    build, problem = disk.shared(_base_facts, base, run, context=context)
+    layout.base_executable = base
+    if problem and problem.code == "base-missing":
+        problem = Problem("base-missing", f"its base interpreter, {base}, is gone")
+    # A copy stays as it was made, but a link or a launcher follows its base's upgrades.
+    if build is None or (copied and not context.windows):
+        recorded_build = _recorded_build(layout, context)
+        known = build or replace(recorded_build, arch=program_at(executable, context).arch)
+        layout.build = replace(known, version=recorded_build.version or known.version)
+        return problem
+    layout.build = build
+    return problem or _base_changed(layout, context)
+
+
+def _base_facts(base: str, run: Run, context: Context) -> tuple[Build | None, Problem | None]:
+    problem = program_at(base, context).problem
+    return (None if problem else base_build(base, run, context)), problem
+
+
+def _base_changed(layout: Layout, context: Context) -> Problem | None:
+    now = layout.build.version
+    then = layout.config.get("version") or layout.config.get("version_info")
+    if not now or not then or then == now or series(then) == series(now):
+        return None
+    libraries = {match[2] for match in _libraries(layout, context)}
+    if series(then) not in libraries or series(now) in libraries:
+        return None
+    message = f"its packages are for Python {series(then)}, but its base is now {now}"
+    return Problem("base-changed", message)
+
+
+def _recorded_base(config: Mapping[str, str], context: Context) -> str | None:
+    named = [config.get("executable", ""), config.get("base-executable", "")]
+    if os.path.isabs(home := config.get("home", "")):
+        version = pep440(config.get("version") or config.get("version_info")) or ""
+        usual = ["python.exe"] if context.windows else ["python" + series(version), "python3"]
+        names = [*usual, *python_names(context.disk.listing(home))]
+        named += [os.path.join(home, name) for name in names]
+    candidates = list(filter(os.path.isabs, named))
+    return next(filter(context.disk.is_file, candidates), next(iter(candidates), None))
+
+
+def _recorded_build(layout: Layout, context: Context) -> Build:
+    """What the environment itself recorded, when it was made."""
+    config = layout.config
+    version = pep440(config.get("version_info")) or pep440(config.get("version"))
+    implementation = config.get("implementation", "").lower() or None
+    library = next(iter(_libraries(layout, context)), None)
+    if library is None:
+        return Build(version, implementation)
+    family = "pypy" if library[1] == "pypy" else "cpython"
+    return Build(version or library[2], implementation or family, bool(library[3]))
+
+
+def _libraries(layout: Layout, context: Context) -> list[re.Match[str]]:
+    names = sorted(context.disk.listing(os.path.join(layout.prefix, "lib")), reverse=True)
+    return [match for name in names if (match := _LIBRARY.fullmatch(name))]

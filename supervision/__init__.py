@@ -1,0 +1,1 @@
+"""Deadlines, restarts, queues, processes and framing. Knows nothing of Python environments."""

@@ -1,0 +1,53 @@
+"""Drive the locators in this process, with no actors or workers."""
+
+import os
+import platform
+
+from pyroost.locators.context import Context
+from pyroost.locators.identify import identify
+from pyroost.locators.passes import run_to_the_end
+from pyroost.locators.reader import Reader
+from pyroost.locators.record import merge
+from pyroost.locators.registry import all_locators, manager_names
+from pyroost.locators.scans import scan
+from pyroost.supervision.capture import capture_line
+
+
+def context_for(folder, *, workspaces=(), path=(), variables=None, **fields):
+    """A context that sees only ``folder``: home is ``folder/home``, and ``/`` is ``folder/root``.
+
+    Like a real context, it refuses a variable that no locator has declared.
+    """
+    variables = {name: str(value) for name, value in (variables or {}).items()}
+    declared = [name for locator in all_locators() for name in locator.variables]
+    for name in variables:
+        assert any(name == d or (d[-1] == "*" and name.startswith(d[:-1])) for d in declared), name
+    defaults = {"home": str(folder / "home"), "root": str(folder / "root")}
+    return Context(
+        workspaces=tuple(map(str, workspaces)),
+        path=tuple(map(str, path)),
+        variables=variables,
+        **{"machine": platform.machine(), **defaults, **fields},
+    )
+
+
+def call(function, *arguments, reader=None):
+    """Call a function that reads through ``context.disk``."""
+    return run_to_the_end(lambda: [function(*arguments)], reader or Reader(runner=capture_line))[0]
+
+
+def identified(path, context):
+    return call(identify, os.fspath(path), context)
+
+
+def found(context, managers=None):
+    """What these managers, or all of them, find together."""
+    sightings = {}
+    for manager in managers or manager_names(context.platform):
+        for _, record in call(lambda m: list(scan(m, context.workspaces, context)), manager):
+            sightings.setdefault(record.id, []).append(record)
+    return [merge(records) for records in sightings.values()]
+
+
+def by_prefix(records):
+    return {record.prefix: record for record in records}
