@@ -1,0 +1,162 @@
+"""PDM.
+
+A project's environments are the first of its ``.venv``, ``venv`` and ``env``, and
+``<folder>-<MD5 of its path>-<name>`` in ``venv.location``. ``.pdm-python`` holds the selected
+interpreter. Only the user's and the site's ``config.toml`` can move PDM's folders.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+
+from pyroost.locators import places
+from pyroost.locators.context import Context
+from pyroost.locators.formats import lookup, read_toml
+from pyroost.locators.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.project_tools import (
+    active_environment,
+    as_boolean,
+    as_path,
+    folders_in,
+    if_made,
+    left_by_uv,
+    managed_python,
+    named_like,
+    path_hash,
+    path_in_file,
+    supports,
+    tool_table,
+)
+
+_IN_PROJECT = (".venv", "venv", "env")
+_CENTRAL = re.compile(r".+-[\w-]{8}-.+", re.DOTALL)
+_SELECTION = ".pdm-python"
+# A project that is only built with pdm-backend has these tables too.
+_BACKEND_KEYS = frozenset({"build", "version"})
+
+
+def _own_folder(parent: str, context: Context) -> str:
+    return os.path.join(parent, "pdm", "pdm") if context.windows else os.path.join(parent, "pdm")
+
+
+def _setting(section: str, key: str, context: Context, *project_files: str) -> object:
+    sites = {"darwin": "/Library/Application Support", "win32": "/ProgramData"}
+    site = context.root + sites.get(context.platform, "/etc/xdg")
+    user, system = (
+        os.path.join(_own_folder(parent, context), "config.toml")
+        for parent in (places.user_config(context), site)
+    )
+    files = (*project_files, context.variable_path("PDM_CONFIG_FILE") or user, system)
+    values = (lookup(read_toml(file, context), section, key) for file in files)
+    return next((value for value in values if value is not None), None)
+
+
+def _folders(section: str, key: str, name: str, context: Context) -> list[str]:
+    """The folder in use, then the default one, which may hold what was made earlier."""
+    default = os.path.join(_own_folder(places.user_data(context), context), name)
+    chosen = as_path(_setting(section, key, context), None, context)
+    return [context.disk.real(folder) for folder in (chosen, default) if folder]
+
+
+def _central_folders(context: Context) -> list[str]:
+    return _folders("venv", "location", "venvs", context)
+
+
+def _python_folders(context: Context) -> list[str]:
+    return _folders("python", "install_root", "python", context)
+
+
+def _in_project(project: str, context: Context) -> str | None:
+    folders = (os.path.join(project, name) for name in _IN_PROJECT)
+    return next((f for f in folders if "pyvenv.cfg" in context.disk.listing(f)), None)
+
+
+def find(context: Context) -> Iterator[str]:
+    return folders_in({*_central_folders(context), *_python_folders(context)}, context)
+
+
+def claim(layout: Layout, context: Context) -> Claim | None:
+    disk, name = context.disk, layout.folder_name
+    if layout.style == "base":
+        ours = "@" in name and layout.parent in disk.shared(_python_folders, context=context)
+        return managed_python("pdm", name, context) if ours else None
+    if name in _IN_PROJECT:
+        neighbours = disk.listing(layout.parent)
+        if _SELECTION not in neighbours and (
+            "pdm.lock" not in neighbours or left_by_uv(layout, neighbours)
+        ):
+            return None
+        if _in_project(layout.parent, context) == layout.prefix:
+            return Claim("pdm", places.find_tool("pdm", context), project=layout.parent)
+    elif layout.parent in disk.shared(_central_folders, context=context):
+        return Claim("pdm", places.find_tool("pdm", context)) if _CENTRAL.match(name) else None
+    return None
+
+
+def owned(project: str, context: Context) -> list[str]:
+    folder = context.disk.shared(_central_folders, context=context)[0]
+    if not context.disk.listing(folder):
+        return []
+    digest = path_hash(project.replace(os.sep, "/"), "md5")
+    return named_like(f"{os.path.basename(project)}-{digest}-", folder, context)
+
+
+def prefer(project: str, context: Context) -> Preference | None:
+    names, central = context.disk.listing(project), owned(project, context)
+    has_files = any(name in names for name in (_SELECTION, "pdm.lock", "pdm.toml"))
+    has_table = not _BACKEND_KEYS.issuperset(tool_table("pdm", project, context) or ())
+    if not (has_files or has_table or central):
+        return None
+    candidates = _candidates(project, central, context)
+    for candidate in candidates:
+        record = context.identify(candidate.path) if candidate.path else None
+        runs = record is not None and (record.problem is None or record.problem.code == "moved")
+        if record and runs and supports(project, record.version, context):
+            return candidate
+    if candidates and (first := candidates[0]).path:
+        record = context.identify(first.path)
+        if record is None or record.problem:
+            return if_made(first.path, first.reason, "pdm use", context)
+    if not _uses_venv(project, context) or "__pypackages__" in names:
+        return Preference("PDM has no interpreter for it yet: run `pdm use`", None)
+    return Preference("PDM has no environment that suits it yet: run `pdm install`", None)
+
+
+def _uses_venv(project: str, context: Context) -> bool:
+    setting = _setting("python", "use_venv", context, os.path.join(project, "pdm.toml"))
+    return as_boolean(context.variable("PDM_USE_VENV") or setting) is not False
+
+
+def _candidates(project: str, central: list[str], context: Context) -> list[Preference]:
+    """What PDM tries, in order. It takes the first that works and suits ``requires-python``."""
+    found = []
+    if not as_boolean(context.variable("PDM_IGNORE_SAVED_PYTHON")):
+        if forced := as_path(context.variable("PDM_PYTHON"), project, context):
+            found.append(Preference("PDM_PYTHON selects it", forced))
+        elif saved := path_in_file(os.path.join(project, _SELECTION), project, context):
+            found.append(Preference(f"{_SELECTION} selects it", saved))
+    if not _uses_venv(project, context):
+        return found
+    active = active_environment(context)
+    ignored = active if as_boolean(context.variable("PDM_IGNORE_ACTIVE_VENV")) else None
+    if active and not ignored:
+        found.append(Preference("PDM uses the active environment", active))
+    own = filter(None, (_in_project(project, context), *central))
+    reason = "it is PDM's environment for the project"
+    return found + [Preference(reason, path) for path in own if path != ignored]
+
+
+LOCATOR = Locator(
+    manager="pdm",
+    rank=400,
+    variables=(
+        *("PDM_CONFIG_FILE", "PDM_PYTHON", "PDM_USE_VENV", "CONDA_DEFAULT_ENV"),
+        *("PDM_IGNORE_SAVED_PYTHON", "PDM_IGNORE_ACTIVE_VENV"),
+    ),
+    find=find,
+    styles=("venv", "base"),
+    claim=claim,
+    markers=("pyproject.toml",),
+    owned=owned,
+    prefer=prefer,
+)
