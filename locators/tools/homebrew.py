@@ -1,0 +1,64 @@
+"""Homebrew, on macOS and Linux: kegs in ``Cellar/<formula>/<version>[_<revision>]``.
+
+On macOS the prefix is a framework inside the keg. The links in ``bin`` and ``opt`` outlive
+an upgrade, so they are reported as aliases.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+
+from pyroost.locators.context import Context
+from pyroost.locators.interpreters import python_names
+from pyroost.locators.locator import Claim, Layout, Locator
+from pyroost.locators.places import find_tool
+from pyroost.locators.versions import pep440
+
+_FORMULA = r"python[23]?(?:@[\d.]+|-freethreading)?|pypy[\d.]*"
+_KEG = re.compile(rf"(?P<brew>.*)/Cellar/(?P<formula>{_FORMULA})/(?P<version>[^/]+)")
+
+
+def _prefixes(context: Context) -> list[str]:
+    usual = ("/opt/homebrew", "/usr/local") if context.macos else ("/home/linuxbrew/.linuxbrew",)
+    prefixes = [context.variable_path("HOMEBREW_PREFIX"), context.in_home(".linuxbrew")]
+    prefixes += [context.root + folder for folder in usual]
+    if brew := find_tool("brew", context).executable:
+        prefixes += [os.path.dirname(os.path.dirname(p)) for p in (brew, context.disk.real(brew))]
+    return list(dict.fromkeys(filter(None, prefixes)))
+
+
+def find(context: Context) -> Iterator[str]:
+    disk = context.disk
+    prefixes = _prefixes(context)
+    cellars = [context.variable_path("HOMEBREW_CELLAR"), *(p + "/Cellar" for p in prefixes)]
+    for cellar in dict.fromkeys(filter(None, cellars)):
+        brew = os.path.dirname(cellar)
+        for formula in disk.children(cellar):
+            name = os.path.basename(formula)
+            if re.fullmatch(_FORMULA, name):
+                for keg in (*disk.children(formula), f"{brew}/opt/{name}", brew):
+                    paths = (
+                        f"{keg}/bin/{each}" for each in python_names(disk.listing(keg + "/bin"))
+                    )
+                    yield from (path for path in paths if _KEG.match(disk.real(path)))
+
+
+def claim(layout: Layout, context: Context) -> Claim | None:
+    keg = _KEG.match(layout.prefix)
+    if keg is None:
+        return None
+    # A PyPy keg is named for PyPy's own version.
+    version = pep440(keg["version"]) if keg["formula"].startswith("python") else None
+    tool = find_tool("brew", context, keg["brew"] + "/bin")
+    return Claim("homebrew", tool, keg["formula"], version=version)
+
+
+LOCATOR = Locator(
+    manager="homebrew",
+    rank=810,
+    variables=("HOMEBREW_PREFIX", "HOMEBREW_CELLAR"),
+    platforms=("darwin", "linux"),
+    find=find,
+    styles=("base",),
+    claim=claim,
+)

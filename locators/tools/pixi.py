@@ -1,0 +1,154 @@
+"""pixi: conda environments with a ``conda-meta/pixi`` file that names their manifest.
+
+A project keeps them in ``.pixi/envs/<name>``, or with ``detached-environments`` in
+``<folder>/<project>-<hash>/envs/<name>``. Global tools are in ``PIXI_HOME/envs/<name>``.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from pyroost.locators.context import Context
+from pyroost.locators.formats import lookup, lookup_text, read_json, read_toml
+from pyroost.locators.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.places import (
+    find_tool,
+    real_folders,
+    roaming_app_data,
+    user_cache,
+    user_config,
+    xdg_cache,
+    xdg_config,
+)
+from pyroost.locators.projects import pyproject
+
+_IN_PROJECT = os.sep + os.path.join(".pixi", "envs")
+
+
+def _home(context: Context) -> str:
+    return context.variable_path("PIXI_HOME") or context.in_home(".pixi")
+
+
+def _global_folders(context: Context) -> frozenset[str]:
+    return real_folders([os.path.join(_home(context), "envs"), context.home + _IN_PROJECT], context)
+
+
+def _config_files(context: Context) -> list[str]:
+    """Strongest first."""
+    users = roaming_app_data(context) if context.windows else user_config(context)
+    system = context.variable_path("PROGRAMDATA") if context.windows else context.root + "/etc"
+    folders = [os.path.join(each, "pixi") for each in (xdg_config(context), users, system) if each]
+    return [os.path.join(folder, "config.toml") for folder in (_home(context), *folders)]
+
+
+def _cache_folders(context: Context) -> list[str]:
+    """Where ``detached-environments = true`` may lead."""
+    caches = [
+        *map(context.variable_path, ("PIXI_CACHE_DIR", "RATTLER_CACHE_DIR")),
+        os.path.join(xdg_cache(context), "pixi"),
+        os.path.join(user_cache(context), "rattler", "cache"),
+    ]
+    return [os.path.join(cache, "envs") for cache in caches if cache]
+
+
+def _detached_folders(files: Iterable[str], context: Context) -> list[str]:
+    for file in files:
+        config = read_toml(file, context)
+        setting = config.get("detached-environments", config.get("detached_environments"))
+        if isinstance(setting, bool):
+            return _cache_folders(context) if setting else []
+        if isinstance(setting, str) and (folder := context.expand(setting)):
+            return [folder]
+    return []
+
+
+def _environments_in(detached_folders: Iterable[str], context: Context) -> Iterator[str]:
+    for folder in dict.fromkeys(detached_folders):
+        for project in context.disk.children(folder):
+            yield from context.disk.children(os.path.join(project, "envs"))
+
+
+def _manifest(prefix: str, context: Context) -> str | None:
+    marker = read_json(os.path.join(prefix, "conda-meta", "pixi"), context)
+    return context.expand(lookup_text(marker, "manifest_path") or "")
+
+
+def _recorded_project(prefix: str, context: Context) -> str | None:
+    manifest = _manifest(prefix, context)
+    if manifest is None or os.path.basename(manifest) == "pixi-global.toml":
+        return None
+    return context.disk.real(os.path.dirname(manifest))
+
+
+def find(context: Context) -> Iterator[str]:
+    for folder in sorted(_global_folders(context)):
+        yield from context.disk.children(folder)
+    # A project's own settings may have detached it into the cache.
+    detached = [*_detached_folders(_config_files(context), context), *_cache_folders(context)]
+    yield from _environments_in(detached, context)
+
+
+def claim(layout: Layout, context: Context) -> Claim | None:
+    if layout.parent in context.disk.shared(_global_folders, context=context):
+        project = None
+    elif layout.parent.endswith(_IN_PROJECT):  # truer than the marker, once a project is copied
+        project = os.path.dirname(os.path.dirname(layout.parent))
+    elif context.disk.is_file(os.path.join(layout.prefix, "conda-meta", "pixi")):
+        project = _recorded_project(layout.prefix, context)
+    else:
+        return None
+    tool = find_tool("pixi", context, os.path.join(_home(context), "bin"))
+    return Claim("pixi", tool, layout.folder_name, project)
+
+
+def _is_workspace(project: str, context: Context) -> bool:
+    """A manifest with only ``[package]`` is a member of a workspace further up."""
+    manifest = os.path.join(project, "pixi.toml")
+    if context.disk.is_file(manifest):
+        document = read_toml(manifest, context)
+        return "workspace" in document or "project" in document or "package" not in document
+    tables = lookup(pyproject(project, context), "tool", "pixi")
+    return isinstance(tables, dict) and ("workspace" in tables or "project" in tables)
+
+
+def owned(project: str, context: Context) -> list[str]:
+    if not _is_workspace(project, context):
+        return []
+    files = [os.path.join(project, ".pixi", "config.toml"), *_config_files(context)]
+    if folders := _detached_folders(files, context):
+        detached = _environments_in(folders, context)
+        return [prefix for prefix in detached if _recorded_project(prefix, context) == project]
+    inside = project + _IN_PROJECT
+    if context.disk.real(inside) in context.disk.shared(_global_folders, context=context):
+        return []
+    return context.disk.children(inside)
+
+
+def prefer(project: str, context: Context) -> Preference | None:
+    if not _is_workspace(project, context):
+        return None
+    name, label = "default", "pixi's default environment"
+    shell = context.variable_path("PIXI_PROJECT_ROOT")
+    active = context.variable("PIXI_ENVIRONMENT_NAME")
+    if active and shell and context.disk.real(shell) == project:
+        name, label = active, f"pixi's active environment, {active},"
+    for prefix in owned(project, context):
+        if os.path.basename(prefix) == name:
+            return Preference(f"it is {label.rstrip(',')}", prefix)
+    return Preference(f"{label} is not installed; run `pixi install`", None)
+
+
+LOCATOR = Locator(
+    manager="pixi",
+    rank=20,
+    variables=(
+        *("PIXI_HOME", "PIXI_CACHE_DIR", "RATTLER_CACHE_DIR", "PROGRAMDATA"),
+        *("PIXI_PROJECT_ROOT", "PIXI_ENVIRONMENT_NAME"),
+    ),
+    find=find,
+    run="never",
+    styles=("conda",),
+    claim=claim,
+    markers=("pixi.toml", ".pixi", "pyproject.toml"),
+    owned=owned,
+    prefer=prefer,
+)

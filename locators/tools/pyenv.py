@@ -1,0 +1,172 @@
+"""pyenv, its virtualenv plug-in, and pyenv-win.
+
+Installations are ``<root>/versions/<version>``. The plug-in's environments are
+``versions/<version>/envs/<name>``, with a link at ``versions/<name>``. A conda installed
+there stays a conda. ``PYENV_VERSION`` beats ``.python-version``, which beats ``<root>/version``.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+
+from pyroost.locators.context import Context
+from pyroost.locators.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.places import find_tool, real_folders
+from pyroost.locators.record import Tool
+from pyroost.locators.version_managers import (
+    choose,
+    installation_claim,
+    installations_in,
+    installed,
+    newest_matching,
+    python_version_file,
+    shim_folders_on_path,
+    shim_text,
+    shims_lead,
+    version_folder,
+)
+
+_VERSION_FILE = ".python-version"
+_ROOT_VARIABLES = ("PYENV_ROOT", "PYENV", "PYENV_HOME")  # the last two are pyenv-win's
+_ROOT_IN_SHIM = re.compile(r'^export PYENV_ROOT="(.+)"$', re.MULTILINE)
+_ENVS = os.sep + "envs"
+_VERSIONS = os.sep + "versions"
+
+
+def _shims_on_path(context: Context) -> dict[str, str]:
+    """pyenv's shim folders on PATH, each with its root."""
+    roots = {}
+    for folder in shim_folders_on_path(context):
+        beside = os.path.dirname(context.disk.real(folder))
+        if named := _ROOT_IN_SHIM.search(shim_text(folder, context)):
+            roots[folder] = context.expand(named[1]) or beside
+        elif context.disk.is_folder(beside + _VERSIONS):
+            roots[folder] = beside
+    return roots
+
+
+def _known_roots(context: Context) -> list[str]:
+    """The roots that can be told without searching PATH, with the one in use first."""
+    variables = _ROOT_VARIABLES if context.windows else _ROOT_VARIABLES[:1]
+    home = context.in_home(".pyenv", "pyenv-win") if context.windows else context.in_home(".pyenv")
+    roots = [*map(context.variable_path, variables), *_shims_on_path(context).values(), home]
+    return list(dict.fromkeys(filter(None, roots)))
+
+
+def _roots(context: Context) -> list[str]:
+    roots = context.disk.shared(_known_roots, context=context)
+    if program := _program(context):
+        beside = os.path.dirname(os.path.dirname(context.disk.real(program)))
+        if beside not in roots and context.disk.is_folder(beside + _VERSIONS):
+            return [*roots, beside]
+    return roots
+
+
+def _program(context: Context) -> str | None:
+    roots = context.disk.shared(_known_roots, context=context)
+    return find_tool("pyenv", context, *(os.path.join(root, "bin") for root in roots)).executable
+
+
+def _holds_versions(folder: str, context: Context) -> bool:
+    roots = context.disk.shared(_known_roots, context=context)
+    if folder in real_folders((root + _VERSIONS for root in roots), context):
+        return True
+    if not folder.endswith(_VERSIONS):
+        return False
+    root = os.path.dirname(folder)
+    marks = ("shims", "pyenv.d", os.path.join("bin", "pyenv"), os.path.join("bin", "pyenv.bat"))
+    return any(context.disk.kind(os.path.join(root, mark)) in ("file", "folder") for mark in marks)
+
+
+def find(context: Context) -> Iterator[str]:
+    for root in _roots(context):
+        yield from installations_in(root + _VERSIONS, context)
+
+
+def shims(context: Context) -> Iterator[str]:
+    yield from _shims_on_path(context)
+    for root in context.disk.shared(_known_roots, context=context):
+        yield os.path.join(root, "shims")
+    for folder in context.path:
+        if "pyenv-virtualenv" in folder and folder in shim_folders_on_path(context):
+            yield folder
+
+
+def claim(layout: Layout, context: Context) -> Claim | None:
+    if layout.style == "base":
+        folder = version_folder(layout)
+        if context.disk.shared(_holds_versions, os.path.dirname(folder), context=context):
+            return installation_claim(Tool("pyenv", _program(context)), folder)
+    elif layout.parent.endswith((_ENVS, _VERSIONS)) and _is_plugins(layout.parent, context):
+        tool = Tool("pyenv-virtualenv", _program(context))
+        return Claim("pyenv-virtualenv", tool, layout.folder_name)
+    return None
+
+
+def _is_plugins(parent: str, context: Context) -> bool:
+    """An environment made from the system's Python lies directly in ``versions``."""
+    versions = parent.rsplit(os.sep, 2)[0] if parent.endswith(_ENVS) else parent
+    return context.disk.shared(_holds_versions, versions or os.sep, context=context)
+
+
+def _root_in_use(context: Context) -> str | None:
+    """``None`` if pyenv is not installed: uv reads ``.python-version`` too."""
+    roots = _roots(context)
+    root = next((each for each in roots if context.disk.is_folder(each + _VERSIONS)), None)
+    if _program(context) and (root is None or context.variable_path("PYENV_ROOT")):
+        return roots[0]
+    return root
+
+
+def _locate(version: str, root: str, context: Context) -> str | None:
+    spellings = (version, version.removeprefix("python-"))
+    lookups = (installed, newest_matching)
+    paths = (look(name, root + _VERSIONS, context) for look in lookups for name in spellings)
+    return next(filter(None, paths), None)
+
+
+def _choose(origin: str, versions: list[str], root: str, context: Context) -> Preference:
+    if override := context.variable("PYENV_VERSION"):
+        origin, versions = "PYENV_VERSION", override.split(":")
+    return choose("pyenv", origin, versions, lambda each: _locate(each, root, context), context)
+
+
+def prefer(project: str, context: Context) -> Preference | None:
+    versions = python_version_file(os.path.join(project, _VERSION_FILE), context)
+    root = _root_in_use(context) if versions else None
+    return _choose(_VERSION_FILE, versions, root, context) if root else None
+
+
+def default(context: Context) -> Preference | None:
+    root = _root_in_use(context) if shims_lead(shims(context), context) else None
+    if root is None:
+        return None
+    file = os.path.join(root, "version")
+    versions = python_version_file(file, context)
+    return _choose(file if versions else "the default", versions or ["system"], root, context)
+
+
+def owned(project: str, context: Context) -> Iterator[str]:
+    """The plug-in's environments that the project names. An installation is nobody's."""
+    versions = python_version_file(os.path.join(project, _VERSION_FILE), context)
+    if versions and (root := _root_in_use(context)):
+        for version in versions:
+            prefix = installed(version, root + _VERSIONS, context)
+            record = context.identify(prefix) if prefix else None
+            if prefix and record and record.kind == "pyenv-virtualenv":
+                yield prefix
+
+
+LOCATOR = Locator(
+    manager="pyenv",
+    rank=30,
+    variables=(*_ROOT_VARIABLES, "PYENV_VERSION"),
+    find=find,
+    styles=("venv", "base"),
+    claim=claim,
+    shims=shims,
+    markers=(_VERSION_FILE,),
+    owned=owned,
+    prefer=prefer,
+    default=default,
+)
