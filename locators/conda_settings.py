@@ -150,9 +150,7 @@ def _usual_roots(context: Context) -> Iterator[str]:
         parents += [local_app_data(context), _program_data(context), context.root or "C:\\"]
     else:
         parents += [context.root + each for each in ("/opt", "/usr/local", "/usr/share", "/")]
-    names = _INSTALL_NAMES
-    if context.windows:
-        names += ("Anaconda3", "Miniconda3")
+    names = (*_INSTALL_NAMES, "Anaconda3", "Miniconda3") if context.windows else _INSTALL_NAMES
     candidates = [os.path.join(parent, name) for parent in parents for name in names]
     if context.macos:
         candidates += [

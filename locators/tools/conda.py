@@ -64,7 +64,7 @@ def _creator(prefix: str, context: Context) -> str:
     command = _COMMAND.search(history)
     if command and (program := _PROGRAM.search(command[1])):
         return program[1].decode().lower()
-    # An empty environment of micromamba's has no command in its history.
+    # With no command in the history, any of the three that is installed can manage it.
     return next((name for name in settings.TOOLS if _tool(name, None, context).executable), "conda")
 
 

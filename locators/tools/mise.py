@@ -29,7 +29,7 @@ from pyroost.locators.version_managers import (
 
 # Strongest first, each without ".toml".
 _CONFIG_STEMS = (
-    *(".mise", "mise", ".mise/config", "mise/config"),
+    *(".mise", "mise", "mise/config", ".mise/config"),
     *(".config/mise", ".config/mise/config"),
 )
 _CONFIG_ROOT = re.compile(r"\{\{\s*config_root\s*\}\}")
@@ -178,7 +178,7 @@ def prefer(project: str, context: Context) -> Preference | None:
 def default(context: Context) -> Preference | None:
     if not shims_lead(shims(context), context):
         return None
-    files = [context.in_home(".tool-versions"), *_global_files(context)]
+    files = [*_global_files(context), context.in_home(".tool-versions")]
     return _choose(files, context.home, context)
 
 
