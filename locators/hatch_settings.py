@@ -62,8 +62,7 @@ def project_id(project: str, context: Context) -> str:
 
 
 def default_name(project: str, context: Context) -> str:
-    name = project_name(project, context)
-    return canonical_name(name) if name else f"{project_id(project, context)}-unmanaged"
+    return canonical_name(project_name(project, context) or os.path.basename(project))
 
 
 def storage(kind: str, project: str, context: Context) -> str:

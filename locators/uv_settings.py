@@ -95,17 +95,23 @@ def workspace_root(project: str, context: Context) -> str | None:
     for root in folders[:2]:
         workspace = lookup(tool_table("uv", root, context), "workspace")
         if isinstance(workspace, dict):
-            listed = _matches(project, root, workspace.get("members"))
+            listed = _matches(project, root, workspace.get("members"), same_depth=True)
             member = listed and not _matches(project, root, workspace.get("exclude"))
             return root if member or root == project else None
     return None
 
 
-def _matches(project: str, root: str, patterns: object) -> bool:
+def _matches(project: str, root: str, patterns: object, *, same_depth: bool = False) -> bool:
+    """In ``members`` a ``*`` stays within one folder's name; in ``exclude`` it does not."""
     if not isinstance(patterns, list):
         return False
     relative = os.path.relpath(project, root)
     globs = [os.path.normpath(pattern) for pattern in patterns if isinstance(pattern, str)]
     # "**/" may also stand for no folder at all.
     globs += [glob.replace("**" + os.sep, "") for glob in globs]
-    return any(fnmatchcase(project if os.path.isabs(g) else relative, g) for g in globs)
+    for glob in globs:
+        path = project if os.path.isabs(glob) else relative
+        depth_fits = not same_depth or "**" in glob or glob.count(os.sep) == path.count(os.sep)
+        if depth_fits and fnmatchcase(path, glob):
+            return True
+    return False

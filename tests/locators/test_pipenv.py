@@ -1,0 +1,88 @@
+import pytest
+
+from tests.support.inprocess import context_for, identified
+from tests.support.project_tools import (
+    Scratch,
+    listed,
+    preference,
+    saved_on_windows,
+    short_hash,
+    summary,
+)
+from tests.support.trees import venv, write
+
+CENTRAL = "home/.local/share/virtualenvs"
+
+
+@pytest.fixture
+def project(tmp_path):
+    return write(tmp_path / "my (app)/Pipfile").parent
+
+
+def central(folder, project):
+    prefix = venv(folder / f"my__app_-{short_hash(project / 'Pipfile')}")
+    write(prefix / ".project", str(project))
+    return str(prefix)
+
+
+@pytest.mark.parametrize(
+    ("platform", "folder"),
+    [("linux", CENTRAL), ("darwin", CENTRAL), ("win32", "home/.virtualenvs")],
+)
+def test_owner_is_known_without_a_workspace(tmp_path, project, platform, folder):
+    prefix = central(tmp_path / folder, project)
+    context = context_for(tmp_path, platform=platform)
+    assert listed(context, "pipenv") == {prefix: ("pipenv", None, str(project))}
+
+
+def test_pipenv_and_virtualenvwrapper_share_a_folder_without_confusion(tmp_path, project):
+    ours, theirs = central(tmp_path / "envs", project), venv(tmp_path / "envs/work")
+    write(theirs / ".project", f"{project}\n")
+    context = context_for(tmp_path, variables={"WORKON_HOME": tmp_path / "envs"})
+    assert listed(context, "pipenv") == {
+        ours: ("pipenv", None, str(project)),
+        str(theirs): ("virtualenvwrapper", "work", str(project)),
+    }
+
+
+def test_an_orphan_is_still_pipenvs(tmp_path):
+    gone = tmp_path / "gone/my (app)"
+    prefix = central(tmp_path / CENTRAL, gone)
+    assert summary(identified(prefix, context_for(tmp_path))) == ("pipenv", None, str(gone))
+
+
+def test_another_projects_environment_is_never_preferred(tmp_path, project):
+    central(tmp_path / CENTRAL, tmp_path / "other/my (app)")
+    choice = preference("pipenv", project, context_for(tmp_path))
+    assert choice.path is None and "pipenv install" in choice.reason
+
+
+def test_central_beats_dot_venv_unless_told_otherwise(tmp_path, project):
+    local, context = str(venv(project / ".venv")), context_for(tmp_path)
+    assert preference("pipenv", project, context).path == local
+    prefix = central(tmp_path / CENTRAL, project)
+    assert preference("pipenv", project, context).path == prefix
+    write(project / "Pipfile", saved_on_windows("[pipenv]\nvenv_in_project = true"))
+    assert preference("pipenv", project, context).path == local
+    context = context_for(tmp_path, variables={"PIPENV_VENV_IN_PROJECT": "0"})
+    assert preference("pipenv", project, context).path == prefix
+
+
+@pytest.mark.parametrize(("line", "place"), [("e", f"{CENTRAL}/e"), ("./e", "my (app)/e")])
+def test_a_dot_venv_file_holds_a_name_or_a_path(tmp_path, project, line, place):
+    write(project / ".venv", saved_on_windows(line))
+    prefix = venv(tmp_path / place)
+    assert preference("pipenv", project, context_for(tmp_path)).path == str(prefix)
+
+
+@pytest.mark.zoo
+@pytest.mark.parametrize("named", [False, True])
+def test_agrees_with_pipenv(zoo, tmp_path, named):
+    scratch = Scratch(zoo, tmp_path, WORKON_HOME=tmp_path / "moved")
+    write(scratch.project / "Pipfile", "[packages]\n")
+    if named:
+        write(scratch.project / ".venv", "chosen\n")
+    scratch.run("pipenv", "run", "true")
+    prefix = scratch.run("pipenv", "--venv")
+    assert listed(scratch.context, "pipenv") == {prefix: ("pipenv", None, str(scratch.project))}
+    assert preference("pipenv", scratch.project, scratch.context).path == prefix
