@@ -7,7 +7,7 @@ Everything else here is changed by the watcher between passes, or by the one run
 
 import errno
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, TypeVar, cast
 
@@ -15,6 +15,8 @@ from pyroost.locators.record import is_within
 
 T = TypeVar("T")
 Call = tuple[Callable[[str], Any], str]
+Key = tuple[object, str]
+"""What is being done, and to which path."""
 
 
 class Cancelled(BaseException):
@@ -37,9 +39,9 @@ class Calls:
         self.closed_places: set[str] = set(dead)
         self.skipped_places: set[str] = set()
         """The closed places that the present answer is missing."""
-        self.late_results: dict[Hashable, Any] = {}
-        self.background: dict[Hashable, threading.Thread] = {}
-        self.events: SimpleQueue[tuple[Hashable, Any] | None] = SimpleQueue()
+        self.late_results: dict[Key, Any] = {}
+        self.background: dict[Key, threading.Thread] = {}
+        self.events: SimpleQueue[tuple[Key, Any] | None] = SimpleQueue()
         """Late results for the watcher; ``None`` just wakes it."""
 
     def checkpoint(self) -> None:
@@ -70,7 +72,7 @@ class Calls:
             raise result
         return result
 
-    def in_background(self, key: Hashable, work: Callable[[], T]) -> T | None:
+    def in_background(self, key: Key, work: Callable[[], T]) -> T | None:
         """Start slow ``work`` once. A later pass gets its result; until then, ``None``."""
         if key in self.late_results:
             return cast(T, _unwrap(self.late_results[key]))
@@ -80,7 +82,7 @@ class Calls:
             thread.start()
         return None
 
-    def _run_aside(self, key: Hashable, work: Callable[[], object]) -> None:
+    def _run_aside(self, key: Key, work: Callable[[], object]) -> None:
         try:
             self.events.put((key, work()))
         except Exception as error:

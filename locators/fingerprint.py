@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable
+
+from pyroost.locators.calls import Calls
 
 Signature = tuple[int, int, int, int]
 
@@ -44,12 +45,12 @@ class Fingerprint:
         if self._signatures.setdefault(path, -(error.errno or 0)) != -(error.errno or 0):
             self.reliable = False
 
-    def still_holds(self, lstat: Callable[[str], os.stat_result]) -> bool:
+    def still_holds(self, calls: Calls) -> bool:
         if not self.reliable:
             return False
         for path, expected in self._signatures.items():
             try:
-                status = lstat(path)
+                status = calls.make(os.lstat, path)
             except OSError as error:
                 if expected != -(error.errno or 0):
                     return False

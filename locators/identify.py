@@ -30,15 +30,20 @@ _NAMED_AFTER_THEIR_FOLDER = frozenset({".venv", "venv", "env", ".env", ".conda"}
 _Claimant = tuple[str, Callable[[Layout, Context], Claim | None]]
 
 
-def identify(path: str, context: Context, run: Run = "trusted") -> Environment | None:
-    """Describe the interpreter or environment folder at the absolute ``path``."""
+def identify(
+    path: str, context: Context, run: Run = "trusted", *, as_alias: bool = True
+) -> Environment | None:
+    """Describe the interpreter or environment folder at the absolute ``path``.
+
+    ``as_alias`` says that this spelling was found on the disk, rather than typed.
+    """
     real, kind = context.disk.resolve(path)
     if kind == "folder":
         return _identify_folder(real, run, context)
     if context.disk.own_kind(path) in ("missing", "unknown") or is_shim(path, context):
         return None
     record = _identify_interpreter(path, run, context)
-    return None if record is None else _with_alias(record, path)
+    return _with_alias(record, path) if record and as_alias else record
 
 
 def environment_id(prefix: str | None, interpreter: str = "") -> str:
@@ -101,7 +106,7 @@ def _identify_folder(prefix: str, run: Run, context: Context) -> Environment | N
         return record
     folder = programs_folder(prefix, context)
     names = python_names(context.disk.listing(folder))
-    return identify(os.path.join(folder, names[0]), context, run) if names else None
+    return _identify_interpreter(os.path.join(folder, names[0]), run, context) if names else None
 
 
 def _identify_interpreter(path: str, run: Run, context: Context) -> Environment | None:

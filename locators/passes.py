@@ -10,12 +10,12 @@ pass uses the result. The last pass alone is the answer, so it never depends on 
 import os
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from queue import Empty
 from typing import Any, Generic, TypeVar
 
-from pyroost.locators.calls import Call, Cancelled
+from pyroost.locators.calls import Call, Cancelled, Key
 from pyroost.locators.mounts import mount_of
 from pyroost.locators.reader import Reader, active_reader
 
@@ -27,7 +27,7 @@ MAX_PATIENCE = 1.0
 STALLS_PER_MOUNT = 4
 """This many stalled calls close their whole mount."""
 MAX_STALLED_THREADS = 32
-CANCEL_PATIENCE = 0.1
+CANCEL_PATIENCE = 0.15
 
 
 class _Pass(Generic[T]):
@@ -70,8 +70,8 @@ class Passes(Generic[T]):
         self._calls = reader.calls
         self._on_items = on_items
         self._known_dead = frozenset(self._calls.closed_places)
-        self._stalled: dict[Hashable, str] = {}
-        self._late: dict[Hashable, Any] = {}
+        self._stalled: dict[Key, str] = {}
+        self._late: dict[Key, Any] = {}
         self._patience = FIRST_PATIENCE
         self._pass: _Pass[T] | None = None
 
@@ -88,7 +88,9 @@ class Passes(Generic[T]):
     def stalled_places(self) -> list[str]:
         """The places in which a thread of this scan is still waiting."""
         places = self._calls.closed_places - self._known_dead
-        return sorted(places | {path for _, path in list(self._calls.in_flight)})
+        return sorted(
+            places | {path for _, path in [*self._calls.in_flight, *self._calls.background]}
+        )
 
     @property
     def ended(self) -> bool:
@@ -141,6 +143,7 @@ class Passes(Generic[T]):
                     suspect, since = call, now
                 elif call and now - since >= self._patience and self._abandon(current, call):
                     return False
+        current.thread.join()
         if self._outstanding and not self._calls.cancelled:
             self._report(current, reported)
         return True

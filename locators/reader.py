@@ -65,6 +65,8 @@ class Reader:
         self.fingerprint = Fingerprint()
         self.pending_writes: dict[str, bytes] = {}
         """Cache files to write if, and only if, this scan is committed."""
+        self.unsettled = False
+        """The disk changed under the scan, so another look may find more."""
         self._listings: dict[str, Listing] = {}
         self._kinds: dict[str, Kind] = {}
         self.undecided: dict[str, str] = {}

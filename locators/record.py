@@ -6,6 +6,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+WORKSPACE = "workspace"
+"""The manager that walks the workspaces."""
+MACHINE = ""
+"""Stands in for a workspace, for what a manager finds in its tool's own places."""
+
 
 class Problem(Struct, frozen=True, gc=False):
     """Why an environment may not work. Programs read ``code``; people read ``message``."""

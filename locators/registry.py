@@ -6,8 +6,8 @@ from functools import cache
 
 from pyroost.locators import tools
 from pyroost.locators.locator import Locator
+from pyroost.locators.record import WORKSPACE
 
-WORKSPACE = "workspace"
 _LISTED_FIRST = ("system", "venv", "conda", "poetry", "pipenv", "pyenv", "pixi", "uv", "script")
 
 

@@ -4,12 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from pyroost.locators.context import Context
 from pyroost.locators.identify import identify
-from pyroost.locators.record import Environment
-from pyroost.locators.registry import WORKSPACE, locators_for
+from pyroost.locators.record import MACHINE, WORKSPACE, Environment
+from pyroost.locators.registry import locators_for
 from pyroost.locators.walk import walk
-
-MACHINE = ""
-"""Stands in for a workspace, for what a manager finds in its tool's own places."""
 
 Sighting = tuple[str, Environment]
 

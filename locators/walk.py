@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from pyroost.locators.calls import Unanswered
 from pyroost.locators.context import Context
 from pyroost.locators.globs import is_pattern, literal_base, matches
-from pyroost.locators.identify import environment_at
+from pyroost.locators.identify import environment_at, environment_style
 from pyroost.locators.locator import Locator
 from pyroost.locators.projects import DOT_VENV, dot_venv_target
 from pyroost.locators.record import Environment, is_within
@@ -31,13 +31,19 @@ _PLAIN_KINDS = frozenset({"venv", "virtualenv", "uv", "conda"})
 _Visit = tuple[str, str, str, int]  # the workspace, its real base, a real folder, levels left
 
 
-def walk(workspaces: Sequence[str], context: Context) -> Iterator[tuple[str, Environment]]:
-    """Yield each workspace with each of its environments, some of them more than once."""
-    return _Walk(context).run(workspaces)
+def walk(
+    workspaces: Sequence[str], context: Context, only: str | None = None
+) -> Iterator[tuple[str, Environment]]:
+    """Yield each workspace with each of its environments, some of them more than once.
+
+    With ``only``, a real prefix, no other environment is looked into.
+    """
+    return _Walk(context, only).run(workspaces)
 
 
 class _Walk:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, only: str | None) -> None:
+        self._only = only
         self._context = context
         self._disk = context.disk
         self._queue: deque[_Visit] = deque()
@@ -90,7 +96,8 @@ class _Walk:
         found = []
         if "pyvenv.cfg" in names or "conda-meta" in names or "bin" in names or "Scripts" in names:
             found = self._environment(workspace, base, folder)
-            if found and folder != base:
+            passed_over = self._only and environment_style(folder, names, self._context)
+            if (found or passed_over) and folder != base:
                 return found
         if levels:
             found += self._of_project(workspace, base, folder, names)
@@ -124,7 +131,8 @@ class _Walk:
         self, workspace: str, base: str, path: str, owner: str | None = None
     ) -> list[Environment]:
         prefix, kind = self._disk.resolve(path)
-        record = environment_at(prefix, "known", self._context) if kind == "folder" else None
+        wanted = kind == "folder" and self._only in (None, prefix)
+        record = environment_at(prefix, "known", self._context) if wanted else None
         if record is None:
             return []
         if record.project is None:

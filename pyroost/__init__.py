@@ -1,1 +1,79 @@
+"""pyroost finds every Python interpreter and environment on a machine, and never hangs or lies.
+
+Only the names exported here, and those of ``pyroost.testing``, are public. They load on
+first use, so that workers and the daemon's client never import Trio.
+"""
+
 __version__ = "0.1.0"
+
+TYPE_CHECKING = False  # typing takes longer to import than a call to the daemon takes
+if TYPE_CHECKING:
+    from pyroost._roost import Roost, discover, open_roost
+    from pyroost.actors.changes import Added, Change, Removed, Resync, Selected, Snapshot
+    from pyroost.actors.hub import DeadlineExceeded, PyroostError
+    from pyroost.actors.plugins import Manager
+    from pyroost.actors.reports import (
+        ManagerReport,
+        ManagerStatistics,
+        Progress,
+        Report,
+        StageStatistics,
+        Statistics,
+    )
+    from pyroost.locators.calls import Cancelled
+    from pyroost.locators.context import Context
+    from pyroost.locators.record import Environment, Problem, Tool
+    from pyroost.locators.selection import Considered, Selection
+
+_EXPORTS = {
+    "_roost": "Roost discover open_roost",
+    "actors.changes": "Added Change Removed Resync Selected Snapshot",
+    "actors.hub": "DeadlineExceeded PyroostError",
+    "actors.plugins": "Manager",
+    "actors.reports": "ManagerReport ManagerStatistics Progress Report StageStatistics Statistics",
+    "locators.calls": "Cancelled",
+    "locators.context": "Context",
+    "locators.record": "Environment Problem Tool",
+    "locators.selection": "Considered Selection",
+}
+
+__all__ = [
+    "Added",
+    "Cancelled",
+    "Change",
+    "Considered",
+    "Context",
+    "DeadlineExceeded",
+    "Environment",
+    "Manager",
+    "ManagerReport",
+    "ManagerStatistics",
+    "Problem",
+    "Progress",
+    "PyroostError",
+    "Removed",
+    "Report",
+    "Resync",
+    "Roost",
+    "Selected",
+    "Selection",
+    "Snapshot",
+    "StageStatistics",
+    "Statistics",
+    "Tool",
+    "discover",
+    "open_roost",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _EXPORTS.items():
+            if name in names.split():
+                value = getattr(__import__(f"pyroost.{module}", fromlist=[name]), name)
+                globals()[name] = value
+                return value
+        raise AttributeError(f"module 'pyroost' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -7,10 +7,10 @@ its tree, so that they can be found and killed before it is.
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 from typing import NamedTuple
 
-_PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -54,16 +54,9 @@ if sys.platform == "linux":
         return found
 
     def adopt_orphans() -> None:
-        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
-
-    def die_with_parent() -> None:
-        """Only for a child of a single-threaded parent: this follows the forking thread."""
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-    def _prctl(option: int, value: int) -> None:
         import ctypes
 
-        ctypes.pythonapi.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+        ctypes.pythonapi.prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 else:
     import psutil
@@ -86,9 +79,6 @@ else:
 
     def adopt_orphans() -> None:
         """Only Linux has subreapers."""
-
-    def die_with_parent() -> None:
-        """Only Linux has this; elsewhere, the end of a pipe is the sign."""
 
 
 def descendants_of(pid: int) -> list[int]:
@@ -132,3 +122,22 @@ def kill_tree(root: Identity) -> list[Identity]:
                 os.killpg(root.pid, signal.SIGKILL)
     _send(root.pid, "SIGKILL")
     return [root, *victims]
+
+
+def end_own_children(patience: float) -> bool:
+    """Kill and reap everything below this process. Return whether it has all gone.
+
+    Only for a process that owns all its children, so never for a host.
+    """
+    if sys.platform == "win32":
+        return not kill_descendants(os.getpid())
+    give_up_at = time.monotonic() + patience
+    try:
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                if time.monotonic() >= give_up_at:
+                    return False
+                kill_descendants(os.getpid())
+                time.sleep(0.001)
+    except ChildProcessError:
+        return True

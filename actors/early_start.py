@@ -1,0 +1,16 @@
+"""Start the fork server before Trio is imported, so that the two start-ups overlap. No Trio."""
+
+import os
+
+from pyroost.supervision.fork_server import ForkServer, start_fork_server
+
+FORK_ENTRY = "pyroost.actors.worker:serve_forks"
+PIPE_ENTRY = "pyroost.actors.worker:serve_pipes"
+
+
+def start_early(python: str | None = None) -> ForkServer | None:
+    """Pass the result to ``open_hub``, which then owns it and reports any fault."""
+    try:
+        return start_fork_server(FORK_ENTRY, python) if hasattr(os, "fork") else None
+    except OSError:
+        return None

@@ -1,0 +1,159 @@
+"""The hub: one set of actors and workers, which any number of callers can share."""
+
+import hashlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Generic, TypeVar
+
+import msgspec
+import trio
+from msgspec.structs import replace
+
+from pyroost.actors.aggregator import Aggregator
+from pyroost.actors.dead_paths import DeadPaths
+from pyroost.actors.early_start import FORK_ENTRY
+from pyroost.actors.jobs import Errand
+from pyroost.actors.messages import Outcome
+from pyroost.actors.reports import Statistics
+from pyroost.actors.setup import Invocation, ManagerSpec, Setup
+from pyroost.actors.source import Source
+from pyroost.actors.worker_source import WorkerSource
+from pyroost.locators.context import Context
+from pyroost.supervision import codec
+from pyroost.supervision.deadline import Deadline
+from pyroost.supervision.errors import Explained, ungrouped
+from pyroost.supervision.fork_server import ForkServer
+from pyroost.supervision.process import Launcher
+from pyroost.supervision.supervisor import RestartPolicy
+
+T = TypeVar("T")
+
+ERRANDS = ManagerSpec("errands")
+RESOLVER = ManagerSpec("resolver")
+"""Apart from other errands, since the interpreters that it runs may hang."""
+
+SETUP_PATIENCE = 1.0
+_ERRAND_LANES = 32
+_NO_CONTEXT = Context(home="")
+
+
+class PyroostError(Explained):
+    """A call could not be answered. The message is one line that names the cause."""
+
+
+class DeadlineExceeded(PyroostError, TimeoutError):
+    """A call that gives a single answer had none by its deadline."""
+
+
+class Reply(msgspec.Struct, Generic[T], frozen=True):
+    value: T
+    outcome: Outcome
+    """Not ``ok`` if some place did not answer, and the value was reached without it."""
+
+
+class Hub:
+    def __init__(self, nursery: trio.Nursery, launcher: Launcher, *, lasting: bool) -> None:
+        self.nursery = nursery
+        self.launcher = launcher
+        self.lasting = lasting
+        """False for a host that asks once and exits, and so needs no background work."""
+        self.closed = False
+        self.dead_paths = DeadPaths(nursery, launcher, sentinels=lasting)
+        self.aggregator = Aggregator(nursery, self._make_source, _restart_policy)
+
+    async def prepare(self, invocation: Invocation, deadline: Deadline) -> Setup:
+        """Read a caller's settings, waiting only briefly for a place that does not answer."""
+        patience = min(SETUP_PATIENCE, deadline.length / 3)
+        # Even the shortest deadline gets its managers named, within the grace.
+        deadline = Deadline(deadline.start, max(deadline.end, deadline.start + SETUP_PATIENCE / 2))
+        errand = Errand("pyroost.actors.prepare:prepare", invocation)
+        reply = await self.ask(errand, Setup, _NO_CONTEXT, deadline, patience=patience)
+        self.dead_paths.add(reply.value.dead)
+        outcome = reply.outcome
+        return replace(reply.value, dead=(), warnings=outcome.warnings, unread=outcome.blocked_on)
+
+    async def ask(
+        self,
+        errand: Errand,
+        shape: type[T],
+        context: Context,
+        deadline: Deadline,
+        *,
+        manager: ManagerSpec = ERRANDS,
+        fresh: bool = True,
+        patience: float = float("inf"),
+    ) -> Reply[T]:
+        """Run an errand in a worker. Raises ``PyroostError`` with the errand's own message.
+
+        After ``patience`` it stops waiting for places that do not answer. Equal errands share
+        one run; without ``fresh``, even one that began before this call.
+        """
+        self.check_open()
+        digest = hashlib.blake2b(codec.encode((errand, context)), digest_size=16).digest()
+        closing_time = min(deadline.closing_time, trio.current_time() + patience)
+        outcome = await self.aggregator.run_errand(
+            manager, errand, digest, context, deadline, closing_time=closing_time, fresh=fresh
+        )
+        if outcome.committed:
+            return Reply(msgspec.convert(outcome.value, shape), outcome)
+        if outcome.status == "failed" and not outcome.blocked_on:
+            raise PyroostError(outcome.reason)
+        raise DeadlineExceeded(outcome.reason)
+
+    def statistics(self) -> Statistics:
+        dead = sorted({each.path for each in self.dead_paths.current()})
+        return Statistics(tuple(self.aggregator.statistics()), tuple(dead))
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise trio.ClosedResourceError("the roost has been closed")
+
+    def _make_source(self, spec: ManagerSpec) -> Source:
+        if spec in (ERRANDS, RESOLVER):
+            return WorkerSource(spec, self.launcher, self.dead_paths, _ERRAND_LANES)
+        return WorkerSource(spec, self.launcher, self.dead_paths)
+
+
+def _restart_policy(spec: ManagerSpec) -> RestartPolicy:
+    # Every call needs errands, so one bad moment must not cost them for long.
+    return RestartPolicy(rest=1.0) if spec in (ERRANDS, RESOLVER) else RestartPolicy()
+
+
+def _make_launcher(nursery: trio.Nursery, python: str | None, early: ForkServer | None) -> Launcher:
+    from pyroost.supervision.fork_launcher import ForkLauncher
+
+    return ForkLauncher(nursery, FORK_ENTRY, python, early)
+
+
+@asynccontextmanager
+async def open_hub(
+    *, python: str | None = None, early: ForkServer | None = None, lasting: bool = True
+) -> AsyncIterator[Hub]:
+    """When the block ends, so has every task and process. ``early`` is from ``start_early``."""
+    with ungrouped():
+        async with trio.open_nursery() as outer:
+            # The launcher outlives the actors, which need it to confirm that their work ended.
+            plumbing = await outer.start(_shielded_nursery)
+            assert isinstance(plumbing, trio.Nursery)
+            launcher = _make_launcher(plumbing, python, early)
+            try:
+                with ungrouped():
+                    async with trio.open_nursery() as actors:
+                        hub = Hub(actors, launcher, lasting=lasting)
+                        try:
+                            await launcher.wait_ready()
+                            yield hub
+                        finally:
+                            hub.closed = True
+                            actors.cancel_scope.cancel()
+            finally:
+                with trio.CancelScope(shield=True):  # bounded by KILL_PATIENCE
+                    await launcher.aclose()
+                plumbing.cancel_scope.cancel()
+
+
+async def _shielded_nursery(task_status: trio.TaskStatus[trio.Nursery]) -> None:
+    async with trio.open_nursery() as nursery:
+        nursery.cancel_scope.shield = True
+        task_status.started(nursery)
+        await trio.sleep_forever()

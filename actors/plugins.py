@@ -1,0 +1,94 @@
+"""Third-party managers: finding them, and loading and running them inside a worker."""
+
+import importlib
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, Protocol
+
+from pyroost.locators.context import Context
+from pyroost.locators.foreign import InvalidRecord, adopt, validate
+from pyroost.locators.places import real_folders
+from pyroost.locators.record import Environment
+from pyroost.locators.registry import manager_names
+from pyroost.supervision.errors import Explained, describe
+
+GROUP = "pyroost.managers"
+API_VERSIONS = (1,)
+MAX_RECORDS = 200_000
+
+
+class Manager(Protocol):
+    """What a plug-in's class looks like. It takes no arguments."""
+
+    api_version: ClassVar[int]
+    name: ClassVar[str]
+
+    def scan(self, context: Context) -> Iterable[Environment]: ...
+
+
+class PluginRefused(Explained):
+    pass
+
+
+def entry_points(context: Context) -> dict[str, str]:
+    """The installed plug-ins, by name.
+
+    ``importlib.metadata`` would take longer to import than a whole scan takes, and could
+    not be interrupted on a dead folder.
+    """
+    disk = context.disk
+    found: dict[str, str] = {}
+    for folder in filter(os.path.isabs, sys.path):
+        for name in sorted(disk.listing(folder)):
+            if name.endswith((".dist-info", ".egg-info")):
+                text = disk.text(os.path.join(folder, name, "entry_points.txt")) or ""
+                # A workspace that is on the host's import path may be a stranger's.
+                if GROUP in text and disk.real(folder) not in real_folders(
+                    context.workspaces, context
+                ):
+                    found = _group_in(text, os.path.join(folder, name), context) | found
+    return dict(sorted(found.items()))
+
+
+def _group_in(text: str, distribution: str, context: Context) -> dict[str, str]:
+    import configparser
+
+    parser = configparser.ConfigParser(delimiters=("=",), interpolation=None, strict=False)
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    try:
+        parser.read_string(text)
+    except configparser.Error as error:
+        context.disk.warn(f"ignored the entry points of {distribution}: {describe(error)}")
+        return {}
+    targets = parser.items(GROUP) if parser.has_section(GROUP) else []
+    return {name: target.partition("[")[0].replace(" ", "") for name, target in targets}
+
+
+def load(target: str) -> Manager:
+    module, _, attributes = target.partition(":")
+    found: Any = importlib.import_module(module)
+    for attribute in attributes.split("."):
+        found = getattr(found, attribute)
+    # Checked before it is made: a class for another version may need arguments.
+    version = getattr(found, "api_version", None)
+    if type(version) is not int or version not in API_VERSIONS:
+        known = ", ".join(map(str, API_VERSIONS))
+        raise PluginRefused(f"{target} has api_version {version!r}; this pyroost supports {known}")
+    manager: Manager = found()
+    name = getattr(manager, "name", None)
+    if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= 64):
+        raise PluginRefused(f"{target} needs a name of 1 to 64 printable characters")
+    if name in manager_names(sys.platform) or name.startswith("finder:"):
+        raise PluginRefused(f"{target} calls itself {name!r}, which is one of pyroost's own names")
+    return manager
+
+
+def checked_records(manager: Manager, context: Context) -> Iterator[Environment]:
+    for number, record in enumerate(manager.scan(context)):
+        if number >= MAX_RECORDS:
+            raise PluginRefused(f"it gave more than {MAX_RECORDS} records")
+        try:
+            yield adopt(validate(record), manager.name, context)
+        except InvalidRecord as error:
+            raise PluginRefused(str(error)) from None

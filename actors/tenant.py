@@ -1,0 +1,140 @@
+"""One caller of a hub: its configuration, its view, and the calls that every host is built on."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import trio
+from msgspec.structs import replace
+
+from pyroost.actors.aggregator import Answer, Question
+from pyroost.actors.hub import RESOLVER, DeadlineExceeded, Hub, PyroostError, Reply
+from pyroost.actors.jobs import Errand
+from pyroost.actors.outcomes import SUPERSEDED
+from pyroost.actors.reports import ManagerReport, Progress, Report
+from pyroost.actors.setup import ManagerSpec, Setup
+from pyroost.locators.context import Context
+from pyroost.locators.record import WORKSPACE, Environment, is_base, is_within
+from pyroost.locators.trust import Run
+from pyroost.supervision.deadline import Deadline
+
+T = TypeVar("T")
+
+SCOPES = ("all", "global", "project")
+SCRIPT = "script"
+
+OnProgress = Callable[[Progress], None] | None
+
+
+class Tenant:
+    def __init__(self, hub: Hub, setup: Setup) -> None:
+        self.hub = hub
+        self.view = hub.aggregator.open_view(setup)
+        self._reconfiguring = trio.StrictFIFOLock()
+
+    @property
+    def context(self) -> Context:
+        return self.view.setup.context
+
+    async def look(
+        self, scope: str, deadline: Deadline, *, fresh: bool, on_progress: OnProgress = None
+    ) -> Report:
+        """``scope`` is one of ``SCOPES``, or the absolute path of a folder in a workspace."""
+        while True:
+            self._check_open()
+            epoch = self.view.epoch
+            questions = self.questions(scope, fresh=fresh)
+            answers = await self.hub.aggregator.gather(self.view, questions, deadline, on_progress)
+            # What an earlier configuration found is discarded, so ask again under the new one.
+            if self.view.epoch == epoch:
+                return self._report(scope, answers)
+            async with self._reconfiguring:
+                if deadline.expired(trio.current_time()) or self.view.closed or self.hub.closed:
+                    return self._report(scope, list(map(_superseded, answers)))
+
+    def questions(self, scope: str, *, fresh: bool, polling: bool = False) -> list[Question]:
+        workspaces = self._workspaces_for(scope)
+        # Refreshing one project leaves alone what the other managers know.
+        others_fresh = fresh and scope in SCOPES
+        return [
+            Question(manager=spec, workspaces=workspaces, fresh=fresh, polling=polling)
+            if _is(spec, WORKSPACE)
+            else Question(manager=spec, fresh=others_fresh, polling=polling)
+            for spec in self.view.setup.managers
+            if scope == "all" or not _is(spec, SCRIPT)
+        ]
+
+    async def resolve(self, path: str, run: Run, deadline: Deadline) -> Reply[Environment]:
+        errand = Errand("pyroost.actors.errands:resolve_path", (path, run))
+        try:
+            return await self.hub.ask(
+                errand, Environment, self.context, deadline, manager=RESOLVER, fresh=False
+            )
+        except DeadlineExceeded as error:
+            raise DeadlineExceeded(f"could not resolve {path}: {error}") from None
+
+    async def ask(self, errand: Errand, shape: type[T], deadline: Deadline) -> Reply[T]:
+        """Run an errand in this caller's context."""
+        return await self.hub.ask(errand, shape, self.context, deadline)
+
+    async def reconfigure(self, context: Context) -> None:
+        self._check_open()
+        async with self._reconfiguring:
+            if context != self.context:
+                setup = replace(self.view.setup, context=context)
+                await self.hub.aggregator.reconfigure(self.view, setup)
+
+    async def aclose(self) -> None:
+        """Give up this caller's collections, in a hub that goes on."""
+        if not self.view.closed:
+            await self.hub.aggregator.reconfigure(self.view, None)
+
+    def _check_open(self) -> None:
+        self.hub.check_open()
+        if self.view.closed:
+            raise trio.ClosedResourceError("the roost has been closed")
+
+    def _workspaces_for(self, scope: str) -> tuple[str, ...]:
+        workspaces = self.context.workspaces
+        if scope in SCOPES:
+            return workspaces
+        holders = [workspace for workspace in workspaces if is_within(scope, workspace)]
+        if not holders:
+            known = ", ".join(SCOPES)
+            raise PyroostError(f"the scope {scope} is not in a workspace, nor one of {known}")
+        return (max(holders, key=len),)
+
+    def _report(self, scope: str, answers: Sequence[Answer]) -> Report:
+        setup = self.view.setup
+        vouching = {answer.manager for answer in answers if answer.outcome.committed}
+        records = self.view.records(unconfirmed=set(setup.managers) - vouching)
+        managers = [answer.report for answer in answers]
+        named = {place for manager in managers for place in manager.blocked_on}
+        if unread := tuple(place for place in setup.unread if place not in named):
+            reason = f"no answer from {', '.join(unread)}, so settings may be missing"
+            managers.append(ManagerReport("settings", "partial", 0.0, reason, unread))
+        warnings = [*setup.warnings, *(w for answer in answers for w in answer.outcome.warnings)]
+        return Report(
+            complete=all(manager.status == "ok" for manager in managers),
+            warnings=tuple(dict.fromkeys(warnings)),
+            environments=self._in_scope(scope, records),
+            managers=tuple(managers),
+        )
+
+    def _in_scope(self, scope: str, records: tuple[Environment, ...]) -> tuple[Environment, ...]:
+        if scope == "all":
+            return records
+        if scope == "global":
+            return tuple(filter(is_base, records))
+        folders = self.context.workspaces if scope == "project" else (scope,)
+        return tuple(r for r in records if r.kind != SCRIPT and self.view.belongs_to(r, folders))
+
+
+def _is(spec: ManagerSpec, name: str) -> bool:
+    return spec.name == name and spec.built_in
+
+
+def _superseded(answer: Answer) -> Answer:
+    report = replace(answer.report, status=SUPERSEDED.status, reason=SUPERSEDED.reason)
+    return (
+        answer if answer.outcome.status == "stuck" else Answer(answer.manager, SUPERSEDED, report)
+    )

@@ -1,0 +1,240 @@
+"""A manager's workers, from the host's side: start a job, hear it out, and end it for certain."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+import trio
+
+from pyroost.actors.dead_paths import DeadPaths
+from pyroost.actors.jobs import (
+    Batch,
+    Finished,
+    FromWorker,
+    Save,
+    Saved,
+    Scan,
+    Start,
+    Stop,
+    ToWorker,
+    WrapUp,
+)
+from pyroost.actors.reports import StageStatistics
+from pyroost.actors.setup import ManagerSpec
+from pyroost.actors.source import Ending, Findings, ManagerError, Operation
+from pyroost.actors.stages import StageLog
+from pyroost.locators.record import Environment
+from pyroost.supervision import codec
+from pyroost.supervision.channel import Disconnected
+from pyroost.supervision.deadline import KILL_PATIENCE, STOP_PATIENCE
+from pyroost.supervision.errors import Explained
+from pyroost.supervision.framing import FramingError
+from pyroost.supervision.process import Launcher, LaunchError, Process, describe_exit, wait_until
+from pyroost.supervision.tree import Identity, is_running
+
+MAX_HELD = 8
+"""With this many of its workers held by the kernel, a manager starts no more."""
+REMEMBERED = 16
+
+_BROKEN = (Disconnected, FramingError, msgspec.DecodeError)
+
+
+class WorkerCrashed(Explained):
+    pass
+
+
+class _Worker:
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.remembered: dict[int, Findings] = {}
+        """The answers for which the worker holds a fingerprint, oldest first."""
+
+    async def send(self, order: ToWorker) -> None:
+        await self.process.channel.send(codec.encode(order))
+
+    async def receive(self) -> FromWorker:
+        message: FromWorker = codec.decode(await self.process.channel.receive(), FromWorker)
+        return message
+
+
+class WorkerSource:
+    """Keeps one worker warm. Others exist only while operations overlap."""
+
+    def __init__(
+        self, spec: ManagerSpec, launcher: Launcher, dead_paths: DeadPaths, capacity: int = 4
+    ) -> None:
+        self.spec = spec
+        self.capacity = capacity
+        self.launcher = launcher
+        self.dead_paths = dead_paths
+        self.log = StageLog()
+        self.idle: _Worker | None = None
+        self.busy: set[_Worker] = set()
+        self.name: str | None = None
+        self._held: list[tuple[list[Identity], bool]] = []
+
+    def begin(self, operation: Operation) -> "_WorkerJob":
+        return _WorkerJob(self, operation)
+
+    def processes(self) -> Sequence[int]:
+        workers = [*self.busy, *([self.idle] if self.idle else [])]
+        return sorted(each.process.identity.pid for each in workers if not each.process.reaped)
+
+    def stages(self) -> Sequence[StageStatistics]:
+        return self.log.rows()
+
+    async def aclose(self) -> None:
+        if self.idle is not None:  # it exits when this closes, and the launcher sees to that
+            await trio.aclose_forcefully(self.idle.process.channel.stream)
+
+    def note_held(self, processes: list[Identity], *, on_named_path: bool) -> None:
+        self._held.append((processes, on_named_path))
+
+    def is_held_up(self) -> bool:
+        """A plug-in that blocked outside the reader would only block there again."""
+        self._held = [each for each in self._held if any(map(is_running, each[0]))]
+        blind = self.spec.plugin is not None and not all(named for _, named in self._held)
+        return blind or len(self._held) >= MAX_HELD
+
+
+class _WorkerJob:
+    def __init__(self, source: WorkerSource, operation: Operation) -> None:
+        self._source = source
+        self._operation = operation
+        self._worker: _Worker | None = None
+        self._started = False
+        self._finished: Finished | None = None
+        self._broken = False
+        self._held = False
+        self._draft: dict[str, dict[str, Environment]] = {}
+        self._dead = source.dead_paths.current()
+        self._began = trio.current_time()
+
+    async def run(self) -> Findings:
+        if self._source.is_held_up():
+            self._held = True
+            raise ManagerError("the kernel has not yet released its earlier workers")
+        worker = await self._acquire()
+        request = self._operation.request
+        key = hash(request.key)
+        try:
+            self._started = True
+            await worker.send(self._start_order(worker, key))
+            earlier = worker.remembered.pop(key, None)
+            with self._operation.until_closing:
+                await self._listen(worker)
+            if self._finished is None:
+                await worker.send(WrapUp())
+                await self._listen(worker)
+        except _BROKEN as error:
+            self._broken = True
+            raise await self._explain_crash(worker, error) from None
+        return self._findings(worker, key, earlier)
+
+    async def _acquire(self) -> _Worker:
+        source = self._source
+        worker, source.idle = source.idle, None
+        if worker is not None and worker.process.reaped:  # dying while idle is no crash
+            await trio.aclose_forcefully(worker.process.channel.stream)
+            worker = None
+        try:
+            self._worker = worker = worker or _Worker(await source.launcher.launch())
+        except LaunchError as error:
+            raise WorkerCrashed(str(error)) from None
+        source.busy.add(worker)
+        return worker
+
+    def _start_order(self, worker: _Worker, key: int) -> Start:
+        spec, request = self._source.spec, self._operation.request
+        task = request.errand or Scan(spec.name, spec.plugin, request.key.workspaces)
+        remembered = tuple(worker.remembered)
+        return Start(task, request.context, self._dead, key, remembered, self._operation.polling)
+
+    async def _listen(self, worker: _Worker) -> None:
+        while self._finished is None:
+            message = await worker.receive()
+            if isinstance(message, Finished):
+                self._finished = message
+            elif isinstance(message, Batch):
+                for workspace, records in message.sightings.items():
+                    self._draft.setdefault(workspace, {}).update((r.id, r) for r in records)
+                await self._operation.stream([r for rs in message.sightings.values() for r in rs])
+
+    async def _explain_crash(self, worker: _Worker, error: Exception) -> WorkerCrashed:
+        if not isinstance(error, Disconnected):
+            return WorkerCrashed(f"its worker sent garbage: {error}")
+        await wait_until(lambda: worker.process.reaped, STOP_PATIENCE)
+        return WorkerCrashed(f"its worker {describe_exit(worker.process.status)}")
+
+    def _findings(self, worker: _Worker, key: int, earlier: Findings | None) -> Findings:
+        finished = self._finished
+        assert finished is not None
+        if finished.how == "failed":
+            raise ManagerError(finished.error)
+        if finished.how == "stopped":
+            raise ManagerError("it stopped of its own accord")
+        if finished.how == "unchanged" and earlier is not None:
+            findings = earlier
+        else:
+            for workspace, id in finished.withdrawn:
+                del self._draft[workspace][id]
+            findings = Findings(
+                shelves=self._draft,
+                undecided=finished.undecided,
+                warnings=finished.warnings,
+                real_workspaces=finished.real_workspaces,
+                unsettled=finished.unsettled,
+                value=finished.value,
+            )
+        worker.remembered[key] = findings
+        if len(worker.remembered) > REMEMBERED:
+            del worker.remembered[next(iter(worker.remembered))]
+        return findings
+
+    async def save(self) -> None:
+        if self._worker and self._finished and self._finished.wants_saving:
+            self._broken = True  # until it says that it has stopped writing
+            with suppress(*_BROKEN), trio.move_on_after(STOP_PATIENCE):
+                await self._worker.send(Save())
+                self._broken = not isinstance(await self._worker.receive(), Saved)
+
+    async def end(self) -> Ending:
+        source, worker = self._source, self._worker
+        if worker is not None:
+            if self._started and not (self._finished or self._broken):
+                await self._ask_to_stop(worker)
+            finished = self._finished
+            if not self._started or (finished and finished.reusable and not self._broken):
+                await self._release(worker)
+            else:
+                await self._kill(worker)
+            source.busy.discard(worker)
+            how = finished.how if finished else "killed"
+            source.log.record("scan", how, trio.current_time() - self._began)
+        if self._finished is None:
+            return Ending(self._held, name=source.name)
+        source.name = self._finished.name or source.name
+        places = self._finished.undecided
+        held_before = any(each.killed and each.path in places for each in self._dead)
+        return Ending(self._held or held_before, tuple(sorted(places)), source.name)
+
+    async def _ask_to_stop(self, worker: _Worker) -> None:
+        with suppress(*_BROKEN), trio.move_on_after(STOP_PATIENCE):
+            await worker.send(Stop())
+            await self._listen(worker)
+
+    async def _release(self, worker: _Worker) -> None:
+        spare, self._source.idle = self._source.idle, worker
+        if spare is not None:
+            await trio.aclose_forcefully(spare.process.channel.stream)
+
+    async def _kill(self, worker: _Worker) -> None:
+        stalled = self._finished.stalled if self._finished else ()
+        held = await worker.process.end()
+        if held:
+            self._held = True
+            self._source.note_held(held, on_named_path=bool(stalled))
+            self._source.dead_paths.add(msgspec.structs.replace(e, holder=held[0]) for e in stalled)
+        else:
+            with trio.move_on_after(KILL_PATIENCE / 2):
+                await self._source.dead_paths.post_sentinels(stalled)

@@ -1,0 +1,179 @@
+"""The public API: ``open_roost``, the ``Roost`` that it gives, and ``discover``."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import ExitStack, asynccontextmanager
+from typing import Any
+
+import trio
+from msgspec.structs import replace
+
+from pyroost import _arguments
+from pyroost._arguments import DEFAULT_DEADLINE
+from pyroost._watching import Watcher
+from pyroost.actors.changes import Change, Subscription
+from pyroost.actors.hub import Hub, open_hub
+from pyroost.actors.reports import Progress, Report, Statistics
+from pyroost.actors.setup import Invocation
+from pyroost.actors.tenant import SCOPES, Tenant
+from pyroost.locators.record import Environment
+from pyroost.locators.trust import Run
+from pyroost.supervision.deadline import Deadline
+from pyroost.supervision.interpreter import current_directory
+
+StrPath = str | os.PathLike[str]
+
+RUN_MODES: dict[bool | None, Run] = {None: "trusted", True: "any", False: "never"}
+
+
+class Roost:
+    """The environments of one machine and some workspaces. Get one from ``open_roost``.
+
+    Every call returns within its ``deadline``, in seconds, plus a grace of one second.
+    A ``scope`` is ``"all"``, ``"global"``, ``"project"``, or a folder in a workspace.
+    """
+
+    def __init__(self, tenant: Tenant) -> None:
+        self._tenant = tenant
+        self._watcher = Watcher(tenant)
+
+    async def environments(
+        self,
+        scope: StrPath = "all",
+        *,
+        deadline: float = DEFAULT_DEADLINE,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> Report:
+        """The current state. A manager that has no complete answer yet looks now."""
+        limit = starting_now(deadline)
+        return await self._tenant.look(_scope(scope), limit, fresh=False, on_progress=on_progress)
+
+    async def refresh(
+        self,
+        scope: StrPath = "all",
+        *,
+        deadline: float = DEFAULT_DEADLINE,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> Report:
+        """Look at the disk again. Nothing in the answer was read before this call."""
+        limit = starting_now(deadline)
+        return await self._tenant.look(_scope(scope), limit, fresh=True, on_progress=on_progress)
+
+    async def resolve(
+        self, path: StrPath, *, run: bool | None = None, deadline: float = DEFAULT_DEADLINE
+    ) -> Environment:
+        """Describe an interpreter or an environment's folder, or raise ``PyroostError``.
+
+        An interpreter is run only if files cannot tell: with ``run=True`` even one in a
+        workspace, and with ``run=False`` none.
+        """
+        limit = starting_now(deadline)
+        return (await self._tenant.resolve(_arguments.path(path), RUN_MODES[run], limit)).value
+
+    async def configure(
+        self,
+        *,
+        workspaces: Iterable[StrPath] | None = None,
+        search_paths: Iterable[StrPath] | None = None,
+        depth: int | None = None,
+    ) -> None:
+        """Replace the given settings. Calls in progress start again under the new ones."""
+        changes: dict[str, Any] = {}
+        if workspaces is not None:
+            changes["workspaces"] = _paths(workspaces)
+        if search_paths is not None:
+            changes["search_paths"] = _paths(search_paths)
+        if depth is not None:
+            changes["depth"] = _arguments.depth(depth)
+        await self._tenant.reconfigure(replace(self._tenant.context, **changes))
+
+    @asynccontextmanager
+    async def subscribe(self, *, watch: bool = False) -> AsyncIterator[AsyncIterator[Change]]:
+        """A snapshot, and then each change that any call finds. ``watch`` also polls the disk."""
+        await trio.lowlevel.checkpoint()
+        view = self._tenant.view
+        subscription = Subscription(view.state)
+        with ExitStack() as stack:
+            view.subscribers.append(subscription)
+            stack.callback(view.subscribers.remove, subscription)
+            stack.callback(subscription._close)
+            if watch:
+                stack.enter_context(self._watcher.watching())
+            yield subscription
+
+    def statistics(self) -> Statistics:
+        return self._tenant.hub.statistics()
+
+
+@asynccontextmanager
+async def open_roost(
+    workspaces: Iterable[StrPath] = (),
+    *,
+    search_paths: Iterable[StrPath] = (),
+    depth: int | None = None,
+    deadlines: Mapping[str, float] | None = None,
+    managers: Iterable[str] = (),
+    finders: Iterable[StrPath] = (),
+    variables: Mapping[str, str] | None = None,
+    python: StrPath | None = None,
+) -> AsyncIterator[Roost]:
+    """Open a roost. When the block ends, so has every task and process of its own.
+
+    ``deadlines`` caps single managers. ``managers`` names plug-ins as ``module:Class``, and
+    ``finders`` names programs that speak PET's protocol. ``variables`` stands in for
+    ``os.environ``. ``python`` runs the workers, if ``sys.executable`` cannot.
+    """
+    invocation = Invocation(
+        variables=_arguments.own_variables() if variables is None else dict(variables),
+        cwd=current_directory(),
+        workspaces=_paths(workspaces),
+        search_paths=_paths(search_paths),
+        depth=None if depth is None else _arguments.depth(depth),
+        plugins=tuple(_several(managers)),
+        finders=tuple(map(os.fsdecode, _several(finders))),
+        deadlines={
+            name: _arguments.seconds(cap, f"the deadline for {name}")
+            for name, cap in (deadlines or {}).items()
+        },
+    )
+    async with open_hub(python=None if python is None else os.fsdecode(python)) as hub:
+        yield Roost(await admit(hub, invocation, starting_now(DEFAULT_DEADLINE)))
+
+
+def discover(
+    workspaces: Iterable[StrPath] = (),
+    *,
+    scope: StrPath = "all",
+    deadline: float = DEFAULT_DEADLINE,
+    **options: Any,
+) -> Report:
+    """Look once, for a caller without Trio. ``options`` are those of ``open_roost``."""
+    _arguments.seconds(deadline)
+
+    async def look() -> Report:
+        async with open_roost(workspaces, **options) as roost:
+            return await roost.refresh(scope, deadline=deadline)
+
+    return trio.run(look)
+
+
+async def admit(hub: Hub, invocation: Invocation, deadline: Deadline) -> Tenant:
+    return Tenant(hub, await hub.prepare(invocation, deadline))
+
+
+def starting_now(deadline: float) -> Deadline:
+    return Deadline.after(_arguments.seconds(deadline), trio.current_time())
+
+
+def _scope(scope: StrPath) -> str:
+    return scope if isinstance(scope, str) and scope in SCOPES else _arguments.path(scope)
+
+
+def _several(values: Iterable[Any]) -> Iterable[Any]:
+    if isinstance(values, str | bytes | os.PathLike):
+        raise TypeError(f"expected a list, not the single value {values!r}")
+    return values
+
+
+def _paths(values: Iterable[StrPath]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(_arguments.path, _several(values))))

@@ -1,0 +1,69 @@
+"""Work without the daemon. Trio is imported late, while the fork server is starting."""
+
+import gc
+from collections.abc import Awaitable, Callable
+
+from pyroost.actors.early_start import start_early
+from pyroost.cli.output import ERROR, INCOMPLETE, USAGE, CommandError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TypeVar
+
+    from pyroost.actors.hub import Hub
+    from pyroost.actors.reports import Progress
+
+    T = TypeVar("T")
+
+
+def run_with_hub(work: "Callable[[Hub], Awaitable[T]]", *, lasting: bool = False) -> "T":
+    """Run ``work`` on a hub of this process's own. Its errors become ``CommandError``."""
+    early = start_early()
+    gc.disable()  # importing makes many objects and no garbage
+    import trio
+
+    from pyroost.actors.hub import DeadlineExceeded, PyroostError, open_hub
+    from pyroost.service.method import UsageError
+
+    if lasting:
+        gc.freeze()
+        gc.enable()
+
+    async def main() -> "T":
+        async with open_hub(early=early, lasting=lasting) as hub:
+            return await work(hub)
+
+    try:
+        return trio.run(main)
+    except PyroostError as error:
+        status = {UsageError: USAGE, DeadlineExceeded: INCOMPLETE}.get(type(error), ERROR)
+        raise CommandError(str(error), status) from None
+    except BaseExceptionGroup as group:
+        if group.subgroup(KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
+
+
+def answer_alone(
+    name: str, fields: "dict[str, Any]", on_outstanding: "Callable[[list[str]], None] | None"
+) -> "Any":
+    def on_progress(progress: "Progress") -> None:
+        assert on_outstanding is not None
+        on_outstanding(list(progress.outstanding))
+
+    async def work(hub: "Hub") -> object:
+        import msgspec
+
+        from pyroost._roost import admit, starting_now
+        from pyroost.service.table import method_named
+
+        method = method_named(name)
+        params = msgspec.convert(fields, method.params)
+        deadline = starting_now(params.deadline)
+        tenant = await admit(hub, params.invocation(), deadline)
+        answer = await method.answer(
+            tenant, params, deadline, on_progress if on_outstanding else None
+        )
+        return msgspec.to_builtins(answer)
+
+    return run_with_hub(work)

@@ -1,0 +1,102 @@
+"""Choose the command, run it, and turn every way it can end into an exit status."""
+
+import argparse
+import os
+import sys
+
+from pyroost import __version__
+from pyroost.cli.output import ERROR, USAGE, CommandError, complain
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+# Each module has EXAMPLES, add_arguments(parser) and run(arguments).
+COMMANDS = {
+    "list": "List the environments of this machine and of some folders",
+    "resolve": "Describe one interpreter or environment",
+    "which": "Print the interpreter for a file or folder, and the reason",
+    "use": "Choose this project's environment",
+    "run": "Run a command in this project's environment",
+    "activate": "Print the shell commands that activate this project's environment",
+    "doctor": "Explain what is broken or slow, and the remedy",
+    "watch": "Print changes as they happen",
+    "script": "Run PEP 723 scripts, and manage their environments",
+    "daemon": "Run, start, stop or inspect the daemon",
+    "completion": "Print a completion script for a shell",
+}
+
+_EXAMPLES = """\
+examples:
+  pyroost list                  everything here, and the project that you are in
+  pyroost which src/app.py      the interpreter for this file, and why
+  pyroost run -- pytest         run a command in that environment
+  pyroost list --help           a command's own options
+
+exit status: 0 complete, 1 error or nothing to name, 2 usage, 3 answered but incomplete"""
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: object) -> None:
+        # No abbreviations: an option added later would make them ambiguous.
+        options |= {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
+        super().__init__(**options)  # type: ignore[arg-type]
+
+    def error(self, message: str) -> "NoReturn":
+        raise CommandError(f"{message} (see `{self.prog} --help`)", USAGE)
+
+
+def build_parser(commands: "list[str]") -> Parser:
+    """Only the modules of ``commands`` are imported."""
+    parser = Parser(
+        prog="pyroost",
+        description="Find every Python interpreter and environment, without hanging.",
+        epilog=_EXAMPLES,
+    )
+    parser.add_argument("--version", action="version", version=f"pyroost {__version__}")
+    parser.add_argument("-v", "--verbose", action="store_true", help=argparse.SUPPRESS)
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+    for name, summary in COMMANDS.items():
+        if name in commands:
+            module = __import__(f"pyroost.cli.{name}", fromlist=["run"])
+            subparser = subparsers.add_parser(
+                name, help=summary, description=summary + ".", epilog=module.EXAMPLES
+            )
+            module.add_arguments(subparser)
+            subparser.set_defaults(run_command=module.run)
+        elif not commands:
+            subparsers.add_parser(name, help=summary)
+    return parser
+
+
+def run_command_line(words: "list[str]") -> int:
+    command = next((word for word in words if word not in ("-v", "--verbose")), None)
+    parser = build_parser([command] if command in COMMANDS else [])
+    arguments = parser.parse_args(words)
+    if arguments.command is None:
+        parser.print_help(sys.stderr)
+        return USAGE
+    if arguments.verbose:
+        from pyroost.cli.verbose import log_to_standard_error
+
+        log_to_standard_error()
+    status: int = arguments.run_command(arguments)
+    return status
+
+
+def main() -> "NoReturn":
+    try:
+        status = run_command_line(sys.argv[1:])
+        sys.stdout.flush()
+    except CommandError as error:
+        complain(str(error))
+        status = error.status
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:  # the reader has seen enough
+        status = 141
+    except OSError as error:
+        complain(str(error))
+        status = ERROR
+    sys.stderr.flush()
+    os._exit(status)  # all work has ended, and tearing down the interpreter only takes time

@@ -1,0 +1,84 @@
+"""The options that several commands share."""
+
+import argparse
+
+from pyroost import _arguments
+
+
+def add_verbose(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-v",
+        "--verbose",
+        action="store_true",
+        default=argparse.SUPPRESS,  # or it would undo a -v before the command
+        help="log each manager's work and timings",
+    )
+
+
+def add_json(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_discovery(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--deadline",
+        type=_seconds,
+        default=_arguments.DEFAULT_DEADLINE,
+        metavar="SECONDS",
+        help="answer within this time, with what has been found (default: 10)",
+    )
+    parser.add_argument("--no-daemon", action="store_true", help="work alone, even if one runs")
+    add_verbose(parser)
+
+
+def add_folders(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folders",
+        nargs="*",
+        type=path,
+        metavar="FOLDER",
+        help="a folder or pattern to search (default: the project around this folder)",
+    )
+    parser.add_argument(
+        "--depth", type=_depth, metavar="N", help="levels to search below a folder (default: 4)"
+    )
+    parser.add_argument(
+        "--finder",
+        action="append",
+        default=[],
+        metavar="EXECUTABLE",
+        help="also ask this program, which speaks PET's protocol",
+    )
+
+
+def folder_params(arguments: argparse.Namespace) -> "dict[str, object]":
+    return {
+        "workspaces": arguments.folders or None,
+        "workspaces_must_exist": True,
+        "depth": arguments.depth,
+        "finders": arguments.finder,
+    }
+
+
+def path(text: str) -> str:
+    try:
+        return _arguments.path(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _seconds(text: str) -> float:
+    try:
+        # JSON has no infinity, and a year will do as well.
+        return min(_arguments.seconds(float(text)), 365 * 86400.0)
+    except ValueError:
+        message = f"must be a positive number of seconds, not {text!r}"
+        raise argparse.ArgumentTypeError(message) from None
+
+
+def _depth(text: str) -> int:
+    try:
+        return _arguments.depth(int(text))
+    except ValueError:
+        message = f"must be a whole number from 0 to {_arguments.MAX_DEPTH}, not {text!r}"
+        raise argparse.ArgumentTypeError(message) from None

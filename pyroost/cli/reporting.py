@@ -1,0 +1,79 @@
+"""Reports as people read them: a table in a terminal, and plain columns in a pipe."""
+
+import os
+import sys
+
+from pyroost.cli.output import COMPLETE, INCOMPLETE, complain, literal, print_lines
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Record = dict[str, Any]
+
+_MAX_TABLE_ROWS = 1000  # laying out more takes longer than finding them
+
+
+def location(record: "Record") -> str:
+    return str(record["executable"] or record["prefix"])
+
+
+def python_label(record: "Record") -> str:
+    version = (record["version"] or "-") + ("t" if record["free_threaded"] else "")
+    other = record["implementation"] not in (None, "cpython")
+    return f"{version} {record['implementation']}" if other else version
+
+
+def shorten(path: str) -> str:
+    home = os.path.expanduser("~").rstrip(os.sep) + os.sep
+    return "~" + path[len(home) - 1 :] if len(home) > 1 and path.startswith(home) else path
+
+
+def print_environments(records: "list[Record]") -> None:
+    if sys.stdout.isatty() and len(records) <= _MAX_TABLE_ROWS:
+        _print_table(records)
+    else:
+        print_lines(list(map(plain_line, records)))
+
+
+def plain_line(record: "Record") -> str:
+    """Kind, version, interpreter, project and problem, between tabs."""
+    problem = record["problem"]["code"] if record["problem"] else None
+    fields = (record["kind"], record["version"], location(record), record["project"], problem)
+    return "\t".join(literal(field or "-") for field in fields)
+
+
+def report_shortfalls(report: "Record") -> int:
+    """Say on standard error what the report lacks, and return the exit status."""
+    sys.stdout.flush()
+    for warning in report["warnings"]:
+        complain(f"warning: {warning}")
+    for manager in report["managers"]:
+        if manager["status"] != "ok":
+            complain(f"{manager['name']}: {manager['status']}: {manager['reason']}")
+    return COMPLETE if report["complete"] else INCOMPLETE
+
+
+def _print_table(records: "list[Record]") -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    if not records:
+        complain("no environments found")
+        return
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    table.add_column("Kind", style="cyan", no_wrap=True)
+    table.add_column("Python", no_wrap=True)
+    table.add_column("Interpreter", overflow="fold")
+    for record in records:
+        # Text, since rich would take "[bold]" in a plain string for markup.
+        details = Text(literal(shorten(location(record))))
+        if record["project"] and not location(record).startswith(record["project"] + os.sep):
+            details.append(f"\nfor {literal(shorten(record['project']))}", "dim")
+        if problem := record["problem"]:
+            details.append("\n" + literal(f"{problem['code']}: {problem['message']}"), "red")
+        if record["stale"]:
+            details.append(" (stale)", "yellow")
+        table.add_row(Text(literal(record["kind"])), Text(literal(python_label(record))), details)
+    Console().print(table)

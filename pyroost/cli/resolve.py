@@ -1,0 +1,39 @@
+"""``pyroost resolve``"""
+
+import argparse
+
+from pyroost.cli import options
+from pyroost.cli.asking import ask
+from pyroost.cli.output import COMPLETE, INCOMPLETE, complain, literal, print_json, print_lines
+
+EXAMPLES = """\
+examples:
+  pyroost resolve .venv
+  pyroost resolve /usr/bin/python3 --json
+  pyroost resolve downloads/repo/.venv/bin/python --no-run"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=options.path, metavar="PATH", help="an interpreter or folder")
+    parser.add_argument("--no-run", action="store_true", help="use files alone; run nothing")
+    options.add_json(parser)
+    options.add_discovery(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    params = {"path": arguments.path, "run": not arguments.no_run, "workspaces": None}
+    record = ask("resolve", params, arguments)
+    if arguments.json:
+        print_json(record)
+    else:
+        print_lines([f"{key:16} {literal(_show(value))}" for key, value in record.items() if value])
+    if record["problem"] and record["problem"]["code"] == "unresponsive":
+        complain(record["problem"]["message"])
+        return INCOMPLETE
+    return COMPLETE
+
+
+def _show(value: object) -> str:
+    if isinstance(value, dict):
+        return ": ".join(filter(None, value.values()))
+    return ", ".join(value) if isinstance(value, list | tuple) else str(value)

@@ -1,0 +1,53 @@
+"""In a terminal, say which managers are still outstanding once the wait becomes noticeable."""
+
+import sys
+
+from pyroost.cli.output import literal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_NOTICEABLE = 0.6
+
+
+class Waiting:
+    def __init__(self) -> None:
+        self._outstanding: list[str] = []
+        self.on_outstanding: Callable[[list[str]], None] | None = None
+        """``None`` when there is no terminal, and so no use for progress."""
+
+    def __enter__(self) -> "Waiting":
+        if sys.stderr.isatty():
+            import threading
+
+            self.on_outstanding = self._note
+            self._done = threading.Event()
+            self._thread = threading.Thread(target=self._show, daemon=True)
+            self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.on_outstanding is not None:
+            self._done.set()
+            self._thread.join()
+
+    def _note(self, outstanding: list[str]) -> None:
+        self._outstanding = outstanding
+
+    def _show(self) -> None:
+        if self._done.wait(_NOTICEABLE):
+            return
+        from rich.console import Console
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
+
+        spinner = Spinner("dots")
+        console = Console(stderr=True)
+        untouched = {"redirect_stdout": False, "redirect_stderr": False, "auto_refresh": False}
+        with Live(spinner, console=console, transient=True, **untouched) as live:  # type: ignore[arg-type]
+            while not self._done.wait(0.1):
+                names = ", ".join(map(literal, self._outstanding))
+                spinner.update(text=Text(f"waiting for {names}" if names else "looking"))
+                live.refresh()

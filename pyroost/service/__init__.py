@@ -1,0 +1,1 @@
+"""The questions that commands ask. The daemon answers them, or else the command does itself."""

@@ -1,0 +1,96 @@
+"""The methods that list and describe environments."""
+
+import os
+from collections.abc import Callable
+from functools import cache, partial
+
+from msgspec.structs import replace
+
+from pyroost._roost import RUN_MODES
+from pyroost.actors.reports import Progress, Report
+from pyroost.actors.tenant import OnProgress, Tenant
+from pyroost.locators.record import Environment
+from pyroost.service.method import Method, Params, UsageError
+from pyroost.supervision.deadline import Deadline
+
+_Records = tuple[Environment, ...]
+
+
+class ListParams(Params, frozen=True, kw_only=True):
+    scope: str = "all"
+    managers: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
+    python: str | None = None
+
+
+class ResolveParams(Params, frozen=True, kw_only=True):
+    path: str
+    run: bool | None = None
+
+
+async def _list(
+    tenant: Tenant, params: ListParams, deadline: Deadline, on_progress: OnProgress, *, fresh: bool
+) -> Report:
+    chosen = _filter_for(params)
+
+    def tell(progress: Progress) -> None:
+        assert on_progress is not None
+        on_progress(replace(progress, environments=chosen(progress.environments)))
+
+    report = await tenant.look(
+        params.scope, deadline, fresh=fresh, on_progress=tell if on_progress else None
+    )
+    specs = tenant.view.setup.managers
+    known = dict.fromkeys(each.name for each in (*report.managers, *specs))
+    # A plug-in that did not load has not said what it is called.
+    if report.complete and (unknown := [name for name in params.managers if name not in known]):
+        raise UsageError(f"there is no manager {unknown[0]!r}; choose from {', '.join(known)}")
+    return replace(report, environments=chosen(report.environments))
+
+
+def _filter_for(params: ListParams) -> Callable[[_Records], _Records]:
+    if not (params.managers or params.kinds or params.python):
+        return lambda records: records
+    allows = version_test(params.python) if params.python else lambda version: True
+    return lambda records: tuple(
+        record
+        for record in records
+        if record.manager in (params.managers or (record.manager,))
+        and record.kind in (params.kinds or (record.kind,))
+        and allows(record.version)
+    )
+
+
+def version_test(specifier: str) -> Callable[[str | None], bool]:
+    """A bare ``3.12`` means any 3.12."""
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    text = specifier.strip()
+    if text[:1].isdigit():
+        text = f"=={text}.*" if text.replace(".", "").isdigit() else f"=={text}"
+    try:
+        allowed = SpecifierSet(text)
+    except InvalidSpecifier:
+        raise UsageError(f"{specifier!r} is not a version specifier, such as >=3.11") from None
+    return cache(
+        lambda version: version is not None and allowed.contains(version, prereleases=True)
+    )
+
+
+async def _resolve(
+    tenant: Tenant, params: ResolveParams, deadline: Deadline, _: OnProgress
+) -> Environment:
+    path = tenant.context.expand(params.path, params.cwd) if params.path else None
+    if path is None or not os.path.isabs(path):
+        raise UsageError(f"{params.path!r} is not an absolute path")
+    return (await tenant.resolve(path, RUN_MODES[params.run], deadline)).value
+
+
+ENVIRONMENTS = Method(
+    "The current state. A manager that has no complete answer yet looks now.",
+    ListParams,
+    Report,
+    partial(_list, fresh=False),
+)
+REFRESH = Method("Look at the disk again.", ListParams, Report, partial(_list, fresh=True))
+RESOLVE = Method("Describe one interpreter or environment.", ResolveParams, Environment, _resolve)

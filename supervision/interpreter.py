@@ -1,0 +1,43 @@
+"""Start a helper interpreter that shares nothing with the caller but its packages. No Trio."""
+
+import os
+import subprocess
+import sys
+from typing import IO, Any
+
+# -I keeps the current directory and PYTHON* variables out. The host's own folders come
+# after the helper's, so that nothing in them can stand in for the standard library.
+_BOOTSTRAP = """\
+import sys
+sys.path += [folder for folder in sys.argv[2:] if folder not in sys.path]
+module, _, function = sys.argv[1].partition(":")
+getattr(__import__(module, fromlist=[function]), function)()
+"""
+
+
+def current_directory() -> str | None:
+    """``None`` if it has been deleted. This does not touch the disk."""
+    try:
+        return os.getcwd()
+    except OSError:
+        return None
+
+
+def start_helper(
+    entry: str, python: str | None, stdin: int | IO[Any], stdout: int | IO[Any], stderr: int
+) -> "subprocess.Popen[bytes]":
+    """Run ``module:function``, with none of the caller's pipes, terminal or directory."""
+    here = current_directory()
+    installed_in = os.path.dirname(sys.modules[entry.partition(".")[0]].__path__[0])
+    folders = [folder for folder in sys.path if os.path.isabs(folder) and folder != here]
+    options = ["-I", "-X", f"utf8={sys.flags.utf8_mode}", "-c", _BOOTSTRAP]
+    return subprocess.Popen(
+        [python or sys.executable, *options, entry, *folders, installed_in],
+        bufsize=0,
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
+        cwd=os.path.abspath(os.sep),
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    )

@@ -1,0 +1,124 @@
+"""Serve JSON-RPC on one connection. Whatever the peer does, it ends only its own work."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import trio
+from msgspec import Struct
+
+from pyroost.supervision import jsonrpc
+from pyroost.supervision.channel import Channel, Disconnected
+from pyroost.supervision.errors import describe
+from pyroost.supervision.framing import FramingError
+from pyroost.supervision.jsonrpc import Id, Message, Notification, Request, Response, RpcError
+
+logger = logging.getLogger("pyroost.rpc")
+
+OVER_LIMIT = -32001
+_SLICE = 1 << 18
+_LAST_WORDS_PATIENCE = 0.2
+
+
+class Limits(Struct, frozen=True):
+    message_size: int = 4 << 20
+    requests_in_flight: int = 64
+    stall: float = 30.0
+    """How long the peer may take to finish a message it began, or to take more of ours."""
+
+
+Handler = Callable[["Connection", Request], Awaitable[Any]]
+
+
+class Connection:
+    """Each request runs in a task of its own, which ``$/cancelRequest`` cancels.
+
+    One task writes, so that cancelling a request never leaves half a message on the stream.
+    """
+
+    def __init__(self, stream: trio.abc.Stream, handler: Handler, limits: Limits) -> None:
+        self._channel = Channel(stream, limits.message_size)
+        self._handler = handler
+        self._limits = limits
+        self._to_writer, self._outgoing = trio.open_memory_channel[bytes](0)
+        self.requests: dict[Id, trio.CancelScope] = {}
+
+    async def serve(self) -> None:
+        """Return when the peer has gone and all its work has ended."""
+        async with trio.open_nursery() as connection:
+            connection.start_soon(self._write, connection.cancel_scope)
+            async with trio.open_nursery() as requests:
+                try:
+                    while True:
+                        await self._dispatch(await self._receive(), requests)
+                except FramingError as error:
+                    await self._refuse(None, RpcError(jsonrpc.INVALID_REQUEST, str(error)))
+                except Disconnected:
+                    pass
+                requests.cancel_scope.cancel()
+            self._to_writer.close()
+            connection.cancel_scope.relative_deadline = _LAST_WORDS_PATIENCE
+
+    async def notify(self, method: str, params: object) -> None:
+        await self.send(Notification(method, params))
+
+    async def send(self, message: Message) -> None:
+        await self.send_packed(jsonrpc.pack(message))
+
+    async def send_packed(self, frames: bytes) -> None:
+        """Send whole, framed messages. Waits while the peer is behind."""
+        await self._to_writer.send(frames)
+
+    async def _write(self, connection: trio.CancelScope) -> None:
+        with suppress(Disconnected, trio.TooSlowError):
+            async for frames in self._outgoing:
+                for start in range(0, len(frames), _SLICE):
+                    with trio.fail_after(self._limits.stall):
+                        await self._channel.send_framed(frames[start : start + _SLICE])
+        connection.cancel()
+
+    async def _receive(self) -> bytes:
+        deframer = self._channel.deframer
+        if not deframer.mid_message:
+            await self._channel.receive_more()
+        with trio.move_on_after(self._limits.stall):
+            return await self._channel.receive()
+        raise FramingError(f"a message must arrive within {self._limits.stall:g} s of its start")
+
+    async def _dispatch(self, body: bytes, requests: trio.Nursery) -> None:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        try:
+            message = jsonrpc.parse(body)
+        except RpcError as error:
+            return await self._refuse(error.id, error)
+        match message:
+            case Notification(jsonrpc.CANCEL_METHOD, {"id": int() | str() | float() as id}):
+                if id in self.requests:
+                    self.requests[id].cancel()
+            case Request(id) if id in self.requests:
+                await self._refuse(id, RpcError(jsonrpc.INVALID_REQUEST, "that id is in use"))
+            case Request(id) if len(self.requests) >= (most := self._limits.requests_in_flight):
+                reason = f"a connection may have at most {most} requests in flight"
+                await self._refuse(id, RpcError(OVER_LIMIT, reason))
+            case Request(id):
+                self.requests[id] = trio.CancelScope()
+                requests.start_soon(self._answer, message)
+
+    async def _answer(self, request: Request) -> None:
+        response = Response(request.id, error=RpcError(jsonrpc.REQUEST_CANCELLED, "cancelled"))
+        try:
+            with self.requests[request.id]:
+                response = Response(request.id, await self._handler(self, request))
+        except RpcError as error:
+            response = Response(request.id, error=error)
+        except Exception as error:
+            logger.error("%s failed", request.method, exc_info=error)
+            response = Response(request.id, error=RpcError(jsonrpc.INTERNAL_ERROR, describe(error)))
+        try:
+            await self.send(response)
+        finally:
+            del self.requests[request.id]  # only now, so that unread answers count to the limit
+
+    async def _refuse(self, id: Id, error: RpcError) -> None:
+        await self.send(Response(id, error=error))
