@@ -1,6 +1,7 @@
 """The hub: one set of actors and workers, which any number of callers can share."""
 
 import hashlib
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Generic, TypeVar
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from pyroost.actors.aggregator import Aggregator
 from pyroost.actors.dead_paths import DeadPaths
-from pyroost.actors.early_start import FORK_ENTRY
+from pyroost.actors.early_start import FORK_ENTRY, PIPE_ENTRY
 from pyroost.actors.jobs import Errand
 from pyroost.actors.messages import Outcome
 from pyroost.actors.reports import Statistics
@@ -109,6 +110,10 @@ class Hub:
             raise trio.ClosedResourceError("the roost has been closed")
 
     def _make_source(self, spec: ManagerSpec) -> Source:
+        if spec.finder is not None:
+            from pyroost.actors.finder_source import FinderSource
+
+            return FinderSource(spec, self)
         if spec in (ERRANDS, RESOLVER):
             return WorkerSource(spec, self.launcher, self.dead_paths, _ERRAND_LANES)
         return WorkerSource(spec, self.launcher, self.dead_paths)
@@ -120,6 +125,10 @@ def _restart_policy(spec: ManagerSpec) -> RestartPolicy:
 
 
 def _make_launcher(nursery: trio.Nursery, python: str | None, early: ForkServer | None) -> Launcher:
+    if not hasattr(os, "fork"):
+        from pyroost.supervision.spawn_launcher import SpawnLauncher
+
+        return SpawnLauncher(nursery, PIPE_ENTRY, python)
     from pyroost.supervision.fork_launcher import ForkLauncher
 
     return ForkLauncher(nursery, FORK_ENTRY, python, early)

@@ -148,9 +148,13 @@ def _is_in_doubt(record: Environment) -> bool:
     return record.problem is not None and record.problem.code == "unresponsive"
 
 
+def function_named(name: str) -> Any:
+    module, _, attribute = name.partition(":")
+    return getattr(importlib.import_module(module), attribute)
+
+
 @cache
 def _errand(name: str) -> tuple[Callable[..., Any], Any]:
     """The function, and the type of its argument."""
-    module, _, attribute = name.partition(":")
-    function = getattr(importlib.import_module(module), attribute)
+    function = function_named(name)
     return function, get_type_hints(function)[function.__code__.co_varnames[1]]

@@ -62,6 +62,13 @@ class Knock(Struct, frozen=True, tag=True):
     path: str
 
 
+class Become(Struct, frozen=True, tag=True):
+    """Hand the connection to ``module:function(incoming, outgoing, argument)``, then exit."""
+
+    function: str
+    argument: Any = None
+
+
 class Batch(Struct, frozen=True, tag=True):
     """Records for the draft, by workspace. A later record replaces one with its id."""
 
@@ -89,5 +96,5 @@ class Saved(Struct, frozen=True, tag=True):
     pass
 
 
-ToWorker = Start | WrapUp | Stop | Save | Knock
+ToWorker = Start | WrapUp | Stop | Save | Knock | Become
 FromWorker = Batch | Finished | Saved

@@ -30,6 +30,7 @@ class Tenant:
         self.hub = hub
         self.view = hub.aggregator.open_view(setup)
         self._reconfiguring = trio.StrictFIFOLock()
+        self._looked = trio.Event()
 
     @property
     def context(self) -> Context:
@@ -43,13 +44,25 @@ class Tenant:
             self._check_open()
             epoch = self.view.epoch
             questions = self.questions(scope, fresh=fresh)
-            answers = await self.hub.aggregator.gather(self.view, questions, deadline, on_progress)
+            answers = await self.gather(questions, deadline, on_progress)
             # What an earlier configuration found is discarded, so ask again under the new one.
             if self.view.epoch == epoch:
                 return self._report(scope, answers)
             async with self._reconfiguring:
                 if deadline.expired(trio.current_time()) or self.view.closed or self.hub.closed:
                     return self._report(scope, list(map(_superseded, answers)))
+
+    async def gather(
+        self, questions: Sequence[Question], deadline: Deadline, on_progress: OnProgress = None
+    ) -> list[Answer]:
+        answers = await self.hub.aggregator.gather(self.view, questions, deadline, on_progress)
+        self._looked.set()
+        self._looked = trio.Event()
+        return answers
+
+    async def looked(self) -> None:
+        """Wait until the next look or poll has settled."""
+        await self._looked.wait()
 
     def questions(self, scope: str, *, fresh: bool, polling: bool = False) -> list[Question]:
         workspaces = self._workspaces_for(scope)

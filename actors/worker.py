@@ -16,8 +16,19 @@ from msgspec.structs import replace
 
 from pyroost.actors import errands, prepare
 from pyroost.actors.dead_path_files import dead_path_file, remove_outdated_files
-from pyroost.actors.job import Job, Memory
-from pyroost.actors.jobs import FromWorker, Knock, Save, Saved, Scan, Start, Stop, ToWorker, WrapUp
+from pyroost.actors.job import Job, Memory, function_named
+from pyroost.actors.jobs import (
+    Become,
+    FromWorker,
+    Knock,
+    Save,
+    Saved,
+    Scan,
+    Start,
+    Stop,
+    ToWorker,
+    WrapUp,
+)
 from pyroost.actors.stray_output import StrayOutput
 from pyroost.locators import syscalls
 from pyroost.locators.passes import Passes
@@ -58,7 +69,7 @@ class _Worker:
     def __init__(self, incoming: int, outgoing: int) -> None:
         self._incoming = incoming
         self._outgoing = os.fdopen(outgoing, "wb", closefd=False)
-        self._orders: SimpleQueue[Job | Save | Knock] = SimpleQueue()
+        self._orders: SimpleQueue[Job | Save | Knock | Become] = SimpleQueue()
         self._passes: Passes[Any] | None = None
         self._memories: dict[int, Memory] = {}
         self._unsaved: dict[str, bytes] = {}
@@ -76,17 +87,23 @@ class _Worker:
                     self._save()
                 case Knock(path):
                     _knock(path)
+                case Become(function, argument):
+                    try:
+                        function_named(function)(self._incoming, self._outgoing.fileno(), argument)
+                    finally:
+                        _exit_with_descendants()
 
     def _listen(self) -> None:
         deframer = Deframer()
-        try:
+        with suppress(Exception):  # however the host's end fails, the host has gone
             while data := os.read(self._incoming, 1 << 16):
                 deframer.feed(data)
                 while (body := deframer.next_message()) is not None:
-                    self._obey(codec.decode(body, ToWorker))
-        finally:
-            kill_descendants(os.getpid())
-            os._exit(0)
+                    order = codec.decode(body, ToWorker)
+                    self._obey(order)
+                    if isinstance(order, Become):
+                        return
+        _exit_with_descendants()
 
     def _obey(self, order: ToWorker) -> None:
         passes = self._passes
@@ -100,7 +117,7 @@ class _Worker:
                 passes.wrap_up()
             case Stop() if passes:
                 passes.cancel()
-            case Save() | Knock():
+            case Save() | Knock() | Become():
                 self._orders.put(order)
 
     def _do(self, job: Job) -> None:
@@ -141,6 +158,11 @@ class _Worker:
     def _send(self, message: FromWorker) -> None:
         self._outgoing.write(frame(codec.encode(message)))
         self._outgoing.flush()
+
+
+def _exit_with_descendants() -> NoReturn:
+    kill_descendants(os.getpid())
+    os._exit(0)
 
 
 def _knock(path: str) -> NoReturn:

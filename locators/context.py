@@ -57,6 +57,8 @@ class Context(Struct, frozen=True, kw_only=True):
 
     def expand(self, path: str, base: str | None = None) -> str | None:
         """Make ``path`` absolute, expanding ``~``. Without ``base``, a relative one is None."""
+        if "\0" in path:
+            return None
         if path == "~" or path.startswith(("~/", "~" + os.sep)):
             path = self.home + path[1:]
         if not os.path.isabs(path):

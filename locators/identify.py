@@ -17,11 +17,10 @@ from pyroost.locators.installations import (
 )
 from pyroost.locators.interpreters import build_from_files, is_python_name, prefix_of, python_names
 from pyroost.locators.locator import Claim, Layout, Style
-from pyroost.locators.places import real_folders
 from pyroost.locators.probe import Answer
-from pyroost.locators.reader import MAX_LINKS
 from pyroost.locators.record import Environment, Problem
 from pyroost.locators.registry import locators_for
+from pyroost.locators.shims import is_shim
 from pyroost.locators.syscalls import Kind
 from pyroost.locators.trust import Run
 from pyroost.locators.virtual import is_virtual, virtual_layout
@@ -68,19 +67,6 @@ def environment_style(prefix: str, names: Mapping[str, Kind], context: Context) 
 def environment_at(prefix: str, run: Run, context: Context) -> Environment | None:
     """The virtual or conda environment whose real prefix this is."""
     return context.disk.shared(_environment_at, prefix, run, context=context)
-
-
-def is_shim(path: str, context: Context) -> bool:
-    disk = context.disk
-    shims = disk.shared(_shim_folders, context=context)
-    return any(disk.real(os.path.dirname(each)) in shims for each in (path, disk.real(path)))
-
-
-def _shim_folders(context: Context) -> frozenset[str]:
-    locators = locators_for(context.platform)
-    return real_folders(
-        (f for each in locators if each.shims for f in each.shims(context)), context
-    )
 
 
 def _environment_at(prefix: str, run: Run, context: Context) -> Environment | None:
@@ -132,16 +118,12 @@ def _identify_interpreter(path: str, run: Run, context: Context) -> Environment 
 def _enclosing_environment(path: str, run: Run, context: Context) -> Environment | None:
     """The first environment on the way along the links: a venv's Python is not its base."""
     disk = context.disk
-    step: str | None = path
-    for _ in range(MAX_LINKS):
-        if step is None:
-            break
+    for step in disk.link_chain(path):
         folder, name = os.path.split(step)
         if is_python_name(name):
             prefix = prefix_of(os.path.join(disk.real(folder), name))
             if record := environment_at(prefix, run, context):
                 return record
-        step = disk.link_target(step)
     return None
 
 

@@ -16,6 +16,7 @@ from pyroost.locators.interpreters import (
 from pyroost.locators.locator import Build, Layout, Style
 from pyroost.locators.probe import Answer, not_run, probe
 from pyroost.locators.record import Problem, is_within
+from pyroost.locators.shims import is_shim
 from pyroost.locators.syscalls import Kind
 from pyroost.locators.trust import Run, may_run
 
@@ -105,6 +106,8 @@ def as_run(path: str, context: Context) -> str:
 def ask(path: str, run: Run, context: Context) -> Answer | Problem:
     """Run the interpreter at ``path``, if that is allowed."""
     command = as_run(path, context)
+    if is_shim(path, context):
+        return not_run(path)
     # Trust goes by every link on the way there; being known, by where the program is.
     on_the_way = "trusted" if run == "known" else run
     if not (may_run(path, on_the_way, context) and may_run(command, run, context)):

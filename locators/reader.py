@@ -133,6 +133,13 @@ class Reader:
         target = self._read_link(os.path.join(real_folder, name))
         return None if target is None else os.path.join(real_folder, target)
 
+    def link_chain(self, path: str) -> list[str]:
+        """``path``, and each path that a link at its end leads to in turn."""
+        chain = [path]
+        while len(chain) <= MAX_LINKS and (target := self.link_target(chain[-1])):
+            chain.append(target)
+        return chain
+
     def status(self, path: str) -> os.stat_result | None:
         real, kind = self.resolve(path)
         if kind in ("missing", "unknown"):

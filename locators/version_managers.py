@@ -128,7 +128,7 @@ def choose(
 
 
 def _system_python(context: Context) -> str | None:
-    from pyroost.locators.identify import is_shim  # which loads the locators in its turn
+    from pyroost.locators.shims import is_shim  # which loads the locators in its turn
 
     names = ("python.exe",) if context.windows else ("python", "python3")
     paths = (os.path.join(folder, name) for name in names for folder in context.path)

@@ -46,5 +46,5 @@ class Watcher:
         while not tenant.view.closed:
             question = tenant.questions("all", fresh=True, polling=True)[index]
             deadline = Deadline.after(_POLL_DEADLINE, trio.current_time())
-            await tenant.hub.aggregator.gather(tenant.view, [question], deadline)
+            await tenant.gather([question], deadline)
             await trio.sleep(POLL_INTERVAL)

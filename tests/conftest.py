@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.hung_mount import can_mount, hung_mount
+from tests.support.machine import Machine
 from tests.support.needs import need
 from tests.support.zoo import Zoo
 
@@ -20,3 +22,22 @@ settings.load_profile("seeded")
 def zoo():
     need(os.environ.get("PYROOST_ZOO"), "the zoo (set PYROOST_ZOO)")
     return Zoo(os.environ["PYROOST_ZOO"])
+
+
+@pytest.fixture
+def machine(tmp_path):
+    machine = Machine(tmp_path)
+    yield machine
+    machine.close()
+
+
+@pytest.fixture
+def dead_mount(machine):
+    """``with dead_mount() as folder``: the folder answers nothing until the block ends."""
+    need(can_mount(), "root and /dev/fuse")
+
+    def mount(folder=machine.folder / "mnt", **options):
+        folder.mkdir(parents=True, exist_ok=True)
+        return hung_mount(folder, **options)
+
+    return mount

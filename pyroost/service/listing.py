@@ -41,7 +41,7 @@ async def _list(
         params.scope, deadline, fresh=fresh, on_progress=tell if on_progress else None
     )
     specs = tenant.view.setup.managers
-    known = dict.fromkeys(each.name for each in (*report.managers, *specs))
+    known = dict.fromkeys([*(each.name for each in report.managers), *(s.name for s in specs)])
     # A plug-in that did not load has not said what it is called.
     if report.complete and (unknown := [name for name in params.managers if name not in known]):
         raise UsageError(f"there is no manager {unknown[0]!r}; choose from {', '.join(known)}")
