@@ -71,7 +71,7 @@ def pack(message: Message) -> bytes:
 
 def parse(body: bytes) -> Message:
     """Raises the ``RpcError`` with which a server should answer."""
-    if _nesting(body) > MAX_NESTING:
+    if _nests_too_deep(body):
         raise RpcError(INVALID_REQUEST, f"a message may nest at most {MAX_NESTING} levels deep")
     try:
         fields = codec.decode(body)
@@ -93,11 +93,12 @@ def parse(body: bytes) -> Message:
     raise RpcError(INVALID_REQUEST, "a request must name its method", id=id)
 
 
-def _nesting(body: bytes) -> int:
-    """An upper bound on the depth, exact when it matters, found without parsing."""
-    if (opened := body.count(b"[") + body.count(b"{")) <= MAX_NESTING:
-        return opened
+def _nests_too_deep(body: bytes) -> bool:
+    """Found without parsing, which would recurse."""
+    if body.count(b"[") + body.count(b"{") <= MAX_NESTING:
+        return False
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     outside_strings = b"".join(unescaped.split(b'"')[::2])
     brackets = outside_strings.translate(None, bytes(set(range(256)).difference(b"[]{}")))
-    return max(accumulate(1 if each in b"[{" else -1 for each in brackets), default=0)
+    steps = memoryview(brackets.translate(bytes.maketrans(b"[{]}", b"\1\1\xff\xff"))).cast("b")
+    return MAX_NESTING + 1 in accumulate(steps)

@@ -42,6 +42,7 @@ class Connection:
         self._handler = handler
         self._limits = limits
         self._to_writer, self._outgoing = trio.open_memory_channel[bytes](0)
+        self._reading = trio.CancelScope()
         self.requests: dict[Id, trio.CancelScope] = {}
 
     async def serve(self) -> None:
@@ -49,16 +50,18 @@ class Connection:
         async with trio.open_nursery() as connection:
             connection.start_soon(self._write, connection.cancel_scope)
             async with trio.open_nursery() as requests:
-                try:
-                    while True:
-                        await self._dispatch(await self._receive(), requests)
-                except FramingError as error:
-                    await self._refuse(None, RpcError(jsonrpc.INVALID_REQUEST, str(error)))
-                except Disconnected:
-                    pass
-                requests.cancel_scope.cancel()
+                last_words = await self._read(requests)
+                for scope in self.requests.values():
+                    scope.cancel()
+                requests.cancel_scope.relative_deadline = _LAST_WORDS_PATIENCE
+                if last_words is not None:
+                    await self._refuse(None, last_words)
             self._to_writer.close()
             connection.cancel_scope.relative_deadline = _LAST_WORDS_PATIENCE
+
+    def close(self) -> None:
+        """Take no more requests, and answer those in flight as cancelled. ``serve`` returns."""
+        self._reading.cancel()
 
     async def notify(self, method: str, params: object) -> None:
         await self.send(Notification(method, params))
@@ -77,6 +80,15 @@ class Connection:
                     with trio.fail_after(self._limits.stall):
                         await self._channel.send_framed(frames[start : start + _SLICE])
         connection.cancel()
+
+    async def _read(self, requests: trio.Nursery) -> RpcError | None:
+        try:
+            with self._reading, suppress(Disconnected):
+                while True:
+                    await self._dispatch(await self._receive(), requests)
+        except FramingError as error:
+            return RpcError(jsonrpc.INVALID_REQUEST, str(error))
+        return None
 
     async def _receive(self) -> bytes:
         deframer = self._channel.deframer
@@ -106,19 +118,22 @@ class Connection:
                 requests.start_soon(self._answer, message)
 
     async def _answer(self, request: Request) -> None:
-        response = Response(request.id, error=RpcError(jsonrpc.REQUEST_CANCELLED, "cancelled"))
         try:
-            with self.requests[request.id]:
-                response = Response(request.id, await self._handler(self, request))
-        except RpcError as error:
-            response = Response(request.id, error=error)
-        except Exception as error:
-            logger.error("%s failed", request.method, exc_info=error)
-            response = Response(request.id, error=RpcError(jsonrpc.INTERNAL_ERROR, describe(error)))
-        try:
-            await self.send(response)
+            await self.send_packed(await self._packed_response(request))
         finally:
             del self.requests[request.id]  # only now, so that unread answers count to the limit
+
+    async def _packed_response(self, request: Request) -> bytes:
+        fault = RpcError(jsonrpc.REQUEST_CANCELLED, "cancelled")
+        try:
+            with self.requests[request.id]:
+                return jsonrpc.pack(Response(request.id, await self._handler(self, request)))
+        except RpcError as error:
+            fault = error
+        except Exception as error:
+            logger.error("%s failed", request.method, exc_info=error)
+            fault = RpcError(jsonrpc.INTERNAL_ERROR, describe(error))
+        return jsonrpc.pack(Response(request.id, error=fault))
 
     async def _refuse(self, id: Id, error: RpcError) -> None:
         await self.send(Response(id, error=error))

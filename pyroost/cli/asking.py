@@ -1,28 +1,117 @@
-"""Put a command's question to the daemon if one runs, and otherwise answer it here."""
+"""Put a command's question to the daemon if one runs, and otherwise answer it here.
+
+On the way to the daemon, nothing imports Trio or msgspec.
+"""
 
 import argparse
 import os
-from contextlib import suppress
+import time
 
 from pyroost._arguments import own_variables
+from pyroost.cli.output import ERROR, INCOMPLETE, USAGE, CommandError, complain
 from pyroost.cli.waiting import Waiting
+from pyroost.daemon import address
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
+
+    from pyroost.daemon.client import Client
+
+NO_ANSWER = object()
+
+_MAX_PATIENCE = 5.0
+_MIN_PATIENCE = 0.05
+_NEGLIGIBLE = 0.1
 
 
 def caller_params(arguments: argparse.Namespace) -> "dict[str, Any]":
-    cwd = None
-    with suppress(OSError):  # it may have been deleted
+    try:
         cwd = os.getcwd()
+    except OSError:  # it may have been deleted
+        cwd = None
     return {"variables": own_variables(), "cwd": cwd, "deadline": arguments.deadline}
 
 
 def ask(method: str, params: "dict[str, Any]", arguments: argparse.Namespace) -> "Any":
     """The answer as plain values, as in JSON. Raises ``CommandError``."""
     params = caller_params(arguments) | params
+    began = time.monotonic()
+
+    def with_time_left() -> "dict[str, Any]":
+        spent = time.monotonic() - began
+        left = max(params["deadline"] - spent, 0.001)
+        return params if spent < _NEGLIGIBLE else params | {"deadline": left}
+
+    answer = through_daemon(
+        lambda client: _call(client, method, with_time_left(), arguments), arguments
+    )
+    if answer is not NO_ANSWER:
+        return answer
     with Waiting() as waiting:
         from pyroost.cli.alone import answer_alone
 
-        return answer_alone(method, params, waiting.on_outstanding)
+        return answer_alone(method, with_time_left(), waiting.on_outstanding)
+
+
+def through_daemon(use: "Callable[[Client], Any]", arguments: argparse.Namespace) -> "Any":
+    """What ``use`` returns, or ``NO_ANSWER`` if the command must work alone."""
+    if arguments.no_daemon or not address.HAS_SOCKETS:
+        return NO_ANSWER
+    try:
+        path = address.socket_path()
+    except OSError:  # it is relative to a directory that has gone
+        return NO_ANSWER
+    if not address.may_be_bound(path):
+        _log(arguments, f"working alone: no daemon runs on {path}")
+        return NO_ANSWER
+
+    from pyroost.daemon import protocol
+    from pyroost.daemon.client import Client, Frozen, Refused, Unavailable
+
+    statuses = {
+        protocol.FAILED: ERROR,
+        protocol.BAD_QUESTION: USAGE,
+        protocol.OUT_OF_TIME: INCOMPLETE,
+    }
+    # Most of the time must be left for working alone.
+    patience = min(max(arguments.deadline / 5, _MIN_PATIENCE), _MAX_PATIENCE)
+    try:
+        with Client(path, patience) as client:
+            client.check_compatible()
+            _log(arguments, f"asking the daemon on {path}")
+            return use(client)
+    except Frozen as error:
+        complain(f"warning: {error}; working alone")
+    except Unavailable as error:
+        if isinstance(error, Refused) and error.code in statuses:
+            raise CommandError(str(error), statuses[error.code]) from None
+        _log(arguments, f"working alone: {error}")
+    return NO_ANSWER
+
+
+def _call(
+    client: "Client", method: str, params: "dict[str, Any]", arguments: argparse.Namespace
+) -> "Any":
+    def on_progress(_: str, news: "Any") -> None:
+        progress = news["progress"]
+        if waiting.on_outstanding:
+            waiting.on_outstanding(progress["outstanding"])
+        match progress["settled"]:
+            case {"name": name, "status": "ok", "elapsed": elapsed}:
+                _log(arguments, f"{name}: ok in {elapsed:.3f} s")
+            case {"name": name, "status": status, "reason": reason}:
+                _log(arguments, f"{name}: {status}: {reason}")
+
+    with Waiting() as waiting:
+        if waiting.on_outstanding or arguments.verbose:
+            params = params | {"progress": "managers"}
+        return client.call(method, params, within=params["deadline"], on_notification=on_progress)
+
+
+def _log(arguments: argparse.Namespace, message: str) -> None:
+    if arguments.verbose:
+        import logging
+
+        logging.getLogger("pyroost").debug("%s", message)

@@ -1,7 +1,7 @@
 """What every method has in common: who is asking, and how the answer is made."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -31,6 +31,8 @@ class Params(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     finders: tuple[str, ...] = ()
     deadlines: dict[str, Seconds] = {}
     deadline: Seconds = DEFAULT_DEADLINE
+    progress: Literal["off", "managers", "environments"] = "off"
+    """What the daemon tells of before it answers."""
 
     def invocation(self) -> Invocation:
         return Invocation(

@@ -1,0 +1,180 @@
+"""``pyroost daemon``"""
+
+import argparse
+import os
+
+from pyroost.cli import options
+from pyroost.cli.output import (
+    COMPLETE,
+    USAGE,
+    CommandError,
+    complain,
+    literal,
+    print_json,
+    print_lines,
+)
+from pyroost.daemon.address import HAS_SOCKETS, socket_path
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from pyroost.actors.hub import Hub
+
+EXAMPLES = """\
+examples:
+  pyroost daemon start --idle 3600       in the background, until unused for an hour
+  pyroost daemon status                  each actor's state, work and timings
+  ssh host pyroost daemon run --stdio    serve one client on standard input and output
+
+PYROOST_SOCKET names the socket. Other commands use the daemon whenever it runs."""
+
+_ACTIONS = {
+    "run": "serve in the foreground",
+    "start": "serve in the background, and return once it answers",
+    "stop": "end the daemon and all its work",
+    "status": "show its state; exits 1 if none runs",
+}
+_DESCRIPTORS = 4096
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    subparsers = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    actions = {
+        name: subparsers.add_parser(name, help=summary, description=summary, epilog=EXAMPLES)
+        for name, summary in _ACTIONS.items()
+    }
+    transport = actions["run"].add_mutually_exclusive_group()
+    transport.add_argument("--stdio", action="store_true", help="use standard input and output")
+    for container in (transport, actions["start"]):
+        container.add_argument(
+            "--idle",
+            type=options._seconds,
+            metavar="SECONDS",
+            help="exit after this long with no client (default: never)",
+        )
+    options.add_json(actions["status"])
+    for action in actions.values():
+        options.add_verbose(action)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.action == "run" and arguments.stdio:
+        _run_on_standard_streams()
+        return COMPLETE
+    if not HAS_SOCKETS:
+        raise CommandError("this system has only `pyroost daemon run --stdio`", USAGE)
+    from pyroost.daemon.claim import CannotListen
+    from pyroost.daemon.client import Unavailable
+
+    action = {"run": _run, "start": _start, "stop": _stop, "status": _status}[arguments.action]
+    try:
+        action(socket_path(), arguments)
+    except (CannotListen, Unavailable) as error:
+        raise CommandError(str(error)) from None
+    return COMPLETE
+
+
+def _run_on_standard_streams() -> None:
+    from pyroost.cli.alone import run_with_hub
+
+    async def work(hub: "Hub") -> None:
+        from pyroost.daemon.server import serve_standard_streams
+
+        await serve_standard_streams(hub)
+
+    run_with_hub(work, lasting=True)
+
+
+def _run(path: str, arguments: argparse.Namespace) -> None:
+    from pyroost.cli.alone import run_with_hub
+    from pyroost.daemon.claim import claimed
+
+    async def work(hub: "Hub") -> None:
+        from pyroost.daemon.server import serve_socket
+
+        os.chdir(os.sep)  # so as to keep no mount busy
+        await serve_socket(hub, listener, path, arguments.idle or float("inf"))
+
+    _allow_descriptors()
+    if not arguments.verbose:
+        _log_faults()
+    with claimed(path) as listener:
+        run_with_hub(work, lasting=True)
+
+
+def _allow_descriptors() -> None:
+    """Some systems start a process with fewer than the limit on connections needs."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _log_faults() -> None:
+    import logging
+
+    from pyroost.cli.verbose import log_to_standard_error
+
+    log_to_standard_error()
+    logging.getLogger("pyroost").setLevel(logging.ERROR)
+
+
+def _start(path: str, arguments: argparse.Namespace) -> None:
+    from pyroost.daemon.control import start
+
+    pid, started = start(path, ["--idle", str(arguments.idle)] if arguments.idle else [])
+    complain(f"the daemon {'now' if started else 'already'} runs on {path} (pid {pid})")
+
+
+def _stop(path: str, _: argparse.Namespace) -> None:
+    from pyroost.daemon.client import NotRunning
+    from pyroost.daemon.control import stop
+
+    try:
+        stop(path)
+    except NotRunning as error:
+        complain(str(error))
+
+
+def _status(path: str, arguments: argparse.Namespace) -> None:
+    from pyroost.daemon.client import Client
+    from pyroost.daemon.control import PATIENCE
+
+    with Client(path, PATIENCE) as client:
+        status = client.call("status", within=PATIENCE)
+    if arguments.json:
+        print_json(status)
+    else:
+        print_lines(list(map(literal, _describe(status))))
+
+
+def _describe(status: "dict[str, Any]") -> list[str]:
+    work = [f"{each['method']} ({each['elapsed']:.1f} s)" for each in status["requests"]]
+    facts = {
+        "daemon": f"{status['version']}, pid {status['pid']}, up {status['uptime']:.0f} s",
+        "socket": status["socket"],
+        "connections": status["connections"],
+        "contexts": status["contexts"],
+        "answered": status["answered"],
+        "in flight": ", ".join(work) or "nothing",
+        "stuck paths": ", ".join(status["dead_paths"]) or "none",
+    }
+    lines = [f"{name:12} {value}" for name, value in facts.items()]
+    if status["managers"]:
+        width = max(len(each["name"]) for each in status["managers"])
+        row = f"{{:{width}}}  {{:10}}  {{:>8}}  {{:>7}}  {{:>6}}  {{}}".format
+        lines += ["", row("actor", "state", "restarts", "running", "queued", "stages (mean)")]
+        for each in status["managers"]:
+            counts = (each[key] for key in ("name", "state", "restarts", "running", "queued"))
+            lines.append(row(*counts, ", ".join(map(_stage, each["stages"])) or "-"))
+            if each["last_crash"]:
+                lines.append(f"  last crash: {each['last_crash']}")
+    return lines
+
+
+def _stage(stage: "dict[str, Any]") -> str:
+    mean = 1000 * stage["total_seconds"] / stage["count"]
+    return f"{stage['stage']} {stage['outcome']} x{stage['count']} {mean:.1f} ms"

@@ -1,0 +1,181 @@
+"""Answer one request, whichever connection it came on."""
+
+import math
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+import msgspec
+import trio
+from msgspec.structs import replace
+
+from pyroost import __version__
+from pyroost._roost import starting_now
+from pyroost.actors.changes import Change
+from pyroost.actors.hub import DeadlineExceeded, Hub, PyroostError
+from pyroost.actors.reports import Progress
+from pyroost.daemon import messages, protocol
+from pyroost.daemon.following import follow
+from pyroost.daemon.messages import Coverage, Limits, NoParams, SubscribeParams
+from pyroost.daemon.tenants import Tenants
+from pyroost.service.method import Params, UsageError
+from pyroost.service.table import METHODS, method_named
+from pyroost.supervision.errors import ungrouped
+from pyroost.supervision.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Request, RpcError
+from pyroost.supervision.rpc_server import OVER_LIMIT, Connection
+
+T = TypeVar("T")
+P = TypeVar("P", bound=Params)
+
+OWN_METHODS: dict[str, tuple[str, type[msgspec.Struct], Any]] = {
+    "subscribe": ("Send a snapshot and then each change, until cancelled.", SubscribeParams, None),
+    "hello": ("Say which daemon this is, at once.", NoParams, messages.Hello),
+    "status": ("The state of the daemon and of each actor.", NoParams, messages.DaemonStatus),
+    "stop": ("End all work, and exit.", NoParams, None),
+}
+_CODES = {UsageError: protocol.BAD_QUESTION, DeadlineExceeded: protocol.OUT_OF_TIME}
+
+
+class Dispatcher:
+    """``defaults`` fill in what a request leaves out. Only a daemon with one caller has any."""
+
+    def __init__(
+        self, hub: Hub, limits: Limits, socket: str | None, defaults: dict[str, Any]
+    ) -> None:
+        self.limits = limits
+        self.connections: set[Connection] = set()
+        self.stopping = trio.Event()
+        self._hub = hub
+        self._socket = socket
+        self._defaults = defaults
+        self._tenants = Tenants(hub, limits)
+        self._began = trio.current_time()
+        self._in_flight: dict[trio.lowlevel.Task, tuple[str, float]] = {}
+        self._answered = 0
+        self._hello = messages.Hello(
+            version=__version__,
+            protocol=protocol.PROTOCOL,
+            pid=os.getpid(),
+            methods=(*METHODS, *OWN_METHODS),
+            surroundings=tuple(protocol.surroundings()),
+        )
+        for name in METHODS:  # now, since an upgrade may replace the files under a daemon
+            with suppress(ImportError):
+                method_named(name)
+
+    async def handle(self, connection: Connection, request: Request) -> object:
+        # These are answered even at the limit, or a busy daemon would seem frozen.
+        at_once: dict[str, Callable[[], object]]
+        at_once = {"hello": lambda: self._hello, "status": self._status, "stop": self.stopping.set}
+        if request.method in at_once:
+            _convert(request.params or {}, NoParams)
+            return at_once[request.method]()
+        if request.method not in self._hello.methods:
+            raise RpcError(METHOD_NOT_FOUND, f"there is no method {request.method[:100]!r}")
+        if len(self._in_flight) >= (most := self.limits.requests):
+            raise RpcError(OVER_LIMIT, f"the daemon takes at most {most} requests at once")
+        task = trio.lowlevel.current_task()
+        self._in_flight[task] = (request.method, trio.current_time())
+        try:
+            serve = self._subscribe if request.method == "subscribe" else self._answer
+            return await serve(connection, request)
+        except PyroostError as error:
+            raise RpcError(_CODES.get(type(error), protocol.FAILED), str(error)) from None
+        finally:
+            del self._in_flight[task]
+            self._answered += 1
+
+    async def _answer(self, connection: Connection, request: Request) -> object:
+        method = method_named(request.method)
+        params = self._params(request, method.params)
+        deadline = starting_now(params.deadline)
+        setup = await self._hub.prepare(params.invocation(), deadline)
+        async with (
+            _progress_sent(connection, request, params) as on_progress,
+            self._tenants.lease(setup) as tenancy,
+        ):
+            result = await method.answer(tenancy.tenant, params, deadline, on_progress)
+        return replace(result, served_by="daemon") if hasattr(result, "served_by") else result
+
+    async def _subscribe(self, connection: Connection, request: Request) -> object:
+        async def tell(news: Change | Coverage) -> None:
+            if isinstance(news, Coverage):
+                coverage = messages.CoverageParams(request.id, news)
+                await connection.notify(protocol.COVERAGE, coverage)
+            else:
+                await connection.notify(protocol.CHANGE, messages.ChangeParams(request.id, news))
+
+        params = self._params(request, SubscribeParams)
+        deadline = starting_now(params.deadline)
+        setup = await self._hub.prepare(params.invocation(), deadline)
+        async with self._tenants.lease(setup) as tenancy:
+            await follow(tenancy.roost, deadline, tell, watch=params.watch)
+        return None
+
+    def _params(self, request: Request, shape: type[P]) -> P:
+        given = {} if request.params is None else request.params
+        params = _convert(self._defaults | given if isinstance(given, dict) else given, shape)
+        if params.variables is None:
+            reason = "`variables` is required: the daemon answers for the caller's, not its own"
+            raise RpcError(INVALID_PARAMS, reason)
+        if params.cwd is not None and not os.path.isabs(params.cwd):
+            raise RpcError(INVALID_PARAMS, "`cwd` must be an absolute path")
+        return params
+
+    def _status(self) -> messages.DaemonStatus:
+        now = trio.current_time()
+        statistics = self._hub.statistics()
+        return messages.DaemonStatus(
+            version=__version__,
+            pid=os.getpid(),
+            socket=self._socket,
+            uptime=round(now - self._began, 3),
+            connections=len(self.connections),
+            contexts=len(self._tenants),
+            answered=self._answered,
+            requests=tuple(
+                messages.RequestInFlight(method, round(now - began, 3))
+                for method, began in self._in_flight.values()
+            ),
+            managers=statistics.managers,
+            dead_paths=statistics.dead_paths,
+            limits=self.limits,
+        )
+
+
+def _convert(params: object, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(params, shape)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise RpcError(INVALID_PARAMS, str(error)[:1000]) from None
+
+
+@asynccontextmanager
+async def _progress_sent(
+    connection: Connection, request: Request, params: Params
+) -> AsyncIterator[Callable[[Progress], None] | None]:
+    """A callback that never waits for the peer. All its news is sent before the block ends."""
+    if params.progress == "off":
+        yield None
+        return
+    # Bounded by the call, which tells of each record only a few times.
+    to_sender, backlog = trio.open_memory_channel[Progress](math.inf)
+
+    def on_progress(progress: Progress) -> None:
+        if params.progress == "environments":
+            to_sender.send_nowait(progress)
+        elif progress.settled:
+            to_sender.send_nowait(replace(progress, environments=()))
+
+    async def send() -> None:
+        async for progress in backlog:
+            await connection.notify(
+                protocol.PROGRESS, messages.ProgressParams(request.id, progress)
+            )
+
+    with ungrouped():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(send)
+            with to_sender:
+                yield on_progress

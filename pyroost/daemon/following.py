@@ -1,0 +1,42 @@
+"""One subscription, from its first look on: for the daemon, and for ``watch`` without it."""
+
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from pyroost._roost import Roost
+from pyroost.actors.changes import Change
+from pyroost.daemon.messages import Coverage
+from pyroost.supervision.deadline import Deadline
+from pyroost.supervision.errors import ungrouped
+
+SNAPSHOT_PATIENCE = 1.0
+"""How long the snapshot waits for the first look. Slower managers' records come as changes."""
+
+
+async def follow(
+    roost: Roost,
+    deadline: Deadline,
+    tell: Callable[[Change | Coverage], Awaitable[None]],
+    *,
+    watch: bool,
+) -> None:
+    """Tell of a snapshot, then of each change, until cancelled. The deadline is the look's."""
+    looked, snapshot_told = trio.Event(), trio.Event()
+
+    async def look() -> None:
+        seconds = max(deadline.remaining(trio.current_time()), 0.001)
+        report = await roost.refresh(deadline=seconds)
+        looked.set()
+        await snapshot_told.wait()
+        await tell(Coverage(report.complete, report.warnings, report.managers))
+
+    with ungrouped():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(look)
+            with trio.move_on_after(SNAPSHOT_PATIENCE):
+                await looked.wait()
+            async with roost.subscribe(watch=watch) as changes:
+                async for change in changes:
+                    await tell(change)
+                    snapshot_told.set()

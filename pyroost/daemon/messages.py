@@ -1,0 +1,89 @@
+"""The daemon's own requests, results and notifications. All of it is public, as JSON."""
+
+from msgspec import Struct
+
+from pyroost.actors.changes import Change
+from pyroost.actors.reports import ManagerReport, ManagerStatistics, Progress
+from pyroost.service.method import Params
+from pyroost.supervision import jsonrpc, rpc_server
+from pyroost.supervision.jsonrpc import Id
+
+
+class Limits(Struct, frozen=True, kw_only=True):
+    """Past any of these, the daemon refuses at once and says which."""
+
+    message_bytes: int = 1 << 20
+    nesting: int = jsonrpc.MAX_NESTING
+    stall_seconds: float = 30.0
+    connections: int = 512
+    requests_per_connection: int = 64
+    requests: int = 1024
+    contexts_in_use: int = 256
+    contexts_remembered: int = 16
+
+    def per_connection(self) -> rpc_server.Limits:
+        return rpc_server.Limits(
+            self.message_bytes, self.requests_per_connection, self.stall_seconds
+        )
+
+
+class NoParams(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Hello(Struct, frozen=True, kw_only=True):
+    version: str
+    protocol: int
+    pid: int
+    methods: tuple[str, ...]
+    surroundings: tuple[str, ...]
+
+
+class RequestInFlight(Struct, frozen=True):
+    method: str
+    elapsed: float
+
+
+class DaemonStatus(Struct, frozen=True, kw_only=True):
+    version: str
+    pid: int
+    socket: str | None
+    uptime: float
+    connections: int
+    contexts: int
+    answered: int
+    requests: tuple[RequestInFlight, ...]
+    managers: tuple[ManagerStatistics, ...]
+    dead_paths: tuple[str, ...]
+    limits: Limits
+
+
+class SubscribeParams(Params, frozen=True, kw_only=True):
+    watch: bool = False
+
+
+class Coverage(Struct, frozen=True):
+    """How a subscription's first look ended: a report without its records."""
+
+    complete: bool
+    warnings: tuple[str, ...]
+    managers: tuple[ManagerReport, ...]
+
+
+class ProgressParams(Struct, frozen=True):
+    id: Id
+    progress: Progress
+
+
+class ChangeParams(Struct, frozen=True):
+    id: Id
+    change: Change
+
+
+class CoverageParams(Struct, frozen=True):
+    id: Id
+    coverage: Coverage
+
+
+class CancelParams(Struct, frozen=True):
+    id: Id

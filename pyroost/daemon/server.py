@@ -1,0 +1,138 @@
+"""The daemon's life: take connections until it is told to stop, and then end all their work."""
+
+import logging
+import math
+import os
+import signal
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import trio
+
+from pyroost._arguments import own_variables
+from pyroost.actors.hub import Hub
+from pyroost.daemon.address import peer_of
+from pyroost.daemon.dispatch import Dispatcher
+from pyroost.daemon.messages import Limits
+from pyroost.daemon.stdio import StandardStreams
+from pyroost.supervision import jsonrpc
+from pyroost.supervision.interpreter import current_directory
+from pyroost.supervision.rpc_server import OVER_LIMIT, Connection
+
+logger = logging.getLogger("pyroost.daemon")
+
+LIMITS = Limits()
+_ACCEPT_RETRY = 0.1
+
+
+async def serve_socket(
+    hub: Hub, listener: socket.socket, path: str, idle: float = math.inf, limits: Limits = LIMITS
+) -> None:
+    """Return on ``stop``, on a signal, or after ``idle`` seconds with no connection."""
+    dispatcher = Dispatcher(hub, limits, path, {})
+    async with _until_stopped(dispatcher) as nursery:
+        nursery.start_soon(_Doorkeeper(dispatcher, listener, idle).run)
+
+
+async def serve_standard_streams(hub: Hub) -> None:
+    """Return when the input closes, too. The one caller's variables are this process's own."""
+    defaults = {"variables": own_variables(), "cwd": current_directory()}
+    dispatcher = Dispatcher(hub, LIMITS, None, defaults)
+    connection = Connection(StandardStreams(), dispatcher.handle, LIMITS.per_connection())
+    dispatcher.connections.add(connection)
+
+    async def serve() -> None:
+        await connection.serve()
+        dispatcher.stopping.set()
+
+    async with _until_stopped(dispatcher) as nursery:
+        nursery.start_soon(serve)
+
+
+@asynccontextmanager
+async def _until_stopped(dispatcher: Dispatcher) -> AsyncIterator[trio.Nursery]:
+    async def stop_on(signals: AsyncIterator[int]) -> None:
+        async for _ in signals:
+            dispatcher.stopping.set()
+
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with trio.open_nursery() as background:
+            background.start_soon(stop_on, signals)
+            async with trio.open_nursery() as nursery:
+                yield nursery
+                await dispatcher.stopping.wait()
+                for connection in dispatcher.connections:
+                    connection.close()
+            background.cancel_scope.cancel()
+
+
+class _Doorkeeper:
+    def __init__(self, dispatcher: Dispatcher, listener: socket.socket, idle: float) -> None:
+        self._dispatcher = dispatcher
+        self._listener = listener
+        self._idle = idle
+        self._open = trio.CancelScope(deadline=trio.current_time() + idle)
+
+    async def run(self) -> None:
+        self._listener.setblocking(False)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._close_on_stop)
+            with self._open:
+                while True:
+                    await trio.lowlevel.wait_readable(self._listener)
+                    try:
+                        self._admit_all(nursery)
+                    except OSError as error:  # out of descriptors, most likely
+                        logger.warning("cannot accept a connection: %s", error)
+                        await trio.sleep(_ACCEPT_RETRY)
+            self._dispatcher.stopping.set()
+
+    async def _close_on_stop(self) -> None:
+        await self._dispatcher.stopping.wait()
+        self._open.cancel()
+
+    def _admit_all(self, nursery: trio.Nursery) -> None:
+        dispatcher = self._dispatcher
+        for _ in range(dispatcher.limits.connections):  # a flood must not hold up the rest
+            try:
+                accepted, _ = self._listener.accept()
+            except BlockingIOError:
+                return
+            if refusal := self._refusal(accepted):
+                _turn_away(accepted, refusal)
+                continue
+            stream = trio.SocketStream(trio.socket.from_stdlib_socket(accepted))
+            connection = Connection(stream, dispatcher.handle, dispatcher.limits.per_connection())
+            dispatcher.connections.add(connection)
+            self._open.deadline = math.inf
+            nursery.start_soon(self._serve, connection, stream)
+
+    def _refusal(self, accepted: socket.socket) -> jsonrpc.RpcError | None:
+        user = None
+        with suppress(OSError):
+            _, user = peer_of(accepted)
+        if user != os.geteuid():
+            return jsonrpc.RpcError(jsonrpc.INVALID_REQUEST, "this daemon serves another user")
+        if self._dispatcher.stopping.is_set():
+            return jsonrpc.RpcError(jsonrpc.REQUEST_CANCELLED, "the daemon is stopping")
+        if len(self._dispatcher.connections) >= (most := self._dispatcher.limits.connections):
+            return jsonrpc.RpcError(OVER_LIMIT, f"the daemon takes at most {most} connections")
+        return None
+
+    async def _serve(self, connection: Connection, stream: trio.SocketStream) -> None:
+        try:
+            async with stream:
+                await connection.serve()
+        except Exception:  # a fault of ours, but one that need cost no other client
+            logger.exception("a connection failed")
+        finally:
+            self._dispatcher.connections.remove(connection)
+            if not self._dispatcher.connections:
+                self._open.deadline = trio.current_time() + self._idle
+
+
+def _turn_away(accepted: socket.socket, error: jsonrpc.RpcError) -> None:
+    with accepted, suppress(OSError):
+        accepted.setblocking(False)
+        accepted.send(jsonrpc.pack(jsonrpc.Response(None, error=error)))
