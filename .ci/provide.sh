@@ -1,0 +1,50 @@
+# What the tests need from the machine. Each function does nothing if its work is already there.
+
+cache=${PYROOST_CI_CACHE:-/var/cache/pyroost}
+mkdir -p "$cache/bin"
+export PATH="$PATH:$cache/bin"
+
+provide_debian_packages() {
+    local package missing=()
+    for package; do
+        [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    if ((${#missing[@]})); then
+        apt-get update -qq
+        DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${missing[@]}"
+    fi
+}
+
+provide_powershell() {
+    local prefix=$cache/powershell
+    if ! [[ -x $cache/bin/pwsh ]]; then
+        rm -rf "$prefix"
+        # A HOME of its own, so that the prefix is not listed among the user's environments.
+        HOME=$cache micromamba create -qy --override-channels -c conda-forge -p "$prefix" powershell
+        ln -sf "$prefix/bin/pwsh" "$cache/bin/pwsh"
+    fi
+}
+
+# Runs the builder tests/NAME/make.py, and sets $built to its folder. The folder is named after
+# the builder's source, so what another builder made is never reused. A builder makes only
+# what is missing, and fails unless its folder ends up complete.
+build_in_cache() {
+    local name=$1
+    shift
+    built=$cache/$name-$(cat "$@" | sha256sum | cut -c1-12)
+    find "$cache" -maxdepth 1 -name "$name-????????????" ! -path "$built" -exec rm -rf {} +
+    # A second try, since a download may fail.
+    flock -o "$cache/$name.lock" python3 -m "tests.$name.make" "$built" ||
+        flock -o "$cache/$name.lock" python3 -m "tests.$name.make" "$built"
+}
+
+provide_zoo() {
+    if [[ -z ${PYROOST_ZOO:-} ]]; then
+        build_in_cache zoo tests/zoo/*.py
+        export PYROOST_ZOO=$built
+    elif ! [[ -f $PYROOST_ZOO/truth.json ]]; then
+        echo "PYROOST_ZOO names $PYROOST_ZOO, which has no truth.json" >&2
+        return 1
+    fi
+}

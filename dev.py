@@ -1,0 +1,210 @@
+#!/usr/bin/env python3
+"""Run pyroost from this checkout, or check it. Whatever that needs is installed in .dev/.
+
+  python3 dev.py run list [ARGUMENT...]    any pyroost command
+  python3 dev.py test [ARGUMENT...]        pytest
+  python3 dev.py lint                      style, types and layers
+  python3 dev.py bench [ARGUMENT...]       the benchmarks
+
+Deleting .dev/ is always safe.
+"""
+
+import glob
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+DEV = ROOT / ".dev"
+
+
+class SetupError(Exception):
+    """Its message tells the user what to do."""
+
+
+class Environment:
+    """A virtual environment in .dev/ that remembers what has been installed in it."""
+
+    def __init__(self, name):
+        self.folder = DEV / name
+        self.programs = self.folder / ("Scripts" if os.name == "nt" else "bin")
+        self.python = str(self.programs / ("python.exe" if os.name == "nt" else "python"))
+        # It holds absolute paths, so it does not survive a move of the checkout.
+        origin = [str(ROOT), sys.base_prefix, sys.version]
+        if not (self._has("origin", origin) and os.path.exists(self.python)):
+            say(f"setting up {self.folder}")
+            shutil.rmtree(self.folder, ignore_errors=True)
+            self.folder.mkdir(parents=True)
+            quietly(sys.executable, "-m", "venv", "--without-pip", self.folder)
+            self._record("origin", origin)
+
+    def program(self, name):
+        return str(self.programs / name)
+
+    def need_checkout(self):
+        """Install this checkout, editable, with what it needs at run time."""
+        self._need("pyroost", read_pyproject(), "--editable", ROOT)
+        return self
+
+    def need_group(self, group):
+        requirements = read_pyproject()["dependency-groups"][group]
+        self._need(f"the {group} tools", requirements, *requirements)
+        return self
+
+    def install(self, *arguments):
+        quietly(*self._installer(), *arguments)
+
+    def _need(self, what, wanted, *arguments):
+        if not self._has(what, wanted):
+            say(f"installing {what}")
+            self.install(*arguments)
+            self._record(what, wanted)
+
+    def _installer(self):
+        """Debian's python3 comes without ensurepip, so any other installer at hand will do."""
+        own_pip = [self.python, "-I", "-m", "pip"]
+        if succeeds(*own_pip, "--version") or succeeds(self.python, "-I", "-m", "ensurepip"):
+            return [*own_pip, "install"]
+        pips = [[sys.executable, "-m", "pip"], ["pip3"], ["pip"]]
+        wheels = glob.glob("/usr/share/python-wheels/pip-*.whl")
+        for pip in pips + [[sys.executable, wheel + "/pip"] for wheel in wheels]:
+            if succeeds(*pip, "--python", self.python, "--version"):
+                return [*pip, "--python", self.python, "install"]
+        if shutil.which("uv"):
+            return ["uv", "pip", "install", "--python", self.python]
+        raise SetupError(
+            f"{sys.executable} has no ensurepip, and neither pip nor uv is installed. "
+            f"On Debian or Ubuntu, run: sudo apt install python3.{sys.version_info[1]}-venv"
+        )
+
+    def _stamp(self, what):
+        return self.folder / (what.replace(" ", "-") + ".stamp")
+
+    def _has(self, what, wanted):
+        return self._stamp(what).is_file() and self._stamp(what).read_text() == ascii(wanted)
+
+    def _record(self, what, wanted):
+        self._stamp(what).write_text(ascii(wanted))
+
+
+def read_pyproject():
+    import tomllib  # here, so that an old Python gets as far as being told so
+
+    try:
+        return tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise SetupError(f"cannot read pyproject.toml: {error}") from None
+
+
+def say(message):
+    print(f"dev.py: {message}", file=sys.stderr, flush=True)
+
+
+def succeeds(*command):
+    try:
+        quietly(*command)
+    except (OSError, SetupError):
+        return False
+    return True
+
+
+def quietly(*command):
+    """Run a set-up step. Its output is shown only if it fails."""
+    command = list(map(str, command))
+    variables = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
+    done = subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        errors="replace",
+        cwd=DEV,
+        env={**variables, "PIP_USER": "0"},
+    )
+    if done.returncode:
+        raise SetupError(f"`{' '.join(command)}` failed:\n{(done.stdout + done.stderr).strip()}")
+
+
+def become(*command):
+    """Hand this process over, so that signals and the exit status are the command's own."""
+    if os.name == "nt":
+        sys.exit(subprocess.call(command))
+    os.execv(command[0], command)
+
+
+def run(arguments):
+    become(Environment("venv").need_checkout().program("pyroost"), *arguments)
+
+
+def test(arguments):
+    environment = Environment("venv").need_checkout().need_group("test")
+    os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(environment.programs)])
+    os.chdir(ROOT)
+    become(environment.python, "-m", "pytest", *arguments)
+
+
+def bench(arguments):
+    environment = Environment("venv").need_checkout().need_group("test")
+    os.chdir(ROOT)
+    become(environment.python, "-m", "bench", *arguments)
+
+
+def lint(arguments):
+    if arguments:
+        raise SetupError("lint takes no arguments")
+    tools = Environment("venv").need_checkout().need_group("lint")
+    stubs = with_trio_typing()
+    checks = {
+        "ruff check": ([tools.program("ruff"), "check"], ROOT),
+        "ruff format": ([tools.program("ruff"), "format", "--check"], ROOT),
+        "mypy": ([tools.program("mypy")], ROOT),
+        "import-linter": ([tools.program("lint-imports"), "--no-cache"], ROOT),
+        # Away from the root, so that mypy sees the installed package and not the checkout.
+        "trio-typing": (
+            [stubs.program("mypy"), "--config-file=", "--strict", str(ROOT / "tests/typing")],
+            stubs.folder,
+        ),
+    }
+    failed = []
+    for name, (command, folder) in checks.items():
+        say(name)
+        if subprocess.call(command, cwd=folder):
+            failed.append(name)
+    if failed:
+        sys.exit(f"dev.py: failed: {', '.join(failed)}")
+
+
+def with_trio_typing():
+    """A user's environment: trio-typing's stubs, and a regular install of pyroost."""
+    stubs = Environment("stubs").need_group("stubs")
+    leftovers = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "node_modules")
+    # From a copy, because setuptools keeps deleted modules in build/ and would ship them.
+    with tempfile.TemporaryDirectory() as scratch:
+        stubs.install(shutil.copytree(ROOT, Path(scratch, "source"), True, leftovers))
+    return stubs
+
+
+def main(name=None, *arguments):
+    commands = {"run": run, "test": test, "lint": lint, "bench": bench}
+    if name in ("-h", "--help"):
+        print(__doc__)
+        return 0
+    if name not in commands:
+        say(f"the first argument must be one of {', '.join(commands)} (see --help)")
+        return 2
+    if sys.version_info < (3, 11):  # noqa: UP036
+        say(f"pyroost needs Python 3.11 or later, and this is {sys.version.split()[0]}")
+        return 1
+    try:
+        return commands[name](arguments)
+    except (SetupError, OSError) as error:
+        say(error)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
