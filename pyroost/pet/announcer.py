@@ -1,0 +1,94 @@
+"""The notifications of one refresh, with no I/O.
+
+A client cannot be told that a record has changed, and lists one that it hears twice. So each
+environment is announced once, and early only if what may still change does not matter:
+
+- A broken or incomplete record waits for the report, since a probe may yet complete it.
+- Poetry's waits for the walk to name its project, which the extension reads for no other kind.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pyroost.actors.reports import Progress
+from pyroost.locators.record import WORKSPACE, Environment, Tool, merge
+from pyroost.pet.records import (
+    PetManager,
+    as_pet,
+    further_managers,
+    identity,
+    is_complete,
+    is_worth_reporting,
+)
+from pyroost.supervision.jsonrpc import Notification, pack
+
+
+class Encoded(NamedTuple):
+    record: Environment
+    identity: str
+    kind: str
+    manager: PetManager | None
+    frame: bytes
+
+
+class Announcer:
+    """``earlier`` is an earlier refresh's ``encoded``, which spares encoding what is unchanged."""
+
+    def __init__(self, kind: str | None, earlier: dict[str, Encoded]) -> None:
+        self.encoded: dict[str, Encoded] = {}
+        self._kind = kind
+        self._earlier = earlier
+        self._news: list[tuple[Environment, ...]] = []
+        self._waiting: dict[str, Environment] = {}
+        self._walking = True
+        self._announced: set[str] = set()
+        self._managers: set[PetManager] = set()
+
+    def hear(self, progress: Progress) -> None:
+        self._walking = WORKSPACE in progress.outstanding
+        self._news.append(progress.environments)
+
+    def early(self) -> bytes:
+        """The frames for what has been heard and need not wait."""
+        news, self._news = self._news, []
+        for record in (record for records in news for record in records):
+            if record.id not in self.encoded and is_complete(record) and not record.problem:
+                other = self._waiting.get(record.id)
+                self._waiting[record.id] = merge([other, record]) if other else record
+        ready = [record for record in self._waiting.values() if not self._awaits_project(record)]
+        for record in ready:
+            del self._waiting[record.id]
+        return b"".join(self._announce(ready))
+
+    def rest(self, records: Iterable[Environment], tools: Iterable[Tool]) -> bytes:
+        """The frames for whatever in the final answer has not been announced."""
+        frames = self._announce(records)
+        managers = further_managers(self._managers, tools)
+        frames += [pack(Notification("manager", manager)) for manager in managers]
+        return b"".join(frames)
+
+    def _awaits_project(self, record: Environment) -> bool:
+        return self._walking and record.kind == "poetry" and record.project is None
+
+    def _announce(self, records: Iterable[Environment]) -> list[bytes]:
+        frames = []
+        for record in records:
+            entry = self.encoded.get(record.id) or self._earlier.get(record.id)
+            if entry is None or (entry.record is not record and entry.record != record):
+                if not is_worth_reporting(record):
+                    continue
+                entry = _encode(record)
+            self.encoded[record.id] = entry
+            if entry.manager and entry.manager not in self._managers:
+                self._managers.add(entry.manager)
+                frames.append(pack(Notification("manager", entry.manager)))
+            if entry.identity not in self._announced and self._kind in (None, entry.kind):
+                self._announced.add(entry.identity)
+                frames.append(entry.frame)
+        return frames
+
+
+def _encode(record: Environment) -> Encoded:
+    theirs = as_pet(record)
+    frame = pack(Notification("environment", theirs))
+    return Encoded(record, identity(record), theirs.kind, theirs.manager, frame)

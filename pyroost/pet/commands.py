@@ -1,0 +1,90 @@
+"""What ``server``, ``find`` and ``resolve`` do. Like PET's, they exit 0 whatever they found."""
+
+import os
+from argparse import Namespace
+from collections import Counter
+
+import msgspec
+
+from pyroost._roost import starting_now
+from pyroost.actors.hub import Hub, PyroostError
+from pyroost.cli.output import COMPLETE, complain, literal, print_json, print_lines
+from pyroost.pet.finder import Finder, absolute, describe_omission
+from pyroost.pet.params import Configuration
+from pyroost.pet.records import PetEnvironment, as_pet, further_managers, listed
+from pyroost.pet.server import Server
+from pyroost.supervision.interpreter import current_directory
+from pyroost.supervision.stdio import StandardStream
+
+
+async def serve(hub: Hub, arguments: Namespace) -> int:
+    await Server(hub, StandardStream(), arguments.deadline).serve()
+    return COMPLETE
+
+
+async def find(hub: Hub, arguments: Namespace) -> int:
+    finder, deadline = Finder(hub), starting_now(arguments.deadline)
+    given = absolute(arguments.paths)
+    paths = given or absolute([current_directory() or ""])
+    lists = arguments.environment_directories or [os.environ.get("PET_ENVIRONMENT_DIRECTORIES", "")]
+    configuration = Configuration(
+        workspace_directories=paths,
+        environment_directories=tuple(",".join(lists).split(",")),
+        conda_executable=arguments.conda_executable,
+        pipenv_executable=arguments.pipenv_executable,
+        poetry_executable=arguments.poetry_executable,
+        cache_directory=arguments.cache_directory,
+    )
+    await finder.configure(configuration, deadline)
+    only_paths = arguments.workspace or (
+        given and await finder.ask("are_all_files", given, bool, deadline)
+    )
+    found = await finder.search(deadline, paths, everywhere=not only_paths)
+
+    environments = listed(found.environments)
+    managers = list(dict.fromkeys(each.manager for each in environments if each.manager))
+    managers += further_managers(managers, found.tools)
+    environments = [each for each in environments if arguments.kind in (None, each.kind)]
+    for report in found.omitted:
+        complain(describe_omission(report))
+    for warning in found.warnings if arguments.verbose else ():
+        complain(warning)
+    if arguments.json:
+        answer = {"managers": managers, "environments": environments}
+        gaps = {"complete": not found.omitted, "omitted": found.omitted}
+        print_json(msgspec.to_builtins({**answer, **gaps}))
+    else:
+        for environment in environments if arguments.list else ():
+            print_lines([*_describe(environment), ""])
+        counts = Counter(each.kind for each in environments)
+        print_lines([f"{kind:<20} {number}" for kind, number in sorted(counts.items())])
+        print_lines([f"{'Total':<20} {len(environments)}"])
+    return COMPLETE
+
+
+async def resolve(hub: Hub, arguments: Namespace) -> int:
+    finder, deadline = Finder(hub), starting_now(arguments.deadline)
+    await finder.configure(Configuration(cache_directory=arguments.cache_directory), deadline)
+    environment = None
+    try:
+        # The extension names no workspace here, so the path may be from any.
+        environment = as_pet(await finder.resolve(arguments.executable, deadline, wary=True))
+    except PyroostError as error:
+        complain(str(error))
+    if arguments.json:
+        print_json(msgspec.to_builtins(environment))
+    elif environment:
+        print_lines(_describe(environment))
+    return COMPLETE
+
+
+def _describe(environment: PetEnvironment) -> list[str]:
+    fields = msgspec.structs.asdict(environment) | {
+        "manager": environment.manager and environment.manager.executable,
+        "symlinks": ", ".join(environment.symlinks or ()),
+    }
+    title = f"{fields.pop('display_name') or 'Environment'} [{fields.pop('kind')}]"
+    return list(map(literal, [title, *(f"  {k:<11} {v}" for k, v in fields.items() if v)]))
+
+
+COMMANDS = {"server": serve, "find": find, "resolve": resolve}

@@ -1,0 +1,88 @@
+"""What the drop-in needs from the disk. Each of these runs in a worker."""
+
+import os
+import re
+from contextlib import suppress
+
+from msgspec import Struct
+
+from pyroost.locators import probe
+from pyroost.locators.conda_settings import conda_settings
+from pyroost.locators.context import Context
+from pyroost.locators.globs import matches
+from pyroost.locators.identify import identify
+from pyroost.locators.places import find_tool
+from pyroost.locators.record import Environment, Tool, is_within
+from pyroost.locators.trust import supplied_by_workspace
+
+_PROBE_FILE = re.compile(r"[0-9a-f]{32}\.json(\.\d+\.tmp)?")
+
+
+class CondaInfo(Struct, frozen=True, kw_only=True, rename="camel"):
+    can_spawn_conda: bool
+    conda_rcs: tuple[str, ...]
+    env_dirs: tuple[str, ...]
+    environments_txt: str
+    environments_txt_exists: bool
+    user_provided_env_found: bool | None
+    environments_from_txt: tuple[str, ...]
+
+
+def identify_paths(context: Context, patterns: tuple[str, ...]) -> list[Environment]:
+    """The interpreters and installations that these name. The walk sees only environments."""
+    paths = (path for pattern in patterns for path in matches(pattern, context))
+    return list(filter(None, (identify(path, context, "known") for path in paths)))
+
+
+def are_all_files(context: Context, paths: tuple[str, ...]) -> bool:
+    return all(map(context.disk.is_file, paths))
+
+
+def is_supplied(context: Context, path: str) -> bool:
+    return supplied_by_workspace(path, context)
+
+
+def installed_tools(context: Context, _: None) -> list[Tool]:
+    """The extension lists nothing for these unless it knows their program."""
+    pyenv_root = context.variable_path("PYENV_ROOT") or context.in_home(".pyenv")
+    return [
+        _conda(context),
+        find_tool("pipenv", context),
+        find_tool("poetry", context),
+        find_tool("pyenv", context, os.path.join(pyenv_root, "bin")),
+    ]
+
+
+def conda_info(context: Context, _: None) -> CondaInfo:
+    known, disk = conda_settings(context), context.disk
+    program = _conda(context).executable
+    status = disk.status(program) if program else None
+    found = None
+    if provided := context.executables.get("conda"):
+        found = disk.is_file(provided) and any(
+            is_within(disk.real(provided), root) for root in known.roots
+        )
+    return CondaInfo(
+        can_spawn_conda=status is not None and bool(status.st_mode & 0o111),
+        conda_rcs=known.rc_files,
+        env_dirs=known.env_dirs,
+        environments_txt=known.environments_txt,
+        environments_txt_exists=known.environments_txt_exists,
+        user_provided_env_found=found,
+        environments_from_txt=known.registered,
+    )
+
+
+def clear_probes(context: Context, _: None) -> None:
+    """The client chose the cache folder, and may keep anything else in it."""
+    folder = os.path.join(context.cache_dir, probe.CACHE_FOLDER) if context.cache_dir else None
+    if folder and context.disk.own_kind(folder) == "folder":
+        for name in filter(_PROBE_FILE.fullmatch, context.disk.listing(folder)):
+            with suppress(FileNotFoundError):
+                os.unlink(os.path.join(folder, name))
+
+
+def _conda(context: Context) -> Tool:
+    programs = "Scripts" if context.windows else "bin"
+    folders = (os.path.join(root, programs) for root in conda_settings(context).roots)
+    return find_tool("conda", context, *folders)

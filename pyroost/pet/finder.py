@@ -1,0 +1,210 @@
+"""PET's questions, put to the hub. The server and the command line both ask through this."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TypeVar
+
+import trio
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pyroost import _arguments
+from pyroost.actors.aggregator import Question
+from pyroost.actors.hub import SETUP_PATIENCE, Hub, PyroostError, Reply
+from pyroost.actors.jobs import Errand
+from pyroost.actors.reports import ManagerReport
+from pyroost.actors.setup import Invocation, Setup
+from pyroost.actors.tenant import OnProgress, Tenant
+from pyroost.locators.context import Context
+from pyroost.locators.record import WORKSPACE, Environment, Tool, is_within
+from pyroost.pet.params import MAX_PATHS, Configuration
+from pyroost.pet.records import is_complete
+from pyroost.supervision.deadline import Deadline
+from pyroost.supervision.errors import describe, ungrouped
+from pyroost.supervision.interpreter import current_directory
+
+T = TypeVar("T")
+
+
+class Found(Struct, kw_only=True):
+    environments: tuple[Environment, ...] = ()
+    """One environment may be here twice. The first is the fuller."""
+    tools: list[Tool] = []
+    omitted: list[ManagerReport] = []
+    warnings: tuple[str, ...] = ()
+
+
+def describe_omission(report: ManagerReport) -> str:
+    return f"the list may be incomplete: {report.name} is {report.status}: {report.reason}"
+
+
+class Finder:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._tenant: Tenant | None = None
+        self._cache_directory: str | None = None
+        self._configuring = trio.StrictFIFOLock()
+        self._searched: dict[str, None] = {}
+        self._incomplete: set[str | None] = set()
+
+    async def configure(self, configuration: Configuration, deadline: Deadline) -> None:
+        async with self._configuring:
+            await self._configure(configuration, deadline)
+
+    async def tenant(self, deadline: Deadline) -> Tenant:
+        """Waits for every ``configure`` that came earlier, since a client need not."""
+        async with self._configuring:
+            return self._tenant or await self._configure(Configuration(), deadline)
+
+    async def search(
+        self,
+        deadline: Deadline,
+        paths: Iterable[str] = (),
+        *,
+        everywhere: bool,
+        on_progress: OnProgress = None,
+    ) -> Found:
+        """Identify ``paths``. Walk either those alone, or the workspaces and the machine."""
+        paths = absolute(paths)
+        tenant = await self.tenant(deadline)
+        if everywhere:
+            return await self._search(tenant, paths, deadline, on_progress, with_tools=True)
+        self._remember(paths)
+        walker = _Walker(self._hub, tenant.view.setup, paths)
+        try:
+            return await self._search(walker, paths, deadline, on_progress, with_tools=False)
+        finally:
+            with trio.CancelScope(shield=True):  # bounded by GRACE
+                await walker.aclose()
+
+    async def resolve(self, path: str, deadline: Deadline, *, wary: bool = False) -> Environment:
+        """The extension resolves unasked, so for a path that a workspace may have put in its
+        way, this runs no more than discovery does. ``wary`` treats every path so."""
+        path = _arguments.path(path)
+        tenant = await self.tenant(deadline)
+        wary = wary or path in self._incomplete or await self._is_supplied(path, tenant, deadline)
+        return (await tenant.resolve(path, "known" if wary else "trusted", deadline)).value
+
+    async def ask(self, name: str, argument: object, shape: type[T], deadline: Deadline) -> T:
+        """Run a function of ``errands``."""
+        tenant = await self.tenant(deadline)
+        return (await self._ask_briefly(name, argument, shape, tenant.context, deadline)).value
+
+    async def _configure(self, configuration: Configuration, deadline: Deadline) -> Tenant:
+        cache_directory = self._cache_directory or configuration.cache_directory
+        invocation = _invocation(replace(configuration, cache_directory=cache_directory))
+        setup = await self._hub.prepare(invocation, deadline)
+        self._cache_directory = cache_directory
+        if self._tenant is None:
+            # An external finder may be this very program, which would start itself for ever.
+            managers = tuple(spec for spec in setup.managers if spec.finder is None)
+            self._tenant = Tenant(self._hub, replace(setup, managers=managers))
+        else:
+            # A resolve that an earlier refresh set off may still be on its way.
+            self._remember(self._tenant.context.workspaces)
+            await self._tenant.reconfigure(setup.context)
+            view = self._tenant.view
+            view.setup = replace(setup, managers=view.setup.managers)
+        return self._tenant
+
+    async def _search(
+        self,
+        tenant: Tenant,
+        paths: tuple[str, ...],
+        deadline: Deadline,
+        on_progress: OnProgress,
+        *,
+        with_tools: bool,
+    ) -> Found:
+        found = Found()
+
+        async def identify() -> None:
+            errand = _errand("identify_paths", paths)
+            try:
+                reply = await tenant.ask(errand, tuple[Environment, ...], deadline)
+            except PyroostError as error:
+                found.omitted.append(ManagerReport("paths", "omitted", reason=describe(error)))
+                return
+            found.environments = reply.value
+            if (outcome := reply.outcome).status != "ok":
+                why = (outcome.reason, outcome.blocked_on)
+                found.omitted.append(ManagerReport("paths", outcome.status, 0.0, *why))
+
+        async def find_tools() -> None:
+            with suppress(PyroostError):  # the environments name their own tools too
+                question = ("installed_tools", None, list[Tool], tenant.context, deadline)
+                found.tools = (await self._ask_briefly(*question)).value
+
+        with ungrouped():
+            async with trio.open_nursery() as nursery:
+                if paths:
+                    nursery.start_soon(identify)
+                if with_tools:
+                    nursery.start_soon(find_tools)
+                report = await tenant.look("all", deadline, fresh=True, on_progress=on_progress)
+        found.environments = report.environments + found.environments
+        found.omitted += [manager for manager in report.managers if manager.status != "ok"]
+        found.warnings = report.warnings
+        self._incomplete.update(r.executable for r in found.environments if not is_complete(r))
+        return found
+
+    async def _is_supplied(self, path: str, tenant: Tenant, deadline: Deadline) -> bool:
+        context = tenant.context
+        places = (*context.workspaces, *context.search_paths, *self._searched)
+        if not places or any(is_within(path, place) for place in places):
+            return bool(places)
+        context = replace(context, workspaces=places)
+        reply = await self._ask_briefly("is_supplied", path, bool, context, deadline)
+        return reply.value or reply.outcome.status != "ok"
+
+    async def _ask_briefly(
+        self, name: str, argument: object, shape: type[T], context: Context, deadline: Deadline
+    ) -> Reply[T]:
+        errand = _errand(name, argument)
+        return await self._hub.ask(errand, shape, context, deadline, patience=SETUP_PATIENCE)
+
+    def _remember(self, places: Iterable[str]) -> None:
+        self._searched = dict.fromkeys([*places, *self._searched][:MAX_PATHS])
+
+
+class _Walker(Tenant):
+    """Walks only ``paths``. The configured workspaces stay, so that nothing in them is run."""
+
+    def __init__(self, hub: Hub, setup: Setup, paths: tuple[str, ...]) -> None:
+        workspaces = tuple(dict.fromkeys((*paths, *setup.context.workspaces)))
+        managers = tuple(s for s in setup.managers if s.name == WORKSPACE and s.built_in)
+        context = replace(setup.context, workspaces=workspaces)
+        super().__init__(hub, replace(setup, context=context, managers=managers))
+        self._paths = paths
+
+    def questions(self, scope: str, *, fresh: bool, polling: bool = False) -> list[Question]:
+        (manager,) = self.view.setup.managers
+        return [Question(manager=manager, workspaces=self._paths, fresh=fresh)]
+
+
+def absolute(paths: Iterable[str] | None) -> tuple[str, ...]:
+    """An editor passes on an empty setting as it is."""
+    return tuple(dict.fromkeys(_arguments.path(path) for path in paths or () if path))
+
+
+def _errand(name: str, argument: object) -> Errand:
+    return Errand(f"pyroost.pet.errands:{name}", argument)
+
+
+def _invocation(configuration: Configuration) -> Invocation:
+    conda = configuration.conda_executable
+    conda_name = os.path.splitext(os.path.basename(conda or ""))[0].lower()
+    programs = {
+        conda_name if conda_name in ("mamba", "micromamba") else "conda": conda,
+        "pipenv": configuration.pipenv_executable,
+        "poetry": configuration.poetry_executable,
+    }
+    return Invocation(
+        variables=_arguments.own_variables(),
+        cwd=current_directory(),
+        workspaces=absolute(configuration.workspace_directories),
+        search_paths=absolute(configuration.environment_directories),
+        executables={name: _arguments.path(path) for name, path in programs.items() if path},
+        cache_dir=next(iter(absolute([configuration.cache_directory or ""])), None),
+    )

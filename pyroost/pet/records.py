@@ -1,0 +1,98 @@
+"""Our records, in the shape in which PET reports its own."""
+
+import os
+import sys
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from pyroost.locators.record import Environment, Tool
+from pyroost.pet.kinds import BY_OUR_KIND, BY_OUR_TOOL
+
+_LINUX_GLOBAL = ("/bin", "/usr/bin", "/usr/local/bin")
+_WIDTHS = {
+    **dict.fromkeys(("x86_64", "aarch64", "ppc64", "s390x", "riscv64", "loongarch64"), "x64"),
+    **dict.fromkeys(("x86", "arm", "ppc"), "x86"),
+}
+
+
+class PetManager(Struct, frozen=True, gc=False):
+    executable: str
+    version: str | None
+    tool: str
+
+
+class PetEnvironment(Struct, frozen=True, kw_only=True, rename="camel", gc=False):
+    display_name: str | None
+    name: str | None
+    executable: str | None
+    kind: str
+    version: str | None
+    prefix: str | None
+    manager: PetManager | None
+    project: str | None
+    arch: str | None
+    symlinks: tuple[str, ...] | None
+    error: str | None
+
+
+def as_pet(record: Environment) -> PetEnvironment:
+    executable, problem = record.executable, record.problem
+    return PetEnvironment(
+        display_name=record.display_name or None,
+        name=record.name,
+        executable=executable,
+        kind=_kind(record),
+        version=record.version,
+        prefix=record.prefix,
+        manager=as_manager(record.tool),
+        project=record.project,
+        arch=_WIDTHS.get(record.arch or ""),
+        symlinks=tuple(sorted({executable, *record.aliases})) if executable else None,
+        # The extension shows any error as broken, but a moved environment's Python still runs.
+        error=problem.message if problem and problem.code != "moved" else None,
+    )
+
+
+def listed(records: Iterable[Environment]) -> list[PetEnvironment]:
+    """Each environment once, as its first record describes it."""
+    unique: dict[str, Environment] = {}
+    for record in filter(is_worth_reporting, records):
+        unique.setdefault(identity(record), record)
+    return list(map(as_pet, unique.values()))
+
+
+def as_manager(tool: Tool | None) -> PetManager | None:
+    if tool is None or tool.executable is None or tool.name not in BY_OUR_TOOL:
+        return None
+    return PetManager(tool.executable, None, BY_OUR_TOOL[tool.name])
+
+
+def further_managers(known: Iterable[PetManager], tools: Iterable[Tool]) -> list[PetManager]:
+    """Those of ``tools`` that no environment has named."""
+    named = {manager.tool for manager in known}
+    return [each for each in map(as_manager, tools) if each and each.tool not in named]
+
+
+def identity(record: Environment) -> str:
+    """What PET's clients tell environments apart by."""
+    return record.executable or record.prefix or record.id
+
+
+def is_complete(record: Environment) -> bool:
+    """The extension asks to resolve any other record that has an executable."""
+    return bool(record.executable and record.version and record.prefix)
+
+
+def is_worth_reporting(record: Environment) -> bool:
+    """An interpreter that has just failed to answer would hold up that resolve as well."""
+    return not record.problem or record.problem.code != "unresponsive" or is_complete(record)
+
+
+def _kind(record: Environment) -> str:
+    if kind := BY_OUR_KIND.get(record.kind):
+        return kind
+    if record.base_executable:
+        return "Venv"
+    in_system = os.path.dirname(record.executable or "") in _LINUX_GLOBAL
+    return "LinuxGlobal" if in_system and sys.platform == "linux" else "GlobalPaths"

@@ -1,0 +1,145 @@
+"""``pyroost-pet server``: PET's methods, on one connection."""
+
+import math
+from collections.abc import Awaitable, Callable
+from itertools import count
+from typing import Any
+
+import msgspec
+import trio
+
+from pyroost import __version__
+from pyroost.actors.hub import Hub, PyroostError
+from pyroost.pet.announcer import Announcer, Encoded
+from pyroost.pet.errands import CondaInfo
+from pyroost.pet.finder import Finder, Found, describe_omission
+from pyroost.pet.kinds import kind_named
+from pyroost.pet.params import Configuration, Find, Refresh, Resolve, read_params
+from pyroost.pet.records import as_pet, listed
+from pyroost.supervision.deadline import Deadline
+from pyroost.supervision.errors import ungrouped
+from pyroost.supervision.jsonrpc import Request, RpcError
+from pyroost.supervision.rpc_server import Connection, Limits
+
+UNKNOWN_METHOD = -1
+FAILED = -4
+
+FIRST_BLOCK = 0.2
+"""Most refreshes end sooner, and so send each record with all that the managers know of it."""
+NEXT_BLOCK = 0.05
+
+# The extension sends a resolve for every incomplete record at once. And the only client
+# may take its time, since it can hold up nobody else.
+_LIMITS = Limits(requests_in_flight=4096, stall=math.inf)
+
+
+class Server:
+    def __init__(self, hub: Hub, stream: trio.abc.Stream, seconds: float) -> None:
+        self._finder = Finder(hub)
+        self._connection = Connection(stream, self._handle, _LIMITS)
+        self._seconds = seconds
+        self._refresh_ids = count(1)
+        self._encoded: dict[str, Encoded] = {}
+        self._floor = trio.StrictFIFOLock()
+        self._methods: dict[str, Callable[[Any, Deadline], Awaitable[object]]] = {
+            "info": self._info,
+            "configure": self._configure,
+            "refresh": self._refresh,
+            "resolve": self._resolve,
+            "find": self._find,
+            "condaInfo": self._conda_info,
+            "clear": self._clear,
+        }
+
+    async def serve(self) -> None:
+        await self._connection.serve()
+
+    async def _handle(self, _: Connection, request: Request) -> object:
+        if request.method not in self._methods:
+            raise RpcError(UNKNOWN_METHOD, f"there is no method {request.method!r}")
+        deadline = Deadline.after(self._seconds, trio.current_time())
+        try:
+            return await self._methods[request.method](request.params, deadline)
+        except (msgspec.ValidationError, PyroostError, ValueError) as error:
+            raise RpcError(FAILED, f"{request.method} failed: {error}") from None
+
+    async def _info(self, params: Any, deadline: Deadline) -> object:
+        return {"petVersion": __version__, "implementation": "pyroost"}
+
+    async def _configure(self, params: Any, deadline: Deadline) -> None:
+        await self._finder.configure(read_params(params, Configuration), deadline)
+
+    async def _refresh(self, params: Any, deadline: Deadline) -> object:
+        request = read_params(params, Refresh)
+        kind = None if request.search_kind is None else kind_named(request.search_kind)
+        paths, refresh_id = request.search_paths, next(self._refresh_ids)
+        announcer = Announcer(kind, self._encoded)
+        found, searched = Found(), trio.Event()
+
+        async def search() -> None:
+            nonlocal found
+            found = await self._finder.search(
+                deadline, paths or (), everywhere=paths is None, on_progress=announcer.hear
+            )
+            searched.set()
+
+        # Notifications name no request. So searches overlap, but only one has the floor, and
+        # keeps it until its reply is the next thing to be sent.
+        try:
+            with ungrouped():
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(search)
+                    await self._floor.acquire()
+                    await self._announce_until(searched, announcer, deadline)
+            await self._connection.send_packed(announcer.rest(found.environments, found.tools))
+            await self._log(found)
+        finally:
+            if self._floor.statistics().owner is trio.lowlevel.current_task():
+                self._floor.release()
+        if paths is None:
+            self._encoded = announcer.encoded
+        return {
+            "duration": round((trio.current_time() - deadline.start) * 1000),
+            "refreshId": refresh_id,
+            "complete": not found.omitted,
+            "omitted": found.omitted,
+        }
+
+    async def _announce_until(
+        self, searched: trio.Event, announcer: Announcer, deadline: Deadline
+    ) -> None:
+        next_block = deadline.start + FIRST_BLOCK
+        while True:
+            with trio.move_on_at(next_block):
+                await searched.wait()
+            if searched.is_set():
+                return
+            if frames := announcer.early():
+                await self._connection.send_packed(frames)
+            next_block = trio.current_time() + NEXT_BLOCK
+
+    async def _resolve(self, params: Any, deadline: Deadline) -> object:
+        path = read_params(params, Resolve).executable
+        try:
+            return as_pet(await self._finder.resolve(path, deadline))
+        except PyroostError as error:
+            raise RpcError(FAILED, f'Failed to resolve env "{path}": {error}') from None
+
+    async def _find(self, params: Any, deadline: Deadline) -> object:
+        path = read_params(params, Find).search_path
+        found = await self._finder.search(deadline, [path], everywhere=False)
+        await self._log(found)
+        return listed(found.environments) or None
+
+    async def _conda_info(self, params: Any, deadline: Deadline) -> object:
+        return await self._finder.ask("conda_info", None, CondaInfo, deadline)
+
+    async def _clear(self, params: Any, deadline: Deadline) -> None:
+        await self._finder.ask("clear_probes", None, type(None), deadline)
+
+    async def _log(self, found: Found) -> None:
+        # The extension's default search paths rarely all exist, so warnings are routine.
+        lines = [("debug", warning) for warning in found.warnings]
+        lines += [("warning", describe_omission(report)) for report in found.omitted]
+        for level, message in lines:
+            await self._connection.notify("log", {"level": level, "message": message})

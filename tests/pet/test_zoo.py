@@ -1,0 +1,36 @@
+import pytest
+
+pytestmark = pytest.mark.zoo
+
+KINDS = {
+    **dict.fromkeys(("conda", "micromamba"), "Conda"),
+    **dict.fromkeys(("nox", "pdm", "pipx", "tox", "venv"), "Venv"),
+    **dict.fromkeys(("uv", "uv-script", "uv-tool"), "Uv"),
+    **{kind: kind.title() for kind in ("hatch", "pipenv", "pixi", "poetry", "pyenv")},
+    "pyenv-virtualenv": "PyenvVirtualEnv",
+    "system": "LinuxGlobal",
+    "virtualenv": "VirtualEnv",
+    "virtualenvwrapper": "VirtualEnvWrapper",
+}
+
+
+def test_the_whole_zoo_is_announced_once_cold_and_warm(zoo, start_server):
+    server = start_server(**zoo.variables, PYROOST_PET_DEADLINE="50")
+    server.call("configure", workspaceDirectories=zoo.workspaces)
+    for _ in ("cold", "warm"):
+        records = server.refresh()
+        assert server.result["complete"]
+        for name, truth in zoo.environments.items():
+            matches = [
+                record
+                for record in records
+                if record["prefix"] == truth["prefix"]
+                and truth["executable"] in (None, *(record["symlinks"] or ()))
+            ]
+            assert [record["kind"] for record in matches] == [KINDS[truth["kind"]]], name
+            if truth["version"]:
+                assert matches[0]["version"] == truth["version"], name
+            if truth["kind"] == "poetry":
+                assert matches[0]["project"] == truth["project"], name
+        tools = {manager["tool"] for manager in server.heard["manager"]}
+        assert tools >= {"Conda", "Pipenv", "Poetry", "Pyenv"}
