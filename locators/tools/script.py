@@ -1,0 +1,90 @@
+"""The cached environments of scripts with inline metadata (PEP 723): pyroost's and VS Code's.
+
+An entry is ``<root>/<key>``, and ``<key>.lock`` stands beside it while it is being changed.
+Discovery only reads. What is locked or could not be checked keeps its earlier record.
+"""
+
+import os
+from collections.abc import Iterator
+
+from pyroost.locators.context import Context
+from pyroost.locators.locator import Claim, Layout, Locator
+from pyroost.locators.script_entries import certain_kind, inspect_entry, uncertain
+from pyroost.locators.script_key import KEY
+from pyroost.locators.script_places import (
+    LOCK_SUFFIX,
+    VARIABLES,
+    editor_roots,
+    launcher_of,
+    own_root,
+    scripts_enabled,
+)
+from pyroost.locators.script_sidecar import SIDECAR
+
+_REMEDY = " (if no build is running, `pyroost script prune` frees it)"
+
+
+def _roots(context: Context) -> list[str]:
+    present = (root for root in editor_roots(context) if context.disk.kind(root) != "missing")
+    return list(dict.fromkeys([own_root(context), *present]))
+
+
+def find(context: Context) -> Iterator[str]:
+    for root in _roots(context) if scripts_enabled(context) else ():
+        try:
+            yield from _valid_entries(root, context)
+        except OSError as error:
+            _keep(root, uncertain(root, error, context).reason, context)
+
+
+def _valid_entries(root: str, context: Context) -> Iterator[str]:
+    disk = context.disk
+    kind = certain_kind(root, context)
+    if kind != "folder":
+        if kind != "missing":
+            disk.warn(f"the script cache {root} is not a folder")
+        return
+    real = disk.real(root)
+    listing = disk.read_listing(real)
+    remedy = _REMEDY if real == disk.real(own_root(context)) else ""
+    # A lock counts even without its entry, which a rebuild removes for a while.
+    for name in sorted({name.removesuffix(LOCK_SUFFIX) for name in listing}):
+        if listing.get(name) == "folder" or KEY.fullmatch(name):
+            verdict = inspect_entry(os.path.join(real, name), context)
+            if verdict.state == "valid":
+                yield os.path.join(real, name)
+            elif verdict.state in ("locked", "uncertain"):
+                reason = verdict.reason + (remedy if verdict.state == "locked" else "")
+                _keep(os.path.join(root, name), reason, context)
+    if set(disk.calls.make(os.listdir, real)) != listing.keys():
+        disk.unsettled = True
+
+
+def _keep(place: str, reason: str, context: Context) -> None:
+    """Under both spellings: where a link to the root led before may be just what is unknown."""
+    parent, name = os.path.split(place)
+    for spelling in (place, os.path.join(context.disk.real(parent), name)):
+        context.disk.leave_undecided(spelling, reason)
+
+
+def claim(layout: Layout, context: Context) -> Claim | None:
+    name = layout.folder_name
+    if not (scripts_enabled(context) and (SIDECAR in layout.names or KEY.fullmatch(name))):
+        return None
+    roots = context.disk.shared(_roots, context=context)
+    spellings = [root for root in roots if context.disk.real(root) == layout.parent]
+    if not spellings:
+        return None
+    linked = (os.path.join(root, name) for root in spellings if root != layout.parent)
+    return Claim("script", name=name, aliases=tuple(launcher_of(p, context) for p in linked))
+
+
+LOCATOR = Locator(
+    manager="script",
+    rank=10,
+    variables=VARIABLES,
+    find=find,
+    run="known",
+    styles=("venv",),
+    claim=claim,
+)
