@@ -87,6 +87,7 @@ class Aggregator:
         self._views: dict[int, View] = {}
         self._tickets: dict[int, _Ticket] = {}
         self._numbers = count(1)
+        nursery.start_soon(self._end_subscriptions_on_closing)
 
     def open_view(self, setup: Setup) -> View:
         view = View(setup)
@@ -115,6 +116,7 @@ class Aggregator:
             del self._tickets[number]
         if view.closed:
             self._views.pop(view.id, None)
+            view.end_subscriptions()
             wanted = {spec for each in self._views.values() for spec in each.setup.managers}
             for spec in set(view.setup.managers) - wanted:
                 if not spec.built_in and spec in self._managed:
@@ -207,7 +209,9 @@ class Aggregator:
             polling=question.polling,
             streaming=on_found is not None,
         )
-        return await self._exchange(spec, request, deadline, on_found, lambda: view.epoch == epoch)
+        return await self._exchange(
+            spec, request, deadline, on_found, lambda: view.epoch == epoch and not view.closed
+        )
 
     async def _exchange(
         self,
@@ -228,6 +232,8 @@ class Aggregator:
                 await inbox.wait_for_room()
                 if not is_current():
                     return SUPERSEDED
+                if inbox.closed:
+                    return _CLOSED
                 inbox.post_nowait(request(ticket=number))
                 posted = True
                 await ticket.answered.wait()
@@ -251,6 +257,14 @@ class Aggregator:
             self._managed[spec] = _Managed(spec, self._make_source(spec), self._policy_for(spec))
             self._nursery.start_soon(self._host, spec, self._managed[spec], name=spec.name)
         return self._managed[spec].actor
+
+    async def _end_subscriptions_on_closing(self) -> None:
+        """A subscriber's task may outlive the hub, and would otherwise wait for ever."""
+        try:
+            await trio.sleep_forever()
+        finally:
+            for view in self._views.values():
+                view.end_subscriptions()
 
     async def _host(self, spec: ManagerSpec, managed: _Managed) -> None:
         actor = managed.actor
@@ -285,6 +299,8 @@ class Aggregator:
                 view.apply(spec, message)
             return
         for ticket in filter(None, map(self._tickets.get, message.tickets)):
+            if ticket.answered.is_set():  # a dismissed actor also answers a belated Leave
+                continue
             if isinstance(message, Answered):
                 ticket.outcome = message.outcome
                 ticket.answered.set()

@@ -1,6 +1,6 @@
 """One manager's records for one caller. Only that manager's actor touches this."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -16,6 +16,7 @@ class Collection:
         self.epoch = epoch
         self._shelves: dict[str, Shelf] = {}
         self._read_by: dict[str, int] = {}
+        self._undecided: dict[str, Mapping[str, str]] = {}
         self._complete: dict[str, Outcome] = {}
 
     def replace(
@@ -28,9 +29,11 @@ class Collection:
             if serial < self._read_by.get(workspace, 0):
                 continue
             self._read_by[workspace] = serial
+            self._undecided[workspace] = findings.undecided
             old = self._shelves.get(workspace, _EMPTY)
             new = findings.shelves.get(workspace, _EMPTY)
             if findings.undecided:
+                self._complete.pop(workspace, None)
                 new = _with_what_may_remain(old, new, list(findings.undecided))
             self._shelves[workspace] = new
             if new is not old:
@@ -40,9 +43,15 @@ class Collection:
                     differences.append(Difference(workspace, changed, removed))
         return differences
 
-    def note(self, workspaces: Iterable[str], outcome: Outcome) -> None:
+    def undecided(self, workspaces: Iterable[str]) -> dict[str, str]:
+        """What these shelves lack. A later look that won may have seen less than the loser."""
+        return {k: v for each in workspaces for k, v in self._undecided[each].items()}
+
+    def note(self, workspaces: Iterable[str], outcome: Outcome, serial: int) -> None:
         """Only a complete answer may be given again without a new look."""
         for workspace in workspaces:
+            if serial < self._read_by.get(workspace, 0):
+                continue
             if outcome.status == "ok":
                 self._complete[workspace] = outcome
             else:
@@ -60,7 +69,7 @@ class Collection:
         self._complete.clear()
         dropped = sorted(self._shelves.keys() - set(kept))
         for workspace in dropped:
-            del self._read_by[workspace]
+            del self._read_by[workspace], self._undecided[workspace]
         return [Difference(each, (), tuple(self._shelves.pop(each))) for each in dropped]
 
 

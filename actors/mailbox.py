@@ -22,7 +22,7 @@ class Mailbox(Generic[T]):
         self._messages: deque[T] = deque()
         self._senders = trio.lowlevel.ParkingLot()
         self._receivers = trio.lowlevel.ParkingLot()
-        self._closed = False
+        self.closed = False
 
     def __len__(self) -> int:
         return len(self._messages)
@@ -35,7 +35,7 @@ class Mailbox(Generic[T]):
     def post_nowait(self, message: T) -> None:
         if len(self._messages) >= self._capacity:
             raise trio.WouldBlock
-        if not self._closed:
+        if not self.closed:
             self._messages.append(message)
             self._receivers.unpark()
 
@@ -58,6 +58,6 @@ class Mailbox(Generic[T]):
 
     def close(self) -> None:
         """Discard what is here and whatever comes later."""
-        self._closed = True
+        self.closed = True
         self._messages.clear()
         self._senders.unpark_all()

@@ -1,16 +1,18 @@
 """The manager actor. It keeps these rules, whatever its source does:
 
-- Per key, one operation runs. Those who may share it join it; the rest wait, and share the next.
+- Per slot, one operation runs. Those who may share it join it; the rest wait, and share the next.
 - A collection changes only in ``_commit``, which has no checkpoint, and which first checks
   the clock, the callers and the epoch. Cancellation alone would not stop a late write.
 - Nobody hears how an operation ended until its work has ended too.
 - Every request is answered exactly once. After a crash, its callers wait for the restart.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 
 import trio
+from msgspec.structs import replace
 
 from pyroost.actors.collection import Collection
 from pyroost.actors.mailbox import Mailbox
@@ -24,6 +26,7 @@ from pyroost.actors.messages import (
     Outcome,
     Reconfigure,
     Request,
+    Slot,
     ToManager,
 )
 from pyroost.actors.outcomes import (
@@ -34,7 +37,7 @@ from pyroost.actors.outcomes import (
     ended_outcome,
     unfinished_outcome,
 )
-from pyroost.actors.source import Ending, Findings, ManagerError, Operation, OutOfTime, Source, Work
+from pyroost.actors.source import Findings, ManagerError, Operation, OutOfTime, Source, Work
 from pyroost.locators.record import MACHINE, Environment
 from pyroost.supervision.errors import describe
 from pyroost.supervision.expiring_queue import ExpiringQueue
@@ -49,8 +52,8 @@ class ManagerActor:
         self.source = source
         self.inbox = Mailbox[ToManager]()
         self.outbox = Mailbox[FromManager]()
-        self.running: dict[Key, Operation] = {}
-        self.queue = ExpiringQueue[Key, Request]()
+        self.running: dict[Slot, Operation] = {}
+        self.queue = ExpiringQueue[Slot, Request]()
         self._collections: dict[int, Collection] = {}
         self._on_success = on_success
         self._serials = count(1)
@@ -61,11 +64,14 @@ class ManagerActor:
             while True:
                 await self._reject_expired()
                 self._start_what_can(nursery)
+                # Requests that came together are all queued first, and so share one operation.
                 await self._handle(await self.inbox.receive())
+                for _ in range(len(self.inbox)):
+                    await self._handle(await self.inbox.receive())
 
     async def stand_by(self, cause: str, *, given_up: bool) -> None:
         reason = f"{cause}; it crashed too often to be restarted" if given_up else cause
-        self._crash = Outcome("failed", reason)
+        self._crash = replace(self._crash or Outcome("failed"), reason=reason)
         while True:
             if given_up:
                 await self._answer(self.queue.withdraw(lambda request: True), self._crash)
@@ -89,21 +95,32 @@ class ManagerActor:
             case Leave():
                 await self._let_go(message.ticket)
             case Reconfigure():
-                await self._reconfigure(message)
+                await self._enter_epoch(message.view, message.epoch, message.workspaces)
+                await self.outbox.post_shielded(Answered((message.ticket,), Outcome("ok")))
 
     async def _accept(self, request: Request) -> None:
         key = request.key
-        if not key.errand and key.view not in self._collections:
-            self._collections[key.view] = Collection(key.epoch)
+        if not key.errand:
+            if key.view not in self._collections:
+                self._collections[key.view] = Collection(key.epoch)
+            elif key.epoch > self._collections[key.view].epoch:  # it overtook its Reconfigure
+                await self._enter_epoch(key.view, key.epoch, request.context.workspaces)
         if not request.fresh:
-            operation = self.running.get(key)
+            operation = self.running.get(key.slot)
             if operation and operation.joinable:
-                operation.callers.append(request)
-                return operation.follow_callers()
+                return await self._join(request, operation)
             collection = self._collection_for(key)
             if collection and (outcome := collection.standing_outcome(key.workspaces)):
                 return await self._answer([request], outcome)
-        self.queue.put(key, request, request.deadline)
+        self.queue.put(key.slot, request, request.deadline)
+
+    async def _join(self, request: Request, operation: Operation) -> None:
+        operation.callers.append(request)
+        operation.follow_callers()
+        if self._goes_on(operation):  # so the end that these were waiting for is no longer near
+            waiting = [*operation.leavers, *operation.bystanders]
+            operation.leavers, operation.bystanders = [], []
+            await self._answer(waiting, PENDING)
 
     async def _let_go(self, ticket: int) -> None:
         for request in self.queue.withdraw(lambda request: request.ticket == ticket):
@@ -127,7 +144,7 @@ class ManagerActor:
 
     async def _turn_away(self, request: Request) -> None:
         """Answer a request that never ran."""
-        operation = self.running.get(request.key)
+        operation = self.running.get(request.key.slot)
         if operation is None:
             await self._answer([request], self._crash or NEVER_RAN)
         elif self._goes_on(operation):
@@ -135,70 +152,89 @@ class ManagerActor:
         else:
             operation.bystanders.append(request)
 
-    async def _reconfigure(self, message: Reconfigure) -> None:
-        await self._answer(self.queue.withdraw(lambda r: r.key.view == message.view), SUPERSEDED)
-        for key, operation in self.running.items():
-            if key.view == message.view:
-                operation.scope.cancel()
+    async def _enter_epoch(self, view: int, epoch: int, workspaces: Sequence[str] | None) -> None:
+        collection = self._collections.get(view)
+        if collection is None or collection.epoch >= epoch:
+            return
         with trio.CancelScope(shield=True):  # bounded, as the aggregator never blocks
             await self.outbox.wait_for_room()
-        if message.workspaces is None:
-            self._collections.pop(message.view, None)
-        elif collection := self._collections.get(message.view):
-            dropped = collection.reconfigure(message.epoch, (MACHINE, *message.workspaces))
-            self.outbox.post_nowait(Committed(message.view, tuple(dropped)))
-        await self.outbox.post_shielded(Answered((message.ticket,), Outcome("ok")))
+        if workspaces is None:
+            del self._collections[view]
+        elif dropped := collection.reconfigure(epoch, (MACHINE, *workspaces)):
+            self.outbox.post_nowait(Committed(view, tuple(dropped)))
+        for operation in self.running.values():
+            if operation.request.key.view == view:
+                operation.scope.cancel()
+        await self._answer(self.queue.withdraw(lambda r: r.key.view == view), SUPERSEDED)
 
     def _start_what_can(self, nursery: trio.Nursery) -> None:
-        while self.queue and len(self.running) < self.source.capacity:
+        while self.queue and len(self.running) < self.source.capacity and not _is_cancelled():
             callers = self.queue.take(trio.current_time(), busy=self.running)
             if not callers:
                 return
             self._crash = None
             operation = Operation(callers, next(self._serials), self._stream)
-            self.running[operation.request.key] = operation
+            self.running[operation.request.key.slot] = operation
             nursery.start_soon(self._operate, operation, nursery)
 
     async def _operate(self, operation: Operation, nursery: trio.Nursery) -> None:
-        key = operation.request.key
         try:
-            outcome, ending = await self._see_through(operation)
+            outcome = await self._see_through(operation, nursery.cancel_scope)
         except BaseException as error:
-            del self.running[key]
-            # The actor is going down, with this operation's crash or another's.
-            for caller in operation.callers:
-                self.queue.put(key, caller, caller.deadline)
-            crashed = isinstance(error, Exception)
-            fate = Outcome("failed", describe(error)) if crashed else self._unfinished(operation)
-            await self._answer([*operation.leavers, *operation.bystanders], fate)
+            await self._go_down(operation, error, nursery.cancel_scope)
             raise
-        del self.running[key]
-        if collection := self._collection_for(key):
-            collection.note(key.workspaces, outcome)
+        if outcome.committed:
+            self._on_success()
+        self._vacate(operation, outcome)
         await self._answer([*operation.callers, *operation.leavers], outcome)
-        await self._answer(operation.bystanders, ended_outcome(NEVER_RAN, ending))
-        if self.queue and not nursery.cancel_scope.cancel_called:
-            self._start_what_can(nursery)
+        if operation.bystanders:
+            await self._answer(operation.bystanders, ended_outcome(NEVER_RAN, operation.ending))
+        self._start_what_can(nursery)
 
-    async def _see_through(self, operation: Operation) -> tuple[Outcome, Ending]:
+    async def _go_down(
+        self, operation: Operation, error: BaseException, actor: trio.CancelScope
+    ) -> None:
+        """The actor is going down, with this operation's crash or another's, or with the hub."""
+        actor.cancel()
+        key = operation.request.key
+        if isinstance(error, Exception):
+            fate = self._crash = ended_outcome(Outcome("failed", describe(error)), operation.ending)
+        else:
+            fate = ended_outcome(self._unfinished(operation), operation.ending)
+        self._vacate(operation, fate)
+        finished = [*operation.leavers, *operation.bystanders]
+        for caller in operation.callers:
+            if self._is_superseded(key):
+                finished.append(caller)
+            else:
+                self.queue.put(key.slot, caller, caller.deadline)
+        await self._answer(finished, fate)
+
+    def _vacate(self, operation: Operation, outcome: Outcome) -> None:
+        key = operation.request.key
+        del self.running[key.slot]
+        if collection := self._collection_for(key):
+            collection.note(key.workspaces, outcome, operation.serial)
+
+    async def _see_through(self, operation: Operation, actor: trio.CancelScope) -> Outcome:
         work = self.source.begin(operation)
         try:
-            outcome = await self._attempt(operation, work)
+            outcome = await self._attempt(operation, work, actor)
         finally:
             operation.settling = True
             with trio.CancelScope(shield=True):  # bounded by STOP_PATIENCE and KILL_PATIENCE
-                ending = await work.end()
-        return ended_outcome(outcome, ending), ending
+                operation.ending = await work.end()
+        return ended_outcome(outcome, operation.ending)
 
-    async def _attempt(self, operation: Operation, work: Work) -> Outcome:
+    async def _attempt(self, operation: Operation, work: Work, actor: trio.CancelScope) -> Outcome:
         outcome = None
         try:
             with operation.scope:
                 findings = await work.run()
-                self._on_success()
                 await self.outbox.wait_for_room()
-                if self._commit(operation, findings):
-                    outcome = committed_outcome(findings)
+                if actor.cancel_called:  # with its inbox unread, it cannot know who has left
+                    await trio.lowlevel.checkpoint()
+                if outcome := self._commit(operation, findings):
                     await work.save()
         except ManagerError as error:
             return Outcome("failed", describe(error))
@@ -206,18 +242,21 @@ class ManagerActor:
             return Outcome("omitted", describe(error))
         return outcome or self._unfinished(operation)
 
-    def _commit(self, operation: Operation, findings: Findings) -> bool:
+    def _commit(self, operation: Operation, findings: Findings) -> Outcome | None:
         key = operation.request.key
         too_late = operation.deadline.expired(trio.current_time()) or not operation.callers
         if too_late or self._is_superseded(key):
-            return False
+            return None
         operation.settling = True
-        if collection := self._collection_for(key):
+        if not key.errand:
+            collection = self._collections[key.view]
             differences = collection.replace(key.workspaces, findings, operation.serial)
             if differences or findings.real_workspaces:
                 message = Committed(key.view, tuple(differences), findings.real_workspaces)
                 self.outbox.post_nowait(message)
-        return True
+            if undecided := collection.undecided(key.workspaces):
+                findings = replace(findings, undecided={**undecided, **findings.undecided})
+        return committed_outcome(findings)
 
     def _collection_for(self, key: Key) -> Collection | None:
         collection = None if key.errand else self._collections.get(key.view)
@@ -240,3 +279,7 @@ class ManagerActor:
     async def _answer(self, requests: Iterable[Request], outcome: Outcome) -> None:
         if tickets := tuple(request.ticket for request in requests):
             await self.outbox.post_shielded(Answered(tickets, outcome))
+
+
+def _is_cancelled() -> bool:
+    return trio.current_effective_deadline() == -math.inf

@@ -13,6 +13,7 @@ from pyroost.supervision.deadline import Deadline
 
 Shelf = Mapping[str, Environment]
 """Records by id."""
+Slot = tuple[int, tuple[str, ...], bytes]
 
 
 class Key(Struct, frozen=True):
@@ -26,6 +27,11 @@ class Key(Struct, frozen=True):
     """The shelves that the operation replaces."""
     errand: bytes = b""
     """A digest, for a question that belongs to no collection."""
+
+    @property
+    def slot(self) -> Slot:
+        """The key without its epoch: new work waits until what it supersedes has ended."""
+        return self.view, self.workspaces, self.errand
 
 
 class Request(Struct, frozen=True, kw_only=True):

@@ -61,6 +61,7 @@ class Operation:
         """For the work to enter, once: it is cancelled when it is time to wrap up."""
         self.deadline: Deadline = self.request.deadline
         self.settling = False
+        self.ending = Ending()
         self._stream = stream
         self.follow_callers()
 

@@ -92,6 +92,10 @@ class View:
         self._sequence += 1
         self._deliver(Selected(self._sequence, workspace, selection))
 
+    def end_subscriptions(self) -> None:
+        for subscriber in self.subscribers:
+            subscriber._close()
+
     def _deliver(self, change: Change) -> None:
         for subscriber in self.subscribers:
             subscriber._deliver(change)

@@ -21,6 +21,8 @@ async def settle_in_order(
     No job's failure disturbs another. ``on_settled`` gets each job's index and outcome the
     moment it ends, which is the time to log a failure. Jobs start in order, ``at_once`` at a time.
     """
+    if at_once is not None and at_once < 1:
+        raise ValueError(f"at_once must be at least 1, not {at_once}")
     outcomes: list[T | Exception | None] = [None] * len(jobs)
     waiting = iter(enumerate(jobs))
 

@@ -54,8 +54,10 @@ class Supervisor:
             delay = self._backoff.next_delay
             self.state = "failed" if delay is None else "restarting"
             logger.info("%s is %s: %s", child.name, self.state, self.cause)
-            with trio.move_on_after(self._policy.rest if delay is None else delay):
+            with trio.move_on_after(self._policy.rest if delay is None else delay) as wait:
                 await child.stand_by(self.cause, given_up=delay is None)
+            if wait.cancelled_caught:
+                self._backoff.spend()
+            else:
                 self._backoff.reset()
-            self._backoff.spend()
             self.restarts += 1
