@@ -1,0 +1,141 @@
+import math
+
+import pytest
+
+from pyroost.supervision.budget import Budget, BudgetExhausted, Stages, StageTimeout
+from pyroost.supervision.deadline import Deadline
+from pyroost.supervision.recovery import REST, Fault, Health, Step, after_failure
+
+STAGES = Stages()
+TICK = 0.001
+TIMEOUTS = [Fault.CONFIGURE_TIMEOUT, Fault.REFRESH_TIMEOUT]
+
+
+def budget(seconds=math.inf, start=0):
+    return Budget.within(Deadline.after(seconds, start), STAGES)
+
+
+def step(fault, remaining, seconds=214, *, retried=False, backoff=1):
+    return after_failure(
+        fault, budget(seconds), seconds - remaining, retried=retried, backoff=backoff
+    )
+
+
+def test_the_totals_come_out_of_the_default_stages():
+    assert (STAGES.server_path, STAGES.budget, STAGES.retry_reserve) == (184, 214, 185)
+
+
+@pytest.mark.parametrize(
+    ("change", "totals"),
+    [
+        ({"configure": 31}, (185, 214, 186)),
+        ({"patient_configure": 61}, (185, 215, 185)),
+        ({"refresh": 31}, (186, 215, 186)),
+        ({"resolve": 31}, (185, 214, 185)),
+        ({"backoffs": (1, 2, 5)}, (185, 215, 186)),
+        ({"floor": 2}, (184, 214, 186)),
+        ({"fallback": 10}, (184, 184, 75)),
+    ],
+)
+def test_the_totals_follow_each_stage(change, totals):
+    stages = Stages(**change)
+    assert (stages.server_path, stages.budget, stages.retry_reserve) == totals
+
+
+@pytest.mark.parametrize(("seconds", "end"), [(213, 313), (214, 314), (215, 314), (math.inf, 314)])
+def test_only_a_shorter_deadline_takes_the_place_of_the_budget(seconds, end):
+    assert budget(seconds, start=100).end == end
+
+
+@pytest.mark.parametrize(("seconds", "floor"), [(214, 1), (11, 1), (10, 1), (5, 0.5), (2.5, 0.25)])
+def test_a_stage_starts_with_the_floor_and_not_with_less(seconds, floor):
+    assert budget(seconds).admits(seconds - floor)
+    assert not budget(seconds).admits(seconds - floor + TICK)
+
+
+def test_a_deadline_of_nothing_admits_nothing():
+    assert not budget(0).admits(0)
+
+
+def test_a_stage_is_clamped_only_if_it_gets_less_than_its_own_limit():
+    assert budget().grant(30, began=184) == (214, False)
+    assert budget().grant(30, began=184 + TICK) == (214, True)
+    assert budget().grant(30, began=0) == (30, False)
+
+
+def test_waits_and_reserves_scale_with_a_short_deadline_but_stages_do_not():
+    half = budget(107)
+    assert (half.scaled(4), half.retry_reserve, half.fallback_reserve) == (2, 92.5, 61)
+    assert half.grant(30, began=0) == (30, False)
+    assert budget(428).scaled(4) == 4
+
+
+def test_both_ways_of_running_out_are_timeouts_and_neither_is_the_other():
+    assert issubclass(BudgetExhausted, TimeoutError) and issubclass(StageTimeout, TimeoutError)
+    assert not issubclass(BudgetExhausted, StageTimeout)
+
+
+@pytest.mark.parametrize("fault", TIMEOUTS)
+@pytest.mark.parametrize(("seconds", "reserve"), [(214, 185), (107, 92.5)])
+def test_a_timeout_is_retried_only_with_the_whole_reserve_left(fault, seconds, reserve):
+    assert step(fault, reserve, seconds) is Step.RETRY
+    assert step(fault, reserve - TICK, seconds) is Step.FALL_BACK
+
+
+@pytest.mark.parametrize("fault", TIMEOUTS)
+def test_a_timeout_is_retried_once(fault):
+    assert step(fault, 214, retried=True) is Step.FALL_BACK
+
+
+@pytest.mark.parametrize("retried", [False, True])
+@pytest.mark.parametrize(("seconds", "needed"), [(214, 125), (107, 63)])
+def test_a_death_is_restarted_while_the_fallback_keeps_its_time(retried, seconds, needed):
+    assert step(Fault.LOST, needed, seconds, retried=retried, backoff=4) is Step.RESTART
+    assert step(Fault.LOST, needed - TICK, seconds, retried=retried, backoff=4) is Step.FALL_BACK
+
+
+@pytest.mark.parametrize("fault", [*TIMEOUTS, Fault.LOST])
+def test_with_no_restart_left_it_falls_back(fault):
+    assert step(fault, 214, backoff=None) is Step.FALL_BACK
+
+
+@pytest.mark.parametrize("fault", [Fault.BUDGET, Fault.REFUSED])
+@pytest.mark.parametrize("backoff", [0, None])
+def test_a_budget_error_or_a_refusal_is_neither_retried_nor_fallen_back_from(fault, backoff):
+    assert step(fault, 214, backoff=backoff) is Step.GIVE_UP
+
+
+@pytest.mark.parametrize("fault", Fault)
+def test_only_a_refresh_timeout_or_a_loss_takes_a_server_down_at_once(fault):
+    health = Health(STAGES)
+    health.note_fault(fault, 0)
+    assert health.down == (fault in (Fault.REFRESH_TIMEOUT, Fault.LOST))
+
+
+def test_a_budget_error_between_two_configure_timeouts_changes_nothing():
+    health = Health(STAGES)
+    health.note_fault(Fault.CONFIGURE_TIMEOUT, 0)
+    health.note_fault(Fault.BUDGET, 0)
+    assert (health.down, health.configure_limit, health.restarts) == (False, 60, 0)
+    health.note_fault(Fault.CONFIGURE_TIMEOUT, 0)
+    assert (health.down, health.configure_limit) == (True, 30)
+
+
+def test_configure_timeouts_count_only_in_a_row():
+    health = Health(STAGES)
+    health.note_fault(Fault.CONFIGURE_TIMEOUT, 0)
+    health.note_configured()
+    assert health.configure_limit == 30
+    health.note_fault(Fault.CONFIGURE_TIMEOUT, 0)
+    assert not health.down
+
+
+def test_a_server_past_its_restarts_gets_one_more_try_after_a_rest():
+    health = Health(STAGES)
+    for _ in range(4):
+        health.note_spawn()
+        health.note_fault(Fault.LOST, 0)
+    assert (health.backoff(REST - TICK), health.backoff(REST)) == (None, 4)
+    health.note_spawn()
+    health.note_fault(Fault.LOST, REST)
+    assert health.backoff(REST) is None

@@ -1,0 +1,254 @@
+"""The real command and API, with a fake finder as a real child process."""
+
+import subprocess
+
+import pytest
+import trio
+
+from pyroost.actors.finder_source import MAX_SERVERS, FinderSource
+from pyroost.actors.hub import open_hub
+from pyroost.actors.setup import Invocation
+from pyroost.actors.tenant import Tenant
+from pyroost.supervision.deadline import Deadline
+from tests.support import trees
+from tests.support.machine import eventually
+
+NAME = "finder:fake"
+
+
+def record(prefix, **fields):
+    executable = f"{prefix}/bin/python"
+    return {"executable": executable, "prefix": prefix, "version": "3.12.1.final.0", **fields}
+
+
+@pytest.fixture
+def one(machine):
+    return record(machine.folder / "one", kind="NixStore")
+
+
+def listed(machine, path, *words, deadline=30, **options):
+    """The finder's entry in the report, and the environments of this machine."""
+    report, done = machine.report("--finder", path, "--deadline", str(deadline), *words, **options)
+    [entry] = [each for each in report["managers"] if each["name"] == NAME]
+    assert done.returncode == (0 if report["complete"] else 3)
+    assert entry["elapsed"] < deadline + 5
+    assert machine.leftovers() == []
+    return entry, machine.own(report["environments"])
+
+
+def soon(seconds=30):
+    return Deadline.after(seconds, trio.current_time())
+
+
+def status_in(report):
+    return next(each.status for each in report.managers if each.name == NAME)
+
+
+@pytest.mark.parametrize("manner", ["", "slow", "noisy", "daemonize"])
+def test_a_working_server_is_listed_and_leaves_nothing_behind(machine, finder, one, manner):
+    entry, [found] = listed(machine, finder(one, refresh=manner), machine.workspace)
+    assert (entry["status"], finder.heard("find"), finder.heard("resolve")) == ("ok", [], [])
+    assert (found["manager"], found["kind"], found["version"]) == (NAME, "nix-store", "3.12.1")
+    assert finder.heard("server") == [{"words": [], "cwd": "/"}]
+    assert finder.heard("configure")[0]["workspaceDirectories"] == [str(machine.workspace)]
+
+
+def test_verbose_shows_each_stage(machine, finder, one):
+    done = machine.run("list", "-v", "--finder", finder(one, refresh="crash"))
+    for line in ("configure: ok in", "refresh: lost in", "backed off for", "fallback: ok in"):
+        assert f"{NAME}: {line}" in done.stderr
+
+
+def test_a_finder_can_be_named_in_the_settings(machine, finder, one):
+    trees.write(machine.home / ".config/pyroost/config.toml", f'finders = ["{finder(one)}"]')
+    report, _ = machine.report()
+    assert [each["manager"] for each in machine.own(report["environments"])] == [NAME]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        {"server": "mute"},
+        {"refresh": "daemonize mute"},
+        {"refresh": "flood-errors"},
+        {"server": "crash", "find": "daemonize mute"},
+    ],
+    ids=str,
+)
+def test_a_mute_finder_is_omitted_and_its_unfinished_listing_is_not_used(
+    machine, finder, one, script
+):
+    entry, found = listed(machine, finder(one, **script), deadline=2.5)
+    assert (entry["status"], found) == ("omitted", [])
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        {"server": "crash"},
+        {"server": "crash", "status": 1},
+        {"refresh": "crash"},
+        {"refresh": "daemonize crash"},
+        {"refresh": "close mute"},
+        {"configure": "garbage"},
+        {"refresh": "bad-json"},
+        {"refresh": "huge"},
+    ],
+    ids=str,
+)
+def test_a_broken_server_is_restarted_and_then_its_command_answers(machine, finder, one, script):
+    entry, found = listed(machine, finder(one, **script), deadline=20)
+    assert (entry["status"], len(found)) == ("ok", 1)
+    assert (len(finder.heard("server")), len(finder.heard("find"))) == (4, 1)
+
+
+@pytest.mark.parametrize(
+    ("flood", "cause"), [("flood-records", "more than 100000 records"), ("flood-logs", "64 MiB")]
+)
+def test_a_flood_is_cut_off(machine, finder, flood, cause):
+    entry, _ = listed(machine, finder(refresh=flood, find=flood), deadline=40)
+    assert entry["status"] == "failed"
+    assert cause in entry["reason"] and "as a command, it wrote over 64 MiB" in entry["reason"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("crash", "status 1: the fake finder crashed"), ("garbage", "garbage")]
+)
+def test_a_finder_that_works_in_neither_way_fails_with_the_cause(machine, finder, fault, cause):
+    entry, _ = listed(machine, finder(server=fault, find=fault), deadline=10)
+    assert (entry["status"], entry["reason"].count(cause)) == ("failed", 2)
+
+
+def test_a_finder_that_does_not_exist_fails_with_the_cause(machine):
+    entry, _ = listed(machine, machine.folder / "fake")
+    assert entry["status"] == "failed"
+    assert entry["reason"] == "it could not be started: No such file or directory"
+
+
+@pytest.mark.parametrize(("server", "asked"), [("", "resolve"), ("crash", "resolve_command")])
+def test_an_incomplete_record_is_resolved(machine, finder, one, server, asked):
+    bare = {"executable": one["executable"], "name": "kept"}
+    entry, [found] = listed(machine, finder(bare, answer=one, server=server), deadline=10)
+    assert (entry["status"], len(finder.heard(asked))) == ("ok", 1)
+    assert (found["name"], found["version"]) == ("kept", "3.12.1")
+
+
+@pytest.mark.parametrize("server", ["", "crash"])
+def test_a_mute_resolve_costs_only_its_details(machine, finder, one, server):
+    bare = record(machine.folder / "two", version=None)
+    path = finder(one, bare, server=server, resolve="mute", resolve_command="mute")
+    entry, found = listed(machine, path, deadline=5)
+    assert (entry["status"], entry["blocked_on"]) == ("partial", [bare["executable"]])
+    assert [each["problem"] and each["problem"]["code"] for each in found] == [None, "unresponsive"]
+
+
+def test_what_a_workspace_supplies_is_completed_from_files(machine, finder):
+    inside = trees.venv(machine.workspace / "node_modules/hidden")
+    tool = trees.script(machine.workspace / "tool", "")
+    leading_in = trees.link(machine.folder / "outside/python", tool)
+    path = finder({"executable": inside / "bin/python"}, {"executable": leading_in})
+    entry, found = listed(machine, path, machine.workspace, "--depth", "0")
+    assert (entry["status"], finder.heard("resolve"), len(found)) == ("ok", [], 2)
+    assert (found[0]["prefix"], found[0]["version"]) == (str(inside), trees.REAL_VERSION)
+    listed(machine, path)
+    assert len(finder.heard("resolve")) == 2
+
+
+def test_the_record_of_a_built_in_manager_wins(machine, finder):
+    ours = trees.venv(machine.workspace / ".venv")
+    path = finder(record(ours, kind="Conda", version="2.7.0"))
+    _, [found] = listed(machine, path, machine.workspace)
+    assert (found["kind"], found["version"]) == ("venv", trees.REAL_VERSION)
+
+
+@pytest.mark.parametrize("bad", [7, {}, {"prefix": "relative"}, {"prefix": 7}, {"prefix": "/\0"}])
+def test_an_invalid_record_is_reported_and_costs_no_other(machine, finder, one, bad):
+    entry, found = listed(machine, finder(bad, one, one))
+    assert (entry["status"], entry["reason"][:7], len(found)) == ("partial", "it gave", 1)
+
+
+def test_a_path_that_is_not_utf8_survives(machine, finder):
+    prefix = f"{machine.folder}/caf\udce9 $(x)\n"
+    _, [found] = listed(machine, finder(record(prefix)))
+    assert found["prefix"] == prefix
+
+
+def test_a_finder_starts_no_finder_in_turn(machine, finder):
+    command = " ".join(machine.command("list", "--finder", finder()))
+    outer = trees.script(machine.folder / "outer/fake", f"{command} 2>&1 >/dev/null")
+    entry, _ = listed(machine, outer, deadline=6)
+    assert entry["status"] != "ok" and finder.heard("server") == []
+
+
+def test_the_finder_and_its_children_die_with_the_host(machine, finder):
+    command = machine.command("list", "--deadline", "60", "--finder", finder.path)
+    finder(configure="daemonize", refresh="mute")
+    with subprocess.Popen(command, env=machine.variables, cwd=machine.home) as host:
+        assert eventually(lambda: finder.heard("refresh"))
+        host.kill()
+    assert eventually(lambda: not machine.leftovers())
+
+
+@pytest.mark.parametrize(("manner", "servers"), [("until-cancelled", 1), ("mute", 2)])
+async def test_only_a_server_that_stops_when_asked_stays_warm(machine, finder, manner, servers):
+    async with machine.roost(finders=[finder()]) as roost:
+        assert status_in(await roost.refresh()) == "ok"
+        finder(refresh=manner)
+        assert status_in(await roost.refresh(deadline=1)) == "omitted"
+        assert len(machine.leftovers()) == (servers == 1)
+        finder()
+        assert status_in(await roost.refresh()) == "ok"
+        [statistics] = [each for each in roost.statistics().managers if each.name == NAME]
+        counts = {(row.stage, row.outcome): row.count for row in statistics.stages}
+        assert counts == {("start", "ok"): servers, ("configure", "ok"): 3, ("refresh", "ok"): 2}
+    assert machine.leftovers() == []
+
+
+async def test_no_caller_is_answered_by_a_server_with_the_variables_of_another(machine, finder):
+    finders = (str(finder(record(machine.folder / "$WHO"))),)
+    callers = ["a", "b", "a", *"cdefg"]
+    async with open_hub() as hub:
+        for who in callers:
+            invocation = Invocation(variables=machine.variables | {"WHO": who}, finders=finders)
+            tenant = Tenant(hub, await hub.prepare(invocation, soon()))
+            report = await tenant.look("all", soon(), fresh=True)
+            assert [r.prefix for r in machine.own(report.environments)] == [
+                f"{machine.folder}/{who}"
+            ]
+        assert len(finder.heard("server")) == len(set(callers))
+        assert len(machine.leftovers()) == MAX_SERVERS
+
+
+@pytest.mark.parametrize("server", ["", "crash"])
+async def test_a_direct_resolve_asks_about_anything_but_a_workspace(machine, finder, one, server):
+    invocation = Invocation(
+        variables=machine.variables,
+        workspaces=(str(machine.workspace),),
+        finders=(str(finder(answer=one, server=server)),),
+    )
+    async with open_hub() as hub:
+        setup = await hub.prepare(invocation, soon())
+        source = FinderSource(setup.managers[-1], hub)
+        assert await source.resolve(f"{machine.workspace}/python", setup.context) is None
+        assert finder.heard("server") == []
+        assert (await source.resolve(one["executable"], setup.context)).version == "3.12.1"
+        assert machine.leftovers() == []
+        finder(answer=None, server=server)
+        assert await source.resolve(one["executable"], setup.context) is None
+
+
+@pytest.mark.mount
+def test_a_finder_on_a_dead_mount_is_stuck_and_holds_up_nothing(machine, dead_mount):
+    with dead_mount() as folder:
+        report, _ = machine.report("--finder", folder / "fake", "--deadline", "3")
+    troubled = [(m["name"], m["status"]) for m in report["managers"] if m["status"] != "ok"]
+    assert troubled == [(NAME, "stuck")]
+
+
+@pytest.mark.mount
+def test_a_record_on_a_dead_mount_costs_no_other(machine, finder, one, dead_mount):
+    with dead_mount() as folder:
+        report, _ = machine.report("--finder", finder(one, record(folder / "e", version=None)))
+    [entry] = [each for each in report["managers"] if each["name"] == NAME]
+    assert (entry["status"], finder.heard("resolve")) == ("partial", [])
+    assert len(machine.own(report["environments"])) == 2
