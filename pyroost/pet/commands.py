@@ -9,16 +9,16 @@ import msgspec
 from pyroost._roost import starting_now
 from pyroost.actors.hub import Hub, PyroostError
 from pyroost.cli.output import COMPLETE, complain, literal, print_json, print_lines
+from pyroost.daemon.stdio import StandardStreams
 from pyroost.pet.finder import Finder, absolute, describe_omission
 from pyroost.pet.params import Configuration
 from pyroost.pet.records import PetEnvironment, as_pet, further_managers, listed
 from pyroost.pet.server import Server
 from pyroost.supervision.interpreter import current_directory
-from pyroost.supervision.stdio import StandardStream
 
 
 async def serve(hub: Hub, arguments: Namespace) -> int:
-    await Server(hub, StandardStream(), arguments.deadline).serve()
+    await Server(hub, StandardStreams(), arguments.deadline).serve()
     return COMPLETE
 
 
