@@ -139,14 +139,14 @@ def run(arguments):
 
 
 def test(arguments):
-    environment = Environment("venv").need_checkout().need_group("test")
+    environment = Environment("venv").need_checkout().need_group("test").need_group("bench")
     os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(environment.programs)])
     os.chdir(ROOT)
     become(environment.python, "-m", "pytest", *arguments)
 
 
 def bench(arguments):
-    environment = Environment("venv").need_checkout().need_group("test")
+    environment = Environment("venv").need_checkout().need_group("bench")
     os.chdir(ROOT)
     become(environment.python, "-m", "bench", *arguments)
 
@@ -160,7 +160,7 @@ def lint(arguments):
         "ruff check": ([tools.program("ruff"), "check"], ROOT),
         "ruff format": ([tools.program("ruff"), "format", "--check"], ROOT),
         "mypy": ([tools.program("mypy")], ROOT),
-        "import-linter": ([tools.program("lint-imports"), "--no-cache"], ROOT),
+        "import-linter": ([tools.program("lint-imports"), "--no-cache", "--no-logo"], ROOT),
         # Away from the root, so that mypy sees the installed package and not the checkout.
         "trio-typing": (
             [stubs.program("mypy"), "--config-file=", "--strict", str(ROOT / "tests/typing")],
