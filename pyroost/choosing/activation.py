@@ -1,0 +1,147 @@
+"""What activating an environment means, as data. No file of the environment's is run to tell.
+
+A virtual environment needs its scripts folder on PATH, and ``VIRTUAL_ENV``. conda also sets
+the variables in ``etc/conda/env_vars.d/*`` and then those in ``conda-meta/state``, and sources
+the packages' scripts in ``etc/conda/activate.d``.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from pyroost.actors.settings import BadInput
+from pyroost.choosing.candidates import runs
+from pyroost.locators.context import Context
+from pyroost.locators.formats import read_json
+from pyroost.locators.identify import environment_style
+from pyroost.locators.project_tools import as_table
+from pyroost.locators.record import Environment
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_UNSET = "***unset***"  # how conda records `conda env config vars unset`
+_MSYS2_VARIANTS = ("ucrt64", "clang64", "mingw64", "clangarm64")
+
+Changes = dict[str, str | None]
+
+
+class Activation(Struct, frozen=True, kw_only=True):
+    """How to run programs in an environment."""
+
+    environment: Environment
+    command: tuple[str, ...]
+    """Starts its Python: add the arguments. Empty if it has none."""
+    wrapper: tuple[str, ...] = ()
+    """Goes before any other command, to source the ``scripts`` first. Usually empty."""
+    variables: dict[str, str | None]
+    """To lay over the caller's own, PATH included. ``None`` removes one."""
+    folders: tuple[str, ...]
+    """What goes at the front of PATH."""
+    scripts: tuple[str, ...] = ()
+    """conda packages' activation scripts. Each shell sources those with its own suffix."""
+    deactivation_scripts: tuple[str, ...] = ()
+
+
+def read_activation(context: Context, question: tuple[Environment, dict[str, str]]) -> Activation:
+    """``question`` is the environment, and the caller's variables."""
+    record, current = question
+    prefix, disk = record.prefix, context.disk
+    if record.problem and not runs(record) and record.problem.code != "no-python":
+        raise BadInput(f"{prefix or record.executable} is broken: {record.problem.message}")
+    if prefix and disk.kind(prefix) == "missing":
+        raise BadInput(f"{prefix} does not exist")
+    style = environment_style(prefix, disk.listing(prefix), context) if prefix else None
+    changes: Changes = {"VIRTUAL_ENV": None, "VIRTUAL_ENV_PROMPT": None, "PYTHONHOME": None}
+    left = [current.get("VIRTUAL_ENV")]
+    scripts: tuple[str, ...] = ()
+    undoing: tuple[str, ...] = ()
+    if prefix and style == "conda":
+        folders = _conda_folders(prefix, context)
+        changes |= _conda_variables(prefix, record.name, current, context)
+        left.append(current.get("CONDA_PREFIX"))
+        scripts = _files_in(prefix, "activate.d", context)
+        undoing = _files_in(prefix, "deactivate.d", context)[::-1]
+    elif record.executable:
+        folders = [os.path.dirname(record.executable)]
+        if style == "venv":
+            label = record.display_name.removesuffix(f" ({record.version})")
+            changes |= {"VIRTUAL_ENV": prefix, "VIRTUAL_ENV_PROMPT": label}
+    else:
+        raise BadInput(f"{prefix} has no Python interpreter")
+    changes["PATH"] = _search_path(folders, list(filter(None, left)), current, context)
+    wrapper = _wrapper(scripts, context)
+    return Activation(
+        environment=record,
+        command=(*wrapper, record.executable) if record.executable else (),
+        wrapper=wrapper,
+        variables=changes,
+        folders=tuple(folders),
+        scripts=scripts,
+        deactivation_scripts=undoing,
+    )
+
+
+def _search_path(
+    folders: list[str], left: list[str], current: Mapping[str, str], context: Context
+) -> str:
+    """PATH cannot hold a folder whose name holds its separator: the parts would be others."""
+    dropped = {*folders, *(each for prefix in left for each in _conda_folders(prefix, context))}
+    entries = (current.get("PATH") or os.defpath).split(os.pathsep)
+    kept = [entry for entry in entries if entry not in dropped]
+    return os.pathsep.join([*(each for each in folders if os.pathsep not in each), *kept])
+
+
+def _conda_folders(prefix: str, context: Context) -> list[str]:
+    """These include the one folder of a virtual environment."""
+    if not context.windows:
+        return [os.path.join(prefix, "bin")]
+    library = os.path.join(prefix, "Library")
+    variants = [v for v in _MSYS2_VARIANTS if context.disk.is_folder(os.path.join(library, v))]
+    toolchains = [
+        os.path.join(library, each, "bin") for each in (*variants[:1], "mingw-w64", "usr")
+    ]
+    own = [os.path.join(library, "bin"), os.path.join(prefix, "Scripts")]
+    return [prefix, *toolchains, *own, os.path.join(prefix, "bin")]
+
+
+def _conda_variables(
+    prefix: str, name: str | None, current: Mapping[str, str], context: Context
+) -> Changes:
+    declared: dict[str, object] = {}
+    for file in _files_in(prefix, "env_vars.d", context):
+        declared |= read_json(file, context)
+    state = read_json(os.path.join(prefix, "conda-meta", "state"), context)
+    declared |= as_table(state.get("env_vars"))
+    changes: Changes = {
+        key: str(value)
+        for key, value in declared.items()
+        if _NAME.fullmatch(key) and value != _UNSET and "\0" not in str(value)
+    }
+    former, written = current.get("CONDA_PREFIX"), current.get("CONDA_SHLVL", "")
+    level = int(written) if re.fullmatch(r"[0-9]{1,4}", written) else int(bool(former))
+    if former and former != prefix and level:
+        changes[f"CONDA_PREFIX_{level}"] = former
+    return changes | {
+        "CONDA_PREFIX": prefix,
+        "CONDA_SHLVL": str(level if former == prefix and level else level + 1),
+        "CONDA_DEFAULT_ENV": name or prefix,
+        "CONDA_PROMPT_MODIFIER": f"({name or prefix}) ",
+    }
+
+
+def _files_in(prefix: str, name: str, context: Context) -> tuple[str, ...]:
+    folder = os.path.join(prefix, "etc", "conda", name)
+    paths = (os.path.join(folder, each) for each in sorted(context.disk.listing(folder)))
+    return tuple(filter(context.disk.is_file, paths))
+
+
+def _wrapper(scripts: tuple[str, ...], context: Context) -> tuple[str, ...]:
+    """Many of these scripts need bash. The command's own input and output are not theirs."""
+    sourced = [f". {shlex.quote(each)}" for each in scripts if each.endswith(".sh")]
+    if not sourced or context.windows:
+        return ()
+    shell = "/bin/bash" if context.disk.is_file("/bin/bash") else "/bin/sh"
+    program = f'activate() {{ {"; ".join(sourced)}; }}; activate </dev/null >&2; exec "$@"'
+    return (shell, "-c", program, "pyroost")

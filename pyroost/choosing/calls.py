@@ -1,0 +1,66 @@
+"""``which`` and ``activation`` for one caller. The API and the service methods share these."""
+
+import os
+from collections.abc import Mapping
+
+from pyroost.actors.hub import DeadlineExceeded
+from pyroost.actors.jobs import Errand
+from pyroost.actors.tenant import Tenant
+from pyroost.choosing.activation import Activation
+from pyroost.choosing.verdict import Verdict, incomplete
+from pyroost.locators.record import Environment
+from pyroost.locators.selection import Selection
+from pyroost.supervision.deadline import Deadline
+
+_SHARE_OF_PLUGINS = 0.8
+"""The rest of the time is for deciding again with what they found."""
+_READ_BY_ACTIVATION = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_SHLVL")
+
+
+async def which(tenant: Tenant, path: str, deadline: Deadline, *, fresh: bool = True) -> Selection:
+    """The environment for the file or folder at the absolute ``path``.
+
+    The built-in tools are always read anew. Without ``fresh``, plug-ins are not asked again.
+    """
+    verdict = await _ask(tenant, path, (), deadline)
+    if verdict.stated:
+        return verdict.selection
+    causes = [f"no answer from {place}" for place in tenant.view.setup.unread]
+    questions = [q for q in tenant.questions("all", fresh=True) if not q.manager.built_in]
+    if questions and fresh:
+        share = deadline.capped(deadline.length * _SHARE_OF_PLUGINS)
+        reports = [answer.report for answer in await tenant.gather(questions, share)]
+        causes += [f"{r.name} is {r.status} ({r.reason})" for r in reports if r.status != "ok"]
+    others = [r for q in questions for r in tenant.view.records_of(q.manager, q.workspaces)]
+    if others:
+        verdict = await _ask(tenant, path, tuple(others), deadline)
+    return incomplete(verdict.selection, causes)
+
+
+async def _ask(
+    tenant: Tenant, path: str, others: tuple[Environment, ...], deadline: Deadline
+) -> Verdict:
+    errand = Errand("pyroost.choosing.verdict:reach_verdict", (path, others))
+    try:
+        return (await tenant.ask(errand, Verdict, deadline)).value
+    except DeadlineExceeded as error:
+        return Verdict(incomplete(Selection(None, ""), [str(error)]), stated=True)
+
+
+async def activation(
+    tenant: Tenant,
+    environment: Environment | str,
+    deadline: Deadline,
+    variables: Mapping[str, str] | None = None,
+) -> Activation:
+    """How a caller with these ``variables`` runs in an environment, or in the one at a path."""
+    if isinstance(environment, str):
+        environment = (await tenant.resolve(environment, "trusted", deadline)).value
+    if variables is None:
+        variables = {**tenant.context.variables, "PATH": os.pathsep.join(tenant.context.path)}
+    current = {name: variables[name] for name in _READ_BY_ACTIVATION if name in variables}
+    errand = Errand("pyroost.choosing.activation:read_activation", (environment, current))
+    reply = await tenant.ask(errand, Activation, deadline)
+    if reply.outcome.blocked_on:
+        raise DeadlineExceeded(f"could not read {environment.prefix}: {reply.outcome.reason}")
+    return reply.value

@@ -1,0 +1,55 @@
+"""The service methods that choose an environment and say how to run in it."""
+
+from pyroost.actors.hub import DeadlineExceeded, PyroostError
+from pyroost.actors.tenant import OnProgress, Tenant
+from pyroost.choosing import calls
+from pyroost.choosing.activation import Activation
+from pyroost.locators.selection import Selection
+from pyroost.service.method import Method, Params, UsageError
+from pyroost.supervision.deadline import Deadline
+
+
+class WhichParams(Params, frozen=True, kw_only=True):
+    path: str = "."
+    """A file or folder, which may be relative to ``cwd``."""
+
+
+class ActivationParams(WhichParams, frozen=True, kw_only=True):
+    environment: str | None = None
+    """An environment's folder or interpreter, in place of the one that ``path`` uses."""
+
+
+def _absolute(path: str, tenant: Tenant, params: Params) -> str:
+    absolute = tenant.context.expand(path, params.cwd) if path and "\0" not in path else None
+    if absolute is None:
+        raise UsageError(f"{path!r} is not an absolute path, nor relative to a current directory")
+    return absolute
+
+
+async def _which(
+    tenant: Tenant, params: WhichParams, deadline: Deadline, _: OnProgress
+) -> Selection:
+    return await calls.which(tenant, _absolute(params.path, tenant, params), deadline)
+
+
+async def _activation(
+    tenant: Tenant, params: ActivationParams, deadline: Deadline, _: OnProgress
+) -> Activation:
+    if params.environment is not None:
+        path = _absolute(params.environment, tenant, params)
+        return await calls.activation(tenant, path, deadline, params.variables)
+    selection = await _which(tenant, params, deadline, None)
+    if not selection.complete:  # running in a guess could install into the wrong place
+        raise DeadlineExceeded(selection.reason)
+    if selection.environment is None:
+        raise PyroostError(f"no environment: {selection.reason}")
+    return await calls.activation(tenant, selection.environment, deadline, params.variables)
+
+
+WHICH = Method("The environment for a file or folder, and why.", WhichParams, Selection, _which)
+ACTIVATION = Method(
+    "The command and variables with which to run in an environment.",
+    ActivationParams,
+    Activation,
+    _activation,
+)

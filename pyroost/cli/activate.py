@@ -1,0 +1,79 @@
+"""``pyroost activate``"""
+
+import argparse
+import os
+import sys
+
+from pyroost.choosing import shells
+from pyroost.cli import options
+from pyroost.cli.asking import ask
+from pyroost.cli.output import COMPLETE, USAGE, CommandError, complain, print_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+EXAMPLES = """\
+examples:
+  eval "$(pyroost activate)"                          bash and zsh
+  pyroost activate | source                           fish
+  pyroost activate | Out-String | Invoke-Expression   PowerShell
+  pyroost activate ~/code/app --json                  the command and variables, as data
+
+`deactivate` then undoes it."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    target = parser.add_mutually_exclusive_group()
+    target.add_argument(
+        "path",
+        nargs="?",
+        type=options.path,
+        metavar="PATH",
+        help="activate the environment of this file or folder (default: this folder)",
+    )
+    add_environment(target)
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument(
+        "--shell",
+        choices=(*shells.SHELLS, *shells.ALIASES),
+        help="the shell to write for (default: the one that runs this)",
+    )
+    options.add_json(form)
+    options.add_discovery(parser)
+
+
+def add_environment(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--env", type=options.path, metavar="ENV", help="this environment's folder or interpreter"
+    )
+
+
+def ask_activation(arguments: argparse.Namespace) -> "dict[str, Any]":
+    params = {"path": arguments.path or ".", "environment": arguments.env, "workspaces": None}
+    activation: dict[str, Any] = ask("activation", params, arguments)
+    record = activation["environment"]
+    if record["problem"]:
+        complain(
+            f"warning: {record['prefix'] or record['executable']}: {record['problem']['message']}"
+        )
+    return activation
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.json:
+        print_json(ask_activation(arguments))
+        return COMPLETE
+    shell = shells.shell_named(arguments.shell) if arguments.shell else shells.calling_shell()
+    if shell is None:
+        names = ", ".join(shells.SHELLS)
+        raise CommandError(f"cannot tell which shell this is: give --shell ({names})", USAGE)
+    try:
+        script = shells.activation_script(ask_activation(arguments), shell)
+    except ValueError as error:
+        raise CommandError(f"{error}; `pyroost run` can still use it") from None
+    sys.stdout.buffer.write(os.fsencode(script))
+    if sys.stdout.isatty():
+        sys.stdout.flush()
+        complain("this only printed the commands: `pyroost activate --help` shows how to run them")
+    return COMPLETE

@@ -1,0 +1,144 @@
+"""``pyroost doctor``"""
+
+import argparse
+import sys
+
+from pyroost.cli import options
+from pyroost.cli.asking import caller_params
+from pyroost.cli.output import literal, print_json, print_lines
+from pyroost.cli.reporting import report_shortfalls, shorten
+from pyroost.cli.waiting import Waiting
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from pyroost.actors.hub import Hub
+    from pyroost.actors.reports import Progress
+
+    Line = list[tuple[str, str]]
+    """Pieces of text, each with its style."""
+
+EXAMPLES = """\
+examples:
+  pyroost doctor                 this machine, and the project that you are in
+  pyroost doctor ~/code --sizes  also the projects under ~/code, with disk use
+
+It changes nothing: the remedies are yours to run."""
+
+_BAR_WIDTH = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_folders(parser)
+    parser.add_argument("--sizes", action="store_true", help="also measure disk use")
+    options.add_json(parser)
+    options.add_discovery(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    diagnosis = _diagnose(arguments)
+    if arguments.json:
+        print_json(diagnosis)
+    else:
+        lines = [*_findings(diagnosis), *_timings(diagnosis["managers"])]
+        _show([*lines, *_sizes(diagnosis["sizes"])] if arguments.sizes else lines)
+    return report_shortfalls(diagnosis)
+
+
+def _diagnose(arguments: argparse.Namespace) -> "Any":
+    """Never by the daemon, whose warm answers would hide what is slow."""
+    from pyroost.cli.alone import run_with_hub
+
+    def on_progress(progress: "Progress") -> None:
+        if waiting.on_outstanding:
+            waiting.on_outstanding(list(progress.outstanding))
+
+    async def work(hub: "Hub") -> object:
+        import msgspec
+
+        from pyroost._roost import admit, starting_now
+        from pyroost.choosing.diagnosis import diagnose
+        from pyroost.service.method import Params
+
+        deadline = starting_now(arguments.deadline)
+        params = msgspec.convert(
+            caller_params(arguments) | options.folder_params(arguments), Params
+        )
+        tenant = await admit(hub, params.invocation(), deadline)
+        progress = on_progress if waiting.on_outstanding else None
+        return msgspec.to_builtins(
+            await diagnose(tenant, deadline, progress, sizes=arguments.sizes)
+        )
+
+    with Waiting() as waiting:
+        return run_with_hub(work)
+
+
+def _findings(diagnosis: "dict[str, Any]") -> "Iterator[Line]":
+    findings = diagnosis["findings"]
+    examined = _count(diagnosis["examined"], "environment")
+    summary = _count(len(findings), "problem") if findings else "no problems"
+    unless = "" if diagnosis["complete"] else " in what answered"
+    yield [(f"Examined {examined}, and found {summary}{unless}.", "bold")]
+    for finding in findings:
+        colour = "yellow" if finding["code"].startswith(("slow", "orphaned", "not-run")) else "red"
+        yield []
+        yield [(finding["code"], f"bold {colour}"), ("  " + _place(finding["path"]), "bold")]
+        yield [("  " + finding["message"], "")]
+        yield [("  remedy: ", "green"), (finding["remedy"], "")]
+
+
+def _timings(managers: "list[dict[str, Any]]") -> "Iterator[Line]":
+    yield []
+    yield [("Time by manager", "bold")]
+    width = max(len(manager["name"]) for manager in managers)
+    longest = max(0.001, *(manager["elapsed"] for manager in managers))
+    block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
+    for manager in sorted(managers, key=lambda manager: -manager["elapsed"]):
+        bar = block * max(1, round(_BAR_WIDTH * manager["elapsed"] / longest))
+        is_ok = manager["status"] == "ok"
+        yield [
+            (f"  {manager['name']:{width}} {manager['elapsed'] * 1000:7.0f} ms  ", ""),
+            (bar, "cyan") if is_ok else (f"{bar} {manager['status']}", "red"),
+        ]
+
+
+def _sizes(sizes: "dict[str, Any]") -> "Iterator[Line]":
+    yield []
+    yield [(f"{'Disk use':>12} {'Unshared':>11}", "bold")]
+    for size in sizes["environments"]:
+        amounts = f"{_amount(size['bytes']):>12} {_amount(size['exclusive_bytes']):>11}"
+        more = "" if size["complete"] else " (at least)"
+        yield [(f"{amounts}  {_place(size['prefix'])}", ""), (more, "yellow")]
+    more = "" if sizes["complete"] else " (at least: see --deadline, and check permissions)"
+    total = f"{_amount(sizes['total_bytes']):>12}  in all, counting hard links once"
+    yield [(total, "bold"), (more, "yellow")]
+
+
+def _place(path: str) -> str:
+    return shorten(path) if sys.stdout.isatty() else path
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _amount(size: int) -> str:
+    power = min(4, max(1, (size.bit_length() - 1) // 10))
+    return f"{size / 1024**power:.1f} {'KMGT'[power - 1]}iB"
+
+
+def _show(lines: "list[Line]") -> None:
+    if not sys.stdout.isatty():
+        print_lines(["".join(literal(text) for text, _ in line) for line in lines])
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console()
+    for line in lines:
+        # The terminal's own wrapping keeps a remedy in one piece when it is copied.
+        pieces = ((literal(text), style) for text, style in line)
+        console.print(Text.assemble(*pieces), soft_wrap=True)

@@ -1,0 +1,90 @@
+"""``pyroost run``"""
+
+import argparse
+import os
+import signal
+import sys
+
+from pyroost.cli import options
+from pyroost.cli.activate import add_environment, ask_activation
+from pyroost.cli.output import USAGE, CommandError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+EXAMPLES = """\
+examples:
+  pyroost run -- pytest -x
+  pyroost run --for services/api -- python -m pip list
+  pyroost run --env ~/miniforge3/envs/science -- python
+
+exit status: the command's own; 127 if it is not found, and 126 if it cannot be run"""
+
+_NOT_RUNNABLE = 126
+_NOT_FOUND = 127
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    target = parser.add_mutually_exclusive_group()
+    target.add_argument(
+        "--for",
+        dest="path",
+        type=options.path,
+        metavar="PATH",
+        help="use the environment of this file or folder (default: this folder)",
+    )
+    add_environment(target)
+    options.add_discovery(parser)
+    parser.add_argument(
+        "words", nargs=argparse.REMAINDER, metavar="-- COMMAND…", help="a program and its arguments"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    words = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
+    if not (words and words[0]):
+        raise CommandError("name a command, as in `pyroost run -- pytest`", USAGE)
+    # By the time this returns, every worker has ended, so none outlives the exec.
+    activation = ask_activation(arguments)
+    merged = {**os.environ, **activation["variables"]}
+    variables = {name: value for name, value in merged.items() if value is not None}
+    command = [*activation["wrapper"], _program(words[0], activation), *words[1:]]
+    try:
+        return _become(command, variables)
+    except OSError as error:
+        if not isinstance(error, FileNotFoundError):
+            raise CommandError(f"cannot run {words[0]}: {error.strerror}", _NOT_RUNNABLE) from None
+        if os.path.isabs(command[0]) and os.path.exists(command[0]):
+            message = f"cannot run {command[0]}: the interpreter on its first line is gone"
+            raise CommandError(message, _NOT_RUNNABLE) from None
+        raise CommandError(f"{words[0]}: no such command", _NOT_FOUND) from None
+
+
+def _program(name: str, activation: "dict[str, Any]") -> str:
+    """The environment's own program of this name, or else the name, for PATH to find."""
+    # An installation may have no plain `python`, or share its folder with another's.
+    if name in ("python", "python3") and activation["command"]:
+        return str(activation["command"][-1])
+    if os.path.basename(name) == name:
+        for folder in activation["folders"]:
+            path = os.path.join(folder, name)
+            if os.path.isfile(path) and os.access(path, os.X_OK):
+                return path
+    return name
+
+
+def _become(command: list[str], variables: dict[str, str]) -> int:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if sys.platform == "win32":  # where exec would return to the shell at once
+        import shutil
+        import subprocess
+
+        signal.signal(signal.SIGINT, lambda *_: None)  # the command gets Ctrl+C too
+        program = shutil.which(command[0], path=variables["PATH"]) or command[0]
+        return subprocess.call([program, *command[1:]], env=variables)
+    else:
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.execvpe(command[0], command, variables)

@@ -1,0 +1,51 @@
+"""``pyroost which``"""
+
+import argparse
+import sys
+
+from pyroost.choosing import TOLERABLE_PROBLEMS
+from pyroost.cli import options
+from pyroost.cli.asking import ask
+from pyroost.cli.output import COMPLETE, ERROR, INCOMPLETE, complain, print_json, print_paths
+from pyroost.cli.reporting import location
+
+EXAMPLES = """\
+examples:
+  pyroost which                   the interpreter for this folder
+  pyroost which src/app.py        the interpreter for one file
+  pyroost which --explain         also what else was considered
+  "$(pyroost which)" -m pytest    the reason goes to standard error"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options_help = "a file or folder (default: this folder)"
+    parser.add_argument(
+        "path", nargs="?", default=".", type=options.path, metavar="PATH", help=options_help
+    )
+    parser.add_argument("--explain", action="store_true", help="say what else was considered")
+    options.add_json(parser)
+    options.add_discovery(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    selection = ask("which", {"path": arguments.path, "workspaces": None}, arguments)
+    record = selection["environment"]
+    problem = record and record["problem"]
+    is_broken = problem and problem["code"] not in TOLERABLE_PROBLEMS
+    usable = record and record["executable"] and not is_broken
+    if arguments.json:
+        print_json(selection)
+    elif usable:
+        print_paths([record["executable"]])
+    sys.stdout.flush()
+    if not usable:
+        fault = f"cannot use {location(record)}" if record else "no environment"
+        complain(f"{fault}: {selection['reason']}")
+    elif not (arguments.json and selection["complete"]):
+        complain(selection["reason"])
+    for other in selection["considered"] if arguments.explain else ():
+        name = f"not {location(other['environment'])}" if other["environment"] else "also"
+        complain(f"{name}: {other['reason']}")
+    if not selection["complete"]:
+        return INCOMPLETE
+    return COMPLETE if usable else ERROR
