@@ -1,6 +1,7 @@
 """JSON-RPC 2.0 messages, with no I/O: for the daemon, the drop-in and external finders."""
 
 from itertools import accumulate
+from math import isfinite
 from typing import Any
 
 import msgspec
@@ -80,7 +81,7 @@ def parse(body: bytes) -> Message:
     if not isinstance(fields, dict):
         raise RpcError(INVALID_REQUEST, "a message must be one object; batches are not served")
     id = fields.get("id")
-    if isinstance(id, bool | list | dict):
+    if isinstance(id, bool | list | dict) or (isinstance(id, float) and not isfinite(id)):
         raise RpcError(INVALID_REQUEST, "an id must be a string or a number")
     if isinstance(method := fields.get("method"), str):
         params = fields.get("params")

@@ -30,7 +30,7 @@ def may_be_bound(path: str) -> bool:
     """False if no socket of this name exists. Linux tells that without touching any mount."""
     try:
         with open("/proc/net/unix", "rb", buffering=0) as table:
-            return os.fsencode(os.path.basename(path)) + b"\n" in table.read()
+            return b"/%b\n" % os.fsencode(os.path.basename(path)) in table.read()
     except OSError:
         return True
 

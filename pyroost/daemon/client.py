@@ -83,7 +83,10 @@ class Client:
 
     def check_compatible(self) -> None:
         """Raise ``Unavailable`` unless the daemon would answer as this process would."""
-        hello = self.call("hello", within=self._patience)
+        try:
+            hello = self.call("hello", within=self._patience)
+        except Refused as error:  # not an answer to the caller's question, whatever its code
+            raise Unavailable(str(error)) from None
         if not isinstance(hello, dict) or hello.get("version") != __version__:
             raise Unavailable(f"the daemon on {self._path} is not of version {__version__}")
         if unseen := [each for each in surroundings() if each not in hello.get("surroundings", ())]:

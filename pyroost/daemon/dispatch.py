@@ -121,6 +121,8 @@ class Dispatcher:
             raise RpcError(INVALID_PARAMS, reason)
         if params.cwd is not None and not os.path.isabs(params.cwd):
             raise RpcError(INVALID_PARAMS, "`cwd` must be an absolute path")
+        if _holds_nul(given):
+            raise RpcError(INVALID_PARAMS, "no path, name or variable can hold a NUL character")
         return params
 
     def _status(self) -> messages.DaemonStatus:
@@ -149,6 +151,14 @@ def _convert(params: object, shape: type[T]) -> T:
         return msgspec.convert(params, shape)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise RpcError(INVALID_PARAMS, str(error)[:1000]) from None
+
+
+def _holds_nul(value: object) -> bool:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        return any(map(_holds_nul, value))
+    return isinstance(value, str) and "\0" in value
 
 
 @asynccontextmanager

@@ -38,7 +38,8 @@ class Tenants:
         if key not in self._in_use:
             if len(self._in_use) >= (most := self._limits.contexts_in_use):
                 raise RpcError(OVER_LIMIT, f"at most {most} contexts may be in use at once")
-            self._in_use[key] = self._idle.pop(key, None) or Tenancy(Tenant(self._hub, setup))
+            remembered = self._idle.pop(key, None)
+            self._in_use[key] = remembered or Tenancy(Tenant(self._hub, setup))
         tenancy = self._in_use[key]
         tenancy.users += 1
         try:

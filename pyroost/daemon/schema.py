@@ -1,0 +1,44 @@
+"""The protocol's JSON Schema. ``python -m pyroost.daemon.schema > docs/protocol.schema.json``"""
+
+import json
+from typing import Any
+
+import msgspec
+
+from pyroost.daemon import messages, protocol
+from pyroost.daemon.dispatch import OWN_METHODS
+from pyroost.service.table import METHODS, method_named
+from pyroost.supervision.jsonrpc import CANCEL_METHOD
+
+NOTIFICATIONS = {
+    protocol.PROGRESS: ("News of a request that asked for progress.", messages.ProgressParams),
+    protocol.CHANGE: ("A subscription's snapshot, or one change.", messages.ChangeParams),
+    protocol.COVERAGE: ("How a subscription's first look ended.", messages.CoverageParams),
+    CANCEL_METHOD: ("From the client: end this request's work.", messages.CancelParams),
+}
+
+
+def schema() -> dict[str, Any]:
+    methods: dict[str, tuple[str, Any, Any]] = {name: method_named(name)[:3] for name in METHODS}
+    methods |= OWN_METHODS
+    shapes = [shape for _, *pair in (*methods.values(), *NOTIFICATIONS.values()) for shape in pair]
+    parts, definitions = msgspec.json.schema_components(shapes)
+    part = iter(parts)
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "The pyroost daemon's protocol",
+        "protocol": protocol.PROTOCOL,
+        "methods": {
+            name: {"description": summary, "params": next(part), "result": next(part)}
+            for name, (summary, _, _) in methods.items()
+        },
+        "notifications": {
+            name: {"description": summary, "params": next(part)}
+            for name, (summary, _) in NOTIFICATIONS.items()
+        },
+        "$defs": dict(sorted(definitions.items())),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(schema(), indent=1))
