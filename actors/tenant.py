@@ -1,7 +1,8 @@
 """One caller of a hub: its configuration, its view, and the calls that every host is built on."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import trio
 from msgspec.structs import replace
@@ -9,13 +10,18 @@ from msgspec.structs import replace
 from pyroost.actors.aggregator import Answer, Question
 from pyroost.actors.hub import RESOLVER, DeadlineExceeded, Hub, PyroostError, Reply
 from pyroost.actors.jobs import Errand
+from pyroost.actors.messages import Outcome
 from pyroost.actors.outcomes import SUPERSEDED
 from pyroost.actors.reports import ManagerReport, Progress, Report
+from pyroost.actors.script_startup import ScriptStartup
 from pyroost.actors.setup import ManagerSpec, Setup
 from pyroost.locators.context import Context
 from pyroost.locators.record import WORKSPACE, Environment, is_base, is_within
 from pyroost.locators.trust import Run
 from pyroost.supervision.deadline import Deadline
+
+if TYPE_CHECKING:
+    from pyroost.actors.finder_source import FinderSource
 
 T = TypeVar("T")
 
@@ -31,6 +37,9 @@ class Tenant:
         self.view = hub.aggregator.open_view(setup)
         self._reconfiguring = trio.StrictFIFOLock()
         self._looked = trio.Event()
+        self._script_startup = ScriptStartup(self)
+        if hub.lasting and any(_is(spec, SCRIPT) for spec in setup.managers):
+            hub.nursery.start_soon(self._script_startup.run)
 
     @property
     def context(self) -> Context:
@@ -40,6 +49,8 @@ class Tenant:
         self, scope: str, deadline: Deadline, *, fresh: bool, on_progress: OnProgress = None
     ) -> Report:
         """``scope`` is one of ``SCOPES``, or the absolute path of a folder in a workspace."""
+        if fresh and scope == "all":
+            self._script_startup.cancel()
         while True:
             self._check_open()
             epoch = self.view.epoch
@@ -84,6 +95,19 @@ class Tenant:
             )
         except DeadlineExceeded as error:
             raise DeadlineExceeded(f"could not resolve {path}: {error}") from None
+        except PyroostError:
+            if run != "never" and (found := await self._resolve_by_finder(path, deadline)):
+                return Reply(found, Outcome("ok", committed=True))
+            raise
+
+    async def _resolve_by_finder(self, path: str, deadline: Deadline) -> Environment | None:
+        for spec in self.view.setup.managers:
+            if spec.finder is not None:
+                finder = cast("FinderSource", self.hub.aggregator.source_of(spec))
+                with suppress(PyroostError), trio.move_on_at(deadline.end):
+                    if found := await finder.resolve(path, self.context):
+                        return found
+        return None
 
     async def ask(self, errand: Errand, shape: type[T], deadline: Deadline) -> Reply[T]:
         """Run an errand in this caller's context."""
@@ -98,6 +122,7 @@ class Tenant:
 
     async def aclose(self) -> None:
         """Give up this caller's collections, in a hub that goes on."""
+        self._script_startup.cancel()
         if not self.view.closed:
             await self.hub.aggregator.reconfigure(self.view, None)
 
@@ -148,6 +173,5 @@ def _is(spec: ManagerSpec, name: str) -> bool:
 
 def _superseded(answer: Answer) -> Answer:
     report = replace(answer.report, status=SUPERSEDED.status, reason=SUPERSEDED.reason)
-    return (
-        answer if answer.outcome.status == "stuck" else Answer(answer.manager, SUPERSEDED, report)
-    )
+    goes_on = answer.outcome.status in ("stuck", "pending")
+    return answer if goes_on else Answer(answer.manager, SUPERSEDED, report)

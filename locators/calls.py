@@ -35,6 +35,8 @@ class Calls:
         self.cancelled = False
         self.closing = False
         """Time is nearly up: long searches should end with what they have."""
+        self.satisfied = False
+        """Set by a pass whose answer does not need anything that is still outstanding."""
         self.in_flight: dict[Call, Call] = {}
         self.closed_places: set[str] = set(dead)
         self.skipped_places: set[str] = set()

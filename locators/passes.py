@@ -168,13 +168,15 @@ class Passes(Generic[T]):
 
     def _wait_for_news(self) -> bool:
         """Wait for a stalled call or a probe. Return false if there will be none in time."""
-        while self._outstanding and not (self._late or self._calls.closing):
+        patient = not self._calls.satisfied
+        while patient and self._outstanding and not (self._late or self._calls.closing):
             self._calls.checkpoint()
             self._receive(None)
         self._calls.checkpoint()
         return bool(self._late)
 
     def _take_in_news(self) -> None:
+        self._calls.satisfied = False
         while not self._calls.events.empty():
             self._receive(0)
         if self._late:

@@ -19,7 +19,10 @@ def resolve(path: str, run: Run, context: Context) -> Environment:
     record = identify(path, context, run, as_alias=False)
     if record is None:
         raise NotAnEnvironment(_why_not(path, run, context))
+    decided = not (context.disk.calls.skipped_places or context.disk.undecided)
     others = [each for each in _other_sightings(record, context) if each.id == record.id]
+    # A dead entry on PATH could only add an alias, which is not worth the whole deadline.
+    context.disk.calls.satisfied = decided
     return merge([record, *others])
 
 

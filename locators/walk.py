@@ -22,6 +22,7 @@ from pyroost.locators.syscalls import Kind
 SKIPPED = frozenset(
     {
         *(".git", ".hg", ".svn", ".jj", ".idea", ".vscode", "node_modules", "site-packages"),
+        "script-envs-v1",  # only the script manager can tell a finished entry from half of one
         *("__pycache__", ".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis"),
     }
 )

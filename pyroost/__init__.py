@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         StageStatistics,
         Statistics,
     )
+    from pyroost.choosing.activation import Activation
     from pyroost.locators.calls import Cancelled
     from pyroost.locators.context import Context
     from pyroost.locators.record import Environment, Problem, Tool
@@ -31,6 +32,7 @@ _EXPORTS = {
     "actors.hub": "DeadlineExceeded PyroostError",
     "actors.plugins": "Manager",
     "actors.reports": "ManagerReport ManagerStatistics Progress Report StageStatistics Statistics",
+    "choosing.activation": "Activation",
     "locators.calls": "Cancelled",
     "locators.context": "Context",
     "locators.record": "Environment Problem Tool",
@@ -38,6 +40,7 @@ _EXPORTS = {
 }
 
 __all__ = [
+    "Activation",
     "Added",
     "Cancelled",
     "Change",

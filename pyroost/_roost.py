@@ -3,23 +3,27 @@
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import ExitStack, asynccontextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import trio
 from msgspec.structs import replace
 
 from pyroost import _arguments
 from pyroost._arguments import DEFAULT_DEADLINE
-from pyroost._watching import Watcher
+from pyroost._watching import SharedTask, announce, poll
 from pyroost.actors.changes import Change, Subscription
 from pyroost.actors.hub import Hub, open_hub
 from pyroost.actors.reports import Progress, Report, Statistics
 from pyroost.actors.setup import Invocation
 from pyroost.actors.tenant import SCOPES, Tenant
 from pyroost.locators.record import Environment
+from pyroost.locators.selection import Selection
 from pyroost.locators.trust import Run
 from pyroost.supervision.deadline import Deadline
 from pyroost.supervision.interpreter import current_directory
+
+if TYPE_CHECKING:
+    from pyroost.choosing.activation import Activation
 
 StrPath = str | os.PathLike[str]
 
@@ -33,9 +37,11 @@ class Roost:
     A ``scope`` is ``"all"``, ``"global"``, ``"project"``, or a folder in a workspace.
     """
 
-    def __init__(self, tenant: Tenant) -> None:
+    def __init__(self, tenant: Tenant, variables: Mapping[str, str] | None = None) -> None:
         self._tenant = tenant
-        self._watcher = Watcher(tenant)
+        self._variables = None if variables is None else dict(variables)
+        self._polling = SharedTask(tenant, poll)
+        self._announcing = SharedTask(tenant, announce)
 
     async def environments(
         self,
@@ -70,6 +76,57 @@ class Roost:
         limit = starting_now(deadline)
         return (await self._tenant.resolve(_arguments.path(path), RUN_MODES[run], limit)).value
 
+    async def which(self, path: StrPath, *, deadline: float = DEFAULT_DEADLINE) -> Selection:
+        """The environment that a file or folder uses, the reason, and what else was considered."""
+        from pyroost.choosing.calls import which
+
+        return await which(self._tenant, _arguments.path(path), starting_now(deadline))
+
+    async def activation(
+        self, environment: Environment | StrPath, *, deadline: float = DEFAULT_DEADLINE
+    ) -> "Activation":
+        """The command and variables with which to run in an environment."""
+        from pyroost.choosing.calls import activation
+
+        named = (
+            environment if isinstance(environment, Environment) else _arguments.path(environment)
+        )
+        return await activation(self._tenant, named, starting_now(deadline), self._variables)
+
+    async def script_environment(
+        self, script: StrPath, *, deadline: float = DEFAULT_DEADLINE
+    ) -> Selection:
+        """The environment that a PEP 723 script maps to now. Nothing is built."""
+        from pyroost.scripts.methods import script_environment
+
+        limit = starting_now(deadline)
+        return await script_environment(self._tenant, _arguments.path(script), limit)
+
+    async def associate_script(
+        self,
+        script: StrPath,
+        environment: Environment | StrPath | None,
+        *,
+        deadline: float = DEFAULT_DEADLINE,
+    ) -> str | None:
+        """Tie a script to an environment until further notice, or with ``None`` untie it."""
+        from pyroost.scripts.methods import associate_script
+
+        if isinstance(environment, Environment):
+            environment = environment.executable or environment.prefix
+        named = None if environment is None else _arguments.path(environment)
+        limit = starting_now(deadline)
+        return await associate_script(self._tenant, _arguments.path(script), named, limit)
+
+    async def script_association(
+        self, script: StrPath, *, deadline: float = DEFAULT_DEADLINE
+    ) -> str | None:
+        """The interpreter that a script has been tied to, if any."""
+        from pyroost.scripts.methods import script_association
+
+        limit = starting_now(deadline)
+        return await script_association(self._tenant, _arguments.path(script), limit)
+
     async def configure(
         self,
         *,
@@ -91,14 +148,16 @@ class Roost:
     async def subscribe(self, *, watch: bool = False) -> AsyncIterator[AsyncIterator[Change]]:
         """A snapshot, and then each change that any call finds. ``watch`` also polls the disk."""
         await trio.lowlevel.checkpoint()
+        self._tenant.hub.check_open()
         view = self._tenant.view
         subscription = Subscription(view.state)
         with ExitStack() as stack:
             view.subscribers.append(subscription)
             stack.callback(view.subscribers.remove, subscription)
             stack.callback(subscription._close)
+            stack.enter_context(self._announcing.in_use())
             if watch:
-                stack.enter_context(self._watcher.watching())
+                stack.enter_context(self._polling.in_use())
             yield subscription
 
     def statistics(self) -> Statistics:
@@ -123,7 +182,53 @@ async def open_roost(
     ``finders`` names programs that speak PET's protocol. ``variables`` stands in for
     ``os.environ``. ``python`` runs the workers, if ``sys.executable`` cannot.
     """
-    invocation = Invocation(
+    invocation = _invocation(
+        workspaces, search_paths, depth, deadlines, managers, finders, variables
+    )
+    async with open_hub(python=_optional_text(python)) as hub:
+        tenant = await admit(hub, invocation, starting_now(DEFAULT_DEADLINE))
+        yield Roost(tenant, invocation.variables)
+
+
+def discover(
+    workspaces: Iterable[StrPath] = (),
+    *,
+    scope: StrPath = "all",
+    deadline: float = DEFAULT_DEADLINE,
+    python: StrPath | None = None,
+    **options: Any,
+) -> Report:
+    """Look once, for a caller without Trio. ``options`` are those of ``open_roost``."""
+    _arguments.seconds(deadline)
+    invocation = _invocation(workspaces, **options)
+
+    async def look() -> Report:
+        async with open_hub(python=_optional_text(python), lasting=False) as hub:
+            limit = starting_now(deadline)
+            tenant = await admit(hub, invocation, limit)
+            return await tenant.look(_scope(scope), limit, fresh=True)
+
+    return trio.run(look)
+
+
+async def admit(hub: Hub, invocation: Invocation, deadline: Deadline) -> Tenant:
+    return Tenant(hub, await hub.prepare(invocation, deadline))
+
+
+def starting_now(deadline: float) -> Deadline:
+    return Deadline.after(_arguments.seconds(deadline), trio.current_time())
+
+
+def _invocation(
+    workspaces: Iterable[StrPath],
+    search_paths: Iterable[StrPath] = (),
+    depth: int | None = None,
+    deadlines: Mapping[str, float] | None = None,
+    managers: Iterable[str] = (),
+    finders: Iterable[StrPath] = (),
+    variables: Mapping[str, str] | None = None,
+) -> Invocation:
+    return Invocation(
         variables=_arguments.own_variables() if variables is None else dict(variables),
         cwd=current_directory(),
         workspaces=_paths(workspaces),
@@ -136,33 +241,10 @@ async def open_roost(
             for name, cap in (deadlines or {}).items()
         },
     )
-    async with open_hub(python=None if python is None else os.fsdecode(python)) as hub:
-        yield Roost(await admit(hub, invocation, starting_now(DEFAULT_DEADLINE)))
 
 
-def discover(
-    workspaces: Iterable[StrPath] = (),
-    *,
-    scope: StrPath = "all",
-    deadline: float = DEFAULT_DEADLINE,
-    **options: Any,
-) -> Report:
-    """Look once, for a caller without Trio. ``options`` are those of ``open_roost``."""
-    _arguments.seconds(deadline)
-
-    async def look() -> Report:
-        async with open_roost(workspaces, **options) as roost:
-            return await roost.refresh(scope, deadline=deadline)
-
-    return trio.run(look)
-
-
-async def admit(hub: Hub, invocation: Invocation, deadline: Deadline) -> Tenant:
-    return Tenant(hub, await hub.prepare(invocation, deadline))
-
-
-def starting_now(deadline: float) -> Deadline:
-    return Deadline.after(_arguments.seconds(deadline), trio.current_time())
+def _optional_text(path: StrPath | None) -> str | None:
+    return None if path is None else os.fsdecode(path)
 
 
 def _scope(scope: StrPath) -> str:

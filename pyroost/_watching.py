@@ -1,6 +1,6 @@
-"""Keep a view current while anyone is watching, and do nothing when no one is."""
+"""Background work that exists only while a subscriber wants it."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 import trio
@@ -12,39 +12,50 @@ POLL_INTERVAL = 0.5
 _POLL_DEADLINE = 10.0
 
 
-class Watcher:
-    """Polls by fingerprint. File-system events would miss network mounts and absent folders."""
+class SharedTask:
+    """One task for any number of users: it starts with the first and ends with the last."""
 
-    def __init__(self, tenant: Tenant) -> None:
+    def __init__(self, tenant: Tenant, work: Callable[[Tenant], Awaitable[None]]) -> None:
         self._tenant = tenant
-        self._watchers = 0
+        self._work = work
+        self._users = 0
         self._scope = trio.CancelScope()
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
-        self._watchers += 1
-        if self._watchers == 1:
+    def in_use(self) -> Iterator[None]:
+        if not self._users:
             self._scope = trio.CancelScope()
-            self._tenant.hub.nursery.start_soon(self._poll_all, self._scope)
+            self._tenant.hub.nursery.start_soon(self._run, self._scope)
+        self._users += 1
         try:
             yield
         finally:
-            self._watchers -= 1
-            if not self._watchers:
+            self._users -= 1
+            if not self._users:
                 self._scope.cancel()
 
-    async def _poll_all(self, scope: trio.CancelScope) -> None:
+    async def _run(self, scope: trio.CancelScope) -> None:
         with scope:
-            # Each manager has its own loop, so that one that hangs delays no other.
-            async with trio.open_nursery() as nursery:
-                for index, spec in enumerate(self._tenant.view.setup.managers):
-                    if spec.has_places:
-                        nursery.start_soon(self._poll, index)
+            await self._work(self._tenant)
 
-    async def _poll(self, index: int) -> None:
-        tenant = self._tenant
-        while not tenant.view.closed:
-            question = tenant.questions("all", fresh=True, polling=True)[index]
-            deadline = Deadline.after(_POLL_DEADLINE, trio.current_time())
-            await tenant.gather([question], deadline)
-            await trio.sleep(POLL_INTERVAL)
+
+async def poll(tenant: Tenant) -> None:
+    """Check fingerprints. File-system events would miss network mounts and absent folders."""
+    # Each manager has its own loop, so that one that hangs delays no other.
+    async with trio.open_nursery() as nursery:
+        for index, spec in enumerate(tenant.view.setup.managers):
+            if spec.has_places:
+                nursery.start_soon(_poll_manager, tenant, index)
+
+
+async def _poll_manager(tenant: Tenant, index: int) -> None:
+    while not tenant.view.closed:
+        question = tenant.questions("all", fresh=True, polling=True)[index]
+        await tenant.gather([question], Deadline.after(_POLL_DEADLINE, trio.current_time()))
+        await trio.sleep(POLL_INTERVAL)
+
+
+async def announce(tenant: Tenant) -> None:
+    from pyroost.choosing.announcing import announce_selections
+
+    await announce_selections(tenant)

@@ -66,7 +66,7 @@ class _Connection:
     async def listen(self) -> None:
         pending = b""
         with suppress(OSError, trio.ClosedResourceError):
-            while data := await self._socket.recv(1 << 16):
+            while (data := await self._socket.recv(1 << 16)) and not self.ended:
                 *lines, pending = (pending[-4096:] + data).split(b"\n")
                 for line in lines:
                     self._hear(line.decode(errors="replace"))

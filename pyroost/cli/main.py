@@ -9,7 +9,8 @@ from pyroost.cli.output import ERROR, USAGE, CommandError, complain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
+    from collections.abc import Callable
+    from typing import Any, NoReturn
 
 # Each module has EXAMPLES, add_arguments(parser) and run(arguments).
 COMMANDS = {
@@ -41,6 +42,12 @@ class Parser(argparse.ArgumentParser):
         # No abbreviations: an option added later would make them ambiguous.
         options |= {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
         super().__init__(**options)  # type: ignore[arg-type]
+
+    def _parse_optional(self, word: str) -> "Any":
+        # Beside an option such as -0, argparse would take the -1 in "--deadline -1" for another.
+        if word[1:].replace(".", "", 1).isdigit() and word not in self._option_string_actions:
+            return None
+        return super()._parse_optional(word)
 
     def error(self, message: str) -> "NoReturn":
         raise CommandError(f"{message} (see `{self.prog} --help`)", USAGE)
@@ -85,8 +92,12 @@ def run_command_line(words: "list[str]") -> int:
 
 
 def main() -> "NoReturn":
+    exit_after(lambda: run_command_line(sys.argv[1:]))
+
+
+def exit_after(command: "Callable[[], int]") -> "NoReturn":
     try:
-        status = run_command_line(sys.argv[1:])
+        status = command()
         sys.stdout.flush()
     except CommandError as error:
         complain(str(error))

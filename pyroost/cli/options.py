@@ -22,7 +22,7 @@ def add_json(parser: "argparse._ActionsContainer") -> None:
 def add_discovery(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--deadline",
-        type=_seconds,
+        type=seconds,
         default=_arguments.DEFAULT_DEADLINE,
         metavar="SECONDS",
         help="answer within this time, with what has been found (default: 10)",
@@ -67,7 +67,7 @@ def path(text: str) -> str:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     try:
         # JSON has no infinity, and a year will do as well.
         return min(_arguments.seconds(float(text)), 365 * 86400.0)
