@@ -52,6 +52,7 @@ def serve_forks() -> None:
 
 def serve_pipes() -> None:
     """Where there is no fork: one worker, on standard input and output."""
+    os.write(2, b"\nready\n")  # the launcher waits for this
     incoming, outgoing = os.dup(0), os.dup(1)
     with open(os.devnull, "r+b") as nothing:
         for descriptor in (0, 1, 2):

@@ -21,6 +21,7 @@ from pyroost.locators.probe import Answer
 from pyroost.locators.record import Environment, Problem
 from pyroost.locators.registry import locators_for
 from pyroost.locators.shims import is_shim
+from pyroost.locators.store_packages import behind_alias
 from pyroost.locators.syscalls import Kind
 from pyroost.locators.trust import Run
 from pyroost.locators.virtual import is_virtual, virtual_layout
@@ -36,6 +37,7 @@ def identify(
 
     ``as_alias`` says that this spelling was found on the disk, rather than typed.
     """
+    path = behind_alias(path, context)
     real, kind = context.disk.resolve(path)
     if kind == "folder":
         return _identify_folder(real, run, context)
@@ -170,7 +172,7 @@ def _record(layout: Layout, context: Context) -> Environment:
         name=claim.name,
         display_name=label,
         prefix=layout.prefix,
-        executable=layout.executable,
+        executable=claim.executable or layout.executable,
         aliases=tuple(sorted({*layout.aliases, *claim.aliases}))
         if claim.aliases
         else layout.aliases,

@@ -89,8 +89,10 @@ def _header_folders(
 ) -> list[tuple[str, str, str]]:
     """The folders of C headers that could be this interpreter's, with family and ABI flags."""
     listing = context.disk.listing(include)
-    if "patchlevel.h" in listing:  # as on Windows
-        return [(include, name["family"].lower(), name["abi"])]
+    if "patchlevel.h" in listing:  # as on Windows, where PyPy has a python.exe too
+        beside = context.disk.listing(os.path.dirname(include))
+        pypy = any(each.startswith("libpypy") for each in beside)
+        return [(include, "pypy" if pypy else name["family"].lower(), name["abi"].lower())]
     folders: dict[tuple[str, bool], tuple[str, str, str]] = {}
     for entry in listing:
         header = _INCLUDE.fullmatch(entry)

@@ -58,6 +58,8 @@ class Claim(Struct, frozen=True, gc=False):
     aliases: tuple[str, ...] = ()
     version: str | None = None
     """Used if the environment's files give none."""
+    executable: str | None = None
+    """What to run, if the installation's own interpreter is not meant to be started."""
 
 
 class Preference(Struct, frozen=True):

@@ -3,6 +3,8 @@
 import errno
 import os
 import stat
+import sys
+from contextlib import suppress
 from typing import Literal
 
 Kind = Literal["file", "folder", "link", "other", "missing", "unknown"]
@@ -26,6 +28,8 @@ def list_folder(path: str) -> tuple[os.stat_result, Listing]:
     # The status comes first, so that a change during the listing shows as a change later.
     status = os.lstat(path)
     with os.scandir(path) as entries:
+        if sys.platform == "win32":
+            return status, {entry.name: _kind_on_windows(entry) for entry in entries}
         return status, {
             entry.name: (
                 "link"
@@ -38,6 +42,17 @@ def list_folder(path: str) -> tuple[os.stat_result, Listing]:
             )
             for entry in entries
         }
+
+
+if sys.platform == "win32":
+
+    def _kind_on_windows(entry: os.DirEntry[str]) -> Kind:
+        """A junction is a link, unless it is where a volume is mounted."""
+        status = entry.stat(follow_symlinks=False)  # it came with the listing
+        if status.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:
+            with suppress(OSError, ValueError):
+                return "folder" if os.readlink(entry).startswith("\\\\?\\Volume{") else "link"
+        return kind_of(status)
 
 
 def read_file(path: str, head: int = 0) -> tuple[os.stat_result, bytes]:

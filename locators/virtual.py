@@ -15,6 +15,7 @@ from pyroost.locators.locator import Build, Layout
 from pyroost.locators.pyvenv import CONFIG, former_prefix, parse_config
 from pyroost.locators.reader import decode_text
 from pyroost.locators.record import Problem
+from pyroost.locators.store_packages import behind_alias
 from pyroost.locators.syscalls import Kind
 from pyroost.locators.trust import Run
 from pyroost.locators.versions import pep440, series
@@ -25,7 +26,9 @@ _LIBRARY = re.compile(r"(python|pypy)(\d\.\d+)(t?)", re.ASCII)
 
 
 def scripts_folder(prefix: str, names: Mapping[str, Kind]) -> str:
-    return prefix + os.sep + ("Scripts" if "Scripts" in names and "bin" not in names else "bin")
+    # Some packages add a bin on Windows too, and MSYS2's Python makes only that.
+    windows_style = "Scripts" in names and (os.name == "nt" or "bin" not in names)
+    return prefix + os.sep + ("Scripts" if windows_style else "bin")
 
 
 def is_virtual(prefix: str, names: Mapping[str, Kind], context: Context) -> bool:
@@ -103,6 +106,7 @@ def _describe_base(layout: Layout, executable: str, run: Run, context: Context) 
 
 
 def _base_facts(base: str, run: Run, context: Context) -> tuple[Build | None, Problem | None]:
+    base = behind_alias(base, context)  # a Store alias can be neither read nor safely run
     problem = program_at(base, context).problem
     return (None if problem else base_build(base, run, context)), problem
 

@@ -23,16 +23,21 @@ def current_directory() -> str | None:
         return None
 
 
-def start_helper(
-    entry: str, python: str | None, stdin: int | IO[Any], stdout: int | IO[Any], stderr: int
-) -> "subprocess.Popen[bytes]":
-    """Run ``module:function``, with none of the caller's pipes, terminal or directory."""
+def helper_command(entry: str, python: str | None) -> list[str]:
+    """The command that calls ``module:function`` with the caller's packages."""
     here = current_directory()
     installed_in = os.path.dirname(sys.modules[entry.partition(".")[0]].__path__[0])
     folders = [folder for folder in sys.path if os.path.isabs(folder) and folder != here]
     options = ["-I", "-X", f"utf8={sys.flags.utf8_mode}", "-c", _BOOTSTRAP]
+    return [python or sys.executable, *options, entry, *folders, installed_in]
+
+
+def start_helper(
+    entry: str, python: str | None, stdin: int | IO[Any], stdout: int | IO[Any], stderr: int
+) -> "subprocess.Popen[bytes]":
+    """Run ``module:function``, with none of the caller's pipes, terminal or directory."""
     return subprocess.Popen(
-        [python or sys.executable, *options, entry, *folders, installed_in],
+        helper_command(entry, python),
         bufsize=0,
         stdin=stdin,
         stdout=stdout,
