@@ -6,7 +6,7 @@ from contextlib import suppress
 import trio
 
 from pyroost.actors import finder_keeper as keeper
-from pyroost.actors.finder_protocol import INSIDE_FINDER, MAX_OUTPUT, Lost, Refused
+from pyroost.actors.finder_protocol import INSIDE_FINDER, Lost, Meter, Refused
 from pyroost.actors.jobs import Become
 from pyroost.supervision import codec
 from pyroost.supervision.channel import Disconnected
@@ -104,12 +104,14 @@ class Programs:
     ) -> tuple[bytes, str]:
         """Run it as a one-shot command. Return all that it printed, and how it ended."""
         program = await self.start(arguments, variables, takes_input=False)
-        output = bytearray()
+        output, meter = bytearray(), Meter()
         try:
-            while len(output) <= MAX_OUTPUT:
-                output += await program.receive()
-        except Lost as ending:
-            return bytes(output), str(ending)
+            while True:
+                try:
+                    data = await program.receive()
+                except Lost as ending:
+                    return bytes(output), str(ending)
+                meter.add(data)
+                output += data
         finally:
             await self.kill(program)
-        raise Lost(f"it wrote over {MAX_OUTPUT >> 20} MiB")

@@ -15,7 +15,6 @@ INSIDE_FINDER = "PYROOST_INSIDE_FINDER"
 MAX_RECORDS = 100_000
 MAX_MESSAGE = 1 << 20
 MAX_OUTPUT = 64 << 20
-"""For one command, or from one of a server's requests to the next."""
 
 _TOOLS = ("conda", "pipenv", "poetry")
 
@@ -26,6 +25,25 @@ class Lost(Explained):
 
 class Refused(Explained):
     """The finder answered with an error, or cannot be run. Asking again would not help."""
+
+
+class Meter:
+    """Limits one command's output, or a server's from one request to the next.
+
+    The host parses it, and that takes time and memory by the value rather than by the byte.
+    """
+
+    def __init__(self) -> None:
+        self._bytes = self._containers = self._values = 0
+
+    def add(self, data: bytes) -> None:
+        self._bytes += len(data)
+        self._containers += data.count(b"[") + data.count(b"{")
+        self._values += data.count(b",")
+        if self._bytes > MAX_OUTPUT:
+            raise Lost(f"it wrote over {MAX_OUTPUT >> 20} MiB")
+        if self._containers > 5 * MAX_RECORDS or self._values > 30 * MAX_RECORDS:
+            raise Lost(f"it wrote more values than {MAX_RECORDS} records would hold")
 
 
 class _Listing(msgspec.Struct):

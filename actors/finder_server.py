@@ -8,7 +8,7 @@ from typing import Any
 import trio
 
 from pyroost.actors.finder_programs import Program, Programs
-from pyroost.actors.finder_protocol import MAX_MESSAGE, MAX_OUTPUT, MAX_RECORDS, Lost, Refused
+from pyroost.actors.finder_protocol import MAX_MESSAGE, MAX_RECORDS, Lost, Meter, Refused
 from pyroost.supervision import jsonrpc
 from pyroost.supervision.deadline import STOP_PATIENCE
 from pyroost.supervision.framing import Deframer, FramingError
@@ -34,7 +34,7 @@ class Server:
         self._programs = programs
         self._ids = count()
         self._unanswered: dict[jsonrpc.Id, _Call] = {}
-        self._heard = 0
+        self._meter = Meter()
         self._logged = 0
         self._lost: str | None = None
         # One task writes, so that a cancelled caller tears no message and can still send one.
@@ -79,7 +79,7 @@ class Server:
             raise Lost(self._lost)
         id = next(self._ids)
         call = self._unanswered[id] = _Call(method)
-        self._heard = 0
+        self._meter = Meter()
         self._post(Request(id, method, parameters))
         try:
             await call.settled.wait()
@@ -115,14 +115,13 @@ class Server:
 
     async def _listen(self) -> None:
         deframer = Deframer(MAX_MESSAGE)
-        while self._heard <= MAX_OUTPUT:
+        while True:
             await trio.lowlevel.checkpoint_if_cancelled()
             data = await self._program.receive()
-            self._heard += len(data)
+            self._meter.add(data)
             deframer.feed(data)
             while (body := deframer.next_message()) is not None:
                 self._hear(jsonrpc.parse(body))
-        raise Lost(f"it wrote over {MAX_OUTPUT >> 20} MiB")
 
     def _hear(self, message: jsonrpc.Message) -> None:
         match message:

@@ -60,6 +60,8 @@ def misbehave(stage):
                 flood(1, framed(method="environment", params={"prefix": "/flood"}))
             case "flood-logs":
                 flood(1, framed(method="log", params={"message": "x" * 4000}))
+            case "flood-values":
+                flood(1, framed(method="environment", params=[[]] * 1000))
             case "flood-errors":
                 flood(2, b"noise\n")
 

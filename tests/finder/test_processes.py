@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from pyroost.actors.finder_source import MAX_SERVERS, FinderSource
-from pyroost.actors.hub import open_hub
+from pyroost.actors.hub import PyroostError, open_hub
 from pyroost.actors.setup import Invocation
 from pyroost.actors.tenant import Tenant
 from pyroost.supervision.deadline import Deadline
@@ -103,12 +103,19 @@ def test_a_broken_server_is_restarted_and_then_its_command_answers(machine, find
 
 
 @pytest.mark.parametrize(
-    ("flood", "cause"), [("flood-records", "more than 100000 records"), ("flood-logs", "64 MiB")]
+    ("flood", "cause"),
+    [
+        ("flood-records", "it sent more than 100000 records"),
+        ("flood-logs", "it wrote over 64 MiB"),
+        ("flood-values", "it wrote more values"),
+    ],
 )
 def test_a_flood_is_cut_off(machine, finder, flood, cause):
     entry, _ = listed(machine, finder(refresh=flood, find=flood), deadline=40)
     assert entry["status"] == "failed"
-    assert cause in entry["reason"] and "as a command, it wrote over 64 MiB" in entry["reason"]
+    assert (
+        f"as a server, {cause}" in entry["reason"] and "as a command, it wrote" in entry["reason"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -235,6 +242,16 @@ async def test_a_direct_resolve_asks_about_anything_but_a_workspace(machine, fin
         assert machine.leftovers() == []
         finder(answer=None, server=server)
         assert await source.resolve(one["executable"], setup.context) is None
+
+
+async def test_resolve_turns_to_a_finder_only_for_what_it_cannot_identify(machine, finder, one):
+    ours = trees.venv(machine.folder / "ours")
+    async with machine.roost(finders=[finder(answer=one)]) as roost:
+        assert (await roost.resolve(ours)).kind == "venv"
+        with pytest.raises(PyroostError):
+            await roost.resolve(one["executable"], run=False)
+        assert finder.heard("server") == []
+        assert (await roost.resolve(one["executable"])).kind == "nix-store"
 
 
 @pytest.mark.mount
