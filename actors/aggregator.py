@@ -172,6 +172,9 @@ class Aggregator:
         request = partial(request, deadline=deadline, closing_time=closing_time, fresh=fresh)
         return await self._exchange(manager, request, deadline, None, lambda: True)
 
+    def source_of(self, spec: ManagerSpec) -> Source:
+        return self._actor(spec).source
+
     def statistics(self) -> list[ManagerStatistics]:
         return [
             ManagerStatistics(
