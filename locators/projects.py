@@ -63,4 +63,4 @@ def dot_venv_target(project: str, context: Context) -> str | None:
     if context.disk.own_kind(path) == "missing":
         return None
     redirect = redirect_text(project, context)
-    return context.expand(redirect, project) if redirect else path
+    return (redirect and context.expand(redirect, project)) or path
