@@ -44,5 +44,5 @@ class ScriptStartup:
         # Being fresh, it does not share a scan that has begun, but gets the one that follows.
         question = Question(manager=specs[0], fresh=True)
         deadline = Deadline.after(PASS_DEADLINE, trio.current_time())
-        [answer] = await hub.aggregator.gather(view, [question], deadline)
+        [answer] = await self._tenant.gather([question], deadline)
         return answer.outcome.status != "ok" or answer.outcome.unsettled

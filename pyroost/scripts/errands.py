@@ -54,12 +54,14 @@ class _Store(Struct, frozen=True):
             replace_file(file, self.contents, durable=True)
 
 
-def survey(context: Context, script: str) -> Survey:
+def survey(context: Context, argument: tuple[str, bool]) -> Survey:
+    script, with_association = argument
     root = cache_root(context, None)
     metadata = _read_metadata(script, context)
     associated = None
     try:
-        associated = associated_environment(script, metadata, context)
+        if with_association:
+            associated = associated_environment(script, metadata, context)
     except UnreadableAssociation as error:
         raise BadInput(str(error)) from None
     except Unusable as error:
@@ -78,6 +80,10 @@ def cache_root(context: Context, _: None) -> str:
     except OSError as error:
         raise BadInput(f"cannot use the script cache {root}: {error.strerror}") from None
     return context.disk.real(root)
+
+
+def real_path(context: Context, path: str) -> str:
+    return context.disk.real(path)
 
 
 def select(context: Context, script: str) -> Selection:

@@ -6,7 +6,8 @@ import stat
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from pyroost.locators.script_sidecar import SIDECAR, Sidecar
+from pyroost.locators.script_sidecar import MAX_SIZE, SIDECAR, Sidecar, parse_sidecar
+from pyroost.locators.syscalls import read_file
 
 
 def replace_file(path: str, contents: bytes, *, durable: bool = False) -> None:
@@ -26,6 +27,24 @@ def replace_file(path: str, contents: bytes, *, durable: bool = False) -> None:
 def write_sidecar(prefix: str, base: str, version: str) -> None:
     """Mark the entry as whole, and as used now. The caller holds its lock."""
     replace_file(os.path.join(prefix, SIDECAR), Sidecar(base, version, datetime.now(UTC)).encode())
+
+
+def stored_sidecar(prefix: str) -> Sidecar | None:
+    """``None`` if it is missing or invalid. Raises ``OSError`` if that cannot be told."""
+    path = os.path.join(prefix, SIDECAR)
+    try:
+        status = os.lstat(path)
+        sound = stat.S_ISREG(status.st_mode) and status.st_size <= MAX_SIZE
+        return parse_sidecar(read_file(path)[1]) if sound else None
+    except FileNotFoundError:
+        return None
+
+
+def mark_used(prefix: str) -> None:
+    """The caller holds the lock. A full disk must not stop a script that could run."""
+    with suppress(OSError):
+        if sidecar := stored_sidecar(prefix):
+            write_sidecar(prefix, sidecar.base, sidecar.version)
 
 
 def remove_entry(prefix: str) -> None:

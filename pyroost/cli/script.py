@@ -1,0 +1,229 @@
+"""``pyroost script``. These commands write, so they never go through the daemon."""
+
+import argparse
+import os
+
+from pyroost import _arguments
+from pyroost.cli import options
+from pyroost.cli.output import (
+    COMPLETE,
+    ERROR,
+    INCOMPLETE,
+    USAGE,
+    CommandError,
+    complain,
+    literal,
+    print_json,
+    print_lines,
+    print_paths,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable
+    from typing import TypeVar
+
+    from pyroost.actors.hub import Hub
+    from pyroost.actors.tenant import Tenant
+    from pyroost.locators.record import Environment
+    from pyroost.scripts.planning import Plan
+    from pyroost.supervision.deadline import Deadline
+
+    T = TypeVar("T")
+
+EXAMPLES = """\
+examples:
+  pyroost script run report.py --month 3    build its environment if need be, and run it
+  pyroost script create report.py           only build, and print the interpreter
+  pyroost script prune --older-than 30      delete what has not been used for 30 days
+  pyroost script clear --dry-run            see how much space the whole cache takes
+
+exit status of run: the script's own, or 1 if it could not be started"""
+
+_ACTIONS = {
+    "run": "Run a script in the environment that its inline metadata asks for",
+    "create": "Build a script's environment, and print its interpreter",
+    "prune": "Delete the environments that have not been used lately",
+    "clear": "Delete every script environment",
+}
+_DEFAULT_DAYS = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", title="actions", required=True)
+    for name, summary in _ACTIONS.items():
+        action = actions.add_parser(name, help=summary, description=summary + ".", epilog=EXAMPLES)
+        if name in ("run", "create"):
+            action.add_argument(
+                "--install-python",
+                action="store_true",
+                help="if no Python meets requires-python, have uv install one",
+            )
+        else:
+            action.add_argument("--dry-run", action="store_true", help="report; delete nothing")
+        if name == "run":
+            about = "the script, and then its own arguments"
+            action.add_argument("words", nargs="...", metavar="FILE [ARGS…]", help=about)
+        else:
+            options.add_json(action)
+        if name == "create":
+            action.add_argument("file", metavar="FILE", help="a script with a `# /// script` block")
+        if name == "prune":
+            about = f"last used more than this long ago (default: {_DEFAULT_DAYS})"
+            action.add_argument(
+                "--older-than", type=_days, default=_DEFAULT_DAYS, metavar="DAYS", help=about
+            )
+        options.add_discovery(action)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    return {"run": _run, "create": _create}.get(arguments.action, _prune)(arguments)
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    words = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
+    if not words:
+        raise CommandError("name a script, as in `pyroost script run report.py`", USAGE)
+    script, *rest = words
+    environment, _ = _environment_for(script, arguments)
+    python = environment.executable
+    assert python and environment.prefix
+
+    from pyroost.cli.run import _become
+
+    variables = {k: v for k, v in os.environ.items() if k not in ("PYTHONHOME", "VIRTUAL_ENV")}
+    variables["PATH"] = os.path.dirname(python) + os.pathsep + (os.getenv("PATH") or os.defpath)
+    if environment.base_executable:
+        variables["VIRTUAL_ENV"] = environment.prefix
+    as_file = os.path.join(os.curdir, script) if script.startswith("-") else script
+    if script.startswith("~"):
+        as_file = _arguments.path(script)
+    try:
+        return _become([python, as_file, *rest], variables)
+    except OSError as error:
+        raise CommandError(f"cannot run {python}: {error.strerror}") from None
+
+
+def _create(arguments: argparse.Namespace) -> int:
+    environment, complete = _environment_for(arguments.file, arguments)
+    if arguments.json:
+        import msgspec
+
+        print_json(msgspec.to_builtins(environment))
+    else:
+        print_paths([str(environment.executable)])
+    return COMPLETE if complete else INCOMPLETE
+
+
+def _environment_for(file: str, arguments: argparse.Namespace) -> "tuple[Environment, bool]":
+    """The environment, and whether every Python that might have been newer was considered."""
+    try:
+        script = _arguments.path(file)
+    except ValueError as error:
+        raise CommandError(str(error), USAGE) from None
+    plan = _plan(script, arguments)
+
+    from pyroost.scripts.orders import BuildError
+    from pyroost.scripts.provide import provide
+
+    try:
+        if not (plan.existing or plan.order) and arguments.install_python and plan.survey.uv:
+            from pyroost.scripts.commission import commission
+            from pyroost.scripts.orders import InstallPython
+
+            commission(InstallPython(plan.survey.uv, plan.survey.metadata.requires_python))
+            plan = _plan(script, arguments)
+        for warning in plan.warnings:
+            complain(f"warning: {warning}")
+        for shortfall in plan.shortfalls:
+            complain(f"warning: a Python may have been missed: {shortfall}")
+        if not (plan.existing or plan.order):
+            status = INCOMPLETE if plan.shortfalls else ERROR
+            raise CommandError(_no_python(file, plan, asked=arguments.install_python), status)
+        return provide(plan), not plan.shortfalls
+    except BuildError as error:
+        raise CommandError(f"no environment for {file}: {error}") from None
+
+
+def _plan(script: str, arguments: argparse.Namespace) -> "Plan":
+    async def work(tenant: "Tenant", deadline: "Deadline") -> "Plan":
+        from pyroost.scripts.planning import plan_for
+
+        return await plan_for(tenant, script, deadline, associations=arguments.action == "run")
+
+    return _as_tenant(work, arguments)
+
+
+def _no_python(file: str, plan: "Plan", *, asked: bool) -> str:
+    wanted = plan.survey.metadata.requires_python or "3"
+    found = f" (the newest is {plan.newest_found})" if plan.newest_found else ""
+    if not plan.survey.uv:
+        remedy = "install one, or install uv and pass --install-python"
+    elif asked:
+        remedy = "uv did not provide one either"
+    else:
+        remedy = "pass --install-python to have uv install one"
+    return f"{file} needs Python {wanted}, and none was found{found}; {remedy}"
+
+
+def _prune(arguments: argparse.Namespace) -> int:
+    async def find_root(tenant: "Tenant", deadline: "Deadline") -> str:
+        from pyroost.actors.jobs import Errand
+        from pyroost.scripts.methods import ERRANDS
+
+        return (await tenant.ask(Errand(f"{ERRANDS}:cache_root"), str, deadline)).value
+
+    root = _as_tenant(find_root, arguments)
+
+    import msgspec
+    from rich.filesize import decimal
+
+    from pyroost.scripts.pruning import Pruner
+
+    dry_run = arguments.dry_run
+    remove, free = ("would remove", "would free") if dry_run else ("removed", "freed")
+    disposals = []
+    for each in Pruner(root, getattr(arguments, "older_than", None), dry_run=dry_run).run():
+        disposals.append(each)
+        if each.reason:
+            complain(f"left {each.path}: {each.reason}")
+        elif not arguments.json:
+            note = decimal(each.freed) if each.action == "removed" else "its owner has gone"
+            print_lines([f"{remove} {literal(each.path)} ({note})"])
+    freed, shared = sum(d.freed for d in disposals), sum(d.shared for d in disposals)
+    complete = not any(each.action in ("locked", "failed") for each in disposals)
+    if arguments.json:
+        summary = {"schema": 1, "complete": complete, "dry_run": dry_run, "cache": root}
+        entries = msgspec.to_builtins(disposals)
+        print_json(summary | {"freed": freed, "shared": shared, "entries": entries})
+    else:
+        kept = f"; {decimal(shared)} more is hard-linked from elsewhere" if shared else ""
+        print_lines([f"{free} {decimal(freed)}{kept}"])
+    return COMPLETE if complete else INCOMPLETE
+
+
+def _as_tenant(
+    work: "Callable[[Tenant, Deadline], Awaitable[T]]", arguments: argparse.Namespace
+) -> "T":
+    """Every worker has ended by the time this returns."""
+    from pyroost.cli.alone import run_with_hub
+
+    async def admit_and_work(hub: "Hub") -> "T":
+        from pyroost._roost import admit, starting_now
+        from pyroost.actors.setup import Invocation
+        from pyroost.supervision.interpreter import current_directory
+
+        deadline = starting_now(arguments.deadline)
+        invocation = Invocation(variables=_arguments.own_variables(), cwd=current_directory())
+        return await work(await admit(hub, invocation, deadline), deadline)
+
+    return run_with_hub(admit_and_work)
+
+
+def _days(text: str) -> float:
+    try:
+        if 0 <= (days := float(text)) < float("inf"):
+            return days
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"must be a number of days, not {text!r}")
