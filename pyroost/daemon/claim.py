@@ -62,7 +62,7 @@ def _open_plain(path: str, flags: int) -> int:
 def _make_folder(folder: str) -> None:
     os.makedirs(folder, mode=0o700, exist_ok=True)
     # Its owner could take the socket away. Clients would not be fooled, but nor served.
-    if not {os.lstat(folder).st_uid, os.stat(folder).st_uid} <= {0, os.geteuid()} and os.geteuid():
+    if not {os.lstat(folder).st_uid, os.stat(folder).st_uid} <= {0, os.geteuid()}:
         raise OSError("its folder belongs to another user")
 
 

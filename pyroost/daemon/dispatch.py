@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 import msgspec
@@ -61,8 +61,7 @@ class Dispatcher:
             surroundings=tuple(protocol.surroundings()),
         )
         for name in METHODS:  # now, since an upgrade may replace the files under a daemon
-            with suppress(ImportError):
-                method_named(name)
+            method_named(name)
 
     async def handle(self, connection: Connection, request: Request) -> object:
         # These are answered even at the limit, or a busy daemon would seem frozen.

@@ -1,0 +1,220 @@
+"""Commands give the same answers with the daemon, without it, and in spite of it."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+from tests.daemon.wire import Sleeper, framed
+from tests.support.machine import eventually
+from tests.support.trees import installation, venv, write
+
+ROOM = 4
+"""For the grace, and for starting up on a busy machine."""
+
+
+def prefixes(machine, report):
+    return [each["prefix"] for each in machine.own(report["environments"])]
+
+
+@contextmanager
+def impostor(path, reply):
+    """Something that listens where the daemon would. Gives the list of what it was sent."""
+    heard = []
+
+    def serve():
+        with suppress(OSError), listener.accept()[0] as connection:
+            while data := connection.recv(1 << 16):
+                heard.append(data)
+                connection.sendall(reply)
+
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(path)
+        listener.listen()
+        listener.settimeout(30)
+        thread = threading.Thread(target=serve)
+        thread.start()
+        yield heard
+        thread.join()
+
+
+def test_output_errors_and_exit_statuses_match_those_without_the_daemon(machine, daemon):
+    odd = venv(machine.workspace / "caf\udce9 $(x)\n[bold]" / ".venv")
+    bad_settings = {"PYROOST_CONFIG": write(machine.home / "bad.toml", "depth = 'deep'")}
+    cases = [
+        (0, ["list", machine.workspace], {}),
+        (0, ["list", "-0", "--scope", "project", "../ws"], {}),
+        (0, ["resolve", odd], {}),
+        (0, ["which", odd.parent], {}),
+        (1, ["resolve", odd / "missing"], {}),
+        (1, ["list", machine.folder / "missing"], {}),
+        (1, ["list"], bad_settings),
+        (2, ["list", "--python", "three"], {}),
+        (2, ["list", "--manager", "nobody"], {}),
+    ]
+    for status, words, variables in cases:
+        served = machine.run(*words, variables=variables)
+        alone = machine.run(*words, "--no-daemon", variables=variables)
+        assert (served.stdout, served.stderr) == (alone.stdout, alone.stderr)
+        assert served.returncode == alone.returncode == status, served.stderr
+    assert daemon.status()["answered"] == len(cases)
+
+
+def test_a_hanging_interpreter_gives_status_3_on_time(machine, daemon):
+    sleeper = Sleeper(machine)
+    report, done = machine.report("--deadline", "4")
+    assert (report["served_by"], report["complete"], done.returncode) == ("daemon", False, 3)
+    assert str(sleeper.path) in done.stderr and done.seconds < 4 + ROOM
+    assert machine.run("resolve", sleeper.path, "--deadline", "2").returncode == 3
+    assert not sleeper.running()
+
+
+def test_each_caller_is_answered_for_its_own_variables_and_directory(machine, run_daemon):
+    run_daemon(variables={"VIRTUAL_ENV": str(venv(machine.folder / "the-daemons"))})
+    active, project = venv(machine.folder / "active"), venv(machine.workspace / ".venv")
+    write(machine.workspace / "pyproject.toml")
+    on_path = installation(machine.folder / "py").parent
+    for options, expected in [
+        ({"variables": {"VIRTUAL_ENV": active}}, [active]),
+        ({"variables": {"PATH": on_path}}, [on_path.parent]),
+        ({"cwd": machine.workspace}, [project]),
+        ({}, []),
+    ]:
+        report, _ = machine.report(**options)
+        assert report["served_by"] == "daemon"
+        assert prefixes(machine, report) == list(map(str, expected))
+
+
+def test_the_answer_is_fresh_and_only_what_changed_is_scanned_again(machine, daemon):
+    def scans():
+        rows = [(m["name"], s) for m in daemon.status()["managers"] for s in m["stages"]]
+        return {name: stage["count"] for name, stage in rows if stage["outcome"] == "done"}
+
+    first = venv(machine.workspace / "a/.venv")
+    assert prefixes(machine, machine.report(machine.workspace)[0]) == [str(first)]
+    machine.report(machine.workspace)  # files that had only just been written were not trusted
+    before = scans()
+    (first / "pyvenv.cfg").unlink()
+    (first / "bin/python").unlink()
+    second = venv(machine.workspace / "b/.venv")
+    assert prefixes(machine, machine.report(machine.workspace)[0]) == [str(second)]
+    after = scans()
+    assert after["workspace"] == before["workspace"] + 1 and after["pyenv"] == before["pyenv"]
+
+
+def test_the_way_to_the_daemon_imports_nothing_heavy(machine, daemon):
+    report, done = machine.report(variables={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert report["served_by"] == "daemon" and "pyroost.daemon.client" in imported
+    assert not imported & {"trio", "msgspec", "rich", "socket", "logging", "subprocess"}
+
+
+def test_verbose_shows_each_managers_timing(machine, daemon):
+    report, done = machine.report("-v")
+    assert report["served_by"] == "daemon"
+    for manager in report["managers"]:
+        assert f"{manager['name']}: ok in {manager['elapsed']:.3f} s" in done.stderr
+
+
+def test_a_frozen_daemon_costs_only_part_of_the_deadline(machine, daemon):
+    expected = venv(machine.workspace / ".venv")
+    daemon.process.send_signal(signal.SIGSTOP)
+    report, done = machine.report(machine.workspace, "--deadline", "6")
+    assert (report["served_by"], done.returncode) == ("local", 0)
+    assert prefixes(machine, report) == [str(expected)]
+    assert "does not answer" in done.stderr and done.seconds < 6 + 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL, signal.SIGTERM])
+def test_a_command_takes_over_from_a_daemon_lost_mid_request(machine, daemon, spawn, number):
+    expected, sleeper = venv(machine.workspace / ".venv"), Sleeper(machine)
+    command = spawn("list", "--json", machine.workspace)
+    sleeper.started()
+    sleeper.path.unlink()
+    daemon.process.send_signal(number)
+    report = json.loads(command.communicate(timeout=10 + ROOM)[0])
+    assert (report["served_by"], report["complete"]) == ("local", True)
+    assert prefixes(machine, report) == [str(expected)]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        framed({"id": 1, "result": {"version": "0.0.1"}}),
+        framed({"id": 1, "result": []}),
+        framed({"id": 1, "error": {"code": -32601, "message": "no such method"}}),
+        framed({"id": 1, "error": {"code": -32000, "message": "another program's error"}}),
+        framed(b"not JSON"),
+        b"HTTP/1.1 400 Bad Request\r\n\r\n",
+    ],
+)
+def test_another_version_or_program_is_passed_over_and_told_nothing(machine, reply):
+    with impostor(machine.variables["PYROOST_SOCKET"], reply) as heard:
+        report, done = machine.report()
+    assert (report["served_by"], done.returncode, done.stderr) == ("local", 0, "")
+    assert heard and b"variables" not in b"".join(heard)
+
+
+def test_a_daemon_that_cannot_see_the_callers_plug_ins_is_passed_over(machine, daemon):
+    report, done = machine.report("-v", variables={"PYTHONPATH": machine.workspace})
+    assert report["served_by"] == "local"
+    assert f"does not see {machine.workspace}" in done.stderr
+
+
+@pytest.mark.mount
+@pytest.mark.parametrize("running", [False, True])
+def test_a_socket_on_a_dead_mount_blocks_nothing(machine, run_daemon, dead_mount, running):
+    folder = os.path.dirname(machine.variables["PYROOST_SOCKET"])
+    machine.variables["PYROOST_SOCKET"] = os.path.join(folder, f"only-{os.getpid()}")
+    if running:
+        run_daemon()
+    with dead_mount(Path(folder)):
+        report, done = machine.report("--deadline", "6", timeout=6 + ROOM)
+        assert (report["served_by"], done.returncode) == ("local", 0)
+        if running:
+            assert machine.run("daemon", "status").returncode == 1
+        else:
+            assert eventually(lambda: not machine.leftovers())
+
+
+AS_NOBODY = """
+import os, socket, sys
+action, path = sys.argv[1:]
+end = socket.socket(socket.AF_UNIX)
+if action == "listen":
+    end.bind(path)
+os.setuid(65534)
+if action == "listen":
+    end.listen()
+    print(flush=True)
+    end, _ = end.accept()
+else:
+    end.connect(path)
+print(end.recv(1000))
+"""
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+
+
+@as_root
+def test_a_client_sends_nothing_to_another_users_socket(machine):
+    command = [sys.executable, "-c", AS_NOBODY, "listen", machine.variables["PYROOST_SOCKET"]]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=machine.variables) as other:
+        other.stdout.readline()
+        report, done = machine.report("-v")
+        assert other.communicate(timeout=30)[0] == b"b''\n"
+    assert report["served_by"] == "local" and "belongs to another user" in done.stderr
+
+
+@as_root
+def test_another_user_is_turned_away_even_if_the_files_allow_it(machine, daemon):
+    os.chmod(os.path.dirname(daemon.path), 0o755)
+    os.chmod(daemon.path, 0o666)
+    command = [sys.executable, "-c", AS_NOBODY, "connect", daemon.path]
+    assert b"serves another user" in subprocess.check_output(command, timeout=30)

@@ -1,0 +1,156 @@
+import json
+import os
+import signal
+import socket
+import stat
+import sys
+from pathlib import Path
+
+import pytest
+
+from pyroost.daemon.address import socket_path
+from tests.daemon.wire import Sleeper, Wire, is_alive
+from tests.support.machine import eventually
+from tests.support.trees import REAL_PYTHON, script, venv
+
+
+def running_pid(machine):
+    return json.loads(machine.run("daemon", "status", "--json").stdout)["pid"]
+
+
+def test_start_status_and_stop(machine):
+    path = Path(machine.variables["PYROOST_SOCKET"]).with_name("new") / "s"
+    machine.variables["PYROOST_SOCKET"] = str(path)
+    absent = machine.run("daemon", "status")
+    assert (absent.returncode, absent.stdout) == (1, "")
+    assert absent.stderr == f"pyroost: no daemon runs on {path}\n"
+
+    assert machine.run("daemon", "start").returncode == 0
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700
+    pid = running_pid(machine)
+    again = machine.run("daemon", "start")
+    assert again.returncode == 0 and f"already runs on {path} (pid {pid})" in again.stderr
+    second = machine.run("daemon", "run")
+    assert second.returncode == 1 and "already runs" in second.stderr
+    assert machine.report()[0]["served_by"] == "daemon"
+    assert "scan done x1" in machine.run("daemon", "status").stdout
+
+    assert machine.run("daemon", "stop").returncode == 0
+    assert not machine.leftovers() and not os.listdir(path.parent)
+    assert machine.run("daemon", "stop").returncode == 0
+
+
+def test_no_command_starts_a_daemon_unasked(machine):
+    assert machine.report()[0]["served_by"] == "local"
+    assert not machine.leftovers()
+    assert not os.listdir(os.path.dirname(machine.variables["PYROOST_SOCKET"]))
+
+
+def test_starts_at_once_leave_one_daemon(machine, spawn):
+    starts = [spawn("daemon", "start") for _ in range(5)]
+    said = [each.communicate(timeout=60)[1].decode() for each in starts]
+    assert [each.returncode for each in starts] == [0] * 5, said
+    assert sum("now runs" in each for each in said) == 1
+    daemons = [each.pid for each in machine.leftovers() if "daemon" in each.cmdline()]
+    assert daemons == [running_pid(machine)]
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+def test_a_signal_mid_refresh_leaves_no_process_and_no_damaged_cache(machine, run_daemon, number):
+    wrapper = script(machine.bin / "python3", f'exec {REAL_PYTHON} "$@"')
+    venv(machine.workspace / ".venv")
+    daemon = run_daemon()
+    before, _ = machine.report(machine.workspace)
+    cached = {file: file.read_bytes() for file in machine.cache.rglob("*") if file.is_file()}
+    assert str(wrapper) in json.dumps(before)
+    sleeper = Sleeper(machine)
+    daemon.connect().request("refresh", daemon.params())
+    sleeper.started()
+
+    daemon.process.send_signal(number)
+    assert daemon.process.wait(30) == (-number if number == signal.SIGKILL else 0)
+    assert eventually(lambda: not machine.leftovers() and not sleeper.running())
+    assert os.path.exists(daemon.path) == (number == signal.SIGKILL)
+    assert {f: f.read_bytes() for f in machine.cache.rglob("*") if f.is_file()} == cached
+
+    sleeper.path.unlink()
+    assert machine.report(machine.workspace)[0]["served_by"] == "local"
+    run_daemon()
+    after, _ = machine.report(machine.workspace)
+    assert after["served_by"] == "daemon" and after["environments"] == before["environments"]
+
+
+def test_stop_ends_a_frozen_daemon(machine, daemon):
+    daemon.process.send_signal(signal.SIGSTOP)
+    assert machine.run("daemon", "stop").returncode == 0
+    assert daemon.process.poll() is not None
+
+
+def test_an_idle_daemon_exits_but_not_while_a_client_is_connected(run_daemon):
+    daemon = run_daemon("--idle", "1")
+    wire = daemon.connect()
+    assert not eventually(lambda: daemon.process.poll() is not None, 1.5)
+    wire.close()
+    assert daemon.process.wait(30) == 0
+    assert not os.path.exists(daemon.path)
+
+
+@pytest.mark.parametrize("suffix", ["", ".lock"])
+@pytest.mark.parametrize("action", ["run", "start"])
+def test_a_file_in_the_way_is_named_and_kept(machine, action, suffix):
+    file = Path(machine.variables["PYROOST_SOCKET"] + suffix)
+    file.write_text("my notes")
+    done = machine.run("daemon", action)
+    assert done.returncode == 1 and "in the way" in done.stderr and str(file) in done.stderr
+    assert file.read_text() == "my notes"
+
+
+def test_another_programs_socket_is_left_alone(machine):
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(machine.variables["PYROOST_SOCKET"])
+        listener.listen()
+        assert "already listens" in machine.run("daemon", "run").stderr
+        done = machine.run("daemon", "stop")
+        assert done.returncode == 1 and "does not answer" in done.stderr
+        assert os.path.exists(machine.variables["PYROOST_SOCKET"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can name a folder by descriptor")
+def test_a_long_odd_or_relative_socket_path_works(machine):
+    machine.variables["PYROOST_SOCKET"] = "deep " * 30 + "/caf\udce9/s"
+    assert machine.run("daemon", "start").returncode == 0
+    assert machine.report()[0]["served_by"] == "daemon"
+    pid = running_pid(machine)
+    assert machine.run("daemon", "stop").returncode == 0
+    assert not is_alive(pid)
+
+
+def test_a_name_too_long_for_any_socket_is_one_error(machine):
+    machine.variables["PYROOST_SOCKET"] += "s" * 120
+    done = machine.run("daemon", "start")
+    assert done.returncode == 1 and "too long" in done.stderr
+    assert machine.report()[0]["served_by"] == "local"
+
+
+def test_the_default_socket_is_the_users_own(monkeypatch):
+    monkeypatch.delenv("PYROOST_SOCKET", raising=False)
+    monkeypatch.setenv("XDG_RUNTIME_DIR", "/run/user/7")
+    assert socket_path() == "/run/user/7/pyroost/pyroost.sock"
+    monkeypatch.setenv("XDG_RUNTIME_DIR", "relative")
+    assert socket_path() == f"/tmp/pyroost-{os.getuid()}/pyroost.sock"
+
+
+def test_stdio_answers_for_its_own_variables_and_exits_with_its_input(machine, spawn):
+    machine.variables["VIRTUAL_ENV"] = str(venv(machine.folder / "active"))
+    process = spawn("daemon", "run", "--stdio")
+    wire = Wire(process.stdout, lambda data: os.write(process.stdin.fileno(), data))
+    found = machine.own(wire.call("refresh")["environments"])
+    assert [each["prefix"] for each in found] == [machine.variables["VIRTUAL_ENV"]]
+    sleeper = Sleeper(machine)
+    wire.request("refresh", {"deadline": 100})
+    sleeper.started()
+    process.stdin.close()
+    assert process.wait(30) == 0
+    assert not machine.leftovers() and not sleeper.running()
+    assert not os.path.exists(machine.variables["PYROOST_SOCKET"])
