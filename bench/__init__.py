@@ -1,0 +1,1 @@
+"""Benchmarks, run beside the peers: ``python -m bench``."""

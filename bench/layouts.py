@@ -1,0 +1,101 @@
+"""Generated trees. Each venv is a copy of one that ``venv`` made, with its own name and path."""
+
+import os
+import shutil
+import tempfile
+import venv
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+FILES_PER_FOLDER = 20
+FILES_PER_PROJECT = 2000
+
+_MODEL_NAME = "the-model-venv"
+_FINISHED = ".finished-v1"
+
+
+class _Model(NamedTuple):
+    prefix: bytes
+    folders: list[str]
+    links: dict[str, str]
+    files: dict[str, bytes]
+
+
+@cache
+def _model() -> _Model:
+    with tempfile.TemporaryDirectory() as folder:
+        prefix = Path(folder, _MODEL_NAME)
+        venv.create(prefix, symlinks=True, with_pip=False)
+        model = _Model(os.fsencode(prefix), [], {}, {})
+        for parent, folders, files in os.walk(prefix):
+            for path in (Path(parent, name) for name in folders + files):
+                name = str(path.relative_to(prefix))
+                if path.is_symlink():
+                    model.links[name] = os.readlink(path)
+                elif path.is_dir():
+                    model.folders.append(name)
+                else:
+                    model.files[name] = path.read_bytes()
+    return model
+
+
+def make_venv(prefix: Path) -> Path:
+    model = _model()
+    prefix.mkdir(parents=True)
+    for name in model.folders:
+        os.mkdir(f"{prefix}/{name}")
+    for name, target in model.links.items():
+        os.symlink(target, f"{prefix}/{name}")
+    for name, contents in model.files.items():
+        contents = contents.replace(model.prefix, os.fsencode(prefix))
+        with open(f"{prefix}/{name}", "wb") as file:
+            file.write(contents.replace(_MODEL_NAME.encode(), os.fsencode(prefix.name)))
+    return prefix
+
+
+def many_venvs(home: Path, count: int, say: Callable[[str], None]) -> frozenset[str]:
+    """They go in ``~/.venvs``, where both pyroost and PET look unasked."""
+    prefixes = [home / ".venvs" / f"env-{number:06}" for number in range(count)]
+    if _begin(home):
+        for number, prefix in enumerate(prefixes):
+            if number % 2000 == 0:
+                say(f"making venvs: {number:,} of {count:,}")
+            make_venv(prefix)
+        _finish(home)
+    return frozenset(map(str, prefixes))
+
+
+def large_workspace(folder: Path, files: int, say: Callable[[str], None]) -> frozenset[str]:
+    """Projects with a ``.venv`` each. Every source file is shallow enough for the walk to see."""
+    projects = [folder / f"project-{n:04}" for n in range(-(-files // FILES_PER_PROJECT))]
+    if _begin(folder):
+        for number in range(files):
+            which, place = divmod(number, FILES_PER_PROJECT)
+            package, module = divmod(place, FILES_PER_FOLDER)
+            parent = projects[which] / "src" / f"part{package // 10}" / f"package{package % 10}"
+            if number % 20_000 == 0:
+                say(f"making files: {number:,} of {files:,}")
+            if place == 0:
+                make_venv(projects[which] / ".venv")
+                (projects[which] / "pyproject.toml").write_text(f'[project]\nname = "p{which}"\n')
+            if module == 0:
+                parent.mkdir(parents=True)
+            (parent / f"module{module}.py").write_text("value = 1\n")
+        _finish(folder)
+    return frozenset(str(project / ".venv") for project in projects)
+
+
+def _begin(folder: Path) -> bool:
+    """Whether it has yet to be made. What an interrupted run left is made again."""
+    if (folder / _FINISHED).exists():
+        return False
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return True
+
+
+def _finish(folder: Path) -> None:
+    (folder / _FINISHED).touch()
+    os.sync()  # or writing back would slow the first runs

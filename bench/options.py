@@ -1,0 +1,75 @@
+"""The command line of ``python -m bench``."""
+
+import argparse
+import math
+import os
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from bench.results import PET
+
+PEERS = {PET: "pet", "uv": "uv", "findpython": "findpython"}
+
+
+def parse(rows: Collection[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m bench",
+        description="Measure pyroost beside its peers. Exits 1 if any answer was wrong.",
+        epilog=f"rows: {', '.join(rows)}",
+    )
+    add = parser.add_argument
+    for name, option in PEERS.items():
+        add(f"--{option}", type=_program, metavar="PATH", help=f"{name}'s executable")
+    zoo = os.environ.get("PYROOST_ZOO") or None
+    add("--zoo", type=_zoo, default=zoo, metavar="FOLDER", help="the zoo (default: PYROOST_ZOO)")
+    add("--only", nargs="+", choices=rows, default=rows, metavar="ROW", help="run just these")
+    results = Path(__file__).with_name("results")
+    add("--output", type=Path, default=results, metavar="FOLDER", help="default: bench/results")
+    add("--layouts", type=_folder, metavar="FOLDER", help="keep generated trees here for reuse")
+    for option, kind, default, meaning in (
+        ("--runs", _count, "5", "timed runs of each finder"),
+        ("--venvs", _count, "10000", "venvs in the races and the memory row"),
+        ("--scale-venvs", _sizes, "1000,10000,100000", "sizes for scale-venvs"),
+        ("--scale-files", _sizes, "2000,20000,200000", "sizes for scale-files"),
+        ("--idle", _seconds, "10", "seconds for which the idle daemon is watched"),
+        ("--fault-limit", _seconds, "40", "seconds after which a finder counts as hung"),
+        ("--fault-deadline", _seconds, "10", "pyroost's deadline in the fault table"),
+    ):
+        add(option, type=kind, default=default, metavar="N", help=f"{meaning} ({default})")
+    return parser.parse_args()
+
+
+def _program(text: str) -> str:
+    if path := shutil.which(text):
+        return os.path.abspath(path)
+    raise argparse.ArgumentTypeError(f"{text} is not a program")
+
+
+def _folder(text: str) -> Path:
+    return Path(text).resolve()
+
+
+def _zoo(text: str) -> Path:
+    if Path(text, "truth.json").is_file():
+        return _folder(text)
+    raise argparse.ArgumentTypeError(f"{text} holds no truth.json")
+
+
+def _count(text: str) -> int:
+    if text.isdecimal() and int(text) > 0:
+        return int(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+
+
+def _sizes(text: str) -> list[int]:
+    return sorted(set(map(_count, text.split(","))))
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")

@@ -1,0 +1,73 @@
+"""What a run measured."""
+
+from statistics import median
+
+from msgspec import Struct
+
+OURS = "pyroost"
+PET = "PET"
+
+
+class WrongAnswer(Exception):
+    """A finder's answer was wrong, so its time would mean nothing."""
+
+
+class Skipped(Exception):
+    """A row lacks something that it needs."""
+
+
+class Figure(Struct, kw_only=True):
+    what: str
+    value: float | None
+    """``None`` for a share of the time of a peer that is absent."""
+    unit: str
+    limit: float | None = None
+    samples: dict[str, list[float]] = {}
+    """By finder, in the order in which they were taken."""
+    sample_unit: str = "s"
+    size: int | None = None
+    """For a point on a curve: how much work there was."""
+
+    @property
+    def verdict(self) -> str:
+        if self.limit is None or self.value is None:
+            return ""
+        return "met" if self.value <= self.limit else "MISSED"
+
+
+class Fate(Struct):
+    """How one finder fared with one fault."""
+
+    fault: str
+    finder: str
+    ending: str
+    """``answers``, ``fails``, ``hangs`` or ``unkillable``."""
+    seconds: float
+    status: int | None
+    lists_healthy: bool
+    left_running: int
+    last_words: str
+
+
+class Row(Struct):
+    name: str
+    figures: list[Figure] = []
+    fates: list[Fate] = []
+    notes: list[str] = []
+    skipped: str | None = None
+    wrong: str | None = None
+
+
+class Results(Struct, kw_only=True):
+    schema: int = 1
+    started: str
+    command: list[str]
+    machine: dict[str, str]
+    versions: dict[str, str]
+    absent: list[str]
+    rows: list[Row] = []
+
+
+def share_of_pet(what: str, samples: dict[str, list[float]], limit: float | None) -> Figure:
+    share = median(samples[OURS]) / median(samples[PET]) if PET in samples else None
+    return Figure(what=what, value=share, unit="of PET's time", limit=limit, samples=samples)

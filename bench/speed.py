@@ -1,0 +1,79 @@
+"""The rows that are a share of PET's time."""
+
+import shutil
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from bench.commands import running_daemon, time_listing
+from bench.lab import Lab, Scene
+from bench.layouts import make_venv
+from bench.results import OURS, PET, Row, WrongAnswer, share_of_pet
+from bench.servers import Server, warm_server
+
+
+def venvs_cold(lab: Lab, row: Row) -> None:
+    count = lab.options.venvs
+    scene = lab.venvs(count)
+    samples = lab.interleave({f: partial(time_listing, lab, f, scene) for f in lab.rivals})
+    what = f"{count:,} venvs, whole command, no cache or daemon"
+    row.figures.append(share_of_pet(what, samples, 0.33))
+
+
+def venvs_warm(lab: Lab, row: Row) -> None:
+    count = lab.options.venvs
+    samples = _time_refreshes(lab, lab.venvs(count), may_change=True)
+    row.figures.append(share_of_pet(f"{count:,} venvs, refresh on a warm server", samples, 0.08))
+
+
+def zoo_warm(lab: Lab, row: Row) -> None:
+    samples = _time_refreshes(lab, lab.zoo(), may_change=False)
+    row.figures.append(share_of_pet("The zoo, refresh on a warm server", samples, 0.4))
+
+
+def zoo_daemon(lab: Lab, row: Row) -> None:
+    scene = lab.zoo()
+    variables = lab.variables(scene.variables)
+    runners = {finder: partial(time_listing, lab, finder, scene) for finder in lab.rivals}
+    runners[OURS] = partial(time_listing, lab, OURS, scene, variables)
+    with running_daemon(variables):
+        samples = lab.interleave(runners)
+    row.figures.append(share_of_pet("The zoo, whole command through the daemon", samples, 0.7))
+
+
+def zoo_cold(lab: Lab, row: Row) -> None:
+    scene = lab.zoo()
+    samples = lab.interleave({f: partial(time_listing, lab, f, scene) for f in (OURS, *lab.peers)})
+    row.figures.append(share_of_pet("The zoo, whole command, no cache or daemon", samples, 2.5))
+    if others := [name for name in lab.peers if name != PET]:
+        row.notes.append(f"For {' and '.join(others)} the job is smaller: interpreters only.")
+
+
+def _time_refreshes(lab: Lab, scene: Scene, *, may_change: bool) -> dict[str, list[float]]:
+    with ExitStack() as stack:
+        lab.say("warming the servers")
+        servers = {f: stack.enter_context(warm_server(lab, f, scene)) for f in lab.rivals}
+        if may_change:
+            _check_that_changes_are_seen(servers[OURS], Path(min(scene.prefixes)).parent)
+        return lab.interleave({finder: server.time_refresh for finder, server in servers.items()})
+
+
+def _check_that_changes_are_seen(server: Server, folder: Path) -> None:
+    """A server that only repeated itself would be very fast."""
+    prefix = folder / "newcomer"
+
+    def expect(kinds: list[str], change: str) -> None:
+        for _ in range(2):  # the second leaves the server warm for the next change
+            found = [each["kind"] for each in server.refresh()[1] if each["prefix"] == str(prefix)]
+            if found != kinds:
+                raise WrongAnswer(f"a warm refresh missed {change}")
+
+    try:
+        make_venv(prefix)
+        expect(["Venv"], "a new venv")
+        with (prefix / "pyvenv.cfg").open("a") as config:
+            config.write("uv = 0.5.0\n")
+        expect(["Uv"], "an edit to pyvenv.cfg")
+    finally:
+        shutil.rmtree(prefix)
+    expect([], "the removal of a venv")

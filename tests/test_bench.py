@@ -1,0 +1,51 @@
+"""The benchmarks run, and refuse a wrong answer. Nothing here asserts a speed."""
+
+import json
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from tests.support.machine import SCRIPTS
+from tests.support.needs import need
+from tests.support.trees import script
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
+
+SMALL = ("--runs", "1", "--venvs", "5", "--scale-venvs", "2,5", "--scale-files", "30,60")
+
+
+def bench(machine, *words):
+    output = machine.folder / "results"
+    done = subprocess.run(
+        [sys.executable, "-m", "bench", *SMALL, "--output", output, *words],
+        cwd=Path(__file__).parent.parent,
+        capture_output=True,
+        text=True,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    (file,) = output.glob("*.json")
+    return done, {row["name"]: row for row in json.loads(file.read_bytes())["rows"]}, file
+
+
+def test_rows_give_figures_a_table_and_a_plot(machine):
+    names = ["venvs-cold", "venvs-warm", "memory", "scale-venvs", "scale-files"]
+    done, rows, file = bench(machine, "--pet", SCRIPTS / "pyroost-pet", "--only", *names)
+    assert done.returncode == 0, done.stdout
+    assert list(rows) == names
+    for row in rows.values():
+        assert row["figures"] and all(figure["value"] > 0 for figure in row["figures"])
+    assert list(rows["venvs-warm"]["figures"][0]["samples"]) == ["pyroost", "PET"]
+    assert "absent: uv, findpython" in file.with_suffix(".md").read_text()
+    need(find_spec("matplotlib"), "matplotlib")
+    assert file.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_wrong_answer_is_not_timed(machine):
+    liar = script(machine.bin / "pet", """echo '{"environments": []}'""")
+    done, rows, _ = bench(machine, "--pet", liar, "--only", "venvs-cold")
+    assert done.returncode == 1
+    assert rows["venvs-cold"]["figures"] == []
+    assert "PET missed 5 environments" in rows["venvs-cold"]["wrong"]
