@@ -57,6 +57,12 @@ class Call:
         self.cancel_scope = trio.CancelScope()
         self.done = trio.Event()
         self.report = None
+        self.given_up_at = FOREVER
+        self._stage = stage
+
+    def cancel(self):
+        self.given_up_at = min(self.given_up_at, self._stage.running_time())
+        self.cancel_scope.cancel()
 
     async def result(self):
         await self.done.wait()
@@ -173,7 +179,7 @@ class Stage:
 
     def __init__(self, nursery, callers):
         self.nursery = nursery
-        self.closed = False
+        self.closed = self.lasting = False
         self.aggregator = Aggregator(nursery, lambda spec: FakeSource(self, spec.name))
         self.ticks = count()
         self.stalled = 0.0
@@ -216,6 +222,9 @@ class Stage:
         self.stalled += seconds
         trio.lowlevel.current_clock().jump(seconds)
 
+    def running_time(self):
+        return trio.current_time() - self.stalled
+
     def works_of(self, manager):
         return [work for work in self.works if work.manager == manager]
 
@@ -254,7 +263,9 @@ class Stage:
     def witness_commit(self, work):
         def is_owed_it(call):
             deadline = call.deadline.capped(call.tenant.view.setup.deadlines.get(work.manager))
-            return work.involves(call) and not deadline.expired(trio.current_time())
+            # Word of a cancellation takes a few task switches to arrive, but no time.
+            wanted = self.running_time() <= call.given_up_at + 1e-6
+            return wanted and work.involves(call) and not deadline.expired(trio.current_time())
 
         view = work.key.view
         self.expect(any(map(is_owed_it, self.waiting_calls())), "late write: no caller was left")
@@ -305,7 +316,7 @@ async def open_stage():
         finally:
             stage.closed = True
             actors.cancel_scope.cancel()
-    assert not stage.violations
+    assert not stage.violations, stage.violations
     assert not stage.unended()
 
 

@@ -7,7 +7,6 @@ from pyroost.locators.record import WORKSPACE
 from pyroost.supervision.supervisor import RestartPolicy
 from tests.actors.stage import FOREVER, Plan, entry, open_stage, prefixes
 
-
 CRASH = Plan(then="crashes")
 LIMIT = len(RestartPolicy().delays)
 

@@ -33,7 +33,7 @@ async def test_findings_that_come_after_a_cancellation_are_discarded(autojump_cl
         stage.plan("conda", Plan(takes=1.5, manner="stubborn"))
         call = stage.start(tenant)
         await trio.sleep(1)
-        call.cancel_scope.cancel()
+        call.cancel()
         await assert_nothing_was_written(stage, tenant)
 
 
@@ -47,7 +47,7 @@ async def test_actor_that_is_going_down_commits_nothing(autojump_clock):
         calls.append(stage.start(tenant, "/a"))
         await trio.sleep(1)
         for call in calls:
-            call.cancel_scope.cancel()
+            call.cancel()
         await assert_nothing_was_written(stage, tenant, WORKSPACE)
 
 
@@ -100,3 +100,13 @@ async def test_closed_tenant_gets_no_more_records(autojump_clock):
         await tenant.aclose()
         assert await call.status("conda") == "omitted"
         await assert_nothing_was_written(stage, tenant)
+
+
+async def test_running_work_is_not_called_omitted_because_it_was_superseded(autojump_clock):
+    async with open_stage() as stage:
+        tenant = stage.tenant()
+        stage.plan("conda", Plan(takes=FOREVER, ending=30))
+        call = stage.start(tenant, deadline=2)
+        await trio.sleep(1)
+        await stage.configure(tenant, "/a")
+        assert await call.status("conda") == "pending"

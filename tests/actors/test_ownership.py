@@ -8,7 +8,6 @@ import trio
 from pyroost.locators.record import WORKSPACE
 from tests.actors.stage import FOREVER, Plan, entry, known, open_stage, prefixes
 
-
 HANGS = Plan(takes=FOREVER, ending=0.5)
 
 
@@ -73,7 +72,7 @@ async def test_work_is_ended_before_its_last_caller_has_left(autojump_clock):
         calls = [stage.start(tenant, deadline=FOREVER, fresh=False) for _ in range(2)]
         for call, still_running in zip(calls, (1, 0), strict=True):
             await trio.sleep(1)
-            call.cancel_scope.cancel()
+            call.cancel()
             await call.result()
             assert len(stage.unended()) == still_running
 
