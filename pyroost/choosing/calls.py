@@ -3,26 +3,41 @@
 import os
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from pyroost.actors.hub import DeadlineExceeded
 from pyroost.actors.jobs import Errand
 from pyroost.actors.tenant import Tenant
 from pyroost.choosing.activation import Activation
-from pyroost.choosing.verdict import Verdict, incomplete
+from pyroost.choosing.verdict import Question, Verdict, incomplete
+from pyroost.locators.context import Context
 from pyroost.locators.record import Environment
 from pyroost.locators.selection import Selection
 from pyroost.supervision.deadline import Deadline
 
 _SHARE_OF_PLUGINS = 0.8
 """The rest of the time is for deciding again with what they found."""
-_READ_BY_ACTIVATION = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_SHLVL")
+_ACTIVE = ("VIRTUAL_ENV", "CONDA_PREFIX")
+_READ_BY_ACTIVATION = ("PATH", *_ACTIVE, "CONDA_SHLVL")
 
 
-async def which(tenant: Tenant, path: str, deadline: Deadline, *, fresh: bool = True) -> Selection:
+async def which(
+    tenant: Tenant,
+    path: str,
+    deadline: Deadline,
+    *,
+    fresh: bool = True,
+    ignore_active: bool = False,
+) -> Selection:
     """The environment for the file or folder at the absolute ``path``.
 
     The built-in tools are always read anew. Without ``fresh``, plug-ins are not asked again.
     """
-    verdict = await _ask(tenant, path, (), deadline)
+    context = tenant.context
+    if ignore_active:
+        kept = {name: value for name, value in context.variables.items() if name not in _ACTIVE}
+        context = replace(context, variables=kept)
+    verdict = await _ask(tenant, context, (path, ()), deadline)
     if verdict.stated:
         return verdict.selection
     causes = [f"no answer from {place}" for place in tenant.view.setup.unread]
@@ -33,16 +48,14 @@ async def which(tenant: Tenant, path: str, deadline: Deadline, *, fresh: bool = 
         causes += [f"{r.name} is {r.status} ({r.reason})" for r in reports if r.status != "ok"]
     others = [r for q in questions for r in tenant.view.records_of(q.manager, q.workspaces)]
     if others:
-        verdict = await _ask(tenant, path, tuple(others), deadline)
+        verdict = await _ask(tenant, context, (path, tuple(others)), deadline)
     return incomplete(verdict.selection, causes)
 
 
-async def _ask(
-    tenant: Tenant, path: str, others: tuple[Environment, ...], deadline: Deadline
-) -> Verdict:
-    errand = Errand("pyroost.choosing.verdict:reach_verdict", (path, others))
+async def _ask(tenant: Tenant, context: Context, question: Question, deadline: Deadline) -> Verdict:
+    errand = Errand("pyroost.choosing.verdict:reach_verdict", question)
     try:
-        return (await tenant.ask(errand, Verdict, deadline)).value
+        return (await tenant.hub.ask(errand, Verdict, context, deadline)).value
     except DeadlineExceeded as error:
         return Verdict(incomplete(Selection(None, ""), [str(error)]), stated=True)
 

@@ -17,6 +17,8 @@ class WhichParams(Params, frozen=True, kw_only=True):
 class ActivationParams(WhichParams, frozen=True, kw_only=True):
     environment: str | None = None
     """An environment's folder or interpreter, in place of the one that ``path`` uses."""
+    ignore_active: bool = False
+    """Choose as if no environment were active, so as to switch from it."""
 
 
 def _absolute(path: str, tenant: Tenant, params: Params) -> str:
@@ -38,7 +40,8 @@ async def _activation(
     if params.environment is not None:
         path = _absolute(params.environment, tenant, params)
         return await calls.activation(tenant, path, deadline, params.variables)
-    selection = await _which(tenant, params, deadline, None)
+    path = _absolute(params.path, tenant, params)
+    selection = await calls.which(tenant, path, deadline, ignore_active=params.ignore_active)
     if not selection.complete:  # running in a guess could install into the wrong place
         raise DeadlineExceeded(selection.reason)
     if selection.environment is None:

@@ -16,14 +16,16 @@ from pyroost.locators.record import Environment, is_within
 from pyroost.locators.selection import Considered, Selection
 from pyroost.locators.trust import system_folders
 
+Question = tuple[str, tuple[Environment, ...]]
+"""The path, and the records that plug-ins and external finders hold."""
+
 
 class Verdict(Struct, frozen=True):
     selection: Selection
     stated: bool
 
 
-def reach_verdict(context: Context, question: tuple[str, tuple[Environment, ...]]) -> Verdict:
-    """``question`` is the path, and the records that plug-ins and external finders hold."""
+def reach_verdict(context: Context, question: Question) -> Verdict:
     path, others = question
     disk = context.disk
     real, kind = disk.resolve(path)

@@ -49,9 +49,13 @@ def add_environment(parser: "argparse._ActionsContainer") -> None:
     )
 
 
-def ask_activation(arguments: argparse.Namespace) -> "dict[str, Any]":
+def ask_activation(
+    arguments: argparse.Namespace, *, ignore_active: bool = False
+) -> "dict[str, Any]":
     params = {"path": arguments.path or ".", "environment": arguments.env, "workspaces": None}
-    activation: dict[str, Any] = ask("activation", params, arguments)
+    activation: dict[str, Any] = ask(
+        "activation", params | {"ignore_active": ignore_active}, arguments
+    )
     record = activation["environment"]
     if record["problem"]:
         complain(
@@ -62,14 +66,14 @@ def ask_activation(arguments: argparse.Namespace) -> "dict[str, Any]":
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
-        print_json(ask_activation(arguments))
+        print_json(ask_activation(arguments, ignore_active=True))
         return COMPLETE
     shell = shells.shell_named(arguments.shell) if arguments.shell else shells.calling_shell()
     if shell is None:
         names = ", ".join(shells.SHELLS)
         raise CommandError(f"cannot tell which shell this is: give --shell ({names})", USAGE)
     try:
-        script = shells.activation_script(ask_activation(arguments), shell)
+        script = shells.activation_script(ask_activation(arguments, ignore_active=True), shell)
     except ValueError as error:
         raise CommandError(f"{error}; `pyroost run` can still use it") from None
     sys.stdout.buffer.write(os.fsencode(script))

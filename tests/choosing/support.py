@@ -1,0 +1,38 @@
+import os
+import subprocess
+import sys
+
+from pyroost.choosing.verdict import reach_verdict
+from tests.support.inprocess import call, context_for, found
+from tests.support.trees import write
+
+HOSTILE_NAMES = [
+    'it\'s "quoted" $(touch pwned) `touch pwned` $HOME %PATH% !! [bold]* {a,b} \\',
+    "two\nlines\t\x1b[31m; touch pwned #",
+    "\u2018curly\u2019 \u201cé\u201d 日本 \U0001f40d",
+    os.fsdecode(b"not \xff\xfe utf-8"),
+]
+
+
+def project(folder, extra=""):
+    write(folder / "pyproject.toml", f'[project]\nname = "{folder.name}"\nversion = "1"\n{extra}\n')
+    return folder
+
+
+def chosen(path, folder, /, **options):
+    """The answer for ``path``, on the machine that ``folder`` stands for."""
+    return call(reach_verdict, context_for(folder, **options), (str(path), ())).selection
+
+
+def listed(folder, **options):
+    return {record.id: record for record in found(context_for(folder, **options))}
+
+
+def real_venv(prefix):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
+    return prefix
+
+
+def install_editable(prefix, name, folder):
+    origin = f'{{"url": "{folder.as_uri()}", "dir_info": {{"editable": true}}}}'
+    write(prefix / f"lib/python3.12/site-packages/{name}-1.dist-info/direct_url.json", origin)

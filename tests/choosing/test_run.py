@@ -1,0 +1,94 @@
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tests.choosing.support import HOSTILE_NAMES
+from tests.support.trees import conda_environment, script, venv, write
+
+SHOW = "import json, os, sys; print(json.dumps([sys.prefix, sys.argv[1:], dict(os.environ)]))"
+
+
+@pytest.mark.parametrize("name", [*HOSTILE_NAMES, "with:colon"], ids=range(len(HOSTILE_NAMES) + 1))
+def test_the_command_runs_in_the_environment_with_its_arguments_untouched(machine, name):
+    prefix = venv(machine.workspace / name / ".venv")
+    words = [name, "--json", "--", ""]
+    variables = {"PYTHONHOME": "", "KEPT": "yes"}
+    done = machine.run(
+        "run", "--", "python", "-c", SHOW, *words, cwd=prefix.parent, variables=variables
+    )
+    seen_prefix, arguments, seen = json.loads(done.stdout)
+    assert (seen_prefix, arguments, done.stderr) == (str(prefix), words, "")
+    assert (seen["VIRTUAL_ENV"], seen["KEPT"]) == (str(prefix), "yes")
+    assert "PYTHONHOME" not in seen
+    assert seen["PATH"] == (str(machine.bin) if ":" in name else f"{prefix}/bin:{machine.bin}")
+
+
+def test_the_command_takes_over_the_process_once_every_worker_has_gone(machine):
+    prefix = venv(machine.workspace / ".venv")
+    script(prefix / "bin/tool", 'echo ready; read line; echo "$line"; kill -PIPE $$')
+    with subprocess.Popen(
+        machine.command("run", "--for", machine.workspace, "tool"),
+        env=machine.variables,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    ) as process:
+        assert process.stdout.readline() == b"ready\n"
+        (only,) = machine.leftovers()
+        assert (only.pid, only.children()) == (process.pid, [])
+        assert process.communicate(b"input\n")[0] == b"input\n"
+    assert process.returncode == -signal.SIGPIPE
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [(["python", "-c", "exit(42)"], 42), (["absent"], 127), (["./data"], 126), ([], 2)],
+)
+def test_the_exit_status_is_the_commands_or_a_shells(machine, words, status):
+    venv(machine.workspace / ".venv")
+    write(machine.workspace / "data")
+    assert machine.run("run", "--", *words, cwd=machine.workspace).returncode == status
+
+
+def test_nothing_runs_in_a_broken_or_uncertain_environment(machine):
+    mark = machine.folder / "ran"
+    script(machine.bin / "tool", f": > {mark}")
+    venv(machine.workspace / ".venv", machine.folder / "gone")
+    assert machine.run("run", "tool", cwd=machine.workspace).returncode == 1
+    script(machine.bin / "python", "exec /bin/sleep 600")
+    assert machine.run("run", "--deadline", "2", "tool").returncode == 3
+    assert not mark.exists()
+
+
+def test_conda_variables_and_scripts_apply(machine):
+    prefix = conda_environment(machine.workspace / HOSTILE_NAMES[0])
+    former = conda_environment(machine.folder / "former")
+    write(prefix / "etc/conda/env_vars.d/package.json", '{"A": "package", "B": "package"}')
+    declared = {"B": "$(state)", "C": "***unset***", "bad name;": "x", "PATH": "/nowhere"}
+    write(prefix / "conda-meta/state", json.dumps({"env_vars": declared}))
+    write(prefix / "etc/conda/activate.d/a.sh", 'echo noise; export D="$CONDA_PREFIX/d"')
+    variables = {"CONDA_PREFIX": former, "CONDA_SHLVL": 1, "PATH": f"{former}/bin:{machine.bin}"}
+    done = machine.run("run", "--env", prefix, "/usr/bin/env", "-0", variables=variables)
+    seen = dict(each.split("=", 1) for each in done.stdout.split("\0")[:-1])
+    assert {name: seen.get(name) for name in ("A", "B", "C", "D", "bad name;")} == {
+        "A": "package",
+        "B": "$(state)",
+        "C": None,
+        "D": f"{prefix}/d",
+        "bad name;": None,
+    }
+    assert (seen["CONDA_SHLVL"], seen["CONDA_PREFIX_1"]) == ("2", str(former))
+    assert seen["PATH"] == f"{prefix}/bin:{machine.bin}"
+    assert done.stderr == "noise\n"
+    assert os.listdir(machine.home) == []
+
+
+def test_the_json_is_enough_to_run_python_in_the_environment(machine):
+    prefix = venv(machine.workspace / ".venv")
+    activation = json.loads(machine.run("activate", "--json", machine.workspace).stdout)
+    variables = {k: v for k, v in (machine.variables | activation["variables"]).items() if v}
+    output = subprocess.check_output([*activation["command"], "-c", SHOW], env=variables)
+    seen_prefix, _, seen = json.loads(output)
+    assert seen_prefix == seen["VIRTUAL_ENV"] == activation["environment"]["prefix"] == str(prefix)

@@ -1,0 +1,90 @@
+import os
+
+import pytest
+
+from tests.choosing.support import HOSTILE_NAMES, project
+from tests.support.trees import REAL_PYTHON, conda_environment, link, venv, write
+
+
+@pytest.fixture
+def app(machine):
+    return project(machine.workspace)
+
+
+def which(machine, folder, **options):
+    return machine.run("which", cwd=folder, **options).stdout.removesuffix("/bin/python\n")
+
+
+def test_use_is_recorded_at_the_projects_root_and_unset_undoes_it(machine, app):
+    first, second = venv(app / "envs/a"), venv(machine.folder / "b")
+    source = write(app / "src/a.py").parent
+    assert machine.run("use", first / "bin/python", cwd=source).returncode == 0
+    assert (app / ".venv").read_bytes() == b"envs/a\n"
+    assert which(machine, source) == str(first)
+    assert "instead of envs/a" in machine.run("use", second, "--project", app).stderr
+    assert (app / ".venv").read_text() == f"{second}\n"
+    for _ in range(2):
+        assert machine.run("use", "--unset", cwd=source).returncode == 0
+    assert sorted(os.listdir(app)) == ["envs", "pyproject.toml", "src"]
+
+
+@pytest.mark.parametrize("file", ["poetry.lock", "Pipfile", "uv.lock", "pdm.lock", "pixi.toml"])
+def test_the_choice_holds_whatever_manages_the_project(machine, app, file):
+    write(app / file)
+    picked, variables = venv(app / "picked"), {"VIRTUAL_ENV": venv(machine.folder / "active")}
+    assert machine.run("use", "picked", cwd=app, variables=variables).returncode == 0
+    assert which(machine, app, variables=variables) == str(picked)
+
+
+def test_an_environment_can_be_named(machine, app):
+    science = conda_environment(machine.home / ".conda/envs/science")
+    assert machine.run("use", "science", cwd=app).returncode == 0
+    assert which(machine, app) == str(science)
+
+
+@pytest.mark.parametrize("name", [HOSTILE_NAMES[0], HOSTILE_NAMES[2], "#a", "~", " a "], ids=ascii)
+def test_an_odd_name_is_read_back_as_it_was_written(machine, app, name):
+    prefix = venv(app / name)
+    assert machine.run("use", prefix, cwd=app).returncode == 0
+    assert which(machine, app) == str(prefix)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda app: venv(app / HOSTILE_NAMES[1]), "one line of UTF-8"),
+        (lambda app: venv(app / HOSTILE_NAMES[3]), "one line of UTF-8"),
+        (lambda app: venv(app / "broken", app / "gone"), "is broken"),
+        (lambda app: REAL_PYTHON, "not an environment"),
+        (lambda app: "unheard-of", "neither a path nor"),
+        (lambda app: "./absent", "does not exist"),
+    ],
+)
+def test_what_cannot_be_used_leaves_the_former_choice(machine, app, make, cause):
+    write(app / ".venv", "former\n")
+    done = machine.run("use", make(app), cwd=app)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert cause in done.stderr
+    assert (app / ".venv").read_text() == "former\n"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [venv, lambda path: link(path, "other"), lambda path: write(path, "A=1\nB=2\n"), os.mkfifo],
+)
+def test_only_a_redirect_file_is_ever_replaced_or_removed(machine, app, make):
+    venv(app / "other"), venv(app / "picked")
+    make(app / ".venv")
+    before = (app / ".venv").lstat()
+    for word in ("picked", "--unset"):
+        done = machine.run("use", word, cwd=app)
+        assert done.returncode == 1
+        assert "left alone" in done.stderr
+    after = (app / ".venv").lstat()
+    assert (after.st_ino, after.st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+
+
+def test_using_the_dot_venv_folder_itself_changes_nothing(machine, app):
+    venv(app / ".venv")
+    assert machine.run("use", ".venv", cwd=app).returncode == 0
+    assert (app / ".venv/pyvenv.cfg").is_file()
