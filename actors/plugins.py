@@ -31,6 +31,10 @@ class PluginRefused(Explained):
     pass
 
 
+class RecordRefused(PluginRefused):
+    pass
+
+
 def entry_points(context: Context) -> dict[str, str]:
     """The installed plug-ins, by name.
 
@@ -67,6 +71,8 @@ def _group_in(text: str, distribution: str, context: Context) -> dict[str, str]:
 
 def load(target: str) -> Manager:
     module, _, attributes = target.partition(":")
+    if not (module and attributes):
+        raise PluginRefused(f"a manager is named as package.module:Class, not {target!r}")
     found: Any = importlib.import_module(module)
     for attribute in attributes.split("."):
         found = getattr(found, attribute)
@@ -79,16 +85,18 @@ def load(target: str) -> Manager:
     name = getattr(manager, "name", None)
     if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= 64):
         raise PluginRefused(f"{target} needs a name of 1 to 64 printable characters")
-    if name in manager_names(sys.platform) or name.startswith("finder:"):
+    if name in (*manager_names(sys.platform), "settings") or name.startswith("finder:"):
         raise PluginRefused(f"{target} calls itself {name!r}, which is one of pyroost's own names")
+    if not callable(getattr(manager, "scan", None)):
+        raise PluginRefused(f"{target} has no scan method")
     return manager
 
 
 def checked_records(manager: Manager, context: Context) -> Iterator[Environment]:
     for number, record in enumerate(manager.scan(context)):
         if number >= MAX_RECORDS:
-            raise PluginRefused(f"it gave more than {MAX_RECORDS} records")
+            raise RecordRefused(f"it gave more than {MAX_RECORDS} records")
         try:
             yield adopt(validate(record), manager.name, context)
         except InvalidRecord as error:
-            raise PluginRefused(str(error)) from None
+            raise RecordRefused(str(error)) from None

@@ -6,6 +6,8 @@ import threading
 from contextlib import suppress
 
 _SAMPLE_SIZE = 120
+_PATIENCE = 1.0
+"""Spent only if the plug-in has broken the pipe, or the machine is very busy."""
 _END = b"\0pyroost\0"
 
 
@@ -25,7 +27,7 @@ class StrayOutput:
                 stream.flush()
         self._caught_up.clear()
         os.write(self._writing, _END)
-        self._caught_up.wait(0.1)
+        self._caught_up.wait(_PATIENCE)
         start, self._start = self._start, b""
         return start.decode(errors="replace").strip()
 

@@ -22,9 +22,10 @@ def validate(record: object) -> Environment:
     if not isinstance(record, Environment):
         raise InvalidRecord(f"it gave a {type(record).__name__}, not a pyroost.Environment")
     try:
-        fields = msgspec.to_builtins(record, enc_hook=os.fspath)
+        # Bytes would otherwise turn into base64, and pass for text.
+        fields = msgspec.to_builtins(record, enc_hook=os.fspath, builtin_types=(bytes, bytearray))
         checked = msgspec.convert(fields, Environment)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise InvalidRecord(f"it gave an invalid record: {error}") from None
     if checked.prefix is None and checked.executable is None:
         raise InvalidRecord("it gave a record with neither a prefix nor an executable")
@@ -67,6 +68,7 @@ def adopt(record: Environment, manager: str, context: Context) -> Environment:
         record,
         manager=manager,
         kind=record.kind if record.kind not in ("", "system") else manager,
+        aliases=tuple(sorted(set(record.aliases))),
         version=version,
         display_name=record.display_name
         or display_name(record.name, record.prefix or path, version),

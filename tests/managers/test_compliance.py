@@ -1,0 +1,96 @@
+"""The compliance suite passes every built-in manager, and fails each faulty one for its fault."""
+
+import re
+from pathlib import Path
+
+import psutil
+import pytest
+from msgspec.structs import replace
+
+import pyroost
+from pyroost.locators.registry import manager_names
+from pyroost.locators.scans import has_places
+from pyroost.testing import NotCompliant, check_manager
+from tests.managers.specimens import SLEEPER
+from tests.support.every_tool import plant_every_tool
+from tests.support.machine import eventually
+
+FAULTS = [
+    ("specimens:Future", "loads", "api_version 2; this pyroost supports 1"),
+    ("specimens:Missing", "loads", "Missing"),
+    ("hangs_at_import:Manager", "loads", "still running"),
+    ("specimens:Raises", "finishes", "no nests today"),
+    ("specimens:Crashes", "finishes", "exited with status 7"),
+    ("specimens:HoldsTheInterpreter", "finishes", "still running"),
+    ("specimens:FindsNothing", "finds", "found nothing"),
+    ("specimens:GivesRelativePaths", "records", "not an absolute path"),
+    ("specimens:Dawdles", "stops", "ran on"),
+    ("specimens:SwallowsCancellation", "stops", "caught Cancelled"),
+    ("specimens:Remembers", "repeats", "other records"),
+    ("specimens:ListsDirectly", "reads", "os.listdir"),
+    ("specimens:StatsDirectly", "reads", "os.stat"),
+    ("specimens:ReadsVariables", "environment", "HOME"),
+    ("specimens:WritesWhenCancelled", "writes", "outside-home"),
+    ("specimens:WritesThroughAProgram", "writes", "mark"),
+    ("specimens:LeavesAProcessWhenCancelled", "processes", "when cancelled"),
+    ("specimens:LeavesAThread", "threads", "left a thread"),
+    ("specimens:Prints", "silence", "Content-Length"),
+]
+
+# Each manager is tried on the last of these platforms that has it.
+BUILT_IN = {
+    name: platform
+    for platform in ("win32", "darwin", "linux")
+    for name in manager_names(platform)
+    if has_places(name, platform)
+}
+
+WITH_A_REGISTRY = {
+    "windows-registry": "tests.managers.with_a_registry:Registry",
+    "windows-store": "tests.managers.with_a_registry:Store",
+}
+
+
+@pytest.fixture(scope="module")
+def every_tool(tmp_path_factory):
+    return plant_every_tool(tmp_path_factory.mktemp("tools").resolve())
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_in_manager_is_compliant(name, every_tool):
+    target = WITH_A_REGISTRY.get(name, name)
+    found = check_manager(target, replace(every_tool, platform=BUILT_IN[name]), time_limit=60)
+    # The tools that have no places of their own are checked as part of the walk.
+    walked = {each for each in manager_names("linux") if not has_places(each, "linux")}
+    assert {each.manager for each in found} >= (walked if name == "workspace" else {name})
+
+
+@pytest.mark.parametrize("name", ["Good", "Tidy"])
+def test_compliant_plugin_passes_and_its_records_are_returned(name, machine, nest):
+    [found] = check_manager(f"specimens:{name}", pyroost.Context(home=str(machine.home)))
+    assert (found.prefix, found.manager, found.kind) == (nest, "specimen", "specimen")
+
+
+@pytest.mark.parametrize(("target", "rule", "said"), FAULTS)
+def test_faulty_manager_breaks_its_rule_and_no_other(target, rule, said, machine, nest):
+    def sleepers():
+        everyone = psutil.process_iter(["cmdline"])
+        return {each.pid for each in everyone if each.info["cmdline"] == SLEEPER}
+
+    before = sleepers()
+    time_limit = 2 if said == "still running" else 30
+    with pytest.raises(NotCompliant, match=f"{rule}: .*{said}") as caught:
+        check_manager(target, pyroost.Context(home=str(machine.home)), time_limit=time_limit)
+    assert list(caught.value.broken) == [rule]
+    assert eventually(lambda: sleepers() <= before)
+
+
+def test_every_documented_rule_has_a_faulty_manager():
+    page = (Path(__file__).parents[2] / "docs/managers.md").read_text()
+    section = page.partition("## The compliance suite")[2].partition("\n## ")[0]
+    assert set(re.findall(r"^\| `(\w+)`", section, re.M)) == {rule for _, rule, _ in FAULTS}
+
+
+def test_a_class_instead_of_its_name_is_refused():
+    with pytest.raises(TypeError, match=r"package\.module:Class"):
+        check_manager(object, pyroost.Context(home="/nowhere"))
