@@ -18,11 +18,15 @@ provide_debian_packages() {
 
 provide_powershell() {
     local prefix=$cache/powershell
-    if ! [[ -x $cache/bin/pwsh ]]; then
-        rm -rf "$prefix"
+    if ! "$cache/bin/pwsh" -Version &>/dev/null; then
+        rm -rf "$prefix" "$cache/bin/pwsh"
         # A HOME of its own, so that the prefix is not listed among the user's environments.
+        [[ ! -f $HOME/.condarc ]] || ln -sf "$HOME/.condarc" "$cache/.condarc"
         HOME=$cache micromamba create -qy --override-channels -c conda-forge -p "$prefix" powershell
-        ln -sf "$prefix/bin/pwsh" "$cache/bin/pwsh"
+        # Not a link: its script finds the program from the path that it was called by.
+        printf '#!/bin/bash\nexec %q "$@"\n' "$prefix/bin/pwsh" >"$cache/bin/pwsh"
+        chmod +x "$cache/bin/pwsh"
+        "$cache/bin/pwsh" -Version
     fi
 }
 
@@ -47,4 +51,9 @@ provide_zoo() {
         echo "PYROOST_ZOO names $PYROOST_ZOO, which has no truth.json" >&2
         return 1
     fi
+}
+
+provide_windows_python() {
+    build_in_cache windows tests/windows/make.py
+    export PYROOST_WINDOWS=$built
 }

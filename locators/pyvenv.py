@@ -12,6 +12,8 @@ CONFIG = "pyvenv.cfg"
 _ACTIVATE = re.compile(
     r"""^[ \t]*(?:export )?VIRTUAL_ENV=(['"]?(?:/|[A-Za-z]:\\).*?)\r?$""", re.MULTILINE
 )
+# virtualenv keeps its scripts ASCII, by having the shell print all other bytes.
+_PRINTED = re.compile(r"""["]\$\([^()]*printf '%b' '((?:\\0[0-3][0-7]{2})+)'\)["]""")
 
 
 def parse_config(text: str) -> dict[str, str]:
@@ -50,6 +52,10 @@ def _activated_prefix(activate: str, prefix: str, context: Context) -> str | Non
     if assignment is None or len(assignment[1]) > 8192:
         return None
     try:
-        return shlex.split(assignment[1])[0]
+        return shlex.split(_PRINTED.sub(_as_printed, assignment[1]))[0]
     except ValueError:  # the name goes on past a newline
         return None
+
+
+def _as_printed(call: re.Match[str]) -> str:
+    return shlex.quote(os.fsdecode(bytes(int(octal, 8) for octal in call[1].split("\\")[1:])))

@@ -1,0 +1,81 @@
+"""Wine has no Store, so its folders and keys are made here. An alias is an empty file."""
+
+import shutil
+
+import pytest
+
+from pyroost.locators.identify import identify
+from pyroost.locators.reader import Reader
+from pyroost.locators.scans import scan
+from tests.support.inprocess import call, context_for, identified
+from tests.support.trees import write
+from tests.windows.inside import support
+from tests.windows.inside.support import VERSION, installation, listed, venv
+
+register = support.register
+
+APP_MODEL = (
+    r"HKEY_CURRENT_USER\Software\Classes\Local Settings"
+    r"\Software\Microsoft\Windows\CurrentVersion\AppModel"
+)
+FAMILY = "PythonSoftwareFoundation.Python.3.11_qbz5n2kfra8p0"
+FULL_NAME = "PythonSoftwareFoundation.Python.3.11_3.11.2800.0_x64__qbz5n2kfra8p0"
+
+
+@pytest.fixture
+def aliases(tmp_path):
+    folder = tmp_path / "home/AppData/Local/Microsoft/WindowsApps"
+    for name in ("python.exe", "python3.exe"):
+        write(folder / name)
+        write(folder / "Microsoft.DesktopAppInstaller_8wekyb3d8bbwe" / name)
+    return folder
+
+
+@pytest.fixture
+def package(aliases, register, tmp_path):
+    root = installation(tmp_path / "Program Files/WindowsApps" / FULL_NAME).parent
+    shutil.copy(root / "python.exe", root / "python3.11.exe")
+    for alias in (f"{FAMILY}/python.exe", f"{FAMILY}/python3.11.exe", "python3.11.exe"):
+        write(aliases / alias)
+    register(rf"{APP_MODEL}\SystemAppData\{FAMILY}\Schemas", PackageFullName=FULL_NAME)
+    register(rf"{APP_MODEL}\Repository\Packages\{FULL_NAME}", PackageRootFolder=root)
+    return root
+
+
+def test_the_installer_stub_is_neither_listed_nor_run(aliases, tmp_path):
+    ran = []
+    context = context_for(tmp_path, path=[aliases])
+    reader = Reader(runner=lambda command, *_, **__: ran.append(command))
+    assert call(lambda: list(scan("system", (), context)), reader=reader) == []
+    for stub in aliases.rglob("python*.exe"):
+        assert call(identify, str(stub), context, "any", reader=reader) is None
+    assert ran == []
+
+
+def test_a_store_python_is_one_record_that_runs_through_its_alias(
+    aliases, package, register, tmp_path
+):
+    key = r"HKEY_CURRENT_USER\Software\Python\PythonCore\3.11\InstallPath"
+    register(key, default=package, ExecutablePath=package / "python3.11.exe")
+    context = context_for(tmp_path, path=[aliases])
+    [record] = listed(context).values()
+    assert (record.kind, record.prefix, record.version) == ("windows-store", str(package), VERSION)
+    assert record.executable == str(aliases / FAMILY / "python.exe")
+    assert str(aliases / "python3.11.exe") in record.aliases
+    assert record.executable not in record.aliases
+    for spelling in (record.executable, *record.aliases):
+        assert identified(spelling, context) == record
+
+
+def test_a_venv_follows_its_store_python_through_an_update(aliases, package, tmp_path):
+    prefix, alias = venv(tmp_path / "env"), aliases / FAMILY / "python.exe"
+    write(prefix / "pyvenv.cfg", f"home = {alias.parent}\nversion = 3.11.0\nexecutable = {alias}\n")
+    record = identified(prefix, context_for(tmp_path))
+    assert (record.version, record.base_executable, record.problem) == (VERSION, str(alias), None)
+
+
+def test_a_package_that_the_registry_does_not_know_is_named(aliases, tmp_path):
+    alias, reader = write(aliases / FAMILY / "python.exe"), Reader()
+    assert call(lambda: list(scan("windows-store", (), context_for(tmp_path))), reader=reader) == []
+    [warning] = reader.warnings
+    assert str(alias) in warning

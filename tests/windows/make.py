@@ -1,0 +1,59 @@
+"""Get what the tests under Wine need: Windows CPython, and Windows wheels to go with it.
+
+    python -m tests.windows.make DEST
+
+Then set PYROOST_WINDOWS to DEST. It needs micromamba and pip, and does nothing the second time.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.zoo.network import network_settings
+
+# Later ones copy files and ask for the machine's type through calls that Wine 8 lacks.
+SERIES = "3.11"
+# pip reads markers as this system would, so pytest's colorama has to be named.
+WHEELS = ("colorama", "msgspec", "packaging", "psutil", "pytest", "pyyaml", "virtualenv")
+
+
+def make(dest: Path) -> None:
+    python, site = dest / "python", dest / "site"
+    for unfinished in (python, site):
+        shutil.rmtree(unfinished, ignore_errors=True)
+    forge = ["--override-channels", "--channel", "conda-forge", "--platform", "win-64"]
+    create = ["micromamba", "create", "--quiet", "--yes", *forge, "--prefix", python]
+    # A HOME of its own, or micromamba would list this among the user's environments.
+    unlisted = os.environ | network_settings() | {"HOME": str(dest)}
+    subprocess.run([*create, f"python={SERIES}"], check=True, env=unlisted)
+    # It lays out pure-Python packages for this system, and Windows cannot tell lib from Lib.
+    for foreign in ("lib", "bin"):
+        shutil.rmtree(python / foreign, ignore_errors=True)
+    target = ["--platform=win_amd64", f"--python-version={SERIES}", "--only-binary=:all:"]
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", *target]
+    subprocess.run([*install, "--target", site, *WHEELS], check=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tests.windows.make", description=__doc__)
+    parser.add_argument("dest", type=Path, metavar="DEST")
+    dest = parser.parse_args().dest.resolve()
+    state = dest / "pyroost-windows.state"
+    if any(dest.glob("*")) and not state.exists():
+        parser.error(f"{dest} is not empty, and was not made by this command")
+    if state.exists() and state.read_text() == "complete":
+        return
+    try:
+        dest.mkdir(parents=True, exist_ok=True)
+        state.write_text("begun")
+        make(dest)
+        state.write_text("complete")
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"could not get Windows CPython: {error}")
+
+
+if __name__ == "__main__":
+    main()
