@@ -218,3 +218,16 @@ def test_another_user_is_turned_away_even_if_the_files_allow_it(machine, daemon)
     os.chmod(daemon.path, 0o666)
     command = [sys.executable, "-c", AS_NOBODY, "connect", daemon.path]
     assert b"serves another user" in subprocess.check_output(command, timeout=30)
+
+
+@pytest.mark.mount
+def test_one_callers_dead_path_is_shown_in_status_and_costs_no_other(machine, daemon, dead_mount):
+    with dead_mount() as folder:
+        report, done = machine.report("--deadline", "5", variables={"PATH": folder / "bin"})
+        assert (report["served_by"], done.returncode) == ("daemon", 3)
+        status = machine.run("daemon", "status").stdout.splitlines()
+        assert any(line.startswith("stuck paths") and str(folder) in line for line in status)
+        other, _ = machine.report()
+        assert (other["served_by"], other["complete"]) == ("daemon", True)
+        assert machine.run("daemon", "stop").returncode == 0
+    assert eventually(lambda: not machine.leftovers())
