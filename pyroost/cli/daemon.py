@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for container in (transport, actions["start"]):
         container.add_argument(
             "--idle",
-            type=options._seconds,
+            type=options.seconds,
             metavar="SECONDS",
             help="exit after this long with no client (default: never)",
         )
