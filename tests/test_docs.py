@@ -1,0 +1,82 @@
+"""The manual's examples run, its links lead somewhere, and it leaves no option out."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import msgspec
+import pytest
+
+import pyroost
+from pyroost.actors.settings import Settings
+from pyroost.cli.main import COMMANDS
+from tests.support.trees import venv
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "bench/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text_of(page), re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", text_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+@pytest.mark.parametrize(
+    "example", blocks("docs/api.md", "python"), ids=lambda text: str(len(text))
+)
+def test_api_example_runs(machine, example):
+    venv(machine.workspace / ".venv")
+    options = {"cwd": machine.workspace, "env": machine.variables, "timeout": 60}
+    done = subprocess.run([sys.executable, "-c", example], capture_output=True, **options)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert done.stdout
+
+
+def test_the_sample_report_is_a_whole_report():
+    (sample,) = blocks("docs/commands.md", "json")
+    report = msgspec.json.decode(sample, type=pyroost.Report)
+    assert msgspec.json.decode(msgspec.json.encode(report)) == msgspec.json.decode(sample)
+
+
+def test_the_sample_settings_are_valid_and_show_every_key():
+    (sample,) = map(tomllib.loads, blocks("docs/commands.md", "toml"))
+    msgspec.convert(sample, Settings)
+    assert set(sample) == set(Settings.__struct_fields__)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", text_of(page)):
+        path, _, anchor = target.partition("#")
+        linked = page.parent / path if path else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), target
+
+
+def test_the_readme_lists_every_page():
+    assert [
+        page.name for page in ROOT.glob("docs/*.md") if page.name not in text_of("README.md")
+    ] == []
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_option_is_in_the_manual(machine, command):
+    manual = "".join(map(text_of, PAGES))
+    options = set(re.findall(r"--[a-z][\w-]+", machine.run(command, "--help").stdout))
+    assert {option for option in options - {"--verbose"} if option not in manual} == set()
+
+
+def test_every_public_name_loads_and_is_in_the_manual():
+    manual = "".join(map(text_of, PAGES))
+    assert all(getattr(pyroost, name) for name in pyroost.__all__)
+    assert [name for name in pyroost.__all__ if name not in manual] == []
