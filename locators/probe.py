@@ -30,7 +30,7 @@ _MARK = b"pyroost-answer:"
 # Runs on Python 2.7 too. The mark is split so that echoing the command is not an answer.
 _QUESTION = """\
 import sys
-del sys.path[0]
+sys.path[:] = [entry for entry in sys.path if entry]
 import json, platform
 sys.stdout.write("\\npyroost-" + "answer:" + json.dumps({
     "executable": sys.executable,
