@@ -1,0 +1,4 @@
+"""Stress the real daemon and check its guarantees from outside: ``python -m bench.stress``.
+
+Nothing here imports pyroost. ``docs/stress.md`` gives the method and its limits.
+"""

@@ -1,0 +1,152 @@
+"""The three sorts of client. Each draws what it does from dice of its own."""
+
+import time
+from collections import Counter
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from random import Random
+
+import trio
+
+from bench.stress.checker import Replay
+from bench.stress.evidence import Call, Comparison, Evidence, Gap
+from bench.stress.havoc import change_a_place
+from bench.stress.wire import Wire, open_wire
+from bench.stress.world import World
+
+_METHODS = {"refresh": 50, "environments": 15, "resolve": 12, "which": 12, "subscribe": 6}
+_METHODS |= {"status": 2, "hello": 3}
+_FATES = {"awaited": 75, "cancelled": 17, "dropped": 8}
+_FIRST_LOOK = 3.0
+
+
+@dataclass
+class Stage:
+    """What the clients of one round share."""
+
+    socket: str
+    world: World
+    evidence: Evidence
+    tally: Counter[str]
+    patience: float
+    """How long past its deadline a request is waited for, and a stream to catch up."""
+    pause: float
+    """The mean time between one client's operations."""
+    calm: trio.Event
+
+    def connect(self) -> AbstractAsyncContextManager[Wire]:
+        return open_wire(self.socket, self.evidence)
+
+    async def answer(self, wire: Wire, call: Call) -> bool:
+        return await wire.until(lambda: call.answered, (call.deadline or 0) + self.patience)
+
+    async def refresh(self, wire: Wire, context: str, deadline: float) -> Call:
+        call = await wire.ask(Call("refresh", context, deadline), self.world.params(context))
+        await self.answer(wire, call)
+        return call
+
+    async def rest(self, dice: Random) -> None:
+        await trio.sleep(dice.uniform(0, 2 * self.pause))
+
+
+def _deadline(dice: Random) -> float:
+    """From 10 ms to 3 s, with each order of magnitude as likely."""
+    return round(0.01 * 300 ** dice.random(), 3)
+
+
+def _draw(dice: Random, weights: dict[str, int]) -> str:
+    return dice.choices(list(weights), list(weights.values()))[0]
+
+
+async def visitor(stage: Stage, contexts: list[str], operations: int, dice: Random) -> None:
+    """Shares its contexts, overlaps its requests, and sometimes hangs up on them."""
+    while operations:
+        async with stage.connect() as wire, trio.open_nursery() as requests:
+            while operations:
+                await stage.rest(dice)
+                operations -= 1
+                call, fate = await _ask_something(stage, wire, dice.choice(contexts), dice)
+                delay = dice.uniform(0, call.deadline or 0.01) * dice.choice([0.02, 1.1])
+                if fate == "dropped":
+                    await trio.sleep(delay)
+                    await wire.hang_up(dice.choice([b"", b'Content-Length: 99\r\n\r\n{"id":']))
+                    stage.tally["disconnects"] += 1
+                    break
+                requests.start_soon(_see_out, stage, wire, call, fate, delay)
+
+
+async def _ask_something(stage: Stage, wire: Wire, context: str, dice: Random) -> tuple[Call, str]:
+    method, fate = _draw(dice, _METHODS), _draw(dice, _FATES)
+    stage.tally["operations"] += 1
+    if method in ("status", "hello"):
+        return await wire.ask(Call(method), {}), fate
+    params = stage.world.params(context)
+    params["progress"] = dice.choice(["off", "off", "off", "managers", "environments"])
+    if method in ("resolve", "which"):
+        folder = dice.choice(params["workspaces"])
+        params["path"] = folder if method == "which" else f"{folder}/.venv"
+    elif method == "subscribe":
+        params["watch"] = dice.random() < 0.3
+    return await wire.ask(Call(method, context, _deadline(dice)), params), fate
+
+
+async def _see_out(stage: Stage, wire: Wire, call: Call, fate: str, delay: float) -> None:
+    if fate == "cancelled":
+        await trio.sleep(delay)
+    elif call.method == "subscribe":
+        await wire.until(lambda: call.covered or call.answered, _FIRST_LOOK + stage.patience)
+    if wire.open and (fate == "cancelled" or call.method == "subscribe"):
+        await wire.cancel(call)
+        stage.tally["cancellations"] += 1
+    await stage.answer(wire, call)
+
+
+async def hermit(
+    stage: Stage, context: str, operations: int, dice: Random, task_status: trio.TaskStatus[None]
+) -> None:
+    """Has a context to itself, so between its calls nothing may run or change there.
+
+    It counts as started once its operations are done, and ends after the calm.
+    """
+    async with stage.connect() as wire:
+        last = stream = await _subscribe(stage, wire, context, watch=False)
+        for _ in range(operations):
+            change_a_place(stage.world, context, dice, stage.tally)  # bait for late work
+            await stage.rest(dice)
+            if last.settled:
+                stage.evidence.gaps.append(Gap(stream, last, time.monotonic()))
+            call = Call("refresh", context, _deadline(dice), private=True)
+            last = await wire.ask(call, stage.world.params(context))
+            stage.tally["operations"] += 1
+            await _see_out(stage, wire, call, _draw(dice, _FATES), dice.uniform(0, 0.2))
+        task_status.started()
+        await stage.calm.wait()
+        await stage.refresh(wire, context, stage.patience)
+        await _compare(stage, wire, stream)
+
+
+async def watcher(stage: Stage, context: str) -> None:
+    """Only listens. In the calm nobody refreshes its context, so the poll must find the truth."""
+    async with stage.connect() as wire:
+        stream = await _subscribe(stage, wire, context, watch=True)
+        await stage.calm.wait()
+        await _compare(stage, wire, stream)
+
+
+async def _subscribe(stage: Stage, wire: Wire, context: str, *, watch: bool) -> Call:
+    params = stage.world.params(context) | {"watch": watch}
+    while True:
+        stream = await wire.ask(Call("subscribe", context, _FIRST_LOOK), params)
+        await wire.until(lambda s=stream: s.covered or s.answered, _FIRST_LOOK + stage.patience)
+        if stream.answered is None or stage.calm.is_set():
+            return stream
+        await trio.sleep(0.5)  # its settings were not read in time
+
+
+async def _compare(stage: Stage, wire: Wire, stream: Call) -> None:
+    truth, root = stage.world.truth(stream.context), stage.evidence.root
+    # A poll that met a stopped worker holds its manager for the poll's own 10 s.
+    await wire.until(lambda: Replay(stream.changes).prefixes(root) == truth, 10 + stage.patience)
+    stage.evidence.comparisons.append(Comparison(stream, time.monotonic(), truth))
+    await wire.cancel(stream)
+    await stage.answer(wire, stream)

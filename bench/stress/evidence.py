@@ -1,0 +1,111 @@
+"""What a run writes down for the checker. Times are ``time.monotonic``, which processes share."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+class Listing(NamedTuple):
+    """A report, cut down to the run's own environments."""
+
+    statuses: dict[str, str]
+    confirmed: frozenset[str]
+    stale: frozenset[str]
+
+
+class Change(NamedTuple):
+    at: float
+    sequence: int
+    type: str
+    records: dict[str, str]
+    """The prefix of each record, by id."""
+
+
+@dataclass(eq=False)
+class Call:
+    method: str
+    context: str = ""
+    deadline: float | None = None
+    private: bool = False
+    """Whether nobody else uses the context, and this client asks one thing at a time."""
+    sent: float = 0.0
+    cancelled: float | None = None
+    abandoned: float | None = None
+    """When the client hung up on it."""
+    answered: float | None = None
+    covered: float | None = None
+    """When a subscription heard how its first look ended."""
+    error: dict[str, Any] | None = None
+    listing: Listing | None = None
+    changes: list[Change] = field(default_factory=list)
+    afterwords: list[str] = field(default_factory=list)
+    """The messages that bore its id after its answer."""
+
+    @property
+    def settled(self) -> float | None:
+        """The moment that its deadline bounds."""
+        return self.covered if self.method == "subscribe" else self.answered
+
+    def __str__(self) -> str:
+        return f"{self.method} in {self.context or '-'} at {self.sent:.3f} ({self.deadline} s)"
+
+
+@dataclass
+class Life:
+    """One environment. Between ``begun`` and ``made``, or ``doomed`` and ``gone``, it is half."""
+
+    place: str
+    begun: float
+    made: float = math.inf
+    doomed: float = math.inf
+    gone: float = math.inf
+
+
+class Scan(NamedTuple):
+    """One run of a plug-in, by its own log."""
+
+    manager: str
+    context: str
+    mood: str
+    began: float
+    last_seen: float
+
+
+class Gap(NamedTuple):
+    """A quiet spell in a private context: from the end of one call to the start of the next."""
+
+    stream: Call
+    after: Call
+    end: float
+
+
+class Comparison(NamedTuple):
+    """A subscription at rest, and what the disk held then."""
+
+    stream: Call
+    at: float
+    truth: frozenset[str]
+
+
+class Usage(NamedTuple):
+    """The daemon at rest. The two tables are by kind of process."""
+
+    strays: list[str]
+    descriptors: dict[str, int]
+    megabytes: dict[str, float]
+
+
+@dataclass
+class Evidence:
+    """One round's worth. Its subscriptions begin and end within it."""
+
+    root: str
+    places: dict[str, tuple[str, ...]]
+    """The places that each context can see."""
+    lives: dict[str, Life]
+    calls: list[Call] = field(default_factory=list)
+    scans: list[Scan] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)
+    mishaps: list[str] = field(default_factory=list)
+    """What should never happen, and belongs to no call."""

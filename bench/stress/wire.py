@@ -1,0 +1,130 @@
+"""One connection to the daemon. It writes down all that it hears, and judges nothing."""
+
+import json
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import trio
+
+from bench.stress.evidence import Call, Change, Evidence, Listing
+
+_GONE = (trio.BrokenResourceError, trio.ClosedResourceError)
+
+
+class Wire:
+    def __init__(self, stream: trio.SocketStream, evidence: Evidence) -> None:
+        self.open = True
+        self._stream = stream
+        self._evidence = evidence
+        self._calls: list[Call] = []
+        self._sending = trio.Lock()
+        self._heard = trio.Event()
+        self.last_status: dict[str, Any] = {}
+
+    async def ask(self, call: Call, params: dict[str, Any]) -> Call:
+        if call.deadline is not None:
+            params = params | {"deadline": call.deadline}
+        async with self._sending:
+            self._calls.append(call)
+            self._evidence.calls.append(call)
+            message = _framed(id=len(self._calls) - 1, method=call.method, params=params)
+            call.sent = time.monotonic()
+            await self._send(message)
+        return call
+
+    async def cancel(self, call: Call) -> None:
+        async with self._sending:
+            call.cancelled = time.monotonic()
+            id = self._calls.index(call)
+            await self._send(_framed(method="$/cancelRequest", params={"id": id}))
+
+    async def hang_up(self, last_words: bytes = b"") -> None:
+        async with self._sending:
+            await self._send(last_words)
+        if self.open:
+            for call in self._calls:
+                if call.answered is None:
+                    call.abandoned = time.monotonic()
+        self.open = False
+        await self._stream.aclose()
+
+    async def until(self, condition: Callable[[], object], patience: float) -> bool:
+        """Wait for what is heard to make the condition true."""
+        with trio.move_on_after(patience):
+            while self.open and not condition():
+                await self._heard.wait()
+        return bool(condition())
+
+    async def _send(self, data: bytes) -> None:
+        with suppress(*_GONE), trio.move_on_after(60):
+            await self._stream.send_all(data)
+
+    async def listen(self) -> None:
+        buffer = b""
+        with suppress(*_GONE):
+            async for data in self._stream:
+                now = time.monotonic()
+                buffer += data
+                while (split := buffer.partition(b"\r\n\r\n"))[1]:
+                    length = int(split[0].removeprefix(b"Content-Length: "))
+                    if len(split[2]) < length:
+                        break
+                    self._note(json.loads(split[2][:length]), now)
+                    buffer = split[2][length:]
+                self._heard.set()
+                self._heard = trio.Event()
+        if self.open:
+            self._evidence.mishaps.append("the daemon hung up")
+        self.open = False
+        self._heard.set()
+
+    def _note(self, message: dict[str, Any], now: float) -> None:
+        method = message.get("method")
+        id = message["params"]["id"] if method else message["id"]
+        if id not in range(len(self._calls)):
+            return self._evidence.mishaps.append(f"a message for no request: {message}")
+        call = self._calls[id]
+        if call.answered is not None:
+            call.afterwords.append(method or "another answer")
+        elif method == "$/change":
+            call.changes.append(_change(message["params"]["change"], now))
+        elif method == "$/coverage":
+            call.covered = now
+        elif method is None:
+            call.answered, call.error = now, message.get("error")
+            if not call.error and call.method in ("refresh", "environments"):
+                call.listing = _listing(message["result"], self._evidence.root)
+            elif not call.error and call.method == "status":
+                self.last_status = message["result"]
+
+
+@asynccontextmanager
+async def open_wire(path: str, evidence: Evidence) -> AsyncIterator[Wire]:
+    """Leaving the block excuses no request. Only ``hang_up`` does."""
+    async with await trio.open_unix_socket(path) as stream, trio.open_nursery() as nursery:
+        wire = Wire(stream, evidence)
+        nursery.start_soon(wire.listen)
+        yield wire
+        nursery.cancel_scope.cancel()
+
+
+def _framed(**fields: object) -> bytes:
+    body = json.dumps({"jsonrpc": "2.0", **fields}).encode()
+    return b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
+
+
+def _change(change: dict[str, Any], now: float) -> Change:
+    records = [change["environment"]] if "environment" in change else change.get("environments", [])
+    prefixes = {each["id"]: each["prefix"] or "" for each in records}
+    return Change(now, change["sequence"], change["type"], prefixes)
+
+
+def _listing(report: dict[str, Any], root: str) -> Listing:
+    own = [each for each in report["environments"] if (each["prefix"] or "").startswith(root)]
+    return Listing(
+        {each["name"]: each["status"] for each in report["managers"]},
+        frozenset(each["prefix"] for each in own if not each["stale"]),
+        frozenset(each["prefix"] for each in own if each["stale"]),
+    )
