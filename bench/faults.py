@@ -9,7 +9,7 @@ import shlex
 import subprocess
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -27,15 +27,20 @@ MEMORY_LIMIT = 2 << 30
 KILL_PATIENCE = 2.0
 INCOMPLETE = 3
 _SETTLING = 0.5
+_HEAD_START = 1.5
+_NOT_YET_RUN = "not-yet-run"
 
 # Sets a fault up in a folder, and returns the entry for PATH.
 Fault = Callable[[Path, ExitStack], Path]
 
 
 def _interpreters(count: int, body: str, folder: Path, _: ExitStack) -> Path:
+    """PET looks for ``python3.N`` only in a folder named ``bin``."""
+    opening = f"PATH=/usr/bin:/bin; rm -f {shlex.quote(str(folder / _NOT_YET_RUN))}\n"
     for minor in range(7, 7 + count):
-        script(folder / f"python3.{minor}", "PATH=/usr/bin:/bin\n" + body)
-    return folder
+        script(folder / "bin" / f"python3.{minor}", opening + body)
+    (folder / _NOT_YET_RUN).touch()
+    return folder / "bin"
 
 
 def _fifo(folder: Path, _: ExitStack) -> Path:
@@ -72,11 +77,16 @@ def faults(lab: Lab, row: Row) -> None:
             row.notes.append(f"{fault} was left out: it needs root and /dev/fuse.")
             continue
         lab.say(fault)
-        # Waiting takes no CPU, so the finders may do it side by side. A flood does.
+        # Waiting takes no CPU, so the finders may do it side by side. Starting and floods do.
         with ThreadPoolExecutor(1 if fault == _FLOOD else len(finders)) as threads:
             try:
-                row.fates += threads.map(partial(_suffer, lab, fault), finders)
+                runs = []
+                for finder in finders:
+                    runs.append(threads.submit(_suffer, lab, fault, finder))
+                    wait(runs[-1:], _HEAD_START)
+                row.fates += [run.result() for run in runs]
             except BaseException:
+                threads.shutdown(wait=False, cancel_futures=True)
                 kill_descendants(os.getpid())  # so that the threads end, and unmount
                 raise
         end_own_children(KILL_PATIENCE)
@@ -110,6 +120,7 @@ def _suffer(lab: Lab, fault: str, finder: str) -> Fate:
         ending,
         seconds,
         status=process.returncode if finished else None,
+        met_the_fault=not (home / "faulty" / _NOT_YET_RUN).exists(),
         lists_healthy=str(healthy) in printed or REAL_PYTHON in printed,
         left_running=_count_running(home) if finished else 0,
         last_words=complaints.strip()[-300:],

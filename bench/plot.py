@@ -56,6 +56,8 @@ def _curve(name: str, points: list[Figure], axes: Axes) -> None:
     axes.loglog(sizes, values, "o-", color=_OURS, label=OURS)
     linear = [values[0] * size / sizes[0] for size in sizes]
     axes.loglog(sizes, linear, "--", color=_LIMIT, label="in step with the work")
+    axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
+    axes.set_xticks([], minor=True)
     axes.set_xlabel(name.removeprefix("scale-"))
     axes.set_ylabel(points[0].unit)
     axes.set_title("Time" if points[0].unit == "s" else "Memory, with workers", fontsize=10)

@@ -44,6 +44,8 @@ class Fate(Struct):
     """``answers``, ``fails``, ``hangs`` or ``unkillable``."""
     seconds: float
     status: int | None
+    met_the_fault: bool
+    """False if it never ran the faulty interpreter."""
     lists_healthy: bool
     left_running: int
     last_words: str

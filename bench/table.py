@@ -53,6 +53,8 @@ def _fate_cell(fate: Fate) -> str:
         words.append(f"fails with status {fate.status}")
     elif not fate.lists_healthy:
         words.append("omits the healthy one")
+    if not fate.met_the_fault:
+        words.append("never runs it")
     if fate.left_running:
         words.append(f"{fate.left_running} left running")
     return ", ".join(words)

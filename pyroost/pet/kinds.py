@@ -18,7 +18,7 @@ BY_OUR_KIND = {
     "pyenv-virtualenv": "PyenvVirtualEnv",
     **dict.fromkeys(("uv", "uv-python", "uv-script", "uv-tool"), "Uv"),
     **dict.fromkeys(("venv", "direnv", "nox", "pdm", "pipx", "script", "tox"), "Venv"),
-    "virtualenv": "VirtualEnv",
+    "virtualenv": "Venv",  # on a resolve, the extension's venv manager refuses VirtualEnv
     "virtualenvwrapper": "VirtualEnvWrapper",
     "homebrew": "Homebrew",
     "command-line-tools": "MacCommandLineTools",

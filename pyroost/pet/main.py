@@ -7,8 +7,7 @@ import sys
 from pyroost import __version__, _arguments
 from pyroost.cli import options
 from pyroost.cli.alone import run_with_hub
-from pyroost.cli.main import Parser
-from pyroost.cli.output import ERROR, CommandError, complain
+from pyroost.cli.main import Parser, exit_after
 from pyroost.pet.kinds import kind_named
 
 TYPE_CHECKING = False
@@ -46,7 +45,7 @@ def build_parser() -> Parser:
         command.add_argument("-v", "--verbose", action="store_true", help="log each manager's work")
         command.add_argument(
             "--deadline",
-            type=options._seconds,
+            type=options.seconds,
             default=os.environ.get("PYROOST_PET_DEADLINE") or _arguments.DEFAULT_DEADLINE,
             metavar="SECONDS",
             help="answer within this time (default: PYROOST_PET_DEADLINE, or 10)",
@@ -116,12 +115,4 @@ def run_command_line(words: "list[str]") -> int:
 
 
 def main() -> "NoReturn":
-    try:
-        status = run_command_line(sys.argv[1:])
-        sys.stdout.flush()
-    except (CommandError, OSError) as error:
-        complain(str(error))
-        status = getattr(error, "status", ERROR)
-    except KeyboardInterrupt:
-        status = 130
-    os._exit(status)
+    exit_after(lambda: run_command_line(sys.argv[1:]))

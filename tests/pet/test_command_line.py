@@ -21,10 +21,10 @@ def test_the_version_is_three_numbers(pet):
     assert re.search(r"\d+\.\d+\.\d+", pet("--version").stdout)
 
 
-@pytest.mark.parametrize("spelling", ["VirtualEnv", "virtual-env"])
+@pytest.mark.parametrize("spelling", ["VirtualEnvWrapper", "virtual-env-wrapper"])
 def test_both_spellings_of_a_kind_select_it(machine, pet, spelling):
     venv(machine.workspace / "a")
-    wanted = venv(machine.workspace / "b", virtualenv="20.0")
+    wanted = venv(machine.home / ".virtualenvs/b")
     records = found(pet("find", "--json", "--kind", spelling, cwd=machine.workspace))
     assert [record["prefix"] for record in records] == [str(wanted)]
 

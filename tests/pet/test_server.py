@@ -226,3 +226,15 @@ def test_a_name_that_is_not_utf8_survives(machine, server):
     prefix = venv(machine.workspace / os.fsdecode(b"caf\xe9"))
     assert prefixes(machine, server.refresh()) == [str(prefix)]
     assert server.call("resolve", executable=str(prefix))["prefix"] == str(prefix)
+
+
+@pytest.mark.mount
+def test_a_dead_workspace_costs_no_healthy_environment(machine, start_server, dead_mount):
+    prefix, server = venv(machine.workspace / "a"), start_server(PYROOST_PET_DEADLINE="5")
+    with dead_mount() as dead:
+        folders = [f"{dead}/project", str(machine.workspace)]
+        server.call("configure", workspaceDirectories=folders)
+        for params in ({}, {"searchPaths": folders}):
+            assert prefixes(machine, server.refresh(**params)) == [str(prefix)]
+            assert any(str(dead) in each["reason"] for each in server.result["omitted"])
+        assert server.call("resolve", executable=str(prefix))["version"] == REAL_VERSION

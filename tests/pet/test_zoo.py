@@ -4,12 +4,11 @@ pytestmark = pytest.mark.zoo
 
 KINDS = {
     **dict.fromkeys(("conda", "micromamba"), "Conda"),
-    **dict.fromkeys(("nox", "pdm", "pipx", "tox", "venv"), "Venv"),
+    **dict.fromkeys(("nox", "pdm", "pipx", "tox", "venv", "virtualenv"), "Venv"),
     **dict.fromkeys(("uv", "uv-script", "uv-tool"), "Uv"),
     **{kind: kind.title() for kind in ("hatch", "pipenv", "pixi", "poetry", "pyenv")},
     "pyenv-virtualenv": "PyenvVirtualEnv",
     "system": "LinuxGlobal",
-    "virtualenv": "VirtualEnv",
     "virtualenvwrapper": "VirtualEnvWrapper",
 }
 
