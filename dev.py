@@ -156,14 +156,17 @@ def lint(arguments):
         raise SetupError("lint takes no arguments")
     tools = Environment("venv").need_checkout().need_group("lint")
     stubs = with_trio_typing()
+    # A copy, or mypy would follow tests/ up to the checkout and pass over the installed package.
+    user_code = stubs.folder / "program"
+    shutil.rmtree(user_code, ignore_errors=True)
+    shutil.copytree(ROOT / "tests/typing", user_code)
     checks = {
         "ruff check": ([tools.program("ruff"), "check"], ROOT),
         "ruff format": ([tools.program("ruff"), "format", "--check"], ROOT),
         "mypy": ([tools.program("mypy")], ROOT),
         "import-linter": ([tools.program("lint-imports"), "--no-cache", "--no-logo"], ROOT),
-        # Away from the root, so that mypy sees the installed package and not the checkout.
         "trio-typing": (
-            [stubs.program("mypy"), "--config-file=", "--strict", str(ROOT / "tests/typing")],
+            [stubs.program("mypy"), "--config-file=", "--strict", "program"],
             stubs.folder,
         ),
     }
