@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 from pyroost._trial_messages import Broken, Found, Message, Order, Over, Stage
@@ -56,11 +57,11 @@ class _CountedCalls(Calls):
 
     def make(self, operation: Callable[[str], T], path: str) -> T:
         with self._watch.looking_away():
-            return self._at_point(super().make, operation, path)
+            return self._at_point(partial(super().make, operation, path))
 
-    def _at_point(self, function: Callable[..., T], *arguments: object) -> T:
+    def _at_point(self, function: Callable[[], T]) -> T:
         try:
-            return function(*arguments)
+            return function()
         except Cancelled:
             self.interrupted.value = True
             raise

@@ -60,7 +60,7 @@ def check_manager(
 def _run_trial(order: Order, time_limit: float) -> tuple[tuple[Environment, ...], dict[str, str]]:
     records: tuple[Environment, ...] = ()
     broken: dict[str, str] = {}
-    stage = None
+    stage: Stage | None = None
     pipe = subprocess.PIPE
     with start_helper("pyroost._trial:main", None, pipe, pipe, subprocess.DEVNULL) as process:
         assert process.stdin and process.stdout
@@ -71,11 +71,12 @@ def _run_trial(order: Order, time_limit: float) -> tuple[tuple[Environment, ...]
             with open(process.stdin.fileno(), "wb", closefd=False) as orders:
                 orders.write(codec.encode(order) + b"\n")
             while line := lines.get(timeout=time_limit if stage else _START_PATIENCE):
-                match codec.decode(line, Message):
-                    case Stage() as stage:
-                        pass
-                    case Found(records):
-                        pass
+                message: Message = codec.decode(line, Message)
+                match message:
+                    case Stage():
+                        stage = message
+                    case Found():
+                        records = message.records
                     case Broken(rule, what):
                         broken.setdefault(rule, what)
                     case Over():

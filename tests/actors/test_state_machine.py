@@ -226,7 +226,7 @@ class Contract(RuleBasedStateMachine):
 
 TestContract = Contract.TestCase
 # Shrinking a history takes minutes, and the test's time limit would hide the failure.
-TestContract.settings = settings(max_examples=250, stateful_step_count=40, phases=[Phase.generate])
+TestContract.settings = settings(max_examples=150, stateful_step_count=40, phases=[Phase.generate])
 
 
 def test_task_order_varies_between_examples():

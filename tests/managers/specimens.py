@@ -162,6 +162,11 @@ class LeavesAProcessWhenCancelled(Good):
         child.wait()
 
 
+class LeavesAProcess(Good):
+    def misbehave(self, context):
+        subprocess.Popen(SLEEPER, env={}, start_new_session=True)
+
+
 class LeavesAThread(Good):
     def misbehave(self, context):
         threading.Thread(target=time.sleep, args=(120,), daemon=True).start()

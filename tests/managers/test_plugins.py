@@ -110,6 +110,13 @@ async def test_plugin_that_leaves_a_thread_loses_its_worker(machine, nest):
         assert workers(roost, "specimens:LeavesAThread") == ()
 
 
+async def test_process_that_a_plugin_leaves_is_killed_before_the_answer(machine, nest):
+    async with machine.roost(managers=["specimens:LeavesAProcess"]) as roost:
+        assert (await roost.refresh(deadline=30)).complete
+        [worker] = workers(roost, "specimens:LeavesAProcess")
+        assert psutil.Process(worker).children() == []
+
+
 def install_example(site):
     """Lay the example out as an installer does."""
     project = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]

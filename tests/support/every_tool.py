@@ -15,7 +15,7 @@ def plant_every_tool(folder):
     """Fill ``folder`` in the way of ``context_for``, and return the context that sees it."""
     home, root, work = folder / "home", folder / "root", folder / "ws"
     data = home / ".local/share"
-    python = installation(root / "usr")
+    python = installation(root / "usr/local")
 
     def environment(prefix, **config):
         return venv(prefix, python, "3.12.1", **config)

@@ -1,0 +1,87 @@
+"""For every locator, ``resolve`` gives one answer, whatever the roost has done before."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+import trio
+from msgspec.structs import replace
+
+from pyroost.actors.hub import open_hub
+from pyroost.actors.setup import ManagerSpec, Setup
+from pyroost.actors.tenant import Tenant
+from pyroost.locators.registry import manager_names
+from pyroost.locators.scans import has_places
+from pyroost.supervision.deadline import Deadline
+from tests.support.every_tool import plant_every_tool
+from tests.support.inprocess import found
+
+
+def ample():
+    return Deadline.after(60, trio.current_time())
+
+
+async def nothing(tenant):
+    pass
+
+
+async def refresh(tenant):
+    assert (await tenant.look("all", ample(), fresh=True)).complete
+    assert list(Path(tenant.context.cache_dir).glob("probes-v1/*.json"))
+
+
+async def cancelled_refresh(tenant):
+    with trio.CancelScope() as scope:
+        await tenant.look("all", ample(), fresh=True, on_progress=lambda _: scope.cancel())
+    assert scope.cancelled_caught
+
+
+async def filtered_refresh(tenant):
+    await tenant.gather(tenant.questions("all", fresh=True)[:1], ample())
+    await tenant.look(os.path.join(tenant.context.workspaces[0], "uv"), ample(), fresh=True)
+    await tenant.look("global", ample(), fresh=True)
+
+
+async def caches_dropped(tenant):
+    await refresh(tenant)
+    await tenant.resolve(os.path.join(tenant.context.path[0], "python3.9"), "trusted", ample())
+    shutil.rmtree(tenant.context.cache_dir)
+    workers = [pid for each in tenant.hub.statistics().managers for pid in each.processes]
+    for pid in workers:  # they hold the fingerprints
+        os.kill(pid, signal.SIGKILL)
+    while any(map(psutil.pid_exists, workers)):
+        await trio.sleep(0.01)
+
+
+@pytest.fixture(scope="module")
+def every_tool(tmp_path_factory):
+    return plant_every_tool(tmp_path_factory.mktemp("tools").resolve())
+
+
+@pytest.mark.parametrize("platform", ["linux", "darwin", "win32"])
+@pytest.mark.parametrize(
+    "history", [nothing, refresh, cancelled_refresh, filtered_refresh, caches_dropped]
+)
+async def test_resolve_agrees_with_a_listing_after(history, platform, every_tool, tmp_path):
+    context = replace(every_tool, platform=platform)
+    listed = found(context)
+    names = manager_names(platform)
+    assert platform != "linux" or {each.manager for each in listed} == set(names) - {"workspace"}
+    managers = tuple(ManagerSpec(name, has_places=has_places(name, platform)) for name in names)
+    setup = Setup(context=replace(context, cache_dir=str(tmp_path)), managers=managers)
+    async with open_hub(lasting=False) as hub:
+        tenant = Tenant(hub, setup)
+        await history(tenant)
+        for record in listed:
+            assert (await tenant.resolve(record.executable, "trusted", ample())).value == record
+
+
+def test_the_tree_holds_what_a_locator_would_be_tempted_to_remember(every_tool):
+    by_kind = {each.kind: each for each in found(every_tool)}
+    assert by_kind["pipenv"].tool.executable == every_tool.executables["pipenv"]
+    assert by_kind["uv"].project == os.path.join(every_tool.workspaces[0], "uv")
+    assert by_kind["poetry"].project == os.path.join(every_tool.workspaces[0], "poetry")
+    assert "3.9.1" in {each.version for each in found(every_tool, ["system"])}  # only a probe tells

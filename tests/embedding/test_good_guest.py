@@ -1,0 +1,169 @@
+"""``open_roost`` leaves its host's process as it found it."""
+
+import gc
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+import psutil
+import pytest
+import trio
+
+from tests.support.machine import eventually
+from tests.support.trees import script, venv
+
+# In an interpreter of its own, so that importing pyroost is watched too.
+WATCHFUL_HOST = """
+import gc, logging, os, signal, subprocess, sys, warnings, trio
+
+def settings():
+    ours = [logging.getLogger(name) for name in ("pyroost", "pyroost.supervisor")]
+    mask = os.umask(0); os.umask(mask)
+    return (
+        [signal.getsignal(number) for number in signal.valid_signals()],
+        signal.pthread_sigmask(signal.SIG_BLOCK, ()),
+        [(each.level, each.propagate) for each in (logging.root, *ours)],
+        [h for each in (logging.root, *ours) for h in each.handlers
+         if not (each in ours and isinstance(h, logging.NullHandler))],
+        logging.root.manager.disable, logging.lastResort, list(warnings.filters),
+        dict(os.environ), os.getcwd(), mask, list(sys.path), sys.excepthook,
+        gc.isenabled(), gc.get_freeze_count(), getattr(subprocess, "_USE_VFORK", None),
+    )
+
+async def main():
+    signal.signal(signal.SIGCHLD, getattr(signal, sys.argv[1]))
+    signal.set_wakeup_fd(wakeup := signal.set_wakeup_fd(-1))
+    before = settings()
+    import pyroost
+    async with pyroost.open_roost(managers=["absent:Manager"]) as roost:
+        report = await roost.refresh(deadline=30)
+        assert [each.name for each in report.managers if each.status != "ok"] == ["absent:Manager"]
+        assert settings() == before
+    assert settings() == before
+    assert signal.set_wakeup_fd(wakeup) == wakeup
+
+trio.run(main)
+"""
+
+
+@pytest.mark.parametrize("on_child_exit", ["SIG_DFL", "SIG_IGN"])
+def test_it_installs_no_handler_or_logging_and_prints_nothing(machine, on_child_exit):
+    done = subprocess.run(
+        [sys.executable, "-X", "dev", "-c", WATCHFUL_HOST, on_child_exit],
+        env=machine.variables,
+        cwd=machine.home,
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+@pytest.fixture
+def hanging_python(machine):
+    script(machine.bin / "python3", "/bin/sleep 120 & exec /bin/sleep 120")
+
+
+async def test_the_hosts_own_children_are_neither_reaped_nor_killed(machine, hanging_python):
+    with (
+        subprocess.Popen(["/bin/sh", "-c", "exit 42"]) as ended,
+        subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE) as running,
+    ):
+        async with machine.roost() as roost:
+            assert not (await roost.refresh(deadline=1)).complete
+        assert running.poll() is None
+        assert ended.wait() == 42  # it would be 0, had anyone else reaped it
+
+
+async def test_workers_hold_none_of_the_hosts_descriptors(machine):
+    reading, writing = os.pipe()
+    os.set_inheritable(writing, True)
+    os.set_blocking(reading, False)
+    with open(reading, "rb", buffering=0) as pipe:
+        async with machine.roost() as roost:
+            await roost.refresh(deadline=30)
+            os.close(writing)
+            assert pipe.read() == b""
+
+
+def holdings():
+    """Collection is off meanwhile, as it would hide what was only dropped, and never closed."""
+    me = psutil.Process()
+    own_threads = [each for each in threading.enumerate() if "Trio" not in each.name]
+    tasks = trio.lowlevel.current_statistics().tasks_living
+    return me.num_fds(), me.children(recursive=True), own_threads, tasks
+
+
+class HostsOwnError(Exception):
+    pass
+
+
+@pytest.mark.parametrize("way_out", ["return", "raise", "cancel"])
+async def test_nothing_is_left_whichever_way_the_block_ends(way_out, machine, hanging_python):
+    gc.collect()
+    gc.disable()
+    try:
+        before = holdings()
+        with trio.CancelScope() as scope, suppress(HostsOwnError):
+            async with machine.roost([machine.workspace]) as roost, roost.subscribe(watch=True):
+                with trio.fail_after(30):
+                    while not machine.leftovers():  # until the hanging interpreter runs
+                        await trio.sleep(0.05)
+                started = psutil.Process().children(recursive=True)
+                if way_out == "raise":
+                    raise HostsOwnError
+                if way_out == "cancel":
+                    scope.cancel()
+                    await roost.refresh()
+        assert holdings() == before
+    finally:
+        gc.enable()
+    assert [each for each in started if each.is_running() and each not in before[1]] == []
+
+
+@pytest.mark.parametrize("seconds", [0, 0.02, 0.1, 0.3])
+async def test_nothing_is_left_when_opening_is_cancelled(seconds, machine):
+    gc.collect()
+    before = holdings()
+    with trio.move_on_after(seconds):
+        async with machine.roost() as roost:
+            await roost.refresh()
+            await trio.sleep_forever()
+    assert holdings() == before
+
+
+async def test_two_roosts_run_at_once_and_one_outlives_the_other(machine):
+    first, second = (str(venv(machine.folder / name / ".venv")) for name in ("one", "two"))
+
+    async def expect(roost, prefix):
+        report = await roost.refresh("project", deadline=30)
+        assert (report.complete, [each.prefix for each in report.environments]) == (True, [prefix])
+
+    async with machine.roost([machine.folder / "one"]) as one:
+        async with machine.roost([machine.folder / "two"]) as two, trio.open_nursery() as nursery:
+            nursery.start_soon(expect, one, first)
+            nursery.start_soon(expect, two, second)
+        workers = [each.processes for each in one.statistics().managers if each.name == "venv"]
+        await expect(one, first)
+        assert workers == [
+            each.processes for each in one.statistics().managers if each.name == "venv"
+        ]
+    with pytest.raises(trio.ClosedResourceError):
+        await one.refresh()
+
+
+def test_workers_go_when_the_host_is_killed(machine, hanging_python):
+    program = "import pyroost; pyroost.discover(deadline=100)"
+    with subprocess.Popen([sys.executable, "-c", program], env=machine.variables) as host:
+        try:
+            assert eventually(lambda: "sleep" in names_of(machine.leftovers()), patience=30)
+        finally:
+            host.kill()
+    assert eventually(lambda: not machine.leftovers())
+
+
+def names_of(processes):
+    with suppress(psutil.NoSuchProcess):
+        return [each.name() for each in processes]
+    return []
