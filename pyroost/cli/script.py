@@ -183,14 +183,15 @@ def _prune(arguments: argparse.Namespace) -> int:
     dry_run = arguments.dry_run
     remove, free = ("would remove", "would free") if dry_run else ("removed", "freed")
     disposals = []
-    for each in Pruner(root, getattr(arguments, "older_than", None), dry_run=dry_run).run():
+    pruner = Pruner(root, getattr(arguments, "older_than", None), dry_run=dry_run)
+    for each in pruner.run():
         disposals.append(each)
         if each.reason:
             complain(f"left {each.path}: {each.reason}")
         elif not arguments.json:
             note = decimal(each.freed) if each.action == "removed" else "its owner has gone"
             print_lines([f"{remove} {literal(each.path)} ({note})"])
-    freed, shared = sum(d.freed for d in disposals), sum(d.shared for d in disposals)
+    freed, shared = sum(each.freed for each in disposals), pruner.shared
     complete = not any(each.action in ("locked", "failed") for each in disposals)
     if arguments.json:
         summary = {"schema": 1, "complete": complete, "dry_run": dry_run, "cache": root}

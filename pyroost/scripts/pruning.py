@@ -29,8 +29,6 @@ class Disposal(Struct, frozen=True):
     action: Literal["removed", "unlocked", "ignored", "locked", "failed"]
     freed: int = 0
     """Bytes."""
-    shared: int = 0
-    """Bytes that other hard links keep, as a rule those in uv's own cache."""
     reason: str | None = None
 
 
@@ -41,7 +39,13 @@ class Pruner:
         self._root = root
         self._cutoff = None if older_than is None else time.time() - older_than * _DAY
         self._dry_run = dry_run
-        self._links_left: dict[tuple[int, int], int] = {}
+        self._still_linked: dict[tuple[int, int], tuple[int, int]] = {}
+        """By device and inode: the links that remain, and the size."""
+
+    @property
+    def shared(self) -> int:
+        """The bytes removed so far that other hard links keep, as a rule in uv's own cache."""
+        return sum(size for _, size in self._still_linked.values())
 
     def run(self) -> Iterator[Disposal]:
         try:
@@ -81,10 +85,10 @@ class Pruner:
             if not (os.path.lexists(prefix) and self._is_due(prefix, abandoned=abandoned)):
                 freed_lock = state.name != "free"
                 return Disposal(prefix + LOCK_SUFFIX, "unlocked") if freed_lock else None
-            freed, shared = self._measure(prefix)
+            freed = self._measure(prefix)
             if not self._dry_run:
                 remove_entry(prefix)
-            return Disposal(prefix, "removed", freed, shared)
+            return Disposal(prefix, "removed", freed)
         finally:
             lock.release()
 
@@ -98,26 +102,26 @@ class Pruner:
                 return abandoned or os.lstat(path).st_mtime < self._cutoff
         return False
 
-    def _measure(self, prefix: str) -> tuple[int, int]:
+    def _measure(self, prefix: str) -> int:
         """A file's space counts as freed only when its last link goes."""
         device = os.lstat(self._root).st_dev
-        freed = shared = 0
+        freed = 0
         paths = [prefix]
         for path in paths:  # grows as it goes
             status = os.lstat(path)
             size = status.st_blocks * 512 if hasattr(status, "st_blocks") else status.st_size
-            left = 0
             if stat.S_ISDIR(status.st_mode) and not _is_junction(status):
                 if status.st_dev != device:
                     raise OSError(errno.EBUSY, "another file system is mounted here", path)
                 paths += (os.path.join(path, name) for name in os.listdir(path))
             else:
                 inode = (status.st_dev, status.st_ino)
-                left = self._links_left.pop(inode, status.st_nlink) - 1
-                if left > 0:
-                    self._links_left[inode] = left
-            freed, shared = (freed, shared + size) if left > 0 else (freed + size, shared)
-        return freed, shared
+                links, _ = self._still_linked.pop(inode, (status.st_nlink, size))
+                if links > 1:
+                    self._still_linked[inode] = (links - 1, size)
+                    continue
+            freed += size
+        return freed
 
 
 def _is_junction(status: os.stat_result) -> bool:

@@ -1,0 +1,311 @@
+"""``script create`` and ``script run``, as real commands."""
+
+import codecs
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from pyroost.locators.script_associations import association_file, encode_association
+from pyroost.locators.script_key import cache_key
+from tests.scripts.support import (
+    DEAD_PID,
+    editors_lock,
+    entry,
+    fake_uv,
+    script_text,
+    wheel,
+    write_script,
+)
+from tests.support import trees
+from tests.support.inprocess import call
+from tests.support.machine import SCRIPTS, eventually
+from tests.support.needs import need
+
+THIS_PYTHON = f"=={trees.REAL_VERSION}"
+SING = "import roostling; print(roostling.SONG)\n"
+
+
+@pytest.fixture(autouse=True)
+def _this_python_and_a_local_wheel(machine):
+    trees.link(machine.bin / "python3", trees.REAL_PYTHON)
+    wheel(wheels := machine.folder / "wheels")
+    machine.variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels), "UV_OFFLINE": "1"}
+    settings = f"no-index = true\nfind-links = [{json.dumps(str(wheels))}]\n"
+    trees.write(machine.home / ".config/uv/uv.toml", settings)
+
+
+@pytest.fixture
+def real_uv(machine):
+    uv = shutil.which("uv", path=SCRIPTS) or shutil.which("uv")
+    need(uv, "uv")
+    trees.link(machine.bin / "uv", uv)
+
+
+@pytest.fixture
+def uv_commands(machine):
+    return fake_uv(machine)
+
+
+@pytest.fixture
+def script(machine):
+    return write_script(
+        machine.workspace / "a.py", "roostling", python=THIS_PYTHON, body="print(1)"
+    )
+
+
+def start(machine, *words):
+    return subprocess.Popen(
+        machine.command("script", *words),
+        env=machine.variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell ignores SIGINT for a background job, and its children would inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+
+
+def start_held_build(machine, script):
+    """The command, its builder and its installer, once that is at work."""
+    trees.write(machine.home / "hold")
+    command, note = start(machine, "create", script), machine.home / "installing"
+    installer = psutil.Process(int(eventually(lambda: note.exists() and note.read_text(), 60)))
+    return command, installer.parent(), installer
+
+
+def listed(machine):
+    return [each["prefix"] for each in machine.report("--kind", "script")[0]["environments"]]
+
+
+def builds(uv_commands):
+    return sum(command.startswith("venv") for command in uv_commands())
+
+
+@pytest.mark.parametrize("tool", ["uv", "venv and pip"])
+def test_a_script_runs_with_its_dependency(machine, root, script, tool, request):
+    if tool == "uv":
+        request.getfixturevalue("real_uv")
+    text = "#!/usr/bin/env python3\n# coding: utf-8\n" + "# Licence.\n" * 1000
+    text += script_text("Roostling >= 1", python=THIS_PYTHON, body=SING)
+    trees.write(script, codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode())
+
+    first = machine.run("script", "run", script)
+    assert (first.returncode, first.stdout) == (0, "chirp\n"), first.stderr
+    assert f"with {tool}\n" in first.stderr
+    assert "roostling" in first.stderr
+    [key] = os.listdir(root)
+    built = json.loads((root / key / ".meta.json").read_text())
+    assert key == cache_key(built["baseInterpreterPath"], ["roostling>=1"])
+    assert built["baseInterpreterVersion"] == trees.REAL_VERSION
+
+    again = machine.run("script", "run", script)
+    assert (again.stdout, again.stderr) == ("chirp\n", "")
+    assert json.loads((root / key / ".meta.json").read_text())["lastUsedAt"] > built["lastUsedAt"]
+    assert (listed(machine), os.listdir(root)) == ([str(root / key)], [key])
+    assert not machine.leftovers()
+
+
+def test_run_passes_on_arguments_input_and_exit_status(machine, root, uv_commands):
+    body = "import json, os, sys\n"
+    body += "print(json.dumps([sys.argv, input(), os.environ['VIRTUAL_ENV'], sys.prefix]))\n"
+    write_script(machine.home / "-a b.py", python=THIS_PYTHON, body=body + "sys.exit(42)")
+    words = ["--help", "--", "-v", "--deadline", "$(id) 'x'", ""]
+    done = machine.run("script", "run", "--", "-a b.py", *words, input="typed\n")
+    [prefix] = map(str, root.iterdir())
+    assert json.loads(done.stdout) == [["./-a b.py", *words], "typed", prefix, prefix]
+    assert done.returncode == 42
+
+
+def test_the_script_takes_the_commands_place_and_gets_its_signals(machine, script, uv_commands):
+    body = "import os, time; print(os.getpid(), flush=True); time.sleep(120)"
+    command = start(machine, "run", write_script(script, python=THIS_PYTHON, body=body))
+    assert int(command.stdout.readline()) == command.pid
+    assert psutil.Process(command.pid).children() == []
+    command.terminate()
+    command.communicate(timeout=30)
+    assert command.returncode == -signal.SIGTERM
+
+
+def test_run_honours_an_association_and_create_does_not(machine, script, context, uv_commands):
+    venv = trees.venv(machine.folder / "mine")
+    write_script(script, python=THIS_PYTHON, body="import sys; print(sys.prefix)")
+    association = encode_association(str(script), str(venv / "bin/python"))
+    trees.write(call(association_file, str(script), context), association)
+    assert (machine.run("script", "run", script).stdout, uv_commands()) == (f"{venv}\n", [])
+    assert json.loads(machine.run("script", "create", "--json", script).stdout)["kind"] == "script"
+
+
+def test_the_newest_suitable_base_is_used_even_beside_an_older_entry(machine, script, uv_commands):
+    def version_for(wanted):
+        done = machine.run("script", "create", "--json", write_script(script, python=wanted))
+        return json.loads(done.stdout)["version"]
+
+    for version in ("3.97.0", "3.98.2", "3.99.0"):
+        base = trees.installation(machine.folder / version, version)
+        trees.link(machine.bin / base.name, base)
+    assert [version_for("<3.99"), version_for(">=3.97")] == ["3.98.2", "3.99.0"]
+
+
+def test_a_python_is_installed_only_when_asked(machine, script, uv_commands):
+    trees.installation(machine.home / "download/cpython-3.99.1-linux-x86_64-gnu", "3.99.1")
+    write_script(script, python=">= 3.99")
+    refused = machine.run("script", "create", script)
+    assert (refused.returncode, uv_commands()) == (1, [])
+    assert "needs Python >= 3.99, and none was found" in refused.stderr
+    assert "--install-python" in refused.stderr
+    done = machine.run("script", "create", "--install-python", "--json", script)
+    assert json.loads(done.stdout)["version"] == "3.99.1"
+    assert uv_commands()[0] == "python install cpython>=3.99"
+
+
+@pytest.mark.parametrize(
+    ("make", "variables", "fault"),
+    [
+        (lambda path: None, {}, "does not exist"),
+        (os.mkfifo, {}, "not a regular file"),
+        (lambda path: trees.write(path, bytes(5 << 20)), {}, "larger than 4 MiB"),
+        (trees.write, {}, "has no `# /// script` block"),
+        (lambda path: write_script(path, "a b"), {}, "line 2: 'a b' is not a valid requirement"),
+        (write_script, {"PYROOST_SCRIPTS": "0"}, "turned off"),
+        (write_script, {"PYROOST_SCRIPT_CACHE": os.devnull}, "not a folder"),
+    ],
+)
+def test_bad_input_gets_one_line(machine, root, make, variables, fault):
+    make(script := machine.home / "\x1b[2J.py")
+    done = machine.run("script", "run", script, variables=variables)
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, fault in line, line.isprintable()) == (1, True, True), line
+    assert not root.exists()
+
+
+def test_an_entry_that_the_editor_built_is_shared(machine, script, uv_commands):
+    shared = machine.folder / "editor"
+    key = cache_key(trees.REAL_PYTHON, ["roostling"])
+    prefix = entry(shared / key, trees.REAL_PYTHON, trees.REAL_VERSION)
+    done = machine.run("script", "create", script, variables={"PYROOST_SCRIPT_CACHE": shared})
+    assert (done.stdout, uv_commands()) == (f"{prefix}/bin/python\n", [])
+
+
+def test_a_broken_entry_is_rebuilt_but_a_link_or_a_retained_lock_is_left(
+    machine, root, script, uv_commands
+):
+    machine.run("script", "create", script)
+    [prefix] = root.iterdir()
+    trees.write(prefix / ".meta.json", "{")
+    editors_lock(prefix, DEAD_PID)
+    assert (machine.run("script", "run", script).stdout, builds(uv_commands)) == ("1\n", 2)
+
+    lock = editors_lock(prefix, DEAD_PID, "retained")
+    assert "pyroost script clear" in machine.run("script", "create", script).stderr
+    shutil.rmtree(lock)
+    prefix.symlink_to(prefix.rename(machine.folder / "moved"))
+    assert "is not a real folder" in machine.run("script", "create", script).stderr
+    assert (builds(uv_commands), (prefix / ".meta.json").exists()) == (2, True)
+
+
+def test_two_creators_build_once_and_nothing_is_listed_or_cleared_meanwhile(
+    machine, root, script, uv_commands
+):
+    first, _, _ = start_held_build(machine, script)
+    second = start(machine, "create", script)
+    assert "waiting: the lock" in second.stderr.readline()
+    assert listed(machine) == []
+    assert machine.run("script", "clear").returncode == 3
+    (machine.home / "hold").unlink()
+    outputs = [each.communicate(timeout=60)[0] for each in (first, second)]
+    [prefix] = root.iterdir()
+    assert (outputs, builds(uv_commands)) == ([f"{prefix}/bin/python\n"] * 2, 1)
+    assert not machine.leftovers()
+
+
+def test_a_failed_build_ends_its_tree_and_leaves_nothing(machine, root, script, uv_commands):
+    trees.write(machine.home / "fail")
+    done = machine.run("script", "run", script)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "no such package" in done.stderr
+    assert done.stderr.endswith("`uv pip install` exited with status 1\n")
+    assert (machine.leftovers(), os.listdir(root)) == ([], [])
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
+def test_a_cancelled_build_ends_its_tree_and_leaves_nothing(
+    machine, root, script, uv_commands, name
+):
+    number = getattr(signal, name)
+    if signal.getsignal(number) == signal.SIG_IGN and name == "SIGHUP":
+        pytest.skip("the tests run under nohup")
+    command, _, _ = start_held_build(machine, script)
+    command.send_signal(number)
+    assert command.wait(60) == (130 if name == "SIGINT" else -number)
+    if name == "SIGKILL":
+        eventually(lambda: not machine.leftovers())
+    assert (machine.leftovers(), os.listdir(root)) == ([], [])
+    assert "Traceback" not in command.communicate()[1]
+
+
+def test_the_command_ends_the_installer_of_a_killed_builder(machine, script, uv_commands):
+    trees.write(machine.home / "stay")
+    command, builder, _ = start_held_build(machine, script)
+    builder.kill()
+    assert "the builder was killed" in command.communicate(timeout=60)[1]
+    assert eventually(lambda: not machine.leftovers())
+    (machine.home / "hold").unlink()
+    assert machine.run("script", "run", script).stdout == "1\n"
+
+
+def test_an_orphaned_installer_keeps_the_next_creator_out(machine, script, uv_commands):
+    command, builder, installer = start_held_build(machine, script)
+    command.send_signal(signal.SIGSTOP)
+    builder.kill()
+    command.kill()
+    command.wait()
+    following = start(machine, "run", script)
+    assert "waiting: the lock" in following.stderr.readline()
+    assert builds(uv_commands) == 1
+    installer.kill()
+    (machine.home / "hold").unlink()
+    assert (following.communicate(timeout=60)[0], builds(uv_commands)) == ("1\n", 2)
+    command.communicate()
+
+
+MOMENTS = {
+    "starting": None,
+    "locked": "*.lock",
+    "folder made": "?" * 16,
+    "launcher made": "*/bin/python",
+    "package copied": "*/lib/*/site-packages/roostling*",
+    "sidecar written": "*/.meta.json*",
+}
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_after_everything_is_killed_the_next_run_succeeds(machine, root, script, real_uv, moment):
+    write_script(script, "roostling", python=THIS_PYTHON, body=SING)
+    command = start(machine, "create", script)
+    victims = [psutil.Process(command.pid)]
+    while MOMENTS[moment] and command.poll() is None:
+        with suppress(OSError):
+            if any(root.glob(MOMENTS[moment])):
+                break
+        time.sleep(0.001)
+    for victim in victims:  # each is stopped first, so that none can clean up after another
+        with suppress(psutil.Error):
+            victim.suspend()
+            victims += victim.children()
+    for victim in victims:
+        with suppress(psutil.Error):
+            victim.kill()
+    command.communicate(timeout=60)
+
+    for prefix in listed(machine):
+        assert subprocess.check_output([f"{prefix}/bin/python", script]) == b"chirp\n"
+    done = machine.run("script", "run", script)
+    assert (done.returncode, done.stdout) == (0, "chirp\n"), done.stderr
+    assert len(os.listdir(root)) == 1

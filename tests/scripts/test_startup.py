@@ -1,0 +1,169 @@
+"""The start-up pass and its retries: the real actors, over a fake disk and a virtual clock."""
+
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+import pytest
+import trio
+
+from pyroost.actors.aggregator import Aggregator
+from pyroost.actors.script_startup import ScriptStartup
+from pyroost.actors.setup import ManagerSpec, Setup
+from pyroost.actors.source import Ending, Findings, ManagerError
+from pyroost.actors.tenant import Tenant
+from pyroost.locators.context import Context
+from pyroost.locators.record import MACHINE, Environment
+from pyroost.supervision.deadline import Deadline
+
+RECORD = Environment(id="a", prefix="/cache/a", manager="script", kind="script")
+CLEAN = Findings(shelves={MACHINE: {"a": RECORD}})
+LOCKED = Findings(undecided={"/cache/a": "/cache/a is locked"})
+CHANGED = Findings(unsettled=True)
+FAILS = None
+AN_HOUR = 3600
+
+
+class Cache:
+    """A source whose scans give these results in turn, and then the last for ever."""
+
+    capacity = 2
+
+    def __init__(self, *results, takes=0):
+        self.results, self.takes = list(results), takes
+        self.scanned_at = []
+
+    def begin(self, operation):
+        return self
+
+    async def run(self):
+        self.scanned_at.append(round(trio.current_time(), 3))
+        result = self.results.pop(0) if len(self.results) > 1 else self.results[0]
+        await trio.sleep(self.takes)
+        if result is FAILS:
+            raise ManagerError("no luck")
+        return result
+
+    async def end(self):
+        return Ending()
+
+    async def save(self):
+        pass
+
+    async def aclose(self):
+        pass
+
+
+@asynccontextmanager
+async def open_tenant(cache, *, lasting=False, managers=("script",)):
+    async with trio.open_nursery() as nursery:
+        aggregator = Aggregator(nursery, lambda spec: cache)
+        hub = SimpleNamespace(
+            nursery=nursery,
+            aggregator=aggregator,
+            lasting=lasting,
+            closed=False,
+            check_open=lambda: None,
+        )
+        yield Tenant(hub, Setup(context=Context(home="/"), managers=(*map(ManagerSpec, managers),)))
+        nursery.cancel_scope.cancel()
+
+
+async def refresh(tenant):
+    return await tenant.look("all", Deadline.after(10, trio.current_time()), fresh=True)
+
+
+def published(tenant):
+    return list(tenant.view.state()[1])
+
+
+@pytest.mark.parametrize(
+    ("results", "times"),
+    [
+        ([CLEAN], [0]),
+        ([CHANGED, CLEAN], [0, 1]),
+        ([LOCKED, FAILS, CLEAN], [0, 1, 6]),
+        ([LOCKED], [0, 1, 6, 36]),
+        ([FAILS], [0, 1, 6, 36]),
+        ([CHANGED], [0, 1, 6, 36]),
+    ],
+)
+async def test_it_retries_after_1_5_and_30_seconds_while_in_doubt_and_then_stops(
+    autojump_clock, results, times
+):
+    async with open_tenant(cache := Cache(*results)) as tenant:
+        await ScriptStartup(tenant).run()
+        assert trio.current_time() == times[-1]
+        await trio.sleep(AN_HOUR)
+        assert cache.scanned_at == times
+        assert published(tenant) == ([RECORD] if results[-1] is CLEAN else [])
+
+
+async def test_without_the_manager_there_is_no_scan_and_no_timer(autojump_clock):
+    async with open_tenant(cache := Cache(LOCKED), managers=["venv"]) as tenant:
+        await ScriptStartup(tenant).run()
+        assert (cache.scanned_at, trio.current_time()) == ([], 0)
+
+
+async def test_it_may_be_cancelled_before_it_runs(autojump_clock):
+    async with open_tenant(cache := Cache(CLEAN)) as tenant:
+        startup = ScriptStartup(tenant)
+        startup.cancel()
+        await startup.run()
+        assert cache.scanned_at == []
+
+
+async def test_refreshes_that_come_during_a_scan_share_the_next(autojump_clock):
+    async with open_tenant(cache := Cache(CLEAN, takes=2)) as tenant, trio.open_nursery() as calls:
+        for _ in range(5):
+            calls.start_soon(refresh, tenant)
+            await trio.sleep(0.1)
+    assert cache.scanned_at == [0, 2]
+
+
+@pytest.mark.parametrize(("follow_up", "times"), [(CLEAN, [0, 2]), (CHANGED, [0, 2, 5])])
+async def test_a_pass_that_meets_a_refresh_gets_one_follow_up_which_it_judges(
+    autojump_clock, follow_up, times
+):
+    async with open_tenant(cache := Cache(LOCKED, follow_up, CLEAN, takes=2)) as tenant:
+        tenant.hub.nursery.start_soon(refresh, tenant)
+        await trio.sleep(1)
+        await ScriptStartup(tenant).run()
+        await trio.sleep(AN_HOUR)
+        assert cache.scanned_at == times
+
+
+async def test_a_lasting_host_starts_it_without_waiting_for_it(autojump_clock):
+    async with open_tenant(cache := Cache(CLEAN, takes=2), lasting=True) as tenant:
+        assert (cache.scanned_at, published(tenant)) == ([], [])
+        await trio.sleep(AN_HOUR)
+        assert (cache.scanned_at, published(tenant)) == ([0], [RECORD])
+
+
+async def test_a_host_that_asks_once_has_no_start_up_pass(autojump_clock):
+    async with open_tenant(cache := Cache(CLEAN)):
+        await trio.sleep(AN_HOUR)
+        assert cache.scanned_at == []
+
+
+async def test_an_explicit_refresh_cancels_the_retries_and_schedules_nothing(autojump_clock):
+    async with open_tenant(cache := Cache(LOCKED), lasting=True) as tenant:
+        await trio.sleep(3)
+        assert not (await refresh(tenant)).complete
+        await trio.sleep(AN_HOUR)
+        assert cache.scanned_at == [0, 1, 3]
+
+
+async def test_closing_cancels_the_timers(autojump_clock):
+    async with open_tenant(cache := Cache(LOCKED), lasting=True) as tenant:
+        await trio.sleep(3)
+        await tenant.aclose()
+        await trio.sleep(AN_HOUR)
+        assert cache.scanned_at == [0, 1]
+
+
+async def test_a_scan_in_flight_at_closing_publishes_nothing(autojump_clock):
+    async with open_tenant(cache := Cache(CLEAN, takes=2), lasting=True) as tenant:
+        await trio.sleep(1)
+        await tenant.aclose()
+        await trio.sleep(AN_HOUR)
+        assert (cache.scanned_at, published(tenant)) == ([0], [])
