@@ -66,7 +66,7 @@ def installations(context: Context, series: Sequence[str] = ()) -> Iterator[Envi
             continue
         if record := identify(path, context, run):
             run = "never" if is_silent(record) else run
-            if is_base(record) or record.base_executable is None:
+            if record.base_executable is None:  # a venv on PATH is some project's
                 yield record
     if run != "never":
         managers = [m for m in manager_names(context.platform) if m not in ("system", WORKSPACE)]

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import chain
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pyroost.choosing import candidates, voices
 from pyroost.choosing.candidates import runs
@@ -27,6 +28,8 @@ from pyroost.locators.trust import Run
 
 _FOR_SIDE_JOBS = ("tox", "nox", "hatch", "pixi")
 """Kinds of which a project has one for each task."""
+_BLIND_TO_PATH = ("uv", "pdm", "pipenv", "hatch", "pixi")
+"""The other tools are found on PATH, or go by the Python that is there."""
 
 
 class Decision(Struct, frozen=True):
@@ -93,9 +96,9 @@ class Chooser:
         context = self._context
         home = context.disk.real(context.home)
         folders = [each for each in self.trail if each != home or each == self._start]
-        # An active environment yields only to a redirect, or to a tool that ignores it.
         for folder in folders:
             decision = self._enclosing_environment(folder) or self._by_project_tool(folder)
+            # An active environment outranks the rest, unless the project's tool has ignored it.
             if decision is None and (self._unmade_by_project_tool() or not self._active):
                 decision = self._by_declaration(folder)
                 if decision is None and folder != home and self._is_marked(folder):
@@ -106,6 +109,7 @@ class Chooser:
                 break
         if self._active:
             return self._follow(self._active)
+        # A folder that shows no sign of being a project comes after all that do.
         for folder in folders:
             if not self._is_marked(folder) and (decision := self._only_owned(folder)):
                 return decision
@@ -224,7 +228,8 @@ class Chooser:
                 return self._follow(voice, stated=False)
             if self._wishes.pinned_in == folder:
                 asks = f"{os.path.join(folder, VERSION_FILE)} asks for {self._wishes.pin}"
-                found = self._installation() if self._wishes.requests else None
+                singly = (replace(self._wishes, requests=(each,)) for each in self._wishes.requests)
+                found = next(filter(None, map(self._installation, singly)), None)
                 return Decision(found, asks if found else f"{asks}, which is not installed")
             if voice:
                 return self._follow(voice, stated=False)
@@ -239,13 +244,12 @@ class Chooser:
             self._passed_over.append(Considered(record, f"{default.reason}, but {objection}"))
         required = self._wishes.required
         wanted = f" that suits requires-python {required}" if required else ""
-        if record := self._installation():
+        if record := self._installation(self._wishes):
             return Decision(record, f"nothing selects one, so it is the first Python{wanted}")
         return Decision(None, f"there is no Python{wanted}")
 
-    def _installation(self) -> Environment | None:
+    def _installation(self, wishes: Wishes) -> Environment | None:
         """The first that works and meets the version request, or else ``requires-python``."""
-        wishes = self._wishes
         found = candidates.installations(self._context, wishes.series)
         for record in chain(found, candidates.newest_first(self._others)):
             if not runs(record):
@@ -267,9 +271,7 @@ class Chooser:
             reason += f", but {real} {faults.get(kind, 'is not a Python environment')}"
         elif record and (owner := _owner(record)) and not is_within(self._start, owner):
             reason += f", though it belongs to {owner}"
-        # Poetry picks among its central environments by the Python on PATH, and conda's
-        # installations are found there.
-        by_path = voice.tool and voice.tool.manager in ("poetry", "conda")
+        by_path = voice.tool and voice.tool.manager not in _BLIND_TO_PATH
         inside = record and record.prefix and os.path.dirname(record.prefix) == voice.folder
         return Decision(record, reason, stated and bool(inside or not by_path))
 

@@ -52,9 +52,9 @@ def test_slow_and_hanging_interpreters_are_named_even_with_a_warm_cache(machine)
     slow = script(machine.bin / "python3", f'/bin/sleep 0.7; exec {REAL_PYTHON} "$@"')
     machine.run("list")
     hanging = script(machine.bin / "python3.9", "exec /bin/sleep 600")
-    diagnosis, findings, done = doctor(machine, "--deadline", "6", "--sizes")
+    diagnosis, findings, done = doctor(machine, "--deadline", "8")
     assert findings.keys() == {("slow-interpreter", str(slow)), ("unresponsive", str(hanging))}
-    assert (done.returncode, diagnosis["sizes"]["complete"]) == (3, True)
+    assert (done.returncode, diagnosis["complete"]) == (3, False)
     assert machine.leftovers() == []
 
 

@@ -174,7 +174,7 @@ def test_a_version_that_pyenv_lacks_is_not_sought_behind_its_shims(world):
     [
         *[(each, "new") for each in ("3.12", "3.12.1", ">=3.12", "cpython@3.12", "python3.12")],
         ("cpython-3.12.1-linux-x86_64-gnu", "new"),
-        ("3.99\n3.12", "new"),
+        ("3.99\n3.12\n3.11", "new"),
         ("3", "old"),
         ("system", "old"),
         ("3.13t", "threaded"),

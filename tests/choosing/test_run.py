@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 
+import msgspec
 import pytest
 
 from tests.choosing.support import HOSTILE_NAMES
@@ -92,3 +93,27 @@ def test_the_json_is_enough_to_run_python_in_the_environment(machine):
     output = subprocess.check_output([*activation["command"], "-c", SHOW], env=variables)
     seen_prefix, _, seen = json.loads(output)
     assert seen_prefix == seen["VIRTUAL_ENV"] == activation["environment"]["prefix"] == str(prefix)
+
+
+async def test_the_api_and_the_daemon_give_what_the_command_does(machine):
+    prefix = conda_environment(machine.workspace / "env")
+    machine.variables |= {"CONDA_PREFIX": str(machine.folder / "gone"), "CONDA_SHLVL": "3"}
+
+    def answers(*flags):
+        done = [
+            machine.run(c, "--json", "-v", *flags, machine.workspace) for c in ("which", "activate")
+        ]
+        assert all(("asking the daemon" in each.stderr) == (not flags) for each in done)
+        return [json.loads(each.stdout) for each in done]
+
+    assert machine.run("daemon", "start").returncode == 0
+    alone, served = answers("--no-daemon"), answers()
+    assert machine.run("daemon", "stop").returncode == 0
+    async with machine.roost() as roost:
+        selection = await roost.which(machine.workspace)
+        activation = await roost.activation(selection.environment)
+    assert alone == served == json.loads(msgspec.json.encode([selection, activation]))
+    assert (activation.variables["CONDA_PREFIX"], activation.variables["CONDA_SHLVL"]) == (
+        str(prefix),
+        "4",
+    )

@@ -61,8 +61,6 @@ def without_noise(line):
 @every_shell
 def test_activation_keeps_paths_literal_and_deactivate_undoes_it(machine, shell):
     names = HOSTILE_NAMES[:3] if shell == "pwsh" else HOSTILE_NAMES
-    # PowerShell itself takes a backslash in PATH for a separator.
-    names = [name.replace("\\", "") if shell == "pwsh" else name for name in names]
     prefixes = [venv(machine.folder / name / ".venv") for name in names]
     lines = ["show"]
     for number, prefix in enumerate(prefixes):
