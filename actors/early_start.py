@@ -6,11 +6,15 @@ from pyroost.supervision.fork_server import ForkServer, start_fork_server
 
 FORK_ENTRY = "pyroost.actors.worker:serve_forks"
 PIPE_ENTRY = "pyroost.actors.worker:serve_pipes"
+ONE_FOR_EACH_MANAGER = 17
 
 
-def start_early(python: str | None = None) -> ForkServer | None:
-    """Pass the result to ``open_hub``, which then owns it and reports any fault."""
+def start_early(python: str | None = None, spares: int = 0) -> ForkServer | None:
+    """Pass the result to ``open_hub``, which then owns it and reports any fault.
+
+    ``spares`` workers are forked at once, while the server would otherwise be idle.
+    """
     try:
-        return start_fork_server(FORK_ENTRY, python) if hasattr(os, "fork") else None
+        return start_fork_server(FORK_ENTRY, python, spares) if hasattr(os, "fork") else None
     except OSError:
         return None

@@ -142,7 +142,8 @@ async def open_hub(
     with ungrouped():
         async with trio.open_nursery() as outer:
             # The launcher outlives the actors, which need it to confirm that their work ended.
-            plumbing = await outer.start(_shielded_nursery)
+            with trio.CancelScope(shield=True):  # a cancelled start() would wait on it for ever
+                plumbing = await outer.start(_shielded_nursery)
             assert isinstance(plumbing, trio.Nursery)
             launcher = _make_launcher(plumbing, python, early)
             try:

@@ -33,6 +33,10 @@ class Memory(NamedTuple):
     fingerprint: Fingerprint
     complete: bool
 
+    def could_answer(self, start: Start) -> bool:
+        same_trust = self.fingerprint.workspaces in (None, start.context.workspaces)
+        return same_trust and (self.complete or start.polling)
+
 
 class Job:
     def __init__(self, start: Start, memory: Memory | None, send: Callable[[Batch], None]) -> None:
@@ -41,7 +45,7 @@ class Job:
         self.reader = Reader(Calls(dead), capture_line)
         self.passes: Passes[Any] = Passes(self._work, self.reader, self._stream)
         self.memory: Memory | None = None
-        self._earlier = memory if memory and (memory.complete or start.polling) else None
+        self._earlier = memory if memory and memory.could_answer(start) else None
         self._dead = dead
         self._send = send
         self._sent: dict[tuple[str, str], Environment] = {}

@@ -58,7 +58,7 @@ class _Worker:
 
 
 class WorkerSource:
-    """Keeps one worker warm. Others exist only while operations overlap."""
+    """Keeps one worker warm. Others last only until no operation is running."""
 
     def __init__(
         self, spec: ManagerSpec, launcher: Launcher, dead_paths: DeadPaths, capacity: int = 4
@@ -68,7 +68,7 @@ class WorkerSource:
         self.launcher = launcher
         self.dead_paths = dead_paths
         self.log = StageLog()
-        self.idle: _Worker | None = None
+        self.idle: list[_Worker] = []
         self.busy: set[_Worker] = set()
         self.name: str | None = None
         self._held: list[tuple[list[Identity], bool]] = []
@@ -77,15 +77,18 @@ class WorkerSource:
         return _WorkerJob(self, operation)
 
     def processes(self) -> Sequence[int]:
-        workers = [*self.busy, *([self.idle] if self.idle else [])]
+        workers = [*self.busy, *self.idle]
         return sorted(each.process.identity.pid for each in workers if not each.process.reaped)
 
     def stages(self) -> Sequence[StageStatistics]:
         return self.log.rows()
 
     async def aclose(self) -> None:
-        if self.idle is not None:  # it exits when this closes, and the launcher sees to that
-            await trio.aclose_forcefully(self.idle.process.channel.stream)
+        await self.dismiss_idle(keep=0)
+
+    async def dismiss_idle(self, keep: int) -> None:
+        while len(self.idle) > keep:  # each exits when this closes, and the launcher sees to that
+            await trio.aclose_forcefully(self.idle.pop(0).process.channel.stream)
 
     def note_held(self, processes: list[Identity], *, on_named_path: bool) -> None:
         self._held.append((processes, on_named_path))
@@ -115,8 +118,7 @@ class _WorkerJob:
             self._held = True
             raise ManagerError("the kernel has not yet released its earlier workers")
         worker = await self._acquire()
-        request = self._operation.request
-        key = hash(request.key)
+        key = self._memory_key()
         try:
             self._started = True
             await worker.send(self._start_order(worker, key))
@@ -133,16 +135,23 @@ class _WorkerJob:
 
     async def _acquire(self) -> _Worker:
         source = self._source
-        worker, source.idle = source.idle, None
-        if worker is not None and worker.process.reaped:  # dying while idle is no crash
-            await trio.aclose_forcefully(worker.process.channel.stream)
-            worker = None
+        while source.idle and source.idle[-1].process.reaped:  # dying while idle is no crash
+            await trio.aclose_forcefully(source.idle.pop().process.channel.stream)
+        worker = source.idle.pop() if source.idle else None
         try:
             self._worker = worker = worker or _Worker(await source.launcher.launch())
         except LaunchError as error:
             raise WorkerCrashed(str(error)) from None
         source.busy.add(worker)
         return worker
+
+    def _memory_key(self) -> int:
+        """Callers who differ only in their workspaces can share what is found elsewhere."""
+        request = self._operation.request
+        if request.errand is not None:
+            return hash(request.key.errand)
+        rest = codec.encode(msgspec.structs.replace(request.context, workspaces=()))
+        return hash((rest, request.key.workspaces))
 
     def _start_order(self, worker: _Worker, key: int) -> Start:
         spec, request = self._source.spec, self._operation.request
@@ -205,10 +214,12 @@ class _WorkerJob:
                 await self._ask_to_stop(worker)
             finished = self._finished
             if not self._started or (finished and finished.reusable and not self._broken):
-                await self._release(worker)
+                source.idle.append(worker)
             else:
                 await self._kill(worker)
             source.busy.discard(worker)
+            if not source.busy:
+                await source.dismiss_idle(keep=1)
             how = finished.how if finished else "killed"
             source.log.record("scan", how, trio.current_time() - self._began)
         if self._finished is None:
@@ -222,11 +233,6 @@ class _WorkerJob:
         with suppress(*_BROKEN), trio.move_on_after(STOP_PATIENCE):
             await worker.send(Stop())
             await self._listen(worker)
-
-    async def _release(self, worker: _Worker) -> None:
-        spare, self._source.idle = self._source.idle, worker
-        if spare is not None:
-            await trio.aclose_forcefully(spare.process.channel.stream)
 
     async def _kill(self, worker: _Worker) -> None:
         stalled = self._finished.stalled if self._finished else ()

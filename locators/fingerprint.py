@@ -21,6 +21,8 @@ class Fingerprint:
         self._signatures: dict[str, Signature | int] = {}
         self._began_ns = time.time_ns()
         self.reliable = True
+        self.workspaces: tuple[str, ...] | None = None
+        """The caller's workspaces, if they decided what might be run."""
         self.provisional = False
         """A probe failed. It may do better next time, though nothing on disk has changed."""
 

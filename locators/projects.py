@@ -63,4 +63,7 @@ def dot_venv_target(project: str, context: Context) -> str | None:
     if context.disk.own_kind(path) == "missing":
         return None
     redirect = redirect_text(project, context)
-    return (redirect and context.expand(redirect, project)) or path
+    if not redirect:
+        return path
+    # If .venv is a link to a redirect file, a relative line starts from that file's own folder.
+    return context.expand(redirect, os.path.dirname(context.disk.real(path))) or path

@@ -22,7 +22,7 @@ def resolve(path: str, run: Run, context: Context) -> Environment:
     decided = not (context.disk.calls.skipped_places or context.disk.undecided)
     others = [each for each in _other_sightings(record, context) if each.id == record.id]
     # A dead entry on PATH could only add an alias, which is not worth the whole deadline.
-    context.disk.calls.satisfied = decided
+    context.disk.calls.satisfied = decided and not context.disk.calls.background
     return merge([record, *others])
 
 

@@ -54,4 +54,5 @@ def supplied_by_workspace(path: str, context: Context) -> bool:
 
 
 def _workspace_roots(context: Context) -> frozenset[str]:
+    context.disk.fingerprint.workspaces = context.workspaces
     return real_folders((literal_base(each, context) for each in context.workspaces), context)

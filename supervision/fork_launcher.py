@@ -27,7 +27,9 @@ class _Connection:
     def __init__(self, server: ForkServer) -> None:
         self._server = server.process
         self._socket = trio.socket.from_stdlib_socket(server.socket)
-        self._orders: deque[_Order] = deque()
+        streams = (trio.SocketStream(trio.socket.from_stdlib_socket(s)) for s in server.spares)
+        self._spares = deque(map(_Order, streams))
+        self._orders = self._spares.copy()
         self._workers: dict[int, Process] = {}
         self._sending = trio.StrictFIFOLock()
         self._last_words = "it gave no reason"
@@ -35,6 +37,13 @@ class _Connection:
         self.ended = False
 
     async def launch(self) -> Process:
+        while self._spares:
+            await self._spares[0].filled.wait()
+            if self._spares and self._spares[0].filled.is_set():
+                spare = self._spares.popleft()
+                if spare.process and not spare.process.reaped:
+                    return spare.process
+                spare.stream.socket.close()
         ours, theirs = trio.socket.socketpair()
         order = _Order(trio.SocketStream(ours))
         try:
@@ -89,6 +98,8 @@ class _Connection:
     async def aclose(self) -> None:
         self.ended = True
         self._socket.close()
+        while self._spares:
+            self._spares.popleft().stream.socket.close()
         self._server.send_signal(signal.SIGCONT)
         if not self.ready.is_set() and self._server.poll() is None:
             kill_tree(identity_of(self._server.pid))  # it has forked nothing yet

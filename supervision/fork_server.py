@@ -25,9 +25,11 @@ _ORPHAN_PATIENCE = 0.2
 class ForkServer(NamedTuple):
     process: "subprocess.Popen[bytes]"
     socket: socket.socket
+    spares: "list[socket.socket]"
+    """Our ends of the workers that were ordered in advance."""
 
 
-def start_fork_server(entry: str, python: str | None = None) -> ForkServer:
+def start_fork_server(entry: str, python: str | None = None, spares: int = 0) -> ForkServer:
     """Returns at once, so that the server can start up while the host imports Trio."""
     ours, theirs = socket.socketpair()
     with theirs:
@@ -37,7 +39,14 @@ def start_fork_server(entry: str, python: str | None = None) -> ForkServer:
         except BaseException:
             ours.close()
             raise
-    return ForkServer(process, ours)
+    server = ForkServer(process, ours, [])
+    with suppress(OSError):  # they are only a head start
+        for _ in range(spares):
+            near, far = socket.socketpair()
+            with far, near:
+                socket.send_fds(ours, [b"f"], [far.fileno()])
+                server.spares.append(near.dup())
+    return server
 
 
 def serve(work: Callable[[int], None]) -> NoReturn:

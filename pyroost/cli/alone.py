@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Awaitable, Callable
 
-from pyroost.actors.early_start import start_early
+from pyroost.actors.early_start import ONE_FOR_EACH_MANAGER, start_early
 from pyroost.cli.output import ERROR, INCOMPLETE, USAGE, CommandError
 
 TYPE_CHECKING = False
@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     T = TypeVar("T")
 
 
-def run_with_hub(work: "Callable[[Hub], Awaitable[T]]", *, lasting: bool = False) -> "T":
+def run_with_hub(
+    work: "Callable[[Hub], Awaitable[T]]", *, lasting: bool = False, spares: int = 0
+) -> "T":
     """Run ``work`` on a hub of this process's own. Its errors become ``CommandError``."""
-    early = start_early()
+    early = start_early(spares=spares)
     gc.disable()  # importing makes many objects and no garbage
     import trio
 
@@ -66,4 +68,4 @@ def answer_alone(
         )
         return msgspec.to_builtins(answer)
 
-    return run_with_hub(work)
+    return run_with_hub(work, spares=ONE_FOR_EACH_MANAGER if name == "refresh" else 0)

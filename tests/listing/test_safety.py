@@ -132,3 +132,13 @@ def test_hostile_names_stay_literal_in_a_terminal(machine):
     assert "Interpreter" in shown
     for expected in ("[bold]", r"two\nlines", r"\x1b[31mred", r"caf\xe9", "$(touch pwned)"):
         assert expected in shown
+
+
+async def test_what_was_run_for_one_set_of_workspaces_is_not_shown_for_another(machine):
+    wrapper = script(machine.bin / "python", f'exec {REAL_PYTHON} "$@"')
+    async with machine.roost() as roost:
+        for _ in range(3):  # until its fingerprint is warm
+            assert machine.own((await roost.refresh()).environments) == []
+        await roost.configure(workspaces=[machine.bin])
+        (record,) = machine.own((await roost.refresh()).environments)
+    assert (record.executable, record.problem.code) == (str(wrapper), "not-run")
