@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from pyroost.locators.reader import Reader, current_reader
+from pyroost.locators.reader import Reader, active_reader
 
 if TYPE_CHECKING:
     from pyroost.locators.record import Environment
@@ -41,7 +41,10 @@ class Context(Struct, frozen=True, kw_only=True):
     @property
     def disk(self) -> Reader:
         """The reader of the scan in progress. Every call on it notices cancellation."""
-        return current_reader()
+        try:
+            return active_reader.get()
+        except LookupError:
+            raise RuntimeError("context.disk can be used only by the thread that scans") from None
 
     @property
     def windows(self) -> bool:

@@ -10,6 +10,7 @@ Signature = tuple[int, int, int, int]
 # A file changed again within one tick of its file system's clock keeps its timestamps.
 _FINE_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
+_LAST_CHANGE = 3 if os.name == "posix" else 2  # on Windows, ctime is when it was made
 
 
 def signature(status: os.stat_result) -> Signature:
@@ -19,7 +20,7 @@ def signature(status: os.stat_result) -> Signature:
 class Fingerprint:
     def __init__(self) -> None:
         self._signatures: dict[str, Signature | int] = {}
-        self._began_ns = time.time_ns()
+        self._settled_ns = time.time_ns() - _COARSE_TICK_NS
         self.reliable = True
         self.workspaces: tuple[str, ...] | None = None
         """The caller's workspaces, if they decided what might be run."""
@@ -31,8 +32,8 @@ class Fingerprint:
         seen = signature(status)
         earlier = self._signatures.get(path)
         self._signatures[path] = seen
-        changed_ns = seen[3] if os.name == "posix" else seen[2]
-        if changed_ns > self._began_ns - _COARSE_TICK_NS:
+        changed_ns = seen[_LAST_CHANGE]
+        if changed_ns > self._settled_ns:
             tick = _FINE_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_TICK_NS
             if abs(time.time_ns() - changed_ns) < tick:
                 self.reliable = False

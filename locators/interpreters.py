@@ -20,21 +20,21 @@ _PY_VERSION = re.compile(r'#\s*define\s+PY_VERSION\s+"([^"]+)"')
 _CONDA_PYTHON = re.compile(r"python-(\d[^-]*)-(.+)\.json")
 
 
-@lru_cache(maxsize=4096)
 def is_python_name(name: str) -> bool:
     """True for ``python3.13t`` and ``pypy3``; false for ``python3.10-config``."""
     return _NAME.fullmatch(name) is not None and (os.name != "nt" or name.lower().endswith(".exe"))
 
 
-def python_names(names: Iterable[str]) -> list[str]:
+def python_names(names: Iterable[str]) -> tuple[str, ...]:
     """The Pythons among ``names``, with the usual name for the interpreter first."""
-    found = list(filter(is_python_name, names))
-    if len(found) > 1:
-        found.sort(key=_unusualness)
-    return found
+    return _python_names(tuple(names))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)  # most venvs have the very same names
+def _python_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted(filter(is_python_name, names), key=_unusualness))
+
+
 def _unusualness(name: str) -> tuple[bool, int, str]:
     return (not name.startswith("python"), len(name), name)
 

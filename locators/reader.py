@@ -12,7 +12,7 @@ import os
 import sys
 from collections.abc import Callable, Hashable, Mapping
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyroost.locators import syscalls
 from pyroost.locators.calls import Calls, Unanswered
@@ -39,13 +39,6 @@ _EXACT_NAMES = sys.platform == "linux"
 _WINDOWS = sys.platform == "win32"
 
 active_reader: ContextVar["Reader"] = ContextVar("active_reader")
-
-
-def current_reader() -> "Reader":
-    try:
-        return active_reader.get()
-    except LookupError:
-        raise RuntimeError("context.disk can be used only by the thread that scans") from None
 
 
 def decode_text(data: bytes) -> str:
@@ -96,11 +89,10 @@ class Reader:
     def shared(self, function: Callable[..., T], *arguments: Hashable, context: object) -> T:
         """Return ``function(*arguments, context)``, computed once in this scan."""
         key = (function, arguments)
-        try:
-            return cast(T, self._shared[key])
-        except KeyError:
-            result = self._shared[key] = function(*arguments, context)
-            return result
+        if key not in self._shared:
+            self._shared[key] = function(*arguments, context)
+        result: T = self._shared[key]
+        return result
 
     def real(self, path: str) -> str:
         """``path`` with its links followed, as far as they lead."""
@@ -200,11 +192,18 @@ class Reader:
             known = self._resolve_on_windows(path)
         else:
             folder, _, name = path.rpartition("/")
-            if not folder and not name:
-                return "/", "folder"
-            if path[0] != "/":
+            listing = self._listings.get(folder)
+            if listing is not None:  # then the folder is real: by far the commonest case
+                kind = listing.get(name)
+                if kind is not None and kind != "link":
+                    return path, kind
+                parent: tuple[str, Kind] = (folder, "folder")
+            elif path == "/":
+                return path, "folder"
+            elif not path.startswith("/"):
                 raise ValueError(f"the reader needs an absolute path, not {path!r}")
-            parent = self._resolved.get(folder) or self._resolve_folder(folder, links_left)
+            else:
+                parent = self._resolved.get(folder) or self._resolve_folder(folder, links_left)
             known = self._step(parent, name, links_left)
         # Near a loop, the answer depends on how many links came before.
         if links_left == MAX_LINKS or known[1] != "other":

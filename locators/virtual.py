@@ -51,7 +51,7 @@ def virtual_layout(prefix: str, names: Mapping[str, Kind], run: Run, context: Co
     try:
         pythons = python_names(context.disk.read_listing(scripts))
     except OSError as error:
-        pythons = []
+        pythons = ()
         if not isinstance(error, FileNotFoundError):
             problem = problem or _read_problem(scripts, error)
     if pythons:

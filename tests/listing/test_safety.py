@@ -47,8 +47,9 @@ def test_no_pointer_gets_a_workspaces_program_run(machine, trap):
     link(machine.folder / "alias", workspace)
     link(workspace / "outward/python", trap(machine.folder / "outside/python"))
     script(machine.bin / "python3.7", 'exec python3 "$@"')
+    path = [own.parent, machine.folder / "alias/tools/bin", workspace / "outward", machine.bin, "."]
     variables = {
-        "PATH": f"{own.parent}:{machine.folder}/alias/tools/bin:{workspace}/outward:{machine.bin}:.",
+        "PATH": ":".join(map(str, path)),
         "VIRTUAL_ENV": workspace / "tools",
     }
     for folder in (workspace, machine.folder / "alias"):
