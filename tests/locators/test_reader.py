@@ -53,5 +53,6 @@ def test_versions_are_spelled_and_ordered_by_pep_440():
     spellings = ["3.9.18", "3.14.0.alpha.2", "3.14.0b1+", "3.14.0.candidate.1", "3.14.0.final.0"]
     versions = ["3.9.18", "3.14.0a2", "3.14.0b1", "3.14.0rc1", "3.14.0"]
     assert list(map(pep440, spellings)) == versions
-    assert sorted(versions[::-1], key=version_key) == versions
+    keys = list(map(version_key, versions))
+    assert keys == sorted(set(keys))
     assert pep440("latest") is None
