@@ -24,7 +24,7 @@ from pyroost.actors.messages import (
     Reconfigure,
     Request,
 )
-from pyroost.actors.outcomes import NEVER_RAN, SUPERSEDED
+from pyroost.actors.outcomes import NEVER_RAN, PENDING, SUPERSEDED
 from pyroost.actors.reports import ManagerReport, ManagerStatistics, Progress
 from pyroost.actors.setup import ManagerSpec, Setup
 from pyroost.actors.source import Source
@@ -224,22 +224,21 @@ class Aggregator:
         on_found: Callable[[Sequence[Environment]], None] | None,
         is_current: Callable[[], bool],
     ) -> Outcome:
-        if not is_current():
+        if not is_current() and spec not in self._managed:
             return SUPERSEDED
-        inbox = self._actor(spec).inbox
+        actor = self._actor(spec)
+        inbox = actor.inbox
         number = self._issue(on_found)
-        ticket = self._tickets[number]
+        ticket, message = self._tickets[number], request(ticket=number)
         posted = False
         try:
             with trio.move_on_at(deadline.end):
                 await inbox.wait_for_room()
-                if not is_current():
-                    return SUPERSEDED
                 if inbox.closed:
                     return _CLOSED
-                inbox.post_nowait(request(ticket=number))
-                posted = True
-                await ticket.answered.wait()
+                if posted := is_current():
+                    inbox.post_nowait(message)
+                    await ticket.answered.wait()
         finally:
             if posted and not ticket.answered.is_set():
                 ticket.on_found = None
@@ -248,7 +247,11 @@ class Aggregator:
                     await inbox.post(Leave(number))
                     await ticket.answered.wait()
             del self._tickets[number]
-        return ticket.outcome if posted else NEVER_RAN
+        if posted:
+            return ticket.outcome
+        if message.key.slot in actor.running:  # "omitted" would say that this work has ended
+            return PENDING
+        return NEVER_RAN if is_current() else SUPERSEDED
 
     def _issue(self, on_found: Callable[[Sequence[Environment]], None] | None) -> int:
         number = next(self._numbers)

@@ -142,11 +142,11 @@ class ManagerActor:
         for request in self.queue.expire(trio.current_time()):
             await self._turn_away(request)
 
-    async def _turn_away(self, request: Request) -> None:
+    async def _turn_away(self, request: Request, outcome: Outcome | None = None) -> None:
         """Answer a request that never ran."""
         operation = self.running.get(request.key.slot)
         if operation is None:
-            await self._answer([request], self._crash or NEVER_RAN)
+            await self._answer([request], outcome or self._crash or NEVER_RAN)
         elif self._goes_on(operation):
             await self._answer([request], PENDING)
         else:
@@ -165,7 +165,8 @@ class ManagerActor:
         for operation in self.running.values():
             if operation.request.key.view == view:
                 operation.scope.cancel()
-        await self._answer(self.queue.withdraw(lambda r: r.key.view == view), SUPERSEDED)
+        for request in self.queue.withdraw(lambda request: request.key.view == view):
+            await self._turn_away(request, SUPERSEDED)
 
     def _start_what_can(self, nursery: trio.Nursery) -> None:
         while self.queue and len(self.running) < self.source.capacity and not _is_cancelled():

@@ -110,3 +110,18 @@ async def test_running_work_is_not_called_omitted_because_it_was_superseded(auto
         await trio.sleep(1)
         await stage.configure(tenant, "/a")
         assert await call.status("conda") == "pending"
+
+
+async def test_caller_superseded_in_the_queue_hears_nothing_until_the_work_has_ended(
+    autojump_clock,
+):
+    async with open_stage() as stage:
+        tenant = stage.tenant()
+        stage.plan("conda", Plan(takes=FOREVER, ending=0.5))
+        stage.start(tenant)
+        await trio.sleep(1)
+        queued = stage.start(tenant)
+        await trio.sleep(1)
+        await tenant.aclose()
+        assert await queued.status("conda") == "omitted"
+        assert not stage.unended()
