@@ -90,7 +90,7 @@ class Job:
             self._unchanged, self.memory = True, earlier
             return ()
         if isinstance(task, Errand):
-            function, shape = _errand(task.function)
+            function, shape = errand_named(task.function)
             return [function(context, msgspec.convert(task.argument, shape))]
         return self._plugin_sightings(task.plugin) if task.plugin else self._sightings(task)
 
@@ -158,7 +158,7 @@ def function_named(name: str) -> Any:
 
 
 @cache
-def _errand(name: str) -> tuple[Callable[..., Any], Any]:
+def errand_named(name: str) -> tuple[Callable[..., Any], Any]:
     """The function, and the type of its argument."""
     function = function_named(name)
     return function, get_type_hints(function)[function.__code__.co_varnames[1]]

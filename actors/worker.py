@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from pyroost.actors import errands, prepare
 from pyroost.actors.dead_path_files import dead_path_file, remove_outdated_files
-from pyroost.actors.job import Job, Memory, function_named
+from pyroost.actors.job import Job, Memory, errand_named, function_named
 from pyroost.actors.jobs import (
     Become,
     FromWorker,
@@ -31,9 +31,10 @@ from pyroost.actors.jobs import (
 )
 from pyroost.actors.stray_output import StrayOutput
 from pyroost.locators import syscalls
+from pyroost.locators.context import Context
 from pyroost.locators.passes import Passes
 from pyroost.locators.record import is_within
-from pyroost.locators.registry import locators_for
+from pyroost.locators.registry import manager_names
 from pyroost.supervision import codec
 from pyroost.supervision.framing import Deframer, frame
 from pyroost.supervision.tree import adopt_orphans, kill_descendants
@@ -45,9 +46,18 @@ _PRELOADED = (errands, prepare)
 def serve_forks() -> None:
     from pyroost.supervision.fork_server import serve
 
-    locators_for(sys.platform)
-    codec.decode(codec.encode(Stop()), ToWorker)
+    _rehearse()
     serve(lambda descriptor: _Worker(descriptor, descriptor).run())
+
+
+def _rehearse() -> None:
+    """Scan a machine that has nothing, so that what is set up on first use is shared by all."""
+    nowhere = os.path.join(os.devnull, "nowhere")
+    context = Context(home=nowhere, root=nowhere)
+    for manager in manager_names(sys.platform):
+        start = codec.decode(codec.encode(Start(Scan(manager), context)), ToWorker)
+        codec.encode(Job(start, None, lambda batch: None).run())
+    errand_named(f"{prepare.__name__}:prepare")
 
 
 def serve_pipes() -> None:

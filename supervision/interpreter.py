@@ -8,10 +8,14 @@ from typing import IO, Any
 # -I keeps the current directory and PYTHON* variables out. The host's own folders come
 # after the helper's, so that nothing in them can stand in for the standard library.
 _BOOTSTRAP = """\
-import sys
+import gc, sys
+gc.disable()  # importing makes many objects and no garbage
 sys.path += [folder for folder in sys.argv[2:] if folder not in sys.path]
 module, _, function = sys.argv[1].partition(":")
-getattr(__import__(module, fromlist=[function]), function)()
+entry = getattr(__import__(module, fromlist=[function]), function)
+gc.freeze()
+gc.enable()
+entry()
 """
 
 
