@@ -22,7 +22,7 @@ from pyroost.locators.syscalls import Kind
 SKIPPED = frozenset(
     {
         *(".git", ".hg", ".svn", ".jj", ".idea", ".vscode", "node_modules", "site-packages"),
-        "script-envs-v1",  # only the script manager can tell a finished entry from half of one
+        "script-envs-v1",
         *("__pycache__", ".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis"),
     }
 )
@@ -134,7 +134,7 @@ class _Walk:
         prefix, kind = self._disk.resolve(path)
         wanted = kind == "folder" and self._only in (None, prefix)
         record = environment_at(prefix, "known", self._context) if wanted else None
-        if record is None:
+        if record is None or record.kind == "script":  # only its manager knows if it is finished
             return []
         if record.project is None:
             if owner is not None:

@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     variables = {name: value for name, value in merged.items() if value is not None}
     command = [*activation["wrapper"], _program(words[0], activation), *words[1:]]
     try:
-        return _become(command, variables)
+        return become(command, variables)
     except OSError as error:
         if not isinstance(error, FileNotFoundError):
             raise CommandError(f"cannot run {words[0]}: {error.strerror}", _NOT_RUNNABLE) from None
@@ -74,7 +74,7 @@ def _program(name: str, activation: "dict[str, Any]") -> str:
     return name
 
 
-def _become(command: list[str], variables: dict[str, str]) -> int:
+def become(command: list[str], variables: dict[str, str]) -> int:
     sys.stdout.flush()
     sys.stderr.flush()
     if sys.platform == "win32":  # where exec would return to the shell at once

@@ -89,7 +89,7 @@ def _run(arguments: argparse.Namespace) -> int:
     python = environment.executable
     assert python and environment.prefix
 
-    from pyroost.cli.run import _become
+    from pyroost.cli.run import become
 
     variables = {k: v for k, v in os.environ.items() if k not in ("PYTHONHOME", "VIRTUAL_ENV")}
     variables["PATH"] = os.path.dirname(python) + os.pathsep + (os.getenv("PATH") or os.defpath)
@@ -99,7 +99,7 @@ def _run(arguments: argparse.Namespace) -> int:
     if script.startswith("~"):
         as_file = _arguments.path(script)
     try:
-        return _become([python, as_file, *rest], variables)
+        return become([python, as_file, *rest], variables)
     except OSError as error:
         raise CommandError(f"cannot run {python}: {error.strerror}") from None
 

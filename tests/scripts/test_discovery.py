@@ -256,3 +256,12 @@ async def test_records_are_kept_when_the_root_stops_answering(machine, root, bas
             report = await roost.refresh(deadline=3)
     assert status(report) != "ok"
     assert scripts(report) == [replace(record, stale=True)]
+
+
+def test_the_walk_does_not_list_half_an_entry_from_a_cache_in_a_workspace(machine, base):
+    half_built = entry(machine.workspace / "envs" / KEY, base)
+    (half_built / ".meta.json").unlink()
+    report, _ = machine.report(
+        machine.workspace, variables={"PYROOST_SCRIPT_CACHE": half_built.parent}
+    )
+    assert str(half_built) not in [record["prefix"] for record in report["environments"]]
