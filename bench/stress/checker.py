@@ -127,7 +127,9 @@ def false_streams(evidence: Evidence) -> Iterator[str]:
     for stream, at, truth in evidence.comparisons:
         known = Replay(c for c in stream.changes if c.at <= at).prefixes(evidence.root)
         if known != truth:
-            yield f"{stream}: lacks {sorted(truth - known)}; has {sorted(known - truth)} too"
+            unwell = {name: s for name, s in stream.first_look.items() if s != "ok"}
+            gap = f"lacks {sorted(truth - known)} and has {sorted(known - truth)} too"
+            yield f"{stream}, whose first look had {unwell or 'no fault'}: {gap}"
 
 
 def false_reports(evidence: Evidence) -> Iterator[str]:

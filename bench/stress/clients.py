@@ -18,6 +18,7 @@ _METHODS = {"refresh": 50, "environments": 15, "resolve": 12, "which": 12, "subs
 _METHODS |= {"status": 2, "hello": 3}
 _FATES = {"awaited": 75, "cancelled": 17, "dropped": 8}
 _FIRST_LOOK = 3.0
+_RECOVERY = 30.0
 
 
 @dataclass
@@ -40,10 +41,18 @@ class Stage:
     async def answer(self, wire: Wire, call: Call) -> bool:
         return await wire.until(lambda: call.answered, (call.deadline or 0) + self.patience)
 
-    async def refresh(self, wire: Wire, context: str, deadline: float) -> Call:
-        call = await wire.ask(Call("refresh", context, deadline), self.world.params(context))
-        await self.answer(wire, call)
-        return call
+    async def recover(self, wire: Wire, context: str) -> None:
+        """With nothing wrong any more, every manager must come back by itself."""
+        give_up_at = time.monotonic() + _RECOVERY
+        while wire.open:
+            call = await wire.ask(Call("refresh", context, 2.0), self.world.params(context))
+            await self.answer(wire, call)
+            statuses = call.listing.statuses if call.listing else {"all": str(call.error)}
+            if not (unwell := {name: s for name, s in statuses.items() if s != "ok"}):
+                return
+            if time.monotonic() > give_up_at:
+                return self.evidence.mishaps.append(f"{call}: no recovery in the calm: {unwell}")
+            await trio.sleep(0.1)
 
     async def rest(self, dice: Random) -> None:
         await trio.sleep(dice.uniform(0, 2 * self.pause))
@@ -121,7 +130,7 @@ async def hermit(
             await _see_out(stage, wire, call, _draw(dice, _FATES), dice.uniform(0, 0.2))
         task_status.started()
         await stage.calm.wait()
-        await stage.refresh(wire, context, stage.patience)
+        await stage.recover(wire, context)
         await _compare(stage, wire, stream)
 
 

@@ -35,6 +35,7 @@ class Call:
     answered: float | None = None
     covered: float | None = None
     """When a subscription heard how its first look ended."""
+    first_look: dict[str, str] = field(default_factory=dict)
     error: dict[str, Any] | None = None
     listing: Listing | None = None
     changes: list[Change] = field(default_factory=list)

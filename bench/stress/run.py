@@ -20,7 +20,6 @@ from bench.stress.world import World
 _BUSY_CONTEXTS = 4
 _RARE_CONTEXTS = 20
 """More than the daemon remembers."""
-_RECOVERY = 30.0
 
 
 class Run:
@@ -97,17 +96,8 @@ class Run:
             self._verdict.own_delay = max(self._verdict.own_delay, time.monotonic() - due)
 
     async def _recover(self, stage: Stage) -> None:
-        """With nothing wrong any more, every manager must come back by itself."""
-        give_up_at = time.monotonic() + _RECOVERY
         async with stage.connect() as wire:
-            while True:
-                call = await stage.refresh(wire, self._inspector, 1.5)
-                statuses = call.listing.statuses if call.listing else {"the daemon": "silent"}
-                if not (unwell := {k: v for k, v in statuses.items() if v != "ok"}):
-                    return
-                if time.monotonic() > give_up_at:
-                    return stage.evidence.mishaps.append(f"no recovery in the calm: {unwell}")
-                await trio.sleep(0.1)
+            await stage.recover(wire, self._inspector)
 
     async def _usage(self, stage: Stage, baseline: Usage | None) -> Usage:
         """What is still on its way out is waited for. A leak stays."""

@@ -1,5 +1,6 @@
 """The faults and figures of a whole run, as JSON and as text."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -18,6 +19,7 @@ class Verdict:
         """Before the first round, and after each."""
         self.own_delay = 0.0
         self._outcomes: Counter[str] = Counter()
+        self._reasons: Counter[str] = Counter()
         self._moods: Counter[str] = Counter()
         self._latencies: list[float] = []
         self._overruns: list[float] = []
@@ -33,6 +35,7 @@ class Verdict:
                 self._outcomes.update(call.listing.statuses.values())
             if call.error:
                 self._outcomes[f"error {call.error['code']}"] += 1
+                self._reasons[re.sub(r"/\S+|\d[\d.]*", "_", call.error["message"])] += 1
             if call.settled and not call.error:
                 self._latencies.append(call.settled - call.sent)
             if (late := checker.lateness(call)) is not None and late > 0:
@@ -59,6 +62,7 @@ class Verdict:
             "mount": self.mount,
             "done": dict(sorted(self.tally.items())),
             "outcomes": dict(self._outcomes.most_common()),
+            "error_messages": dict(self._reasons.most_common()),
             "plugin_scans": dict(self._moods.most_common()),
             "usage": [each._asdict() for each in self.usage],
         }

@@ -92,6 +92,7 @@ class Wire:
             call.changes.append(_change(message["params"]["change"], now))
         elif method == "$/coverage":
             call.covered = now
+            call.first_look = _statuses(message["params"]["coverage"])
         elif method is None:
             call.answered, call.error = now, message.get("error")
             if not call.error and call.method in ("refresh", "environments"):
@@ -124,7 +125,11 @@ def _change(change: dict[str, Any], now: float) -> Change:
 def _listing(report: dict[str, Any], root: str) -> Listing:
     own = [each for each in report["environments"] if (each["prefix"] or "").startswith(root)]
     return Listing(
-        {each["name"]: each["status"] for each in report["managers"]},
+        _statuses(report),
         frozenset(each["prefix"] for each in own if not each["stale"]),
         frozenset(each["prefix"] for each in own if each["stale"]),
     )
+
+
+def _statuses(report: dict[str, Any]) -> dict[str, str]:
+    return {each["name"]: each["status"] for each in report["managers"]}
