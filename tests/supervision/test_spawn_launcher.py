@@ -33,10 +33,10 @@ async def test_a_roost_without_fork_lists_environments_and_ends_a_hung_probe(mac
     monkeypatch.delattr(os, "fork")
     made = trees.venv(machine.workspace / "app/.venv")
     noted = machine.folder / "pid"
-    hung = trees.script(machine.bin / "python3.9", f"echo $$ > {noted}; exec /bin/sleep 300")
     before = set(psutil.Process().children())
     async with machine.roost([machine.workspace], deadlines={"system": 10}) as roost:
-        await roost.refresh("project", deadline=120)
+        await roost.refresh(deadline=120)  # so that start-up is no part of the next call
+        hung = trees.script(machine.bin / "python3.9", f"echo $$ > {noted}; exec /bin/sleep 300")
         report = await roost.refresh(deadline=120)
         workers = set(psutil.Process().children()) - before
         assert workers
