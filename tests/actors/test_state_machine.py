@@ -143,6 +143,10 @@ class Contract(RuleBasedStateMachine):
         else:
             self.reconfigure(who, ("/c",))
 
+    @rule(who=tenants, manager=unsteady)
+    def block_the_loop_past_a_deadline(self, who, manager):
+        self.call(who, "all", 0.3, True, manager, [Plan(1.0, manner="blocking")], 12)
+
     @rule(who=tenants, others=st.sampled_from([(), ("/b",), ("/b", "/c")]))
     def reconfigure(self, who, others):
         async def configure():
