@@ -27,6 +27,8 @@ MAX_PATIENCE = 1.0
 STALLS_PER_MOUNT = 4
 """This many stalled calls close their whole mount."""
 MAX_STALLED_THREADS = 32
+OPTIONAL_PATIENCE = 0.3
+"""The wait for what an answer can do without: enough for a slow disk, and no more."""
 CANCEL_PATIENCE = 0.15
 
 
@@ -168,10 +170,13 @@ class Passes(Generic[T]):
 
     def _wait_for_news(self) -> bool:
         """Wait for a stalled call or a probe. Return false if there will be none in time."""
-        patient = not self._calls.satisfied
-        while patient and self._outstanding and not (self._late or self._calls.closing):
+        give_up_at = time.monotonic() + OPTIONAL_PATIENCE if self._calls.satisfied else None
+        while self._outstanding and not (self._late or self._calls.closing):
             self._calls.checkpoint()
-            self._receive(None)
+            left = None if give_up_at is None else give_up_at - time.monotonic()
+            if left is not None and left <= 0:
+                break
+            self._receive(left)
         self._calls.checkpoint()
         return bool(self._late)
 

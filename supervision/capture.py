@@ -15,6 +15,7 @@ MAX_OUTPUT = 8 << 20
 MAX_PROCESSES = 48
 _KEPT_OUTPUT = 64 << 10
 _TICK = 0.02
+_LAST_OUTPUT_PATIENCE = 1.0
 
 # With vfork, a program on a dead mount can freeze every thread of the one that starts it.
 subprocess._USE_VFORK = False  # type: ignore[misc]
@@ -87,19 +88,22 @@ def _wait_for_line(
     deadline: float,
     cancelled: Callable[[], bool],
 ) -> bytes:
+    heard_out_at = float("inf")
     while True:
         if listener.done.is_set():
             time.sleep(_TICK / 4)
         listener.done.wait(_TICK)
-        if exited := process.poll() is not None:
-            listener.done.wait(_TICK * 5)  # its last output may still be in the pipe
+        if process.poll() is not None:  # its last output may still be in the pipe
+            heard_out_at = min(heard_out_at, time.monotonic() + _LAST_OUTPUT_PATIENCE)
+        exited = process.returncode is not None
+        heard_out = exited and (listener.done.is_set() or time.monotonic() >= heard_out_at)
         if listener.line is not None:
             with suppress(subprocess.TimeoutExpired):  # let a wrapper tidy up
                 process.wait(_TICK * 2)
             return listener.line
         if listener.size > MAX_OUTPUT:
             raise OSError(errno.EFBIG, f"wrote over {MAX_OUTPUT >> 20} MiB without answering")
-        if exited:
+        if heard_out:
             message = f"exited with status {process.returncode}{listener.last_words()}"
             raise OSError(errno.ENOEXEC, message)
         if cancelled() or time.monotonic() >= deadline:
