@@ -34,6 +34,9 @@ def prepare(_: Context, invocation: Invocation) -> Setup:
     managers = _managers(invocation.plugins, finders, context)
     if all(spec.built_in for spec in managers):  # only others may need any variable at all
         context = replace(context, variables=_declared(context.variables))
+        for name in sorted(settings.deadlines.keys() - {*manager_names(context.platform)}):
+            if not name.startswith("finder:"):  # a finder may be named only now and then
+                context.disk.warn(f"{file} sets a deadline for {name!r}, which is no manager")
     return Setup(
         context=context,
         managers=managers,
@@ -86,6 +89,8 @@ def _workspaces(invocation: Invocation, context: Context) -> tuple[str, ...]:
         kind = context.disk.kind(folder)
         if kind not in ("folder", "unknown"):
             fault = "does not exist" if kind == "missing" else "is not a folder"
+            if context.disk.is_forbidden(folder):
+                fault = "cannot be read: permission denied"
             raise BadInput(f"{folder if is_pattern(workspace, context) else workspace} {fault}")
     return workspaces
 
@@ -93,8 +98,8 @@ def _workspaces(invocation: Invocation, context: Context) -> tuple[str, ...]:
 def _absolute(paths: Iterable[str], base: str | None, context: Context) -> tuple[str, ...]:
     found = []
     for path in paths:
-        if not path:
-            raise BadInput("an empty string is not a path")
+        if not path or "\0" in path:
+            raise BadInput(f"{path!r} is not a path")
         if (absolute := context.expand(path, base)) is None:
             raise BadInput(f"{path} is relative, and the current directory no longer exists")
         found.append(absolute)

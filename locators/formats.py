@@ -31,7 +31,8 @@ def read_yaml(path: str, context: Context, *, mentioning: tuple[str, ...]) -> Do
 
 def read_lines(path: str, context: Context) -> list[str]:
     """A file's stripped lines, without blank ones and ``#`` comments."""
-    lines = (line.strip() for line in (context.disk.text(path) or "").split("\n"))
+    text = (context.disk.text(path) or "").replace("\r", "\n")
+    lines = (line.strip() for line in text.split("\n"))
     return [line for line in lines if line and not line.startswith("#")]
 
 

@@ -27,6 +27,8 @@ from pyroost.locators.trust import Run
 from pyroost.locators.virtual import is_virtual, virtual_layout
 
 _NAMED_AFTER_THEIR_FOLDER = frozenset({".venv", "venv", "env", ".env", ".conda"})
+TELLING_NAMES = frozenset({"pyvenv.cfg", "conda-meta", "bin", "Scripts"})
+"""Every environment's folder holds one of these."""
 _Claimant = tuple[str, Callable[[Layout, Context], Claim | None]]
 
 
@@ -72,7 +74,11 @@ def environment_at(prefix: str, run: Run, context: Context) -> Environment | Non
 
 
 def _environment_at(prefix: str, run: Run, context: Context) -> Environment | None:
-    names = context.disk.listing(prefix)
+    disk = context.disk
+    names = disk.listing(prefix)
+    if not names and disk.is_forbidden(prefix):  # it may still be entered, and so be in use
+        kinds = {name: disk.own_kind(os.path.join(prefix, name)) for name in TELLING_NAMES}
+        names = {name: kind for name, kind in kinds.items() if kind != "missing"}
     style = environment_style(prefix, names, context)
     if style is None:
         return None

@@ -42,6 +42,8 @@ def conda_layout(prefix: str, names: Mapping[str, Kind], context: Context) -> La
     if not pythons:
         silent = context.disk.kind(folder) == "unknown"
         layout.problem = unresponsive(folder) if silent else no_python(prefix)
+        if context.disk.is_forbidden(folder):
+            layout.problem = _forbidden(folder)
         return layout
     layout.executable, layout.aliases = pythons[0], tuple(sorted(pythons[1:]))
     program = program_at(layout.executable, context)
@@ -83,12 +85,18 @@ def no_python(prefix: str) -> Problem:
     return Problem("no-python", f"{prefix} has no Python interpreter")
 
 
+def _forbidden(path: str) -> Problem:
+    return Problem("unreadable", f"cannot read {path}: permission denied")
+
+
 def program_at(path: str, context: Context) -> Program:
     real, kind = context.disk.resolve(path)
     if kind == "file":
         return context.disk.shared(inspect_program, real, context=context)
     if kind == "unknown":
         return Program(problem=unresponsive(real))
+    if kind == "missing" and context.disk.is_forbidden(real):
+        return Program(problem=_forbidden(real))
     if kind == "missing":
         return Program(problem=Problem("base-missing", f"{path} leads to {real}, which is gone"))
     return Program(problem=Problem("unreadable", f"{path} is a link loop, or not a regular file"))

@@ -1,7 +1,8 @@
 """Projects: where one begins, and where its ``.venv`` points."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
 
 from pyroost.locators.context import Context
 from pyroost.locators.formats import Document, read_toml
@@ -16,7 +17,7 @@ PROJECT_FILES = frozenset(
         *("tox.ini", "tox.toml", "noxfile.py"),
     }
 )
-_REPOSITORY_FOLDERS = (".git", ".hg", ".jj")
+REPOSITORY_FOLDERS = (".git", ".hg", ".jj")
 
 
 def pyproject(project: str, context: Context) -> Document:
@@ -27,21 +28,27 @@ def is_project(names: Mapping[str, object]) -> bool:
     return not PROJECT_FILES.isdisjoint(names)
 
 
+def possible_projects(real: str, context: Context) -> Iterator[str]:
+    """``real`` and the folders above it, short of home and the root.
+
+    A stray file in one of those two would make everything a project.
+    """
+    home = context.disk.real(context.home)
+    return takewhile(lambda each: each not in (home, os.path.dirname(each)), upwards(real))
+
+
 def project_around(folder: str, context: Context) -> str | None:
     """The nearest project or repository at or above ``folder``.
 
-    Home and the root are never that: a stray file there would make everything a project.
     A folder that does not answer counts as one, so that the report names it.
     """
     disk = context.disk
     real, kind = disk.resolve(folder)
     if kind == "unknown":
         return folder
-    for candidate in upwards(real):
-        if candidate in (disk.real(context.home), os.path.dirname(candidate)):
-            return None
+    for candidate in possible_projects(real, context):
         names = disk.listing(candidate)
-        if is_project(names) or any(name in names for name in _REPOSITORY_FOLDERS):
+        if is_project(names) or any(name in names for name in REPOSITORY_FOLDERS):
             return candidate
         if any(disk.is_file(os.path.join(candidate, n, "pyvenv.cfg")) for n in ("venv", "env")):
             return candidate

@@ -31,7 +31,9 @@ def former_prefix(
 ) -> str | None:
     """Where the environment was made, if its scripts still point somewhere else."""
     command = config.get("command", "")
-    if command.endswith(" " + prefix) or config.get("relocatable") == "true":
+    # An upgrade rewrites the command, but not the scripts.
+    made_here = command.endswith(" " + prefix) and " --upgrade " not in command
+    if made_here or config.get("relocatable") == "true":
         return None
     made_at = _activated_prefix(os.path.join(scripts, "activate"), prefix, context)
     if made_at is None and (" -m venv " in command or " -m virtualenv " in command):

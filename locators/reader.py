@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pyroost.locators import syscalls
 from pyroost.locators.calls import Calls, Unanswered
 from pyroost.locators.fingerprint import Fingerprint
+from pyroost.locators.record import is_within
 from pyroost.locators.syscalls import Kind, Listing
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ class Reader:
         self.unsettled = False
         """The disk changed under the scan, so another look may find more."""
         self._listings: dict[str, Listing] = {}
+        self._forbidden: set[str] = set()
         self._kinds: dict[str, Kind] = {}
         self.undecided: dict[str, str] = {}
         self.warnings: dict[str, None] = {}
@@ -107,6 +109,11 @@ class Reader:
 
     def is_folder(self, path: str) -> bool:
         return self.resolve(path)[1] == "folder"
+
+    def is_forbidden(self, path: str) -> bool:
+        """Whether ``path`` only looked missing or empty for want of permission."""
+        real = self.real(path)
+        return any(is_within(real, each) for each in self._forbidden)
 
     def own_kind(self, path: str) -> Kind:
         """Like ``kind``, but a link at the end of ``path`` is a ``link``."""
@@ -299,6 +306,8 @@ class Reader:
         return contents
 
     def _note_failure(self, path: str, error: OSError) -> Kind:
+        if isinstance(error, PermissionError):
+            self._forbidden.add(path)
         if error.errno in _DEFINITE_ERRORS:
             return "missing"
         if not isinstance(error, Unanswered):

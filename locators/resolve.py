@@ -40,6 +40,8 @@ def _why_not(path: str, run: Run, context: Context) -> str:
     real, kind = context.disk.resolve(path)
     if kind == "unknown":
         return f"no answer from {min(context.disk.calls.skipped_places, default=real)}"
+    if context.disk.is_forbidden(path):
+        return f"cannot read {path}: permission denied"
     if kind == "missing":
         return f"{path} does not exist"
     if kind == "folder":

@@ -6,6 +6,7 @@ from typing import Literal
 from pyroost.locators.context import Context
 from pyroost.locators.globs import literal_base
 from pyroost.locators.places import real_folders, upwards
+from pyroost.locators.projects import REPOSITORY_FOLDERS, possible_projects
 from pyroost.locators.record import is_within
 
 Run = Literal["never", "known", "trusted", "any"]
@@ -55,4 +56,11 @@ def supplied_by_workspace(path: str, context: Context) -> bool:
 
 def _workspace_roots(context: Context) -> frozenset[str]:
     context.disk.fingerprint.workspaces = context.workspaces
-    return real_folders((literal_base(each, context) for each in context.workspaces), context)
+    roots = real_folders((literal_base(each, context) for each in context.workspaces), context)
+    # The rest of a repository is as much a stranger's as the part that was named.
+    return roots.union(
+        folder
+        for root in roots
+        for folder in possible_projects(root, context)
+        if any(context.disk.kind(f"{folder}/{n}") in ("file", "folder") for n in REPOSITORY_FOLDERS)
+    )

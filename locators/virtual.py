@@ -22,6 +22,7 @@ from pyroost.locators.versions import pep440, series
 
 USUAL_NAMES = (".venv", "venv")
 
+_SCRIPTS = (os.sep + "bin", os.sep + "Scripts")
 _LIBRARY = re.compile(r"(python|pypy)(\d\.\d+)(t?)", re.ASCII)
 
 
@@ -33,21 +34,23 @@ def scripts_folder(prefix: str, names: Mapping[str, Kind]) -> str:
 
 def is_virtual(prefix: str, names: Mapping[str, Kind], context: Context) -> bool:
     """Old virtualenvs have no ``pyvenv.cfg``, and nor do some damaged new ones."""
-    if CONFIG in names:
-        return True
+    if CONFIG in names:  # PEP 405 also lets it lie beside the interpreter, below the prefix
+        return not (prefix.endswith(_SCRIPTS) and python_names(names))
     if "bin" not in names and "Scripts" not in names:
         return False
     if "lib" not in names and "Lib" not in names and not prefix.endswith(USUAL_NAMES):
         return False
     scripts = context.disk.listing(scripts_folder(prefix, names))
-    looks_made = "activate" in scripts or os.path.basename(prefix) in USUAL_NAMES
+    looks_made = (
+        CONFIG in scripts or "activate" in scripts or os.path.basename(prefix) in USUAL_NAMES
+    )
     return looks_made and bool(python_names(scripts))
 
 
 def virtual_layout(prefix: str, names: Mapping[str, Kind], run: Run, context: Context) -> Layout:
     layout = new_layout("venv", prefix, names)
-    problem = _read_config(layout, context)
     scripts = scripts_folder(prefix, names)
+    problem = _read_config(layout, scripts, context)
     try:
         pythons = python_names(context.disk.read_listing(scripts))
     except OSError as error:
@@ -69,9 +72,9 @@ def virtual_layout(prefix: str, names: Mapping[str, Kind], run: Run, context: Co
     return layout
 
 
-def _read_config(layout: Layout, context: Context) -> Problem | None:
-    if CONFIG in layout.names:
-        path = layout.prefix + os.sep + CONFIG
+def _read_config(layout: Layout, scripts: str, context: Context) -> Problem | None:
+    if CONFIG in layout.names or CONFIG in context.disk.listing(scripts):
+        path = (layout.prefix if CONFIG in layout.names else scripts) + os.sep + CONFIG
         try:
             layout.config = parse_config(decode_text(context.disk.read_bytes(path)))
         except OSError as error:
@@ -116,6 +119,10 @@ def _base_changed(layout: Layout, context: Context) -> Problem | None:
     then = layout.config.get("version") or layout.config.get("version_info")
     if not now or not then or then == now or series(then) == series(now):
         return None
+    named = os.path.join(os.path.dirname(layout.executable or ""), "python" + series(then))
+    if named in layout.aliases and context.disk.real(named) != layout.base_executable:
+        layout.aliases = tuple(alias for alias in layout.aliases if alias != named)
+        return Problem("base-changed", f"it was made again for {then}, but its python is {now}")
     libraries = {match[2] for match in _libraries(layout, context)}
     if series(then) not in libraries or series(now) in libraries:
         return None

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from pyroost.locators.calls import Unanswered
 from pyroost.locators.context import Context
 from pyroost.locators.globs import is_pattern, literal_base, matches
-from pyroost.locators.identify import environment_at, environment_style
+from pyroost.locators.identify import TELLING_NAMES, environment_at, environment_style
 from pyroost.locators.locator import Locator
-from pyroost.locators.projects import DOT_VENV, dot_venv_target
+from pyroost.locators.projects import DOT_VENV, dot_venv_target, is_project, possible_projects
 from pyroost.locators.record import Environment, is_within
 from pyroost.locators.registry import locators_for
 from pyroost.locators.syscalls import Kind
@@ -26,6 +26,7 @@ SKIPPED = frozenset(
         *("__pycache__", ".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis"),
     }
 )
+_INNARDS = frozenset({"bin", "Scripts", "lib", "Lib", "include", "Include", "share", "pkgs"})
 # These have no home of their own, so they belong to the folder that holds them.
 _PLAIN_KINDS = frozenset({"venv", "virtualenv", "uv", "conda"})
 
@@ -49,6 +50,7 @@ class _Walk:
         self._disk = context.disk
         self._queue: deque[_Visit] = deque()
         self._owners: dict[tuple[str, str], str] = {}
+        self._owned_from_above: dict[str, dict[str, str]] = {}
         self._by_marker: dict[str, list[Locator]] = {}
         for locator in locators_for(context.platform):
             for marker in locator.markers:
@@ -94,21 +96,39 @@ class _Walk:
             if not isinstance(error, Unanswered | FileNotFoundError):
                 self._disk.warn(f"could not search {folder}: {error.strerror}")
             return ()
-        found = []
-        if "pyvenv.cfg" in names or "conda-meta" in names or "bin" in names or "Scripts" in names:
-            found = self._environment(workspace, base, folder)
-            passed_over = self._only and environment_style(folder, names, self._context)
-            if (found or passed_over) and folder != base:
+        found, skipped = [], SKIPPED
+        if not TELLING_NAMES.isdisjoint(names) and environment_style(folder, names, self._context):
+            found, skipped = self._environment(workspace, base, folder), SKIPPED | _INNARDS
+            if "conda-meta" in names and names.get("envs") == "folder":
+                self._queue.append((workspace, base, os.path.join(folder, "envs"), 1))
+            # "python -m venv ." makes a project an environment too.
+            if not (folder == base or ".git" in names or is_project(names)):
                 return found
         if levels:
             found += self._of_project(workspace, base, folder, names)
             inside = folder.rstrip(os.sep) + os.sep
             for name, kind in sorted(names.items()):
-                if kind == "folder" and name not in SKIPPED:
+                if kind == "folder" and name not in skipped:
                     self._queue.append((workspace, base, inside + name, levels - 1))
                 elif kind == "link":
                     found += self._environment(workspace, base, inside + name)
         return found
+
+    def _owned_by(self, folder: str, markers: Iterable[str]) -> Iterator[str]:
+        locators = {each.rank: each for marker in markers for each in self._by_marker[marker]}
+        for _, locator in sorted(locators.items()):
+            yield from locator.owned(folder, self._context) if locator.owned else ()
+
+    def _owners_above(self, base: str) -> dict[str, str]:
+        """What projects above a workspace own, so that naming a part of one changes no record."""
+        if base not in self._owned_from_above:
+            owners = self._owned_from_above[base] = {}
+            for folder in possible_projects(os.path.dirname(base), self._context):
+                present = (m for m in self._by_marker if self._disk.is_file(f"{folder}/{m}"))
+                owners |= {
+                    self._disk.real(path): folder for path in self._owned_by(folder, present)
+                }
+        return self._owned_from_above[base]
 
     def _of_project(
         self, workspace: str, base: str, folder: str, names: Mapping[str, Kind]
@@ -116,10 +136,8 @@ class _Walk:
         found = []
         markers = self._by_marker.keys() & names.keys()
         markers.update("*" + s for s in self._suffixes for name in names if name.endswith(s))
-        locators = {each.rank: each for marker in markers for each in self._by_marker[marker]}
-        for _, locator in sorted(locators.items()):
-            for path in locator.owned(folder, self._context) if locator.owned else ():
-                found += self._environment(workspace, base, path, owner=folder)
+        for path in self._owned_by(folder, markers) if markers else ():
+            found += self._environment(workspace, base, path, owner=folder)
         redirects = names.get(DOT_VENV) in ("file", "link")
         if redirects and (target := dot_venv_target(folder, self._context)):
             pointed_at = self._environment(workspace, base, target)
@@ -143,7 +161,7 @@ class _Walk:
             # A link or redirect from outside gives no ownership: others may point there too.
             plain = record.kind in _PLAIN_KINDS and record.name is None
             if project is None and plain and prefix != base and is_within(prefix, base):
-                project = os.path.dirname(prefix)
+                project = self._owners_above(base).get(prefix) or os.path.dirname(prefix)
             if project is not None:
                 record = replace(record, project=project)
         return [record]

@@ -10,7 +10,7 @@ STOP_PATIENCE = 0.3
 """How long a process that was asked to stop has to answer."""
 KILL_PATIENCE = 0.4
 """How long the kernel has to release a killed process."""
-CLOSING_MARGIN = 0.3
+CLOSING_MARGIN = 0.5
 
 
 class Deadline(Struct, frozen=True):

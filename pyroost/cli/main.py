@@ -96,6 +96,9 @@ def main() -> "NoReturn":
 
 
 def exit_after(command: "Callable[[], int]") -> "NoReturn":
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # it was closed, and its number must not go to a socket
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     try:
         status = command()
         sys.stdout.flush()

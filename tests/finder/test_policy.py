@@ -244,7 +244,7 @@ async def test_fallback_resolves_go_four_at_a_time_and_each_is_clamped_as_it_sta
         assert (report.status, len(report.blocked_on), len(world.versions())) == ("partial", 13, 13)
 
 
-@pytest.mark.parametrize(("seconds", "status"), [(4.8, "ok"), (4.9, "partial")])
+@pytest.mark.parametrize(("seconds", "status"), [(4.7, "ok"), (4.8, "partial")])
 async def test_running_out_in_the_last_batch_is_partial_too(autojump_clock, seconds, status):
     async with simulate(records(0, 5), refresh=[MUTE], resolve_command=[seconds]) as world:
         assert (await world.look(40)).status == status

@@ -144,3 +144,16 @@ def test_version_help_and_verbose(machine):
     done = machine.run("list", "-v", "--json")
     assert "conda: ok in" in done.stderr
     assert json.loads(done.stdout)["complete"]
+
+
+@pytest.mark.parametrize("closed", [">&-", "<&- 2>&-"])
+def test_closed_standard_streams_are_no_obstacle(machine, closed):
+    shell = ["/bin/sh", "-c", f'exec "$@" {closed}', "sh", *machine.command("list")]
+    done = subprocess.run(shell, cwd="/", env=machine.variables, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_deadline_for_no_manager_is_a_warning(machine):
+    write(machine.home / ".config/pyroost/config.toml", "[deadlines]\ncnda = 2\n")
+    (warning,) = machine.report()[0]["warnings"]
+    assert "'cnda', which is no manager" in warning

@@ -1,5 +1,6 @@
 """Layouts that other finders miss, misread or hang on."""
 
+import errno
 import os
 import shutil
 
@@ -226,3 +227,82 @@ async def test_a_warm_refresh_sees_every_change(machine, age):
             assert after != before, name
             cold = found(context_for(machine.folder, workspaces=[workspace]))
             assert set(machine.own(after)) == set(machine.own(cold)), name
+
+
+def test_pyvenv_cfg_may_lie_beside_the_interpreter(tmp_path, base):
+    prefix = venv(tmp_path / "ws/x", base, uv="0.9")
+    (prefix / "lib").mkdir()
+    (prefix / "pyvenv.cfg").rename(prefix / "bin/pyvenv.cfg")
+    (record,) = in_workspace(tmp_path).values()
+    assert (record.prefix, record.kind, record.problem) == (str(prefix), "uv", None)
+    assert identified(prefix / "bin/python", context_for(tmp_path)).id == record.id
+
+
+def test_environments_inside_environments_are_found(tmp_path, base):
+    root = conda_environment(tmp_path / "ws/miniforge")
+    conda_environment(root / "pkgs/python-3.12.1")
+    project = venv(tmp_path / "ws/app", base)
+    write(project / "pyproject.toml")
+    inner = [conda_environment(root / "envs/x"), venv(project / "svc/.venv", base)]
+    assert set(in_workspace(tmp_path)) == set(map(str, [root, project, *inner]))
+
+
+def test_naming_part_of_a_project_does_not_change_the_owner(tmp_path):
+    write(tmp_path / "ws/environment.yml", "prefix: ./c/env\n")
+    prefix = str(conda_environment(tmp_path / "ws/c/env"))
+    part = by_prefix(found(context_for(tmp_path, workspaces=[tmp_path / "ws/c"]), ["workspace"]))
+    assert part[prefix].project == in_workspace(tmp_path)[prefix].project == str(tmp_path / "ws")
+
+
+@pytest.fixture
+def forbid(monkeypatch):
+    """Refuse as the kernel would, since permissions do not stop root."""
+
+    def refuse(name, applies):
+        allowed = getattr(os, name)
+
+        def guarded(path, *arguments, **options):
+            if applies(str(path)):
+                raise PermissionError(errno.EACCES, "Permission denied", path)
+            return allowed(path, *arguments, **options)
+
+        monkeypatch.setattr(os, name, guarded)
+
+    return refuse
+
+
+def test_a_forbidden_base_is_not_called_missing(tmp_path, base, forbid):
+    prefix = venv(tmp_path / "ws/.venv", base)
+    forbid("lstat", lambda path: path.startswith(f"{tmp_path}/py/"))
+    problem = in_workspace(tmp_path)[str(prefix)].problem
+    assert (problem.code, problem.message) == (
+        "unreadable",
+        f"cannot read {base}: permission denied",
+    )
+
+
+def test_a_venv_that_cannot_be_listed_is_not_taken_for_its_base(tmp_path, base, forbid):
+    prefix = venv(tmp_path / "ws/.venv", base)
+    forbid("scandir", lambda path: path == str(prefix))
+    record = identified(prefix / "bin/python", context_for(tmp_path))
+    assert (record.prefix, record.problem) == (str(prefix), None)
+
+
+def test_a_venv_made_again_by_another_python_is_a_problem(tmp_path, base):
+    prefix = venv(tmp_path / "ws/.venv", base, "3.12.1")
+    link(prefix / "bin/python3.12", installation(tmp_path / "newer", "3.12.1"))
+    record = identified(prefix, context_for(tmp_path))
+    assert (record.version, record.aliases, record.problem.code) == ("3.11.2", (), "base-changed")
+
+
+def test_an_upgrade_does_not_mend_a_move(tmp_path, base):
+    prefix = tmp_path / "ws/.venv"
+    venv(prefix, base, command=f"{base} -m venv --upgrade {prefix}")
+    write(prefix / "bin/activate", 'VIRTUAL_ENV="/old/.venv"\n')
+    assert identified(prefix, context_for(tmp_path)).problem.code == "moved"
+
+
+def test_a_list_of_environments_may_have_any_line_ends(tmp_path):
+    prefixes = [str(conda_environment(tmp_path / name)) for name in "abc"]
+    write(tmp_path / "home/.conda/environments.txt", "{}\r{}\r\n{}".format(*prefixes))
+    assert sorted(by_prefix(found(context_for(tmp_path), ["conda"]))) == prefixes

@@ -143,3 +143,12 @@ async def test_what_was_run_for_one_set_of_workspaces_is_not_shown_for_another(m
         await roost.configure(workspaces=[machine.bin])
         (record,) = machine.own((await roost.refresh()).environments)
     assert (record.executable, record.problem.code) == (str(wrapper), "not-run")
+
+
+def test_the_rest_of_the_repository_is_not_run_either(machine, trap):
+    (machine.workspace / ".git").mkdir()
+    nested = write(machine.workspace / "sub/pyproject.toml").parent
+    program = trap(machine.workspace / "bin/python3")
+    report, _ = machine.report(cwd=nested, variables={"PATH": program.parent})
+    assert [r["problem"]["code"] for r in machine.own(report["environments"])] == ["not-run"]
+    assert not trap.sprung()
