@@ -30,7 +30,7 @@ from pyroost.supervision.deadline import KILL_PATIENCE, STOP_PATIENCE
 from pyroost.supervision.errors import Explained
 from pyroost.supervision.framing import FramingError
 from pyroost.supervision.process import Launcher, LaunchError, Process, describe_exit, wait_until
-from pyroost.supervision.tree import Identity, is_running
+from pyroost.supervision.tree import Identity, is_running, resume
 
 MAX_HELD = 8
 """With this many of its workers held by the kernel, a manager starts no more."""
@@ -88,7 +88,9 @@ class WorkerSource:
 
     async def dismiss_idle(self, keep: int) -> None:
         while len(self.idle) > keep:  # each exits when this closes, and the launcher sees to that
-            await trio.aclose_forcefully(self.idle.pop(0).process.channel.stream)
+            process = self.idle.pop(0).process
+            resume(process.identity)  # a stopped one would never notice
+            await trio.aclose_forcefully(process.channel.stream)
 
     def note_held(self, processes: list[Identity], *, on_named_path: bool) -> None:
         self._held.append((processes, on_named_path))

@@ -105,7 +105,9 @@ class _Server:
                 ours.close()
             os.set_inheritable(descriptor, False)
             os.set_blocking(descriptor, True)
-            os.setsid()
+            # Not a session: Linux may share the processors out by session, and the host, which
+            # keeps the deadlines, would then get no more than each one of its many workers.
+            os.setpgid(0, 0)
             tree.adopt_orphans()
             self._work(descriptor)
         finally:

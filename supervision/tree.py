@@ -95,6 +95,12 @@ def _send(pid: int, name: str) -> None:
             os.kill(pid, number)
 
 
+def resume(process: Identity) -> None:
+    """Let it go on, in case something has stopped it."""
+    if identity_of(process.pid) == process:
+        _send(process.pid, "SIGCONT")
+
+
 def kill_descendants(pid: int) -> list[Identity]:
     """Kill everything below ``pid``, and return what was killed.
 
