@@ -19,6 +19,8 @@ _METHODS |= {"status": 2, "hello": 3}
 _FATES = {"awaited": 75, "cancelled": 17, "dropped": 8}
 _FIRST_LOOK = 3.0
 _RECOVERY = 30.0
+_POLL_DEADLINE = 10.0
+"""A poll that meets a stopped worker holds its manager for this long."""
 
 
 @dataclass
@@ -44,10 +46,15 @@ class Stage:
     async def recover(self, wire: Wire, context: str) -> None:
         """With nothing wrong any more, every manager must come back by itself."""
         give_up_at = time.monotonic() + _RECOVERY
+        params = self.world.params(context)
+        venv = {"path": f"{params['workspaces'][0]}/.venv"}
         while wire.open:
-            call = await wire.ask(Call("refresh", context, 2.0), self.world.params(context))
+            call = await wire.ask(Call("refresh", context, 2.0), params)
+            resolution = await wire.ask(Call("resolve", context, 2.0), params | venv)
             await self.answer(wire, call)
+            resolved = await self.answer(wire, resolution) and not resolution.error
             statuses = call.listing.statuses if call.listing else {"all": str(call.error)}
+            statuses = statuses | {"resolver": "ok" if resolved else str(resolution.error)}
             if not (unwell := {name: s for name, s in statuses.items() if s != "ok"}):
                 return
             if time.monotonic() > give_up_at:
@@ -131,7 +138,7 @@ async def hermit(
         task_status.started()
         await stage.calm.wait()
         await stage.recover(wire, context)
-        await _compare(stage, wire, stream)
+        await _compare(stage, wire, stream, stage.patience)
 
 
 async def watcher(stage: Stage, context: str) -> None:
@@ -139,7 +146,7 @@ async def watcher(stage: Stage, context: str) -> None:
     async with stage.connect() as wire:
         stream = await _subscribe(stage, wire, context, watch=True)
         await stage.calm.wait()
-        await _compare(stage, wire, stream)
+        await _compare(stage, wire, stream, _POLL_DEADLINE + stage.patience)
 
 
 async def _subscribe(stage: Stage, wire: Wire, context: str, *, watch: bool) -> Call:
@@ -152,10 +159,9 @@ async def _subscribe(stage: Stage, wire: Wire, context: str, *, watch: bool) -> 
         await trio.sleep(0.5)  # its settings were not read in time
 
 
-async def _compare(stage: Stage, wire: Wire, stream: Call) -> None:
+async def _compare(stage: Stage, wire: Wire, stream: Call, patience: float) -> None:
     truth, root = stage.world.truth(stream.context), stage.evidence.root
-    # A poll that met a stopped worker holds its manager for the poll's own 10 s.
-    await wire.until(lambda: Replay(stream.changes).prefixes(root) == truth, 10 + stage.patience)
+    await wire.until(lambda: Replay(stream.changes).prefixes(root) == truth, patience)
     stage.evidence.comparisons.append(Comparison(stream, time.monotonic(), truth))
     await wire.cancel(stream)
     await stage.answer(wire, stream)
