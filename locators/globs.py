@@ -12,7 +12,6 @@ MAX_EXPANSIONS = 1024
 MAX_PATTERN_LENGTH = 4096
 
 _MAGIC = re.compile(r"[*?\[{]")
-_INNERMOST_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
 def is_pattern(path: str, context: Context) -> bool:
@@ -28,26 +27,52 @@ def literal_base(path: str, context: Context) -> str:
 
 
 def expand_braces(pattern: str) -> list[str]:
-    """Raises ``ValueError`` past the limits."""
+    """Braces with no comma or no partner are text. Raises ``ValueError`` past the limits."""
     if len(pattern) > MAX_PATTERN_LENGTH:
         raise ValueError(f"it is longer than {MAX_PATTERN_LENGTH} characters")
-    done: dict[str, None] = {}
-    queue = deque([pattern])
-    seen = {pattern}
-    while queue:
-        text = queue.popleft()
-        braces = _INNERMOST_BRACES.search(text)
-        if braces is None:
-            done[text] = None
+    # For each open brace: the texts that lead up to it, and its choices so far.
+    outer: list[tuple[list[str], list[str]]] = []
+    texts, start = [""], 0
+    for position in _syntax_of_choices(pattern):
+        texts = _joined(texts, [pattern[start:position]])
+        start = position + 1
+        if pattern[position] == "{":
+            outer.append((texts, []))
+            texts = [""]
             continue
-        for choice in braces[1].split(","):
-            expanded = text[: braces.start()] + choice + text[braces.end() :]
-            if expanded not in seen:
-                seen.add(expanded)
-                queue.append(expanded)
-        if len(done) + len(queue) > MAX_EXPANSIONS:
-            raise ValueError(f"it has more than {MAX_EXPANSIONS} alternatives")
-    return list(done)
+        heads, choices = outer.pop()
+        choices = list(dict.fromkeys([*choices, *texts]))
+        _check_count(len(choices))
+        if pattern[position] == ",":
+            outer.append((heads, choices))
+            texts = [""]
+        else:
+            texts = _joined(heads, choices)
+    return _joined(texts, [pattern[start:]])
+
+
+def _syntax_of_choices(pattern: str) -> list[int]:
+    """The positions of the braces that pair up round a comma, and of their commas."""
+    positions: list[int] = []
+    unclosed: list[list[int]] = []
+    for position, character in enumerate(pattern):
+        if character == "{":
+            unclosed.append([position])
+        elif character == "," and unclosed:
+            unclosed[-1].append(position)
+        elif character == "}" and unclosed and len(group := unclosed.pop()) > 1:
+            positions += [*group, position]
+    return sorted(positions)
+
+
+def _joined(heads: list[str], tails: list[str]) -> list[str]:
+    _check_count(len(heads) * len(tails))
+    return list(dict.fromkeys(head + tail for head in heads for tail in tails))
+
+
+def _check_count(alternatives: int) -> None:
+    if alternatives > MAX_EXPANSIONS:
+        raise ValueError(f"it has more than {MAX_EXPANSIONS} alternatives")
 
 
 def matches(pattern: str, context: Context) -> Iterator[str]:
