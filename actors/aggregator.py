@@ -5,6 +5,7 @@ for the actor to say what became of the work.
 """
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
@@ -38,6 +39,9 @@ from pyroost.supervision.supervisor import RestartPolicy, Supervisor
 
 logger = logging.getLogger("pyroost")
 logger.addHandler(logging.NullHandler())
+
+_CONFIRMATION_PATIENCE = GRACE * 0.8
+"""The rest of the grace is for making the answer and sending it."""
 
 _NOTHING_TO_DO = Outcome("ok", committed=True)
 _UNCONFIRMED = Outcome("pending", "its work was told to end, but has not confirmed it")
@@ -167,10 +171,11 @@ class Aggregator:
         *,
         closing_time: float,
         fresh: bool,
+        due: float = math.inf,
     ) -> Outcome:
         request = partial(Request, key=Key(0, 0, (), digest), context=context, errand=errand)
         request = partial(request, deadline=deadline, closing_time=closing_time, fresh=fresh)
-        return await self._exchange(manager, request, deadline, None, lambda: True)
+        return await self._exchange(manager, request, deadline, None, lambda: True, due)
 
     def source_of(self, spec: ManagerSpec) -> Source:
         return self._actor(spec).source
@@ -223,7 +228,9 @@ class Aggregator:
         deadline: Deadline,
         on_found: Callable[[Sequence[Environment]], None] | None,
         is_current: Callable[[], bool],
+        due: float = math.inf,
     ) -> Outcome:
+        """``due`` is the caller's own deadline, if the work was given longer."""
         if not is_current() and spec not in self._managed:
             return SUPERSEDED
         actor = self._actor(spec)
@@ -243,7 +250,12 @@ class Aggregator:
             if posted and not ticket.answered.is_set():
                 ticket.on_found = None
                 # Even a cancelled caller waits, or its work could commit after it had gone.
-                with trio.CancelScope(shield=True, relative_deadline=GRACE * 0.9):
+                # The grace runs from the deadline, however late a busy host comes to this line.
+                now = trio.current_time()
+                left_at = min(now, deadline.end, due)
+                if now > left_at + GRACE:  # the loop stalled and the bound is lost; keep the truth
+                    left_at = now
+                with trio.CancelScope(shield=True, deadline=left_at + _CONFIRMATION_PATIENCE):
                     await inbox.post(Leave(number))
                     await ticket.answered.wait()
             del self._tickets[number]

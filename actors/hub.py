@@ -66,9 +66,11 @@ class Hub:
         """Read a caller's settings, waiting only briefly for a place that does not answer."""
         patience = min(SETUP_PATIENCE, deadline.length / 3)
         # Even the shortest deadline gets its managers named, within the grace.
-        deadline = Deadline(deadline.start, max(deadline.end, deadline.start + SETUP_PATIENCE / 2))
+        longer = Deadline(deadline.start, max(deadline.end, deadline.start + SETUP_PATIENCE / 2))
         errand = Errand("pyroost.actors.prepare:prepare", invocation)
-        reply = await self.ask(errand, Setup, _NO_CONTEXT, deadline, patience=patience)
+        reply = await self.ask(
+            errand, Setup, _NO_CONTEXT, longer, patience=patience, due=deadline.end
+        )
         self.dead_paths.add(reply.value.dead)
         outcome = reply.outcome
         return replace(reply.value, dead=(), warnings=outcome.warnings, unread=outcome.blocked_on)
@@ -83,17 +85,26 @@ class Hub:
         manager: ManagerSpec = ERRANDS,
         fresh: bool = True,
         patience: float = float("inf"),
+        due: float = float("inf"),
     ) -> Reply[T]:
         """Run an errand in a worker. Raises ``PyroostError`` with the errand's own message.
 
         After ``patience`` it stops waiting for places that do not answer. Equal errands share
-        one run; without ``fresh``, even one that began before this call.
+        one run; without ``fresh``, even one that began before this call. The grace runs from
+        ``due``, if that is before the deadline.
         """
         self.check_open()
         digest = hashlib.blake2b(codec.encode((errand, context)), digest_size=16).digest()
         closing_time = min(deadline.closing_time, trio.current_time() + patience)
         outcome = await self.aggregator.run_errand(
-            manager, errand, digest, context, deadline, closing_time=closing_time, fresh=fresh
+            manager,
+            errand,
+            digest,
+            context,
+            deadline,
+            closing_time=closing_time,
+            fresh=fresh,
+            due=due,
         )
         if outcome.committed:
             return Reply(msgspec.convert(outcome.value, shape), outcome)
@@ -111,7 +122,7 @@ class Hub:
 
     def _make_source(self, spec: ManagerSpec) -> Source:
         if spec.finder is not None:
-            from pyroost.actors.finder_source import FinderSource
+            from pyroost.actors.finder.source import FinderSource
 
             return FinderSource(spec, self)
         if spec in (ERRANDS, RESOLVER):

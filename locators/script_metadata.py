@@ -142,10 +142,10 @@ def _requires_python(value: object, block: _Block) -> str | None:
     from packaging.specifiers import SpecifierSet
 
     fault = f'requires-python must be a version specifier such as ">=3.11", not {value!r}'
-    if isinstance(value, str):
+    if isinstance(value, str) and (specifier := " ".join(value.split())).isprintable():
         try:
-            SpecifierSet(value)
-            return value.strip() or None
+            SpecifierSet(specifier)
+            return specifier or None
         except ValueError:
             pass
     raise block.error(block.offset_of("requires-python"), fault)

@@ -25,8 +25,8 @@ async def follow(
     looked, snapshot_told = trio.Event(), trio.Event()
 
     async def look() -> None:
-        seconds = max(deadline.remaining(trio.current_time()), 0.001)
-        report = await roost.refresh(deadline=seconds)
+        # Not `refresh`, whose deadline would start now, and with it a second grace.
+        report = await roost._tenant.look("all", deadline, fresh=True)
         looked.set()
         await snapshot_told.wait()
         await tell(Coverage(report.complete, report.warnings, report.managers))

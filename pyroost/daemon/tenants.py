@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from msgspec.structs import replace
+
 from pyroost._roost import Roost
 from pyroost.actors.hub import Hub
 from pyroost.actors.setup import Setup
@@ -34,13 +36,15 @@ class Tenants:
     @asynccontextmanager
     async def lease(self, setup: Setup) -> AsyncIterator[Tenancy]:
         """The tenant is not forgotten while the block runs. Raises ``RpcError`` when full."""
-        key = codec.encode(setup)
+        # Or a subscription that began while a place was silent would hear of no later call.
+        key = codec.encode(replace(setup, unread=()))
         if key not in self._in_use:
             if len(self._in_use) >= (most := self._limits.contexts_in_use):
                 raise RpcError(OVER_LIMIT, f"at most {most} contexts may be in use at once")
             remembered = self._idle.pop(key, None)
             self._in_use[key] = remembered or Tenancy(Tenant(self._hub, setup))
         tenancy = self._in_use[key]
+        tenancy.tenant.view.setup = setup  # it differs at most in which places are silent now
         tenancy.users += 1
         try:
             yield tenancy

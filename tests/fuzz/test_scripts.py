@@ -5,7 +5,7 @@ import tomllib
 from datetime import datetime
 from pathlib import Path
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pyroost.locators import script_associations as associations
@@ -31,6 +31,14 @@ SCRIPTS = st.tuples(
 CODINGS = ["latin-1", "utf-16", "utf-7", "hex", "rot13", "idna", "punycode", "undefined", "cp037"]
 HOSTILE = [b"\r", b"\0", b"\x1b[2J", b"\\n", b"\\u001b", b"\xff\xfe", b"\xef\xbb\xbf", b"[" * 2000]
 HOSTILE += [b"9" * 5000, b"(" * 2000, b";", b" @ ", b"\n# /// script\n", b"\n# ///\n", b"\xc2\x85"]
+SPECIFIERS = soup(
+    ">=3", "===", "==3.*", "a", ",", " ", "\n", "\x1b", "\0", "\x85", "9" * 5000, size=4
+)
+FIELDS = st.builds(
+    lambda field, text: f"# /// script\n# {field % json.dumps(text)}\n# ///\n".encode(),
+    st.sampled_from(["requires-python = %s", "dependencies = [%s]", "%s = 1"]),
+    SPECIFIERS | SPECIFIERS.map("a{}".format),
+)
 
 STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", re.ASCII)
 WORDS = soup("/", "/usr", "3.12", " ", "\n", "é", "\udcff", size=3)
@@ -70,7 +78,9 @@ def test_a_block_reads_as_the_pep_reads_it(text, ending, encoding):
         assert outcome(text.replace("\n", ending).encode(encoding)) == as_the_pep_reads(text)
 
 
-@given(st.none() | st.sampled_from(CODINGS), damaged(SCRIPTS.map(str.encode), *HOSTILE))
+@given(st.none() | st.sampled_from(CODINGS), damaged(SCRIPTS.map(str.encode), *HOSTILE) | FIELDS)
+@example(None, b'# /// script\n# requires-python = "===\\u001b[2J"\n# ///\n')
+@example(None, b'# /// script\n# requires-python = ">=3,\\n<4"\n# ///\n')
 def test_any_script_gives_printable_metadata_or_a_printable_error(coding, data):
     data = (f"# coding: {coding}\n".encode() if coding else b"") + data
     try:
