@@ -21,7 +21,7 @@ from pyroost.locators.trust import Run
 from pyroost.supervision.deadline import Deadline
 
 if TYPE_CHECKING:
-    from pyroost.actors.finder_source import FinderSource
+    from pyroost.actors.finder.source import FinderSource
 
 T = TypeVar("T")
 

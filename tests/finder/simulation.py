@@ -13,10 +13,10 @@ from typing import NamedTuple
 import trio
 import trio.testing
 
-from pyroost.actors import finder_keeper as keeper
 from pyroost.actors.aggregator import Aggregator, Question
-from pyroost.actors.finder_records import Adopted
-from pyroost.actors.finder_source import FinderSource
+from pyroost.actors.finder import keeper
+from pyroost.actors.finder.records import Adopted
+from pyroost.actors.finder.source import FinderSource
 from pyroost.actors.hub import Reply
 from pyroost.actors.messages import Outcome
 from pyroost.actors.setup import ManagerSpec, Setup

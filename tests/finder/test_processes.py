@@ -5,7 +5,7 @@ import subprocess
 import pytest
 import trio
 
-from pyroost.actors.finder_source import MAX_SERVERS, FinderSource
+from pyroost.actors.finder.source import MAX_SERVERS, FinderSource
 from pyroost.actors.hub import PyroostError, open_hub
 from pyroost.actors.setup import Invocation
 from pyroost.actors.tenant import Tenant

@@ -6,7 +6,7 @@ from typing import Any
 import trio
 from msgspec.structs import replace
 
-from pyroost.actors.finder_records import Adopted
+from pyroost.actors.finder.records import Adopted
 from pyroost.actors.hub import Reply
 from pyroost.actors.source import Findings
 from pyroost.locators.record import MACHINE, Environment, Problem, merge

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import trio
 
-from pyroost.actors.finder_protocol import Lost, Refused
+from pyroost.actors.finder.protocol import Lost, Refused
 from pyroost.actors.stages import StageLog
 from pyroost.supervision.budget import Budget, BudgetExhausted, StageTimeout
 from pyroost.supervision.errors import ungrouped

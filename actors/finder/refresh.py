@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
 
-from pyroost.actors import finder_protocol as protocol
-from pyroost.actors.finder_draft import Draft
-from pyroost.actors.finder_protocol import Lost, Refused
-from pyroost.actors.finder_records import Adopted
-from pyroost.actors.finder_server import Server
-from pyroost.actors.finder_timing import Timer
+from pyroost.actors.finder import protocol
+from pyroost.actors.finder.draft import Draft
+from pyroost.actors.finder.protocol import Lost, Refused
+from pyroost.actors.finder.records import Adopted
+from pyroost.actors.finder.server import Server
+from pyroost.actors.finder.timing import Timer
 from pyroost.actors.hub import DeadlineExceeded, PyroostError, Reply
 from pyroost.actors.source import Ending, Findings, ManagerError, Operation, OutOfTime
 from pyroost.supervision.budget import Budget, BudgetExhausted, StageTimeout
@@ -27,7 +27,7 @@ from pyroost.supervision.recovery import Fault, Health, Step, after_failure
 from pyroost.supervision.settlement import settle_in_order
 
 if TYPE_CHECKING:
-    from pyroost.actors.finder_source import FinderSource
+    from pyroost.actors.finder.source import FinderSource
 
 T = TypeVar("T")
 

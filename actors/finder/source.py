@@ -6,14 +6,14 @@ from typing import Any
 
 import trio
 
-from pyroost.actors import finder_protocol as protocol
-from pyroost.actors import finder_records
-from pyroost.actors.finder_programs import Programs
-from pyroost.actors.finder_protocol import Lost, Refused
-from pyroost.actors.finder_records import Adopted
-from pyroost.actors.finder_refresh import Refresh, Seat
-from pyroost.actors.finder_server import Server
-from pyroost.actors.finder_timing import Timer
+from pyroost.actors.finder import protocol
+from pyroost.actors.finder import records as finder_records
+from pyroost.actors.finder.programs import Programs
+from pyroost.actors.finder.protocol import Lost, Refused
+from pyroost.actors.finder.records import Adopted
+from pyroost.actors.finder.refresh import Refresh, Seat
+from pyroost.actors.finder.server import Server
+from pyroost.actors.finder.timing import Timer
 from pyroost.actors.hub import DeadlineExceeded, Hub, Reply
 from pyroost.actors.jobs import Errand
 from pyroost.actors.reports import StageStatistics

@@ -7,8 +7,8 @@ from typing import Any
 
 import trio
 
-from pyroost.actors.finder_programs import Program, Programs
-from pyroost.actors.finder_protocol import MAX_MESSAGE, MAX_RECORDS, Lost, Meter, Refused
+from pyroost.actors.finder.programs import Program, Programs
+from pyroost.actors.finder.protocol import MAX_MESSAGE, MAX_RECORDS, Lost, Meter, Refused
 from pyroost.supervision import jsonrpc
 from pyroost.supervision.deadline import STOP_PATIENCE
 from pyroost.supervision.framing import Deframer, FramingError

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import trio
 
-from pyroost.actors import finder_keeper as keeper
-from pyroost.actors.finder_protocol import INSIDE_FINDER, Lost, Meter, Refused
+from pyroost.actors.finder import keeper
+from pyroost.actors.finder.protocol import INSIDE_FINDER, Lost, Meter, Refused
 from pyroost.actors.jobs import Become
 from pyroost.supervision import codec
 from pyroost.supervision.channel import Disconnected

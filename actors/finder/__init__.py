@@ -1,0 +1,1 @@
+"""Any program that speaks PET's protocol, as a manager."""
