@@ -148,7 +148,8 @@ def false_reports(evidence: Evidence) -> Iterator[str]:
                     if life.gone < call.sent:
                         yield f"{call}: lists {prefix}, which had gone"
                 elif life.made < call.sent and call.answered < life.doomed:
-                    yield f"{call}: is silent about {prefix}"
+                    fault = "calls stale" if prefix in call.listing.stale else "is silent about"
+                    yield f"{call}: {fault} {prefix}"
 
 
 def errors(evidence: Evidence) -> Iterator[str]:

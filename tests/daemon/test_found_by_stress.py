@@ -30,13 +30,13 @@ def test_a_spare_worker_exits_even_if_it_was_stopped(machine, daemon):
 
 
 @pytest.mark.mount
-def test_a_subscription_begun_beside_a_dead_mount_hears_later_calls(machine, daemon, dead_mount):
-    venv(prefix := machine.workspace / ".venv")
+def test_a_subscription_begun_without_its_settings_hears_more(machine, daemon, dead_mount):
     params, subscriber = daemon.params(workspaces=[str(machine.workspace)]), daemon.connect()
-    with dead_mount(machine.workspace):
+    with dead_mount(machine.home / ".config"):
         subscriber.request("subscribe", params | {"deadline": 3})
         while subscriber.receive()["method"] != "$/coverage":
             pass
+    venv(prefix := machine.workspace / ".venv")
     assert eventually(lambda: daemon.connect().call("refresh", params)["complete"], 30)
     subscriber.socket.settimeout(10)
     while subscriber.next_change().get("environment", {}).get("prefix") != str(prefix):
