@@ -15,7 +15,7 @@ from pyroost.actors.jobs import DeadPath, Knock
 from pyroost.supervision import codec
 from pyroost.supervision.channel import Disconnected
 from pyroost.supervision.process import Launcher, LaunchError
-from pyroost.supervision.tree import is_running
+from pyroost.supervision.tree import is_running, resume
 
 MAX_SENTINELS = 8
 
@@ -31,6 +31,8 @@ class DeadPaths:
         if self._entries:
             waiting = set(filter(is_running, {each.holder for each in self._entries.values()}))
             self._entries = {k: v for k, v in self._entries.items() if v.holder in waiting}
+            for sentinel in {each.holder for each in self._entries.values() if not each.killed}:
+                resume(sentinel)  # a stopped one would never see its place recover
         return tuple(self._entries.values())
 
     def add(self, entries: Iterable[DeadPath]) -> None:

@@ -58,10 +58,10 @@ class Tenant:
             answers = await self.gather(questions, deadline, on_progress)
             # What an earlier configuration found is discarded, so ask again under the new one.
             if self.view.epoch == epoch:
-                return self._report(scope, answers)
+                return self._report(scope, questions, answers)
             async with self._reconfiguring:
                 if deadline.expired(trio.current_time()) or self.view.closed or self.hub.closed:
-                    return self._report(scope, list(map(_superseded, answers)))
+                    return self._report(scope, questions, list(map(_superseded, answers)))
 
     async def gather(
         self, questions: Sequence[Question], deadline: Deadline, on_progress: OnProgress = None
@@ -141,10 +141,18 @@ class Tenant:
             raise PyroostError(f"the scope {scope} is not in a workspace, nor one of {known}")
         return (max(holders, key=len),)
 
-    def _report(self, scope: str, answers: Sequence[Answer]) -> Report:
+    def _report(
+        self, scope: str, questions: Sequence[Question], answers: Sequence[Answer]
+    ) -> Report:
         setup = self.view.setup
         vouching = {answer.manager for answer in answers if answer.outcome.committed}
-        records = self.view.records(unconfirmed=set(setup.managers) - vouching)
+        whole = {
+            (question.manager, workspace)
+            for question, answer in zip(questions, answers, strict=True)
+            if answer.outcome.status == "ok"
+            for workspace in question.workspaces
+        }
+        records = self.view.records(set(setup.managers) - vouching, whole)
         managers = [answer.report for answer in answers]
         named = {place for manager in managers for place in manager.blocked_on}
         if unread := tuple(place for place in setup.unread if place not in named):

@@ -116,8 +116,13 @@ class View:
             self._sorted = tuple(records)
         return self._sequence, self._sorted
 
-    def records(self, unconfirmed: Collection[ManagerSpec]) -> tuple[Environment, ...]:
-        """Every record, marked stale unless a manager that has just answered vouches for it."""
+    def records(
+        self, unconfirmed: Collection[ManagerSpec], whole: Collection[_Shelf] = ()
+    ) -> tuple[Environment, ...]:
+        """Every record, marked stale unless a manager that has just answered vouches for it.
+
+        The ``whole`` shelves were read in full for this call, whatever a later look could not see.
+        """
         _, records = self.state()
         doubtful = [shelf for (spec, _), shelf in self._shelves.items() if spec in unconfirmed]
         stale = self._stale | {
@@ -126,6 +131,7 @@ class View:
             for id in shelf
             if all(p[0] in unconfirmed or self._shelves[p][id].stale for p in self._shelved_on[id])
         }
+        stale = {id for id in stale if not any(p in whole for p in self._shelved_on[id])}
         if not stale:
             return records
         return tuple(replace(each, stale=True) if each.id in stale else each for each in records)

@@ -3,6 +3,7 @@
 import os
 import signal
 
+import psutil
 import pytest
 
 from tests.daemon.wire import Sleeper, is_alive
@@ -41,3 +42,33 @@ def test_a_subscription_begun_without_its_settings_hears_more(machine, daemon, d
     subscriber.socket.settimeout(10)
     while subscriber.next_change().get("environment", {}).get("prefix") != str(prefix):
         pass
+
+
+@pytest.mark.mount
+def test_another_callers_poorer_look_makes_no_ok_record_stale(machine, daemon, dead_mount):
+    Sleeper(machine)  # holds the first call open
+    venv(machine.workspace / ".venv")
+    params, first = daemon.params(workspaces=[str(machine.workspace)]), daemon.connect()
+    first.request("refresh", params | {"deadline": 6, "progress": "managers"})
+    while first.receive()["params"]["progress"]["settled"]["name"] != "workspace":
+        pass
+    with dead_mount(machine.workspace):
+        daemon.connect().call("refresh", params | {"deadline": 2})
+        records = first.response()["result"]["environments"]
+    assert [r["stale"] for r in records if r["project"] == str(machine.workspace)] == [False]
+
+
+@pytest.mark.mount
+def test_a_sentinel_exits_even_if_it_was_stopped(machine, daemon, dead_mount):
+    params = daemon.params(workspaces=[str(machine.workspace)], deadline=3)
+    with dead_mount(machine.workspace, killable=True):
+        daemon.connect().call("refresh", params)
+        assert eventually(daemon.is_at_rest)
+        workers = {pid for each in daemon.status()["managers"] for pid in each["processes"]}
+        [server] = psutil.Process(daemon.process.pid).children()
+        sentinels = [each for each in server.children() if each.pid not in workers]
+        assert sentinels
+        for each in sentinels:
+            each.suspend()
+    daemon.connect().call("refresh", params)
+    assert eventually(lambda: not any(is_alive(each.pid) for each in sentinels), 5)
