@@ -1,10 +1,9 @@
 """Small errands. An errand is a function of a context and one argument that runs in a worker."""
 
 from pyroost.actors.settings import BadInput
-from pyroost.locators.context import Context
+from pyroost.locators.context import Context, Run
 from pyroost.locators.record import Environment
 from pyroost.locators.resolve import NotAnEnvironment, resolve
-from pyroost.locators.trust import Run
 
 
 def resolve_path(context: Context, argument: tuple[str, Run]) -> Environment:

@@ -127,7 +127,8 @@ class Hub:
             return FinderSource(spec, self)
         if spec in (ERRANDS, RESOLVER):
             return WorkerSource(spec, self.launcher, self.dead_paths, _ERRAND_LANES)
-        return WorkerSource(spec, self.launcher, self.dead_paths)
+        # A host that asks once lets each worker go early, while slower ones are still looking.
+        return WorkerSource(spec, self.launcher, self.dead_paths, warm=int(self.lasting))
 
 
 def _restart_policy(spec: ManagerSpec) -> RestartPolicy:

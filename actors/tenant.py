@@ -15,9 +15,8 @@ from pyroost.actors.outcomes import SUPERSEDED
 from pyroost.actors.reports import ManagerReport, Progress, Report
 from pyroost.actors.script_startup import ScriptStartup
 from pyroost.actors.setup import ManagerSpec, Setup
-from pyroost.locators.context import Context
+from pyroost.locators.context import Context, Run
 from pyroost.locators.record import WORKSPACE, Environment, is_base, is_within
-from pyroost.locators.trust import Run
 from pyroost.supervision.deadline import Deadline
 
 if TYPE_CHECKING:

@@ -46,18 +46,23 @@ _PRELOADED = (errands, prepare)
 def serve_forks() -> None:
     from pyroost.supervision.fork_server import serve
 
-    _rehearse()
-    serve(lambda descriptor: _Worker(descriptor, descriptor).run())
+    def work(descriptor: int, spare: bool) -> None:
+        if spare:  # it has time to copy the pages that a scan writes to
+            _rehearse(["venv"])
+        _Worker(descriptor, descriptor).run()
+
+    _rehearse(manager_names(sys.platform))
+    errand_named(f"{prepare.__name__}:prepare")
+    serve(work)
 
 
-def _rehearse() -> None:
+def _rehearse(managers: list[str]) -> None:
     """Scan a machine that has nothing, so that what is set up on first use is shared by all."""
     nowhere = os.path.join(os.devnull, "nowhere")
     context = Context(home=nowhere, root=nowhere)
-    for manager in manager_names(sys.platform):
+    for manager in managers:
         start = codec.decode(codec.encode(Start(Scan(manager), context)), ToWorker)
         codec.encode(Job(start, None, lambda batch: None).run())
-    errand_named(f"{prepare.__name__}:prepare")
 
 
 def serve_pipes() -> None:

@@ -58,13 +58,19 @@ class _Worker:
 
 
 class WorkerSource:
-    """Keeps one worker warm. Others last only until no operation is running."""
+    """Keeps ``warm`` workers. Others last only until no operation is running."""
 
     def __init__(
-        self, spec: ManagerSpec, launcher: Launcher, dead_paths: DeadPaths, capacity: int = 4
+        self,
+        spec: ManagerSpec,
+        launcher: Launcher,
+        dead_paths: DeadPaths,
+        capacity: int = 4,
+        warm: int = 1,
     ) -> None:
         self.spec = spec
         self.capacity = capacity
+        self.warm = warm
         self.launcher = launcher
         self.dead_paths = dead_paths
         self.log = StageLog()
@@ -221,7 +227,7 @@ class _WorkerJob:
                 await self._kill(worker)
             source.busy.discard(worker)
             if not source.busy:
-                await source.dismiss_idle(keep=1)
+                await source.dismiss_idle(keep=source.warm)
             how = finished.how if finished else "killed"
             source.log.record("scan", how, trio.current_time() - self._began)
         if self._finished is None:

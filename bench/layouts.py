@@ -63,7 +63,7 @@ def many_venvs(home: Path, count: int, say: Callable[[str], None]) -> frozenset[
             if number % 2000 == 0:
                 say(f"making venvs: {number:,} of {count:,}")
             make_venv(prefix)
-        _finish(home)
+        _finish(home, count)
     return frozenset(map(str, prefixes))
 
 
@@ -83,7 +83,7 @@ def large_workspace(folder: Path, files: int, say: Callable[[str], None]) -> fro
             if module == 0:
                 parent.mkdir(parents=True)
             (parent / f"module{module}.py").write_text("value = 1\n")
-        _finish(folder)
+        _finish(folder, files)
     return frozenset(str(project / ".venv") for project in projects)
 
 
@@ -96,6 +96,7 @@ def _begin(folder: Path) -> bool:
     return True
 
 
-def _finish(folder: Path) -> None:
+def _finish(folder: Path, size: int) -> None:
     (folder / _FINISHED).touch()
-    os.sync()  # or writing back would slow the first runs
+    if size >= 1000:
+        os.sync()  # or writing back would slow the first runs

@@ -6,7 +6,7 @@ A daemon serves many callers, so locators read nothing of their own process: no
 
 import os
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
@@ -17,6 +17,15 @@ if TYPE_CHECKING:
 
 DEFAULT_DEPTH = 4
 MAX_DEPTH = 64
+
+Run = Literal["never", "known", "trusted", "any"]
+"""What may be run to learn what it is.
+
+never    nothing at all
+known    only Pythons on PATH or in the system's folders: for what a workspace points to
+trusted  anything outside the workspaces
+any      even a workspace's own, because the user named it
+"""
 
 
 class Context(Struct, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from hashlib import blake2b
 
 from msgspec.structs import replace
 
-from pyroost.locators.context import Context
+from pyroost.locators.context import Context, Run
 from pyroost.locators.installations import (
     as_run,
     ask,
@@ -23,7 +23,6 @@ from pyroost.locators.registry import locators_for
 from pyroost.locators.shims import is_shim
 from pyroost.locators.store_packages import behind_alias
 from pyroost.locators.syscalls import Kind
-from pyroost.locators.trust import Run
 from pyroost.locators.virtual import is_virtual, virtual_layout
 
 _NAMED_AFTER_THEIR_FOLDER = frozenset({".venv", "venv", "env", ".env", ".conda"})

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 
 from pyroost.locators.binary import Program, inspect_program, unresponsive
-from pyroost.locators.context import Context
+from pyroost.locators.context import Context, Run
 from pyroost.locators.interpreters import (
     build_from_files,
     conda_build,
@@ -18,7 +18,7 @@ from pyroost.locators.probe import Answer, not_run, probe
 from pyroost.locators.record import Problem, is_within
 from pyroost.locators.shims import is_shim
 from pyroost.locators.syscalls import Kind
-from pyroost.locators.trust import Run, may_run
+from pyroost.locators.trust import may_run
 
 
 def new_layout(style: Style, prefix: str, names: Mapping[str, Kind]) -> Layout:

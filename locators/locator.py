@@ -9,10 +9,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pyroost.locators.context import Context
+from pyroost.locators.context import Context, Run
 from pyroost.locators.record import Problem, Tool
 from pyroost.locators.syscalls import Kind
-from pyroost.locators.trust import Run
 
 Style = Literal["venv", "conda", "base"]
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from pyroost.locators.context import Context
+from pyroost.locators.context import Context, Run
 from pyroost.locators.identify import identify
 from pyroost.locators.record import Environment, merge
 from pyroost.locators.shims import is_shim
 from pyroost.locators.tools import system
-from pyroost.locators.trust import Run
 from pyroost.locators.walk import walk
 
 

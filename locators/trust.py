@@ -1,21 +1,12 @@
 """Which programs discovery may run. A workspace may be a stranger's, so none of its."""
 
 import os
-from typing import Literal
 
-from pyroost.locators.context import Context
+from pyroost.locators.context import Context, Run
 from pyroost.locators.globs import literal_base
 from pyroost.locators.places import real_folders, upwards
 from pyroost.locators.projects import REPOSITORY_FOLDERS, possible_projects
 from pyroost.locators.record import is_within
-
-Run = Literal["never", "known", "trusted", "any"]
-"""
-never    nothing at all
-known    only Pythons on PATH or in the system's folders: for what a workspace points to
-trusted  anything outside the workspaces
-any      even a workspace's own, because the user named it
-"""
 
 PROBING = "PYROOST_PROBING"
 """Set for a probed program, so that a wrapper which calls pyroost starts no probe in turn."""

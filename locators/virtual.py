@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pyroost.locators.binary import unresponsive
 from pyroost.locators.calls import Unanswered
-from pyroost.locators.context import Context
+from pyroost.locators.context import Context, Run
 from pyroost.locators.installations import base_build, new_layout, no_python, program_at
 from pyroost.locators.interpreters import python_names
 from pyroost.locators.locator import Build, Layout
@@ -17,7 +17,6 @@ from pyroost.locators.reader import decode_text
 from pyroost.locators.record import Problem
 from pyroost.locators.store_packages import behind_alias
 from pyroost.locators.syscalls import Kind
-from pyroost.locators.trust import Run
 from pyroost.locators.versions import pep440, series
 
 USUAL_NAMES = (".venv", "venv")

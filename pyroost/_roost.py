@@ -16,9 +16,9 @@ from pyroost.actors.hub import Hub, open_hub
 from pyroost.actors.reports import Progress, Report, Statistics
 from pyroost.actors.setup import Invocation
 from pyroost.actors.tenant import SCOPES, Tenant
+from pyroost.locators.context import Run
 from pyroost.locators.record import Environment
 from pyroost.locators.selection import Selection
-from pyroost.locators.trust import Run
 from pyroost.supervision.deadline import Deadline
 from pyroost.supervision.interpreter import current_directory
 

@@ -4,7 +4,7 @@ import trio
 
 from pyroost.supervision.framing import DEFAULT_MAX_BODY, Deframer, frame
 
-_CHUNK = 1 << 18
+_CHUNK = 1 << 16  # a larger buffer would be mapped and unmapped for every read
 
 
 class Disconnected(Exception):

@@ -19,6 +19,7 @@ from typing import NamedTuple, NoReturn
 from pyroost.supervision import tree
 from pyroost.supervision.interpreter import start_helper
 
+_SPARE = b"s"
 _ORPHAN_PATIENCE = 0.2
 
 
@@ -44,13 +45,13 @@ def start_fork_server(entry: str, python: str | None = None, spares: int = 0) ->
         for _ in range(spares):
             near, far = socket.socketpair()
             with far, near:
-                socket.send_fds(ours, [b"f"], [far.fileno()])
+                socket.send_fds(ours, [_SPARE], [far.fileno()])
                 server.spares.append(near.dup())
     return server
 
 
-def serve(work: Callable[[int], None]) -> NoReturn:
-    """Be the server. Each worker calls ``work`` with its socket's descriptor."""
+def serve(work: Callable[[int, bool], None]) -> NoReturn:
+    """Be the server. Each worker calls ``work`` with its socket, and whether it is a spare."""
     try:
         _Server(work).run()
     finally:
@@ -59,7 +60,7 @@ def serve(work: Callable[[int], None]) -> NoReturn:
 
 
 class _Server:
-    def __init__(self, work: Callable[[int], None]) -> None:
+    def __init__(self, work: Callable[[int, bool], None]) -> None:
         self._work = work
         self._host = socket.socket(fileno=os.dup(0))
         self._workers: set[int] = set()
@@ -86,17 +87,17 @@ class _Server:
                 request, descriptors, _, _ = socket.recv_fds(self._host, 1, 1)
                 if not request:
                     return
-                self._fork(descriptors[0])
+                self._fork(descriptors[0], spare=request == _SPARE)
 
-    def _fork(self, descriptor: int) -> None:
+    def _fork(self, descriptor: int, *, spare: bool) -> None:
         pid = os.fork()
         if pid == 0:
-            self._become_worker(descriptor)
+            self._become_worker(descriptor, spare)
         os.close(descriptor)
         self._workers.add(pid)
         self._host.sendall(b"forked %d %d\n" % tree.identity_of(pid))
 
-    def _become_worker(self, descriptor: int) -> NoReturn:
+    def _become_worker(self, descriptor: int, spare: bool) -> NoReturn:
         try:
             signal.set_wakeup_fd(-1)
             for number in (signal.SIGCHLD, signal.SIGTERM):
@@ -109,7 +110,7 @@ class _Server:
             # keeps the deadlines, would then get no more than each one of its many workers.
             os.setpgid(0, 0)
             tree.adopt_orphans()
-            self._work(descriptor)
+            self._work(descriptor, spare)
         finally:
             os._exit(1)
 

@@ -7,14 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from pyroost.choosing import TOLERABLE_PROBLEMS
-from pyroost.locators.context import Context
+from pyroost.locators.context import Context, Run
 from pyroost.locators.identify import identify
 from pyroost.locators.locator import Locator
 from pyroost.locators.record import WORKSPACE, Environment, is_base, is_within, merge
 from pyroost.locators.registry import manager_names
 from pyroost.locators.scans import scan
 from pyroost.locators.tools import system, venv
-from pyroost.locators.trust import Run
 from pyroost.locators.versions import version_key
 from pyroost.locators.walk import walk
 

@@ -18,13 +18,12 @@ from pyroost.choosing.candidates import runs
 from pyroost.choosing.trail import folders_above, holds_code, is_marked, is_root, trail_from
 from pyroost.choosing.voices import Voice
 from pyroost.choosing.wishes import VERSION_FILE, Wishes
-from pyroost.locators.context import Context
+from pyroost.locators.context import Context, Run
 from pyroost.locators.editables import editable_projects
 from pyroost.locators.identify import environment_style
 from pyroost.locators.places import upwards
 from pyroost.locators.record import Environment, is_base, is_within
 from pyroost.locators.selection import Considered
-from pyroost.locators.trust import Run
 
 _FOR_SIDE_JOBS = ("tox", "nox", "hatch", "pixi")
 """Kinds of which a project has one for each task."""

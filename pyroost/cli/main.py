@@ -37,10 +37,19 @@ examples:
 exit status: 0 complete, 1 error or nothing to name, 2 usage, 3 answered but incomplete"""
 
 
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    """With no width given, argparse imports shutil to ask for one, even if it prints nothing."""
+    try:
+        columns = os.get_terminal_size().columns
+    except OSError:
+        columns = 0
+    return argparse.RawDescriptionHelpFormatter(prog, width=(columns or 80) - 2)
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: object) -> None:
         # No abbreviations: an option added later would make them ambiguous.
-        options |= {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
+        options |= {"formatter_class": _formatter, "allow_abbrev": False}
         super().__init__(**options)  # type: ignore[arg-type]
 
     def _parse_optional(self, word: str) -> "Any":
