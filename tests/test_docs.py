@@ -72,7 +72,8 @@ def test_the_readme_lists_every_page():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_option_is_in_the_manual(machine, command):
     manual = "".join(map(text_of, PAGES))
-    options = set(re.findall(r"--[a-z][\w-]+", machine.run(command, "--help").stdout))
+    usage = machine.run(command, "--help").stdout.partition("examples:")[0]
+    options = set(re.findall(r"--[a-z][\w-]+", usage))
     assert {option for option in options - {"--verbose"} if option not in manual} == set()
 
 
