@@ -243,7 +243,8 @@ class Aggregator:
                 await inbox.wait_for_room()
                 if inbox.closed:
                     return _CLOSED
-                if posted := is_current():
+                # A host that has fallen behind must not spend more time on what is already late.
+                if posted := is_current() and not deadline.expired(trio.current_time()):
                     inbox.post_nowait(message)
                     await ticket.answered.wait()
         finally:

@@ -22,8 +22,9 @@ from pyroost.actors.worker_source import WorkerSource
 from pyroost.locators.context import Context
 from pyroost.supervision import codec
 from pyroost.supervision.deadline import Deadline
-from pyroost.supervision.errors import Explained, ungrouped
+from pyroost.supervision.errors import Explained
 from pyroost.supervision.fork_server import ForkServer
+from pyroost.supervision.groups import ungrouped
 from pyroost.supervision.process import Launcher
 from pyroost.supervision.supervisor import RestartPolicy
 

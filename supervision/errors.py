@@ -1,7 +1,4 @@
-"""Exceptions as they are shown to people and handed to callers."""
-
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""Exceptions as they are shown to people."""
 
 
 class Explained(Exception):
@@ -16,22 +13,3 @@ def describe(error: BaseException) -> str:
     if isinstance(error, Explained):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
-
-
-@contextmanager
-def ungrouped() -> Iterator[None]:
-    """Let a lone exception out of a nursery as itself: the nursery is not the caller's affair."""
-    try:
-        yield
-    except BaseExceptionGroup as group:
-        if len(group.exceptions) > 1:
-            raise
-        lone = group.exceptions[0]
-    else:
-        return
-    context = lone.__context__
-    try:
-        raise lone
-    finally:
-        lone.__context__ = context
-        del lone, context  # the traceback holds this frame

@@ -5,7 +5,7 @@ from typing import TypeVar, cast
 
 import trio
 
-from pyroost.supervision.errors import ungrouped
+from pyroost.supervision.groups import ungrouped
 
 T = TypeVar("T")
 

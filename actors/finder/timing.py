@@ -9,7 +9,7 @@ import trio
 from pyroost.actors.finder.protocol import Lost, Refused
 from pyroost.actors.stages import StageLog
 from pyroost.supervision.budget import Budget, BudgetExhausted, StageTimeout
-from pyroost.supervision.errors import ungrouped
+from pyroost.supervision.groups import ungrouped
 
 T = TypeVar("T")
 

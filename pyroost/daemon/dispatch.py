@@ -21,7 +21,7 @@ from pyroost.daemon.messages import Coverage, Limits, NoParams, SubscribeParams
 from pyroost.daemon.tenants import Tenants
 from pyroost.service.method import Params, UsageError
 from pyroost.service.table import METHODS, method_named
-from pyroost.supervision.errors import ungrouped
+from pyroost.supervision.groups import ungrouped
 from pyroost.supervision.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Request, RpcError
 from pyroost.supervision.rpc_server import OVER_LIMIT, Connection
 

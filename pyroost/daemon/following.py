@@ -8,7 +8,7 @@ from pyroost._roost import Roost
 from pyroost.actors.changes import Change
 from pyroost.daemon.messages import Coverage
 from pyroost.supervision.deadline import Deadline
-from pyroost.supervision.errors import ungrouped
+from pyroost.supervision.groups import ungrouped
 
 SNAPSHOT_PATIENCE = 1.0
 """How long the snapshot waits for the first look. Slower managers' records come as changes."""

@@ -21,7 +21,8 @@ from pyroost.locators.record import WORKSPACE, Environment, Tool, is_within
 from pyroost.pet.params import MAX_PATHS, Configuration
 from pyroost.pet.records import is_complete
 from pyroost.supervision.deadline import Deadline
-from pyroost.supervision.errors import describe, ungrouped
+from pyroost.supervision.errors import describe
+from pyroost.supervision.groups import ungrouped
 from pyroost.supervision.interpreter import current_directory
 
 T = TypeVar("T")

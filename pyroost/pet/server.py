@@ -17,7 +17,7 @@ from pyroost.pet.kinds import kind_named
 from pyroost.pet.params import Configuration, Find, Refresh, Resolve, read_params
 from pyroost.pet.records import as_pet, listed
 from pyroost.supervision.deadline import Deadline
-from pyroost.supervision.errors import ungrouped
+from pyroost.supervision.groups import ungrouped
 from pyroost.supervision.jsonrpc import Request, RpcError
 from pyroost.supervision.rpc_server import Connection, Limits
 
