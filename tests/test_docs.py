@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import textwrap
 import tomllib
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 import pyroost
 from pyroost.actors.settings import Settings
 from pyroost.cli.main import COMMANDS
-from tests.support.trees import venv
+from tests.support.trees import installation, venv, write
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "bench/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -40,6 +41,53 @@ def test_api_example_runs(machine, example):
     done = subprocess.run([sys.executable, "-c", example], capture_output=True, **options)
     assert (done.returncode, done.stderr) == (0, b"")
     assert done.stdout
+
+
+FRAGMENTS = {
+    f"{page}-{number}": fragment
+    for page in ("choosing", "embedding", "scripts")
+    for number, fragment in enumerate(blocks(f"docs/{page}.md", "python"))
+    if "await" in fragment
+}
+AROUND_A_FRAGMENT = """
+import asyncio, pathlib, trio, pyroost
+from asyncio_program import open_bridge
+
+project = pathlib.Path.cwd()
+
+async def fragment(roost=None):
+{body}
+
+async def with_a_roost():
+    async with pyroost.open_roost([project]) as roost:
+        await fragment(roost)
+
+{start}
+"""
+
+
+@pytest.mark.parametrize("name", FRAGMENTS)
+def test_fragment_runs(machine, name):
+    fragment = FRAGMENTS[name]
+    venv(machine.workspace / ".venv")
+    write(machine.workspace / "src/app.py")
+    write(machine.workspace / "report.py", blocks("docs/scripts.md", "python")[0])
+    in_asyncio = "asyncio" in fragment or "bridge" in fragment
+    start = "asyncio.run(fragment())" if in_asyncio else "trio.run(with_a_roost)"
+    program = AROUND_A_FRAGMENT.format(body=textwrap.indent(fragment, "    "), start=start)
+    variables = machine.variables | {"PYTHONPATH": str(ROOT / "examples")}
+    options = {"cwd": machine.workspace, "env": variables, "timeout": 60}
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, **options)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_the_sample_manager_is_compliant(machine, monkeypatch):
+    write(machine.folder / "pyroost_nix.py", blocks("docs/managers.md", "python")[0])
+    monkeypatch.syspath_prepend(machine.folder)
+    installation(machine.home / ".nix-profile")
+    namespace = {}
+    exec(blocks("docs/managers.md", "python")[1], namespace)
+    namespace["test_nix"](machine.home)
 
 
 def test_the_sample_report_is_a_whole_report():
