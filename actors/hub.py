@@ -25,7 +25,7 @@ from pyroost.supervision.deadline import Deadline
 from pyroost.supervision.errors import Explained
 from pyroost.supervision.fork_server import ForkServer
 from pyroost.supervision.groups import ungrouped
-from pyroost.supervision.process import Launcher
+from pyroost.supervision.process import Launcher, LaunchError
 from pyroost.supervision.supervisor import RestartPolicy
 
 T = TypeVar("T")
@@ -164,7 +164,7 @@ async def open_hub(
                     async with trio.open_nursery() as actors:
                         hub = Hub(actors, launcher, lasting=lasting)
                         try:
-                            await launcher.wait_ready()
+                            await _wait_ready(launcher)
                             yield hub
                         finally:
                             hub.closed = True
@@ -173,6 +173,13 @@ async def open_hub(
                 with trio.CancelScope(shield=True):  # bounded by KILL_PATIENCE
                     await launcher.aclose()
                 plumbing.cancel_scope.cancel()
+
+
+async def _wait_ready(launcher: Launcher) -> None:
+    try:
+        await launcher.wait_ready()
+    except LaunchError as error:
+        raise PyroostError(str(error)) from None
 
 
 async def _shielded_nursery(task_status: trio.TaskStatus[trio.Nursery]) -> None:

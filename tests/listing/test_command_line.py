@@ -157,3 +157,9 @@ def test_a_deadline_for_no_manager_is_a_warning(machine):
     write(machine.home / ".config/pyroost/config.toml", "[deadlines]\ncnda = 2\n")
     (warning,) = machine.report()[0]["warnings"]
     assert "'cnda', which is no manager" in warning
+
+
+@pytest.mark.parametrize("python", ["/no/such/python", "/bin/false"])
+def test_an_unusable_interpreter_for_the_workers_is_named(machine, python):
+    with pytest.raises(pyroost.PyroostError, match="the workers' interpreter"):
+        pyroost.discover(variables=machine.variables, python=python)
