@@ -89,7 +89,7 @@ def warm_server(lab: Lab, finder: str, scene: Scene) -> Iterator[Server]:
             configuration = {"workspaceDirectories": scene.workspaces, "cacheDirectory": cache}
             server.request("configure", configuration)
             server.time_refresh()
-            if finder == PET:
+            if finder == PET and scene.workspaces:  # only the zoo has tools for it to run
                 server.wait_for_children()
             yield server
         finally:
