@@ -5,6 +5,7 @@ outlive it. So pyroost also holds ``flock`` on its marker and hands that down to
 Such a marker, known by how its hex begins, is dead exactly when the kernel says so.
 """
 
+import errno
 import os
 import re
 import stat
@@ -153,10 +154,10 @@ class Lock:
                 os.unlink(self._path(marker))
         try:
             os.rmdir(self.folder)
-        except OSError:
-            with suppress(FileNotFoundError):
-                if not os.listdir(self.folder):
-                    os.rmdir(self.folder)
+        except OSError as error:
+            # A rival has removed it, or has signed it and will remove it in its turn.
+            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY, errno.EEXIST):
+                raise
 
 
 def _flock(descriptor: int) -> bool | None:
