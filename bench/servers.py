@@ -30,6 +30,7 @@ class Server:
         self._deframer = Deframer()
 
     def time_refresh(self) -> float:
+        time.sleep(0.02)  # PET joins a refresh to one that has only just ended, and lists nothing
         seconds, environments = self.refresh()
         answers.check(self.finder, environments, self._scene)
         return seconds
