@@ -76,7 +76,7 @@ def idle_daemon(lab: Lab, row: Row) -> None:
         before = _tree_ticks(pid)
         time.sleep(seconds)
         used = (_tree_ticks(pid) - before) / os.sysconf("SC_CLK_TCK")
-        size, workers = _tree_pss(pid), len(descendants_of(pid))
+        size, workers = _tree_pss(pid), len(list(descendants_of(pid)))
     what = f"The zoo, idle daemon and its {workers} processes"
     row.figures += [
         Figure(what=f"{what}: proportional set size", value=size, unit="MB", limit=100),

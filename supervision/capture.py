@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import IO
 
 from pyroost.supervision.tree import descendants_of, identity_of, kill_tree
@@ -108,5 +109,5 @@ def _wait_for_line(
             raise OSError(errno.ENOEXEC, message)
         if cancelled() or time.monotonic() >= deadline:
             raise TimeoutError
-        if len(descendants_of(process.pid)) > MAX_PROCESSES:
+        if any(islice(descendants_of(process.pid), MAX_PROCESSES, None)):
             raise OSError(errno.EAGAIN, f"started over {MAX_PROCESSES} processes")

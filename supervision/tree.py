@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -81,11 +82,13 @@ else:
         """Only Linux has subreapers."""
 
 
-def descendants_of(pid: int) -> list[int]:
-    found = children_of(pid)
-    for child in found:  # grows as it goes
-        found += children_of(child)
-    return found
+def descendants_of(pid: int) -> Iterator[int]:
+    """Lazily, and the newest first: a runaway may grow faster than it can be listed."""
+    unvisited = children_of(pid)
+    while unvisited:
+        child = unvisited.pop()
+        yield child
+        unvisited += children_of(child)
 
 
 def _send(pid: int, name: str) -> None:
@@ -101,33 +104,58 @@ def resume(process: Identity) -> None:
         _send(process.pid, "SIGCONT")
 
 
-def kill_descendants(pid: int) -> list[Identity]:
-    """Kill everything below ``pid``, and return what was killed.
+class _Victims:
+    """Processes that are stopped as they are found, so that none forks while we seek the rest."""
 
-    Each is stopped when it is first seen, so that none can fork while the rest are found.
-    """
-    victims: dict[int, Identity] = {}
-    while fresh := [each for each in descendants_of(pid) if each not in victims]:
-        for each in fresh:
-            _send(each, "SIGSTOP")
-            victims[each] = identity_of(each)
-    for each in victims:
-        _send(each, "SIGKILL")
-    return list(victims.values())
+    def __init__(self) -> None:
+        self._stopped: dict[int, Identity] = {}
+        self._targets: list[int] = []
+
+    def stop(self, pid: int) -> None:
+        # One signal stops a whole group at once, with the members that we have yet to find.
+        for target in (-pid, pid) if _leads_group(pid) else (pid,):
+            _send(target, "SIGSTOP")
+            self._targets.append(target)
+        self._stopped[pid] = identity_of(pid)
+
+    def stop_descendants(self, pid: int) -> None:
+        """Look again until there is nothing new, since an orphan moves up the tree."""
+        known = None
+        while known != len(self._stopped):
+            known = len(self._stopped)
+            for each in descendants_of(pid):
+                if each not in self._stopped:
+                    self.stop(each)
+
+    def kill(self) -> list[Identity]:
+        # Children first: the kernel resumes a stopped group when it loses its parent.
+        for target in reversed(self._targets):
+            _send(target, "SIGKILL")
+        return list(self._stopped.values())
+
+
+def _leads_group(pid: int) -> bool:
+    if sys.platform != "win32" and pid > 1:  # to a signal, group 1 means every process
+        with suppress(OSError):
+            return os.getpgid(pid) == pid
+    return False
+
+
+def kill_descendants(pid: int) -> list[Identity]:
+    """Kill everything below ``pid``, and return what was killed."""
+    victims = _Victims()
+    victims.stop_descendants(pid)
+    return victims.kill()
 
 
 def kill_tree(root: Identity) -> list[Identity]:
     """Kill ``root`` and everything below it, and return what was killed."""
     if identity_of(root.pid) != root:
         return []
-    _send(root.pid, "SIGSTOP")
-    victims = kill_descendants(root.pid)
-    if sys.platform != "win32":
-        with suppress(OSError):
-            if os.getpgid(root.pid) == root.pid:  # members whose parents have gone
-                os.killpg(root.pid, signal.SIGKILL)
-    _send(root.pid, "SIGKILL")
-    return [root, *victims]
+    victims = _Victims()
+    victims.stop(root.pid)
+    victims.stop_descendants(root.pid)
+    return victims.kill()
 
 
 def end_own_children(patience: float) -> bool:
