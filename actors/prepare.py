@@ -14,7 +14,6 @@ from pyroost.locators.context import DEFAULT_DEPTH, Context
 from pyroost.locators.globs import is_pattern, literal_base
 from pyroost.locators.places import user_cache
 from pyroost.locators.projects import project_around
-from pyroost.locators.record import is_within
 from pyroost.locators.registry import locators_for, manager_names
 from pyroost.locators.scans import has_places
 from pyroost.locators.trust import supplied_by_workspace
@@ -147,9 +146,9 @@ def _finder(name: str, base: str | None, context: Context) -> str:
         return _absolute([name], base, context)[0]
     for folder in context.path:
         path = os.path.join(folder, name)
-        if context.disk.is_file(path) and not any(is_within(path, w) for w in context.workspaces):
+        if context.disk.is_file(path) and not supplied_by_workspace(path, context):
             return path
-    raise BadInput(f"the finder {name} is not on PATH")
+    raise BadInput(f"the finder {name} is not on PATH, outside the folders that are searched")
 
 
 def _managers(

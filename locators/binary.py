@@ -1,6 +1,7 @@
 """What the first bytes of an executable say about it."""
 
 import os
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pyroost.locators.context import Context
@@ -59,6 +60,15 @@ def inspect_program(real: str, context: Context) -> Program:
     if head.startswith(b"\xca\xfe\xba\xbe"):  # a universal binary runs as the machine does
         return Program(True, normal_arch(context.machine))
     return Program()
+
+
+def mentions(script: str, paths: Iterable[str], context: Context) -> bool:
+    """Whether the start of ``script`` spells out any of ``paths``."""
+    try:
+        head = context.disk.read_head(script)
+    except OSError:
+        return False
+    return any(os.fsencode(path) in head for path in paths)
 
 
 def _shebang_problem(real: str, head: bytes, context: Context) -> Problem | None:

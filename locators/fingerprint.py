@@ -25,7 +25,7 @@ class Fingerprint:
         self.workspaces: tuple[str, ...] | None = None
         """The caller's workspaces, if they decided what might be run."""
         self.provisional = False
-        """A probe failed. It may do better next time, though nothing on disk has changed."""
+        """A probe may say something else next time, though nothing that we read has changed."""
 
     def saw_contents(self, path: str, status: os.stat_result) -> None:
         """The answer depends on what this file, folder or link holds."""

@@ -29,6 +29,7 @@ STALLS_PER_MOUNT = 4
 MAX_STALLED_THREADS = 32
 OPTIONAL_PATIENCE = 0.3
 """The wait for what an answer can do without: enough for a slow disk, and no more."""
+OPTIONAL_PROBE_PATIENCE = 1.0
 CANCEL_PATIENCE = 0.15
 
 
@@ -170,7 +171,8 @@ class Passes(Generic[T]):
 
     def _wait_for_news(self) -> bool:
         """Wait for a stalled call or a probe. Return false if there will be none in time."""
-        give_up_at = time.monotonic() + OPTIONAL_PATIENCE if self._calls.satisfied else None
+        patience = OPTIONAL_PROBE_PATIENCE if self._calls.background else OPTIONAL_PATIENCE
+        give_up_at = time.monotonic() + patience if self._calls.satisfied else None
         while self._outstanding and not (self._late or self._calls.closing):
             self._calls.checkpoint()
             left = None if give_up_at is None else give_up_at - time.monotonic()

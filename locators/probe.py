@@ -1,7 +1,8 @@
 """Ask an interpreter what it is, when files cannot tell, and remember the answer.
 
 Each answer is one file, ``probes-v1/<digest>.json`` in the cache folder. It holds while the
-probed file, and the interpreter that finally ran, keep their inode, size and timestamps.
+probed file, and the interpreter that finally ran, keep their inode, size and timestamps. A wrapper
+that does not name its Python chooses one by what we cannot see, so its answer also expires.
 """
 
 import hashlib
@@ -9,11 +10,12 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from time import time
 from typing import Protocol
 
 import msgspec
 
-from pyroost.locators.binary import Program, normal_arch
+from pyroost.locators.binary import Program, mentions, normal_arch
 from pyroost.locators.context import Context
 from pyroost.locators.fingerprint import Signature, signature
 from pyroost.locators.locator import Build
@@ -24,6 +26,7 @@ from pyroost.locators.versions import pep440
 CACHE_FOLDER = "probes-v1"
 MAX_RUNNING = 64
 TIME_LIMIT = 15.0
+CHOICE_LIFETIME = 60.0
 VARIABLES = (PROBING, "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SYSTEMROOT", "LANG", "LC_ALL")
 
 _MARK = b"pyroost-answer:"
@@ -79,6 +82,7 @@ class Answer(msgspec.Struct, frozen=True):
 class _Remembered(msgspec.Struct, frozen=True):
     answer: Answer
     signatures: tuple[Signature | None, Signature | None]
+    chosen_at: float | None = None
 
 
 def probe(path: str, program: Program, context: Context) -> Answer | Problem:
@@ -96,8 +100,11 @@ def probe(path: str, program: Program, context: Context) -> Answer | Problem:
         ask = partial(_ask, disk.runner, path, variables, lambda: disk.calls.cancelled)
         outcome = disk.calls.in_background(("probe", path), ask)
     if isinstance(outcome, Answer):
+        chosen = not (program.native or mentions(path, [outcome.executable], context))
+        disk.fingerprint.provisional |= chosen
         if cache_file:
-            entry = _Remembered(outcome, _signatures(path, outcome, context))
+            signatures = _signatures(path, outcome, context)
+            entry = _Remembered(outcome, signatures, time() if chosen else None)
             disk.pending_writes[cache_file] = json.dumps(msgspec.to_builtins(entry)).encode()
         return outcome
     disk.fingerprint.provisional = True
@@ -154,6 +161,9 @@ def _recall(cache_file: str, path: str, context: Context) -> Answer | None:
         unchanged = entry.signatures == _signatures(path, entry.answer, context)
     except (ValueError, RecursionError):
         return None
+    if entry.chosen_at is not None:
+        context.disk.fingerprint.provisional = True
+        unchanged &= abs(time() - entry.chosen_at) < CHOICE_LIFETIME
     return entry.answer if unchanged else None
 
 

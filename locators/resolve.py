@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
+from pyroost.locators.binary import mentions
 from pyroost.locators.context import Context, Run
 from pyroost.locators.identify import identify
+from pyroost.locators.installations import program_at
 from pyroost.locators.record import Environment, merge
 from pyroost.locators.shims import is_shim
 from pyroost.locators.tools import system
@@ -15,24 +19,38 @@ class NotAnEnvironment(Exception):
 
 
 def resolve(path: str, run: Run, context: Context) -> Environment:
+    if run == "never":  # nor for the sake of an alias or a project
+        context.disk.runner = None
     record = identify(path, context, run, as_alias=False)
     if record is None:
         raise NotAnEnvironment(_why_not(path, run, context))
     decided = not (context.disk.calls.skipped_places or context.disk.undecided)
-    others = [each for each in _other_sightings(record, context) if each.id == record.id]
+    others = [*_on_path(record, path, run, context), *_in_workspaces(record, context)]
     # A dead entry on PATH could only add an alias, which is not worth the whole deadline.
-    context.disk.calls.satisfied = decided and not context.disk.calls.background
-    return merge([record, *others])
+    context.disk.calls.satisfied = decided
+    return merge([record, *(each for each in others if each.id == record.id)])
 
 
-def _other_sightings(record: Environment, context: Context) -> Iterator[Environment]:
-    """PATH may hold further aliases, and a workspace may reveal the project."""
-    target = context.disk.real(record.executable) if record.executable else None
+def _on_path(record: Environment, named: str, run: Run, context: Context) -> Iterator[Environment]:
+    """What may be further aliases. A wrapper is not run unless it names this interpreter."""
+    if record.executable is None:
+        return
+    spellings = (record.executable, *record.aliases)
+    targets = {context.disk.real(record.executable), context.disk.real(named)}
     for path in system.find(context):
-        if context.disk.real(path) == target and (found := identify(path, context, "known")):
+        related = context.disk.real(path) in targets or (
+            not program_at(path, context).native and mentions(path, spellings, context)
+        )
+        if related and (found := identify(path, context, "never" if run == "never" else "known")):
             yield found
+
+
+def _in_workspaces(record: Environment, context: Context) -> Iterator[Environment]:
+    """A workspace may reveal the project."""
     if record.project is None and record.prefix is not None:
-        yield from (found for _, found in walk(context.workspaces, context, only=record.prefix))
+        for _, found in walk(context.workspaces, context, only=record.prefix):
+            if found.id == record.id:
+                yield replace(record, project=found.project)
 
 
 def _why_not(path: str, run: Run, context: Context) -> str:

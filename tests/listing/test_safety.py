@@ -152,3 +152,17 @@ def test_the_rest_of_the_repository_is_not_run_either(machine, trap):
     report, _ = machine.report(cwd=nested, variables={"PATH": program.parent})
     assert [r["problem"]["code"] for r in machine.own(report["environments"])] == ["not-run"]
     assert not trap.sprung()
+
+
+def test_no_run_also_holds_for_a_program_on_path(machine, trap):
+    program = trap(machine.bin / "python")
+    for path in (program, REAL_PYTHON):
+        assert machine.run("resolve", path, "--no-run").returncode == 0
+    assert not trap.sprung()
+
+
+def test_a_finder_is_not_taken_from_a_workspace_by_way_of_path(machine, trap):
+    link(machine.bin / "pet", trap(machine.workspace / "tools/pet"))
+    done = machine.run("list", machine.workspace, "--finder", "pet")
+    assert (done.returncode, trap.sprung()) == (1, False)
+    assert "pet is not on PATH, outside the folders" in done.stderr

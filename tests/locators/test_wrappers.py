@@ -1,0 +1,98 @@
+"""Scripts on PATH that stand in for Python. They are really run."""
+
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+from pyroost.locators import passes, probe
+from pyroost.locators.identify import identify
+from pyroost.locators.reader import Reader
+from pyroost.locators.resolve import resolve
+from pyroost.supervision.capture import capture_line
+from tests.support.inprocess import call, context_for, found
+from tests.support.trees import REAL_PYTHON, script, venv, write
+
+
+@pytest.fixture
+def context(tmp_path):
+    return context_for(tmp_path, path=[tmp_path / "bin"], cache_dir=str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def later(monkeypatch):
+    now = time.time()
+    return lambda seconds: monkeypatch.setattr(probe, "time", lambda: now + seconds)
+
+
+def look(path, context):
+    """The record, and whether a warm scan could vouch for it. The cache is saved."""
+    reader = Reader(runner=capture_line)
+    record = call(identify, str(path), context, reader=reader)
+    for file, contents in reader.pending_writes.items():
+        write(file, contents)
+    return record, not reader.fingerprint.provisional
+
+
+def test_a_wrapper_that_chooses_its_python_is_asked_again_after_a_while(tmp_path, context, later):
+    first, second = venv(tmp_path / "first"), venv(tmp_path / "second")
+    choice = write(tmp_path / "choice", str(first))
+    wrapper = script(tmp_path / "bin/python", f'exec "$(/bin/cat {choice})/bin/python" "$@"')
+    later(0)
+    record, lasting = look(wrapper, context)
+    assert (record.prefix, lasting) == (str(first), False)
+
+    write(choice, str(second))
+    later(probe.CHOICE_LIFETIME - 1)
+    assert look(wrapper, context) == (record, False)
+    later(probe.CHOICE_LIFETIME + 1)
+    assert look(wrapper, context)[0].prefix == str(second)
+
+    write(choice, str(first))
+    later(-1000)  # the clock was set back
+    assert look(wrapper, context)[0].prefix == str(first)
+
+
+def test_a_wrapper_that_names_its_python_is_asked_once(tmp_path, context, later):
+    log = tmp_path / "runs"
+    wrapper = script(tmp_path / "bin/python", f'echo run >> {log}\nexec {REAL_PYTHON} "$@"')
+    record, _ = look(wrapper, context)
+    later(10**9)
+    assert look(wrapper, context) == (record, True)
+    assert log.read_text() == "run\n"
+
+
+def test_a_remembered_answer_of_another_shape_is_ignored(tmp_path, context):
+    wrapper = script(tmp_path / "bin/python", f'exec {REAL_PYTHON} "$@"')
+    record, _ = look(wrapper, context)
+    (file,) = Path(context.cache_dir).glob("probes-v1/*")
+    file.write_text(json.dumps({"answer": 3}))
+    assert look(wrapper, context)[0] == record
+
+
+def test_resolve_gives_the_wrappers_that_a_listing_does(tmp_path, context, monkeypatch):
+    monkeypatch.setattr(passes, "OPTIONAL_PROBE_PATIENCE", 60)
+    python = venv(tmp_path / "env") / "bin/python"
+    wrappers = [script(tmp_path / "bin" / n, f'exec {python} "$@"') for n in ("python", "python3")]
+    (listed,) = found(context, ["system"])
+    assert listed.aliases == tuple(map(str, wrappers))
+    for path in (python, *wrappers):
+        assert call(resolve, str(path), "trusted", context) == listed
+
+
+def test_resolve_gives_the_wrapper_that_was_named_though_it_chooses(tmp_path, context):
+    venv(tmp_path / "env")
+    wrapper = script(tmp_path / "bin/python", 'exec "${0%/bin/*}/env/bin/python" "$@"')
+    (listed,) = found(context, ["system"])
+    assert call(resolve, str(wrapper), "trusted", context) == listed
+
+
+def test_resolve_runs_no_unrelated_wrapper_and_outwaits_no_hung_one(tmp_path, context):
+    python = venv(tmp_path / "env") / "bin/python"
+    script(tmp_path / "bin/python", f': > {tmp_path}/was-run\nexec {REAL_PYTHON} "$@"')
+    script(tmp_path / "bin/python3", f'/bin/sleep 10; : > {tmp_path}/woke\nexec {python} "$@"')
+    record = call(resolve, str(python), "trusted", context)
+    assert (record.executable, record.aliases, record.problem) == (str(python), (), None)
+    assert not (tmp_path / "was-run").exists()
+    assert not (tmp_path / "woke").exists()
