@@ -1,7 +1,7 @@
 """The methods that list and describe environments."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cache, partial
 
 from msgspec.structs import replace
@@ -45,7 +45,16 @@ async def _list(
     # A plug-in that did not load has not said what it is called.
     if report.complete and (unknown := [name for name in params.managers if name not in known]):
         raise UsageError(f"there is no manager {unknown[0]!r}; choose from {', '.join(known)}")
-    return replace(report, environments=chosen(report.environments))
+    warnings = (*report.warnings, *_absent_kinds(params.kinds, report, known))
+    return replace(report, environments=chosen(report.environments), warnings=warnings)
+
+
+def _absent_kinds(kinds: Sequence[str], report: Report, managers: Container[str]) -> Iterator[str]:
+    """Plug-ins bring kinds of their own, so one that looks mistyped cannot be refused."""
+    found = {record.kind for record in report.environments} if kinds else set()
+    for kind in dict.fromkeys(kinds):
+        if found and kind not in found and kind not in managers:
+            yield f"found nothing of the kind {kind!r}, only {', '.join(sorted(found))}"
 
 
 def _filter_for(params: ListParams) -> Callable[[_Records], _Records]:

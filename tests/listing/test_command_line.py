@@ -163,3 +163,12 @@ def test_a_deadline_for_no_manager_is_a_warning(machine):
 def test_an_unusable_interpreter_for_the_workers_is_named(machine, python):
     with pytest.raises(pyroost.PyroostError, match="the workers' interpreter"):
         pyroost.discover(variables=machine.variables, python=python)
+
+
+def test_a_kind_that_nothing_has_is_a_warning_that_names_those_found(furnished):
+    report, done = furnished.report("--kind", "pyenvs", "--kind", "virtualenvwrapper")
+    assert [record["kind"] for record in report["environments"]] == ["virtualenvwrapper"]
+    (warning,) = report["warnings"]
+    assert warning.startswith("found nothing of the kind 'pyenvs', only pyenv, ")
+    assert done.returncode == 0
+    assert furnished.report("--kind", "conda")[0]["warnings"] == []
