@@ -102,7 +102,7 @@ class Tenant:
     async def _resolve_by_finder(self, path: str, deadline: Deadline) -> Environment | None:
         for spec in self.view.setup.managers:
             if spec.finder is not None:
-                finder = cast("FinderSource", self.hub.aggregator.source_of(spec))
+                finder = cast("FinderSource", self.hub.aggregator.switchboard.source_of(spec))
                 with suppress(PyroostError), trio.move_on_at(deadline.end):
                     if found := await finder.resolve(path, self.context):
                         return found

@@ -103,13 +103,13 @@ async def test_a_request_that_has_expired_at_enqueue_strands_nothing(autojump_cl
 async def test_each_request_is_answered_exactly_once(autojump_clock):
     async with simulate(refresh=[2]) as world:
         answered = []
-        receive = world.aggregator._receive
+        receive = world.aggregator.switchboard._receive
 
         def note(spec, message):
             answered.extend(getattr(message, "tickets", ()))
             receive(spec, message)
 
-        world.aggregator._receive = note
+        world.aggregator.switchboard._receive = note
         async with trio.open_nursery() as nursery:
             for seconds in range(1, 21):
                 nursery.start_soon(lambda s=seconds: world.look(s, view=world.open_view()))
