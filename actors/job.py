@@ -97,9 +97,7 @@ class Job:
     def _sightings(self, task: Scan) -> Iterator[Sighting]:
         context = self.start.context
         for workspace in filter(None, task.workspaces):
-            real = context.disk.real(literal_base(workspace, context))
-            if real != workspace:
-                self._real_workspaces[workspace] = real
+            self._real_workspaces[workspace] = context.disk.real(literal_base(workspace, context))
         return scan(task.manager, task.workspaces, context)
 
     def _plugin_sightings(self, target: str) -> Iterator[Sighting]:

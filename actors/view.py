@@ -36,7 +36,9 @@ class View:
         self._real_workspaces: dict[str, str] = {}
 
     def apply(self, manager: ManagerSpec, message: Committed) -> None:
-        self._real_workspaces.update(message.real_workspaces)
+        if message.real_workspaces:
+            known = {**self._real_workspaces, **message.real_workspaces}
+            self._real_workspaces = {w: known.get(w, w) for w in self.setup.context.workspaces}
         touched: dict[str, None] = {}
         for difference in message.differences:
             place = (manager, difference.workspace)

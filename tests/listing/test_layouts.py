@@ -306,3 +306,15 @@ def test_a_list_of_environments_may_have_any_line_ends(tmp_path):
     prefixes = [str(conda_environment(tmp_path / name)) for name in "abc"]
     write(tmp_path / "home/.conda/environments.txt", "{}\r{}\r\n{}".format(*prefixes))
     assert sorted(by_prefix(found(context_for(tmp_path), ["conda"]))) == prefixes
+
+
+async def test_a_workspace_that_is_no_longer_a_link_loses_its_targets_environments(machine):
+    other, workspace = machine.folder / "other", machine.folder / "mine"
+    other.mkdir()
+    write(venv(machine.home / ".virtualenvs/tool") / ".project", str(other))
+    link(workspace, other)
+    async with machine.roost([workspace]) as roost:
+        assert len((await roost.refresh("project")).environments) == 1
+        workspace.unlink()
+        workspace.mkdir()
+        assert (await roost.refresh("project")).environments == ()
