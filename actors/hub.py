@@ -12,14 +12,16 @@ from msgspec.structs import replace
 
 from pyroost.actors.aggregator import Aggregator
 from pyroost.actors.dead_paths import DeadPaths
-from pyroost.actors.early_start import FORK_ENTRY, PIPE_ENTRY
+from pyroost.actors.early_start import FORK_ENTRY, PIPE_ENTRY, SHARED_WORKERS
 from pyroost.actors.jobs import Errand
 from pyroost.actors.messages import Outcome
 from pyroost.actors.reports import Statistics
 from pyroost.actors.setup import Invocation, ManagerSpec, Setup
 from pyroost.actors.source import Source
+from pyroost.actors.worker_pool import SharedPool, WorkerPool
 from pyroost.actors.worker_source import WorkerSource
 from pyroost.locators.context import Context
+from pyroost.locators.record import WORKSPACE
 from pyroost.supervision import codec
 from pyroost.supervision.deadline import Deadline
 from pyroost.supervision.errors import Explained
@@ -61,6 +63,7 @@ class Hub:
         """False for a host that asks once and exits, and so needs no background work."""
         self.closed = False
         self.dead_paths = DeadPaths(nursery, launcher, sentinels=lasting)
+        self._shared_pool = SharedPool(launcher, SHARED_WORKERS)
         self.aggregator = Aggregator(nursery, self._make_source, _restart_policy)
 
     async def prepare(self, invocation: Invocation, deadline: Deadline) -> Setup:
@@ -127,9 +130,16 @@ class Hub:
 
             return FinderSource(spec, self)
         if spec in (ERRANDS, RESOLVER):
-            return WorkerSource(spec, self.launcher, self.dead_paths, _ERRAND_LANES)
-        # A host that asks once lets each worker go early, while slower ones are still looking.
-        return WorkerSource(spec, self.launcher, self.dead_paths, warm=int(self.lasting))
+            pool = WorkerPool(self.launcher, warm=1)
+            return WorkerSource(spec, pool, self.dead_paths, _ERRAND_LANES)
+        return WorkerSource(spec, self._pool_for(spec), self.dead_paths)
+
+    def _pool_for(self, spec: ManagerSpec) -> WorkerPool:
+        if self.lasting:  # its own worker holds its fingerprints
+            return WorkerPool(self.launcher, warm=1)
+        # The walk is the longest job, so it waits for no turn. A plug-in may spoil its worker.
+        takes_turns = spec.built_in and spec.name != WORKSPACE
+        return self._shared_pool if takes_turns else WorkerPool(self.launcher, warm=0)
 
 
 def _restart_policy(spec: ManagerSpec) -> RestartPolicy:

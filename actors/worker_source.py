@@ -7,30 +7,20 @@ import msgspec
 import trio
 
 from pyroost.actors.dead_paths import DeadPaths
-from pyroost.actors.jobs import (
-    Batch,
-    Finished,
-    FromWorker,
-    Save,
-    Saved,
-    Scan,
-    Start,
-    Stop,
-    ToWorker,
-    WrapUp,
-)
+from pyroost.actors.jobs import Batch, Finished, Save, Saved, Scan, Start, Stop, WrapUp
 from pyroost.actors.reports import StageStatistics
 from pyroost.actors.setup import ManagerSpec
 from pyroost.actors.source import Ending, Findings, ManagerError, Operation
 from pyroost.actors.stages import StageLog
+from pyroost.actors.worker_pool import Worker, WorkerPool
 from pyroost.locators.record import Environment
 from pyroost.supervision import codec
 from pyroost.supervision.channel import Disconnected
 from pyroost.supervision.deadline import KILL_PATIENCE, STOP_PATIENCE
 from pyroost.supervision.errors import Explained
 from pyroost.supervision.framing import FramingError
-from pyroost.supervision.process import Launcher, LaunchError, Process, describe_exit, wait_until
-from pyroost.supervision.tree import Identity, is_running, resume
+from pyroost.supervision.process import LaunchError, describe_exit, wait_until
+from pyroost.supervision.tree import Identity, is_running
 
 MAX_HELD = 8
 """With this many of its workers held by the kernel, a manager starts no more."""
@@ -43,39 +33,16 @@ class WorkerCrashed(Explained):
     pass
 
 
-class _Worker:
-    def __init__(self, process: Process) -> None:
-        self.process = process
-        self.remembered: dict[int, Findings] = {}
-        """The answers for which the worker holds a fingerprint, oldest first."""
-
-    async def send(self, order: ToWorker) -> None:
-        await self.process.channel.send(codec.encode(order))
-
-    async def receive(self) -> FromWorker:
-        message: FromWorker = codec.decode(await self.process.channel.receive(), FromWorker)
-        return message
-
-
 class WorkerSource:
-    """Keeps ``warm`` workers. Others last only until no operation is running."""
-
     def __init__(
-        self,
-        spec: ManagerSpec,
-        launcher: Launcher,
-        dead_paths: DeadPaths,
-        capacity: int = 4,
-        warm: int = 1,
+        self, spec: ManagerSpec, pool: WorkerPool, dead_paths: DeadPaths, capacity: int = 4
     ) -> None:
         self.spec = spec
         self.capacity = capacity
-        self.warm = warm
-        self.launcher = launcher
+        self.pool = pool
         self.dead_paths = dead_paths
         self.log = StageLog()
-        self.idle: list[_Worker] = []
-        self.busy: set[_Worker] = set()
+        self.busy: set[Worker] = set()
         self.name: str | None = None
         self._held: list[tuple[list[Identity], bool]] = []
 
@@ -83,20 +50,14 @@ class WorkerSource:
         return _WorkerJob(self, operation)
 
     def processes(self) -> Sequence[int]:
-        workers = [*self.busy, *self.idle]
+        workers = [*self.busy, *self.pool.idle]
         return sorted(each.process.identity.pid for each in workers if not each.process.reaped)
 
     def stages(self) -> Sequence[StageStatistics]:
         return self.log.rows()
 
     async def aclose(self) -> None:
-        await self.dismiss_idle(keep=0)
-
-    async def dismiss_idle(self, keep: int) -> None:
-        while len(self.idle) > keep:  # each exits when this closes, and the launcher sees to that
-            process = self.idle.pop(0).process
-            resume(process.identity)  # a stopped one would never notice
-            await trio.aclose_forcefully(process.channel.stream)
+        await self.pool.dismiss_idle(keep=0)
 
     def note_held(self, processes: list[Identity], *, on_named_path: bool) -> None:
         self._held.append((processes, on_named_path))
@@ -112,7 +73,7 @@ class _WorkerJob:
     def __init__(self, source: WorkerSource, operation: Operation) -> None:
         self._source = source
         self._operation = operation
-        self._worker: _Worker | None = None
+        self._worker: Worker | None = None
         self._started = False
         self._finished: Finished | None = None
         self._broken = False
@@ -141,16 +102,12 @@ class _WorkerJob:
             raise await self._explain_crash(worker, error) from None
         return self._findings(worker, key, earlier)
 
-    async def _acquire(self) -> _Worker:
-        source = self._source
-        while source.idle and source.idle[-1].process.reaped:  # dying while idle is no crash
-            await trio.aclose_forcefully(source.idle.pop().process.channel.stream)
-        worker = source.idle.pop() if source.idle else None
+    async def _acquire(self) -> Worker:
         try:
-            self._worker = worker = worker or _Worker(await source.launcher.launch())
+            self._worker = worker = await self._source.pool.take(self._operation.deadline)
         except LaunchError as error:
             raise WorkerCrashed(str(error)) from None
-        source.busy.add(worker)
+        self._source.busy.add(worker)
         return worker
 
     def _memory_key(self) -> int:
@@ -159,15 +116,15 @@ class _WorkerJob:
         if request.errand is not None:
             return hash(request.key.errand)
         rest = codec.encode(msgspec.structs.replace(request.context, workspaces=()))
-        return hash((rest, request.key.workspaces))
+        return hash((self._source.spec, rest, request.key.workspaces))
 
-    def _start_order(self, worker: _Worker, key: int) -> Start:
+    def _start_order(self, worker: Worker, key: int) -> Start:
         spec, request = self._source.spec, self._operation.request
         task = request.errand or Scan(spec.name, spec.plugin, request.key.workspaces)
         remembered = tuple(worker.remembered)
         return Start(task, request.context, self._dead, key, remembered, self._operation.polling)
 
-    async def _listen(self, worker: _Worker) -> None:
+    async def _listen(self, worker: Worker) -> None:
         while self._finished is None:
             message = await worker.receive()
             if isinstance(message, Finished):
@@ -177,13 +134,13 @@ class _WorkerJob:
                     self._draft.setdefault(workspace, {}).update((r.id, r) for r in records)
                 await self._operation.stream([r for rs in message.sightings.values() for r in rs])
 
-    async def _explain_crash(self, worker: _Worker, error: Exception) -> WorkerCrashed:
+    async def _explain_crash(self, worker: Worker, error: Exception) -> WorkerCrashed:
         if not isinstance(error, Disconnected):
             return WorkerCrashed(f"its worker sent garbage: {error}")
         await wait_until(lambda: worker.process.reaped, STOP_PATIENCE)
         return WorkerCrashed(f"its worker {describe_exit(worker.process.status)}")
 
-    def _findings(self, worker: _Worker, key: int, earlier: Findings | None) -> Findings:
+    def _findings(self, worker: Worker, key: int, earlier: Findings | None) -> Findings:
         finished = self._finished
         assert finished is not None
         if finished.how == "failed":
@@ -221,13 +178,13 @@ class _WorkerJob:
             if self._started and not (self._finished or self._broken):
                 await self._ask_to_stop(worker)
             finished = self._finished
-            if not self._started or (finished and finished.reusable and not self._broken):
-                source.idle.append(worker)
-            else:
+            reusable = not self._started or bool(
+                finished and finished.reusable and not self._broken
+            )
+            if not reusable:
                 await self._kill(worker)
             source.busy.discard(worker)
-            if not source.busy:
-                await source.dismiss_idle(keep=source.warm)
+            await source.pool.release(worker, reusable=reusable)
             how = finished.how if finished else "killed"
             source.log.record("scan", how, trio.current_time() - self._began)
         if self._finished is None:
@@ -237,12 +194,12 @@ class _WorkerJob:
         held_before = any(each.killed and each.path in places for each in self._dead)
         return Ending(self._held or held_before, tuple(sorted(places)), source.name)
 
-    async def _ask_to_stop(self, worker: _Worker) -> None:
+    async def _ask_to_stop(self, worker: Worker) -> None:
         with suppress(*_BROKEN), trio.move_on_after(STOP_PATIENCE):
             await worker.send(Stop())
             await self._listen(worker)
 
-    async def _kill(self, worker: _Worker) -> None:
+    async def _kill(self, worker: Worker) -> None:
         stalled = self._finished.stalled if self._finished else ()
         held = await worker.process.end()
         if held:

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Awaitable, Callable
 
-from pyroost.actors.early_start import ONE_FOR_EACH_MANAGER, start_early
+from pyroost.actors.early_start import ENOUGH_FOR_A_LISTING, start_early
 from pyroost.cli.output import ERROR, INCOMPLETE, USAGE, CommandError
 
 TYPE_CHECKING = False
@@ -68,4 +68,4 @@ def answer_alone(
         )
         return msgspec.to_builtins(answer)
 
-    return run_with_hub(work, spares=ONE_FOR_EACH_MANAGER if name == "refresh" else 0)
+    return run_with_hub(work, spares=ENOUGH_FOR_A_LISTING if name == "refresh" else 0)
