@@ -100,7 +100,7 @@ def _absolute(paths: Iterable[str], base: str | None, context: Context) -> tuple
         if not path or "\0" in path:
             raise BadInput(f"{path!r} is not a path")
         if (absolute := context.expand(path, base)) is None:
-            raise BadInput(f"{path} is relative, and the current directory no longer exists")
+            raise BadInput(f"{path} is relative, and there is no current directory")
         found.append(absolute)
     return tuple(dict.fromkeys(found))
 
@@ -142,7 +142,7 @@ def _with_settings(
 
 def _finder(name: str, base: str | None, context: Context) -> str:
     """A path, or a bare name to look up on PATH, outside the workspaces."""
-    if os.sep in name or "/" in name:
+    if not name or os.sep in name or "/" in name:
         return _absolute([name], base, context)[0]
     for folder in context.path:
         path = os.path.join(folder, name)

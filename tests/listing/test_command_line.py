@@ -112,6 +112,7 @@ def test_odd_path_entries_are_skipped_and_a_missing_search_path_is_named(furnish
         (("list", "--python", "newest"), None, 2, "not a version specifier"),
         (("list", "--manager", "poetri"), None, 2, "no manager 'poetri'"),
         (("list", "--finder", "nothing"), None, 1, "nothing is not on PATH"),
+        (("list", "--finder", ""), None, 1, "'' is not a path"),
         (("lsit",), None, 2, "lsit"),
         (("list",), "depth = ", 1, "config.toml: Invalid value"),
         (("list",), "depth = 'deep'", 1, "$.depth"),
