@@ -132,7 +132,7 @@ def deleted_after_the_answer(story):
 
 PLANTS = {
     "late_events": [
-        lambda s: s.call.afterwords.append("$/progress"),
+        lambda s: s.call.afterwords.append("progress"),
         lambda s: s.hear(25, 9, "add", "/run/w/unreported"),
         born_after_a_cancelled_call,
         deleted_after_the_answer,

@@ -88,9 +88,9 @@ class Wire:
         call = self._calls[id]
         if call.answered is not None:
             call.afterwords.append(method or "another answer")
-        elif method == "$/change":
+        elif method == "change":
             call.changes.append(_change(message["params"]["change"], now))
-        elif method == "$/coverage":
+        elif method == "coverage":
             call.covered = now
             call.first_look = _statuses(message["params"]["coverage"])
         elif method is None:

@@ -5,9 +5,9 @@ import sys
 
 PROTOCOL = 1
 
-PROGRESS = "$/progress"
-CHANGE = "$/change"
-COVERAGE = "$/coverage"
+PROGRESS = "progress"
+CHANGE = "change"
+COVERAGE = "coverage"
 
 FAILED = -32000
 BAD_QUESTION = -32002

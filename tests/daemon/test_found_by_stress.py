@@ -35,7 +35,7 @@ def test_a_subscription_begun_without_its_settings_hears_more(machine, daemon, d
     params, subscriber = daemon.params(workspaces=[str(machine.workspace)]), daemon.connect()
     with dead_mount(machine.home / ".config"):
         subscriber.request("subscribe", params | {"deadline": 3})
-        while subscriber.receive()["method"] != "$/coverage":
+        while subscriber.receive()["method"] != "coverage":
             pass
     venv(prefix := machine.workspace / ".venv")
     assert eventually(lambda: daemon.connect().call("refresh", params)["complete"], 30)

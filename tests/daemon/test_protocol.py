@@ -40,7 +40,7 @@ def test_healthy_records_stream_while_an_interpreter_hangs(machine, daemon):
     id = wire.request("refresh", params)
     while True:
         message = wire.receive()
-        assert (message["method"], message["params"]["id"]) == ("$/progress", id)
+        assert (message["method"], message["params"]["id"]) == ("progress", id)
         if str(expected) in prefixes(machine, message["params"]["progress"]["environments"]):
             break
     sleeper.started()
@@ -94,7 +94,7 @@ def test_a_subscriber_hears_of_changes_and_polling_ends_with_it(machine, daemon)
 def test_a_subscriber_that_does_not_watch_hears_what_other_calls_find(machine, daemon):
     params, wire = daemon.params(workspaces=[str(machine.workspace)]), daemon.connect()
     wire.request("subscribe", params)
-    while (message := wire.receive())["method"] != "$/coverage":
+    while (message := wire.receive())["method"] != "coverage":
         pass
     assert message["params"]["coverage"]["complete"]
     new = venv(machine.workspace / ".venv")

@@ -58,7 +58,7 @@ class Wire:
         return self.response()["error"]
 
     def next_change(self):
-        while (message := self.receive())["method"] != "$/change":
+        while (message := self.receive())["method"] != "change":
             self.notifications.append(message)
         return message["params"]["change"]
 
