@@ -7,6 +7,7 @@ absence, so each absence is confirmed here with a call of its own.
 
 import errno
 import os
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -15,11 +16,12 @@ from pyroost.locators.calls import Unanswered
 from pyroost.locators.context import Context
 from pyroost.locators.identify import identify
 from pyroost.locators.interpreters import python_names
-from pyroost.locators.pyvenv import CONFIG, parse_config
+from pyroost.locators.pyvenv import CONFIG, former_prefix, parse_config
 from pyroost.locators.reader import decode_text
 from pyroost.locators.record import Environment
-from pyroost.locators.script_places import LOCK_SUFFIX, launcher_of
-from pyroost.locators.script_sidecar import SIDECAR, Sidecar, parse_sidecar
+from pyroost.locators.script_names import LOCK_SUFFIX, SIDECAR
+from pyroost.locators.script_places import launcher_of
+from pyroost.locators.script_sidecar import Sidecar, parse_sidecar
 from pyroost.locators.syscalls import Kind
 from pyroost.locators.versions import version_key
 
@@ -31,6 +33,8 @@ class Verdict(Struct, frozen=True):
     reason: str = ""
     environment: Environment | None = None
     """Only for a valid entry."""
+    moved: bool = False
+    """It still runs its script, but its packages' own commands point to where it was made."""
 
 
 def inspect_entry(prefix: str, context: Context) -> Verdict:
@@ -111,14 +115,16 @@ def _inspect_contents(prefix: str, sidecar: Sidecar | None, context: Context) ->
     launcher = launcher_of(prefix, context)
     if certain_kind(launcher, context) != "file":
         return Verdict("broken", f"{launcher} leads to no interpreter")
-    if not _has_base(prefix, context):
-        return Verdict("broken", f"{prefix} has lost its base interpreter")
-    return _judge(identify(launcher, context, "known"), prefix, sidecar, context)
-
-
-def _has_base(prefix: str, context: Context) -> bool:
-    """A copied interpreter, or the launcher on Windows, outlives the base that it needs."""
     config = parse_config(decode_text(read_if_sound(os.path.join(prefix, CONFIG), context) or b""))
+    if not _has_base(config, context):
+        return Verdict("broken", f"{prefix} has lost its base interpreter")
+    record = identify(launcher, context, "known")
+    moved = former_prefix(prefix, os.path.dirname(launcher), config, context) is not None
+    return _fault(record, prefix, sidecar) or Verdict("valid", environment=record, moved=moved)
+
+
+def _has_base(config: Mapping[str, str], context: Context) -> bool:
+    """A copied interpreter, or the launcher on Windows, outlives the base that it needs."""
     home = config.get("home", "")
     if not os.path.isabs(home) or certain_kind(home, context) != "folder":
         return False
@@ -126,16 +132,16 @@ def _has_base(prefix: str, context: Context) -> bool:
     return any(certain_kind(os.path.join(home, name), context) == "file" for name in names)
 
 
-def _judge(record: Environment | None, prefix: str, sidecar: Sidecar, context: Context) -> Verdict:
+def _fault(record: Environment | None, prefix: str, sidecar: Sidecar) -> Verdict | None:
     if record is None or record.prefix != prefix:
         return Verdict("broken", f"the interpreter in {prefix} belongs to another environment")
     problem = record.problem
     if problem and problem.code in ("unresponsive", "unreadable"):
         return Verdict("uncertain", problem.message)
-    if problem and problem.code != "moved":  # a moved one still runs its script
+    if problem:
         return Verdict("broken", f"{prefix}: {problem.message}")
     if record.version is None:
         return Verdict("uncertain", f"the version of {prefix} could not be learned")
     if version_key(record.version)[:3] != version_key(sidecar.version)[:3]:
         return Verdict("broken", f"{prefix} has Python {record.version}, not {sidecar.version}")
-    return Verdict("valid", environment=record)
+    return None

@@ -37,6 +37,7 @@ class _Block:
         self.script = script
         self.opening = opening
         self.lines = [comment[2:] for comment in comments]
+        self.toml = "\n".join(self.lines) + "\n"
 
     def error(self, offset: int, fault: str) -> MetadataError:
         return MetadataError(f"{self.script}, line {self.opening + offset}: {fault}")
@@ -54,7 +55,7 @@ def parse_script(data: bytes, script: str) -> Metadata:
     """Raises ``MetadataError``, whose message calls the file ``script``."""
     block = _only_block(data, script)
     try:
-        table = tomllib.loads("\n".join(block.lines) + "\n")
+        table = tomllib.loads(block.toml)
     except RecursionError:
         raise block.error(0, "the block is nested too deeply") from None
     except ValueError as error:
@@ -69,6 +70,14 @@ def parse_script(data: bytes, script: str) -> Metadata:
     )
 
 
+def ignored_keys(data: bytes, script: str) -> tuple[str, ...]:
+    """The keys of a sound block that were probably meant to change what is installed."""
+    table = tomllib.loads(_only_block(data, script).toml)
+    unknown = [key for key in table if key not in ("dependencies", "requires-python", "tool")]
+    for_uv = table.get("tool", {}).get("uv")
+    return (*unknown, *(f"tool.uv.{key}" for key in (for_uv if isinstance(for_uv, dict) else ())))
+
+
 def _only_block(data: bytes, script: str) -> _Block:
     lines = re.split(r"\r\n|\r|\n", _decode(data))
     found = list(_script_blocks(lines))
@@ -78,11 +87,18 @@ def _only_block(data: bytes, script: str) -> _Block:
     if closed:
         return closed[0]
     if found:
+        start = found[0][0]
+        stop = next((n for n in range(start, len(lines)) if not _may_be_content(lines[n])), None)
+        before = f" before line {stop + 1}" if stop and any(lines[stop:]) else ""
         raise NoBlock(
-            f"{script}, line {found[0][0] + 1}: the script block is never closed; "
+            f"{script}, line {start + 1}: the script block is never closed{before}; "
             "each of its lines must be `#` or start with `# `, and the last must be `# ///`"
         )
-    raise NoBlock(f"{script} has no `# /// script` block")
+    missing = f"{script} has no `# /// script` block"
+    for number, line in enumerate(lines, 1):
+        if "///" in line and "".join(line.split()).lower() == "#///script":
+            raise NoBlock(f"{missing}; line {number} must be exactly that, with no indentation")
+    raise NoBlock(missing)
 
 
 def _decode(data: bytes) -> str:
@@ -93,12 +109,16 @@ def _decode(data: bytes) -> str:
         return decode_text(data)
 
 
+def _may_be_content(line: str) -> bool:
+    return line.startswith("# ") or line.rstrip() == "#"
+
+
 def _script_blocks(lines: list[str]) -> Iterator[tuple[int, int | None]]:
     """The indexes of each script block's two markers."""
     opened: list[tuple[int, str]] = []
     end = None
     for index, line in enumerate([*lines, ""]):
-        if not (line.startswith("# ") or line.rstrip() == "#"):
+        if not _may_be_content(line):
             # Whatever opens inside a block is its content, but an unclosed one has none.
             if opened and end and opened[0][1] == "script":
                 yield opened[0][0], end

@@ -7,7 +7,6 @@ from pyroost.locators.places import roaming_app_data, user_cache, xdg_config
 
 VARIABLES = ("PYROOST_SCRIPTS", "PYROOST_SCRIPT_CACHE", "VSCODE_PORTABLE")
 ROOT_NAME = "script-envs-v1"
-LOCK_SUFFIX = ".lock"
 
 _IN_USER_DATA = os.path.join("User", "globalStorage", "ms-python.vscode-python-envs", ROOT_NAME)
 _EDITIONS = ("Code", "Code - Insiders", "Code - OSS", "VSCodium")

@@ -11,9 +11,16 @@ from pyroost.locators.locator import Preference
 from pyroost.locators.record import Environment
 from pyroost.locators.script_associations import UnreadableAssociation, read_association
 from pyroost.locators.script_bases import newest, suits
-from pyroost.locators.script_entries import certain_kind, inspect_entry, read_sidecar, uncertain
+from pyroost.locators.script_entries import (
+    Verdict,
+    certain_kind,
+    inspect_entry,
+    read_sidecar,
+    uncertain,
+)
 from pyroost.locators.script_key import KEY, cache_key
 from pyroost.locators.script_metadata import Metadata, MetadataError, NoBlock, parse_script
+from pyroost.locators.script_names import ASSOCIATED, MADE_FOR_IT
 from pyroost.locators.script_places import own_root, scripts_enabled
 
 
@@ -35,16 +42,17 @@ def route(script: str, context: Context) -> Preference | None:
     aside = ""
     try:
         if chosen := associated_environment(script, metadata, context):
-            return Preference("the script is associated with it", chosen.executable)
+            return Preference(ASSOCIATED, chosen.executable)
     except UnreadableAssociation as error:
         return Preference(str(error), None)
     except Unusable as error:
         aside = f" ({error})"
     if fault:
         return Preference(fault, None)
-    if cached := cached_environment(metadata, context):
-        return Preference(f"it was made for the script's inline metadata{aside}", cached.executable)
     command = f"pyroost script create {shlex.quote(script)}"
+    if (cached := cached_entry(metadata, context)) and cached.environment:
+        moved = f", but has been moved: `{command}` builds it again" if cached.moved else ""
+        return Preference(MADE_FOR_IT + aside + moved, cached.environment.executable)
     reason = f"the script's inline metadata has no environment yet{aside}: run `{command}`"
     return Preference(reason, None)
 
@@ -70,18 +78,19 @@ def associated_environment(script: str, metadata: Metadata, context: Context) ->
     raise Unusable(f"the script's associated interpreter, {interpreter}, {fault}")
 
 
-def cached_environment(metadata: Metadata, context: Context) -> Environment | None:
+def cached_entry(metadata: Metadata, context: Context) -> Verdict | None:
     """The newest valid entry that has these dependencies and a suitable Python."""
     root = context.disk.real(own_root(context))
     try:
         if certain_kind(root, context) == "folder":
-            return newest(_entries_with(metadata, root, context), metadata.requires_python)
+            valid = {each.environment: each for each in _entries_with(metadata, root, context)}
+            return valid.get(newest(filter(None, valid), metadata.requires_python))
     except OSError as error:
         context.disk.leave_undecided(root, uncertain(root, error, context).reason)
     return None
 
 
-def _entries_with(metadata: Metadata, root: str, context: Context) -> Iterator[Environment]:
+def _entries_with(metadata: Metadata, root: str, context: Context) -> Iterator[Verdict]:
     # Each sidecar names its base, so no interpreter has to be looked for.
     for name in sorted(filter(KEY.fullmatch, context.disk.read_listing(root))):
         prefix = os.path.join(root, name)
@@ -92,6 +101,6 @@ def _entries_with(metadata: Metadata, root: str, context: Context) -> Iterator[E
         if base and name == cache_key(base, metadata.dependencies, windows=context.windows):
             verdict = inspect_entry(prefix, context)
             if verdict.environment:
-                yield verdict.environment
+                yield verdict
             elif verdict.state in ("locked", "uncertain"):
                 context.disk.leave_undecided(prefix, verdict.reason)

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-SIDECAR = ".meta.json"
+from pyroost.locators.script_names import SIDECAR as SIDECAR
+
 MAX_SIZE = 1 << 20
 
 

@@ -2,6 +2,9 @@
 
 An entry is ``<root>/<key>``, and ``<key>.lock`` stands beside it while it is being changed.
 Discovery only reads. What is locked or could not be checked keeps its earlier record.
+
+Subscribers hear of an entry again only if its interpreter or version changes. Since events must
+reproduce the collection, its record leaves out what a rebuild may change besides those.
 """
 
 import os
@@ -11,15 +14,14 @@ from pyroost.locators.context import Context
 from pyroost.locators.locator import Claim, Layout, Locator
 from pyroost.locators.script_entries import certain_kind, inspect_entry, uncertain
 from pyroost.locators.script_key import KEY
+from pyroost.locators.script_names import LOCK_SUFFIX, SIDECAR
 from pyroost.locators.script_places import (
-    LOCK_SUFFIX,
     VARIABLES,
     editor_roots,
     launcher_of,
     own_root,
     scripts_enabled,
 )
-from pyroost.locators.script_sidecar import SIDECAR
 
 _REMEDY = " (if no build is running, `pyroost script prune` frees it)"
 
@@ -75,6 +77,9 @@ def claim(layout: Layout, context: Context) -> Claim | None:
     spellings = [root for root in roots if context.disk.real(root) == layout.parent]
     if not spellings:
         return None
+    layout.aliases = ()  # python3 and the like
+    if layout.problem and layout.problem.code == "moved":  # the verdict has it, for builders
+        layout.problem = None
     linked = (os.path.join(root, name) for root in spellings if root != layout.parent)
     return Claim("script", name=name, aliases=tuple(launcher_of(p, context) for p in linked))
 

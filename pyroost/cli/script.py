@@ -1,7 +1,8 @@
-"""``pyroost script``. These commands write, so they never go through the daemon."""
+"""``pyroost script``. The daemon may say that a script is ready, but builds and deletes nothing."""
 
 import argparse
 import os
+import time
 
 from pyroost import _arguments
 from pyroost.cli import options
@@ -21,15 +22,15 @@ from pyroost.cli.output import (
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
-    from typing import TypeVar
+    from typing import Any, TypeVar
 
     from pyroost.actors.hub import Hub
     from pyroost.actors.tenant import Tenant
-    from pyroost.locators.record import Environment
     from pyroost.scripts.planning import Plan
     from pyroost.supervision.deadline import Deadline
 
     T = TypeVar("T")
+    Record = dict[str, Any]
 
 EXAMPLES = """\
 examples:
@@ -85,16 +86,15 @@ def _run(arguments: argparse.Namespace) -> int:
     if not words:
         raise CommandError("name a script, as in `pyroost script run report.py`", USAGE)
     script, *rest = words
-    environment, _ = _environment_for(script, arguments)
-    python = environment.executable
-    assert python and environment.prefix
+    environment = _ready_already(script, arguments) or _environment_for(script, arguments)[0]
+    python = environment["executable"]
 
     from pyroost.cli.run import become
 
     variables = {k: v for k, v in os.environ.items() if k not in ("PYTHONHOME", "VIRTUAL_ENV")}
     variables["PATH"] = os.path.dirname(python) + os.pathsep + (os.getenv("PATH") or os.defpath)
-    if environment.base_executable:
-        variables["VIRTUAL_ENV"] = environment.prefix
+    if environment["base_executable"]:
+        variables["VIRTUAL_ENV"] = environment["prefix"]
     as_file = os.path.join(os.curdir, script) if script.startswith("-") else script
     if script.startswith("~"):
         as_file = _arguments.path(script)
@@ -107,21 +107,40 @@ def _run(arguments: argparse.Namespace) -> int:
 def _create(arguments: argparse.Namespace) -> int:
     environment, complete = _environment_for(arguments.file, arguments)
     if arguments.json:
-        import msgspec
-
-        print_json(msgspec.to_builtins(environment))
+        print_json(environment)
     else:
-        print_paths([str(environment.executable)])
+        print_paths([environment["executable"]])
     return COMPLETE if complete else INCOMPLETE
 
 
-def _environment_for(file: str, arguments: argparse.Namespace) -> "tuple[Environment, bool]":
-    """The environment, and whether every Python that might have been newer was considered."""
+def _script_path(file: str) -> str:
+    if file in ("-", "/dev/stdin") or file.startswith(("/dev/fd/", "/proc/self/fd/")):
+        raise CommandError(f"{file}: a script is read twice, so save it to a file first", USAGE)
     try:
-        script = _arguments.path(file)
+        return _arguments.path(file)
     except ValueError as error:
         raise CommandError(str(error), USAGE) from None
+
+
+def _ready_already(file: str, arguments: argparse.Namespace) -> "Record | None":
+    """The daemon's word for it. The time that this takes comes off the deadline."""
+    from pyroost.cli.asking import NO_ANSWER, caller_params, through_daemon
+    from pyroost.scripts.shortcut import ready_environment
+
+    script, began = _script_path(file), time.monotonic()
+    record = through_daemon(
+        lambda client: ready_environment(client, script, caller_params(arguments)), arguments
+    )
+    arguments.deadline = max(arguments.deadline - (time.monotonic() - began), 0.001)
+    return None if record is NO_ANSWER else record
+
+
+def _environment_for(file: str, arguments: argparse.Namespace) -> "tuple[Record, bool]":
+    """The environment, and whether every Python that might have been newer was considered."""
+    script, running = _script_path(file), arguments.action == "run"
     plan = _plan(script, arguments)
+
+    import msgspec
 
     from pyroost.scripts.orders import BuildError
     from pyroost.scripts.provide import provide
@@ -140,7 +159,9 @@ def _environment_for(file: str, arguments: argparse.Namespace) -> "tuple[Environ
         if not (plan.existing or plan.order):
             status = INCOMPLETE if plan.shortfalls else ERROR
             raise CommandError(_no_python(file, plan, asked=arguments.install_python), status)
-        return provide(plan), not plan.shortfalls
+        if (ignored := plan.survey.ignored) and not (running and plan.existing):
+            complain(f"warning: {file}: pyroost does not apply {', '.join(ignored)}")
+        return msgspec.to_builtins(provide(plan, make_do=running)), not plan.shortfalls
     except BuildError as error:
         raise CommandError(f"no environment for {file}: {error}") from None
 
@@ -149,9 +170,11 @@ def _plan(script: str, arguments: argparse.Namespace) -> "Plan":
     async def work(tenant: "Tenant", deadline: "Deadline") -> "Plan":
         from pyroost.scripts.planning import plan_for
 
-        return await plan_for(tenant, script, deadline, associations=arguments.action == "run")
+        return await plan_for(tenant, script, deadline, to_run=arguments.action == "run")
 
-    return _as_tenant(work, arguments)
+    from pyroost.actors.early_start import ENOUGH_FOR_A_LISTING
+
+    return _as_tenant(work, arguments, ENOUGH_FOR_A_LISTING)
 
 
 def _no_python(file: str, plan: "Plan", *, asked: bool) -> str:
@@ -204,7 +227,9 @@ def _prune(arguments: argparse.Namespace) -> int:
 
 
 def _as_tenant(
-    work: "Callable[[Tenant, Deadline], Awaitable[T]]", arguments: argparse.Namespace
+    work: "Callable[[Tenant, Deadline], Awaitable[T]]",
+    arguments: argparse.Namespace,
+    spares: int = 0,
 ) -> "T":
     """Every worker has ended by the time this returns."""
     from pyroost.cli.alone import run_with_hub
@@ -218,7 +243,7 @@ def _as_tenant(
         invocation = Invocation(variables=_arguments.own_variables(), cwd=current_directory())
         return await work(await admit(hub, invocation, deadline), deadline)
 
-    return run_with_hub(admit_and_work)
+    return run_with_hub(admit_and_work, spares=spares)
 
 
 def _days(text: str) -> float:

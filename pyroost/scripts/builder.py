@@ -100,7 +100,7 @@ def _reusable(order: Create) -> Environment | None:
     verdict = _inspect(order)
     if verdict.state in ("uncertain", "foreign"):
         raise BuildError(f"{verdict.reason}, so it was left as it is")
-    if verdict.environment is None or verdict.environment.problem:
+    if verdict.environment is None or verdict.moved:
         return None
     sidecar = stored_sidecar(order.prefix)
     made_from = sidecar and (os.path.realpath(sidecar.base), sidecar.version)

@@ -17,12 +17,18 @@ from pyroost.locators.script_associations import (
     read_association,
 )
 from pyroost.locators.script_entries import certain_kind
-from pyroost.locators.script_metadata import Metadata, MetadataError, parse_script
+from pyroost.locators.script_metadata import (
+    Metadata,
+    MetadataError,
+    NoBlock,
+    ignored_keys,
+    parse_script,
+)
 from pyroost.locators.script_places import own_root, scripts_enabled
 from pyroost.locators.script_routing import (
     Unusable,
     associated_environment,
-    cached_environment,
+    cached_entry,
     route,
 )
 from pyroost.locators.selection import Selection
@@ -38,6 +44,7 @@ class Survey(Struct, frozen=True):
     associated: Environment | None
     cached: Environment | None
     uv: str | None
+    ignored: tuple[str, ...]
 
 
 class _Store(Struct, frozen=True):
@@ -57,8 +64,14 @@ class _Store(Struct, frozen=True):
 def survey(context: Context, argument: tuple[str, bool]) -> Survey:
     script, with_association = argument
     root = cache_root(context, None)
-    metadata = _read_metadata(script, context)
-    associated = None
+    data = _read_script(script, context)
+    metadata, fault, associated = Metadata(), None, None
+    try:
+        metadata = parse_script(data, script)
+    except NoBlock as error:
+        raise BadInput(str(error)) from None
+    except MetadataError as error:  # as in routing, an association outlasts a faulty block
+        fault = str(error)
     try:
         if with_association:
             associated = associated_environment(script, metadata, context)
@@ -66,8 +79,12 @@ def survey(context: Context, argument: tuple[str, bool]) -> Survey:
         raise BadInput(str(error)) from None
     except Unusable as error:
         context.disk.warn(str(error))
-    cached = cached_environment(metadata, context)
-    return Survey(metadata, root, associated, cached, uv_tool(context).executable)
+    if fault and not associated:
+        raise BadInput(fault)
+    entry = cached_entry(metadata, context)
+    cached = entry.environment if entry and not entry.moved else None
+    ignored = () if fault else ignored_keys(data, script)
+    return Survey(metadata, root, associated, cached, uv_tool(context).executable, ignored)
 
 
 def cache_root(context: Context, _: None) -> str:

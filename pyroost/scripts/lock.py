@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Literal, NamedTuple
 
-from pyroost.locators.script_places import LOCK_SUFFIX
+from pyroost.locators.script_names import LOCK_SUFFIX
 
 EMPTY_PATIENCE = 3.0
 """A lock that stays empty this long lost its maker before it could be signed."""

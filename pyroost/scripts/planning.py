@@ -7,17 +7,17 @@ from msgspec import Struct
 from pyroost.actors.hub import DeadlineExceeded
 from pyroost.actors.jobs import Errand
 from pyroost.actors.tenant import Tenant
+from pyroost.locators.context import Context
 from pyroost.locators.record import Environment
 from pyroost.locators.script_bases import newest
 from pyroost.locators.script_key import cache_key
 from pyroost.scripts.errands import Survey
 from pyroost.scripts.methods import ERRANDS
 from pyroost.scripts.orders import Create
+from pyroost.scripts.shortcut import UPGRADE_PATIENCE
 from pyroost.supervision.deadline import Deadline
 
 SURVEY_PATIENCE = 2.0
-UPGRADE_PATIENCE = 1.5
-"""With an environment at hand, a search for a newer Python is worth no more than this."""
 
 
 class Plan(Struct, frozen=True):
@@ -31,38 +31,42 @@ class Plan(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
 
 
-async def plan_for(tenant: Tenant, script: str, deadline: Deadline, *, associations: bool) -> Plan:
+async def plan_for(tenant: Tenant, script: str, deadline: Deadline, *, to_run: bool) -> Plan:
+    """``to_run`` honours an association, and does not wait long for something better."""
     # The search for uv may meet a dead folder on PATH, and must leave time for the rest.
     patience = min(SURVEY_PATIENCE, deadline.length / 3)
-    errand = Errand(f"{ERRANDS}:survey", (script, associations))
+    errand = Errand(f"{ERRANDS}:survey", (script, to_run))
     reply = await tenant.hub.ask(errand, Survey, tenant.context, deadline, patience=patience)
     survey, warnings = reply.value, reply.outcome.warnings
     if survey.associated:
         return Plan(survey, survey.associated, warnings=warnings)
 
-    cached = survey.cached if survey.cached and not survey.cached.problem else None
+    cached = survey.cached
     # A moment is kept back for the last question.
-    limit = deadline.length * 0.9 if cached is None else UPGRADE_PATIENCE
+    hurried = to_run and cached is not None
+    limit = UPGRADE_PATIENCE if hurried else deadline.length * 0.9
     report = await tenant.look("global", deadline.capped(limit), fresh=True)
+    unfinished = [] if hurried else [m for m in report.managers if m.status != "ok"]
+    shortfalls = tuple(f"{m.name}: {m.reason}" for m in unfinished)
     bases = [each for each in report.environments if not each.problem]
     base = newest(bases, survey.metadata.requires_python)
     best = newest(filter(None, (cached, base)), survey.metadata.requires_python)
-    order = await _order_for(base, survey, tenant, deadline) if base else None
-    if cached and best is cached:
-        return Plan(survey, cached, order, warnings=warnings)
-    shortfalls = tuple(f"{m.name}: {m.reason}" for m in report.managers if m.status != "ok")
-    latest = newest(bases, None)
-    return Plan(survey, None, order, latest.version if latest else None, shortfalls, warnings)
-
-
-async def _order_for(
-    base: Environment, survey: Survey, tenant: Tenant, deadline: Deadline
-) -> Create:
+    if cached and best is cached:  # the order is for the case that a prune comes first
+        assert cached.base_executable and cached.version
+        order = _order(cached.base_executable, cached.version, survey, tenant.context)
+        return Plan(survey, cached, order, None, shortfalls, warnings)
+    if base is None:
+        latest = newest(bases, None)
+        return Plan(survey, None, None, latest.version if latest else None, shortfalls, warnings)
     assert base.executable and base.version
-    reply = await tenant.ask(Errand(f"{ERRANDS}:real_path", base.executable), str, deadline)
-    if reply.outcome.status != "ok":
-        raise DeadlineExceeded(reply.outcome.reason)
-    context, dependencies = tenant.context, survey.metadata.dependencies
-    key = cache_key(reply.value, dependencies, windows=context.windows)
-    prefix = os.path.join(survey.root, key)
-    return Create(prefix, reply.value, base.version, dependencies, survey.uv, context)
+    real = await tenant.ask(Errand(f"{ERRANDS}:real_path", base.executable), str, deadline)
+    if real.outcome.status != "ok":
+        raise DeadlineExceeded(real.outcome.reason)
+    order = _order(real.value, base.version, survey, tenant.context)
+    return Plan(survey, None, order, None, shortfalls, warnings)
+
+
+def _order(real_base: str, version: str, survey: Survey, context: Context) -> Create:
+    dependencies = survey.metadata.dependencies
+    prefix = os.path.join(survey.root, cache_key(real_base, dependencies, windows=context.windows))
+    return Create(prefix, real_base, version, dependencies, survey.uv, context)

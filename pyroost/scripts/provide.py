@@ -1,39 +1,37 @@
 """Carry out a plan: reuse the environment that is there, or have one built."""
 
+from pyroost.cli.output import complain
 from pyroost.locators.record import Environment, is_within
-from pyroost.scripts.files import mark_used, stored_sidecar
-from pyroost.scripts.lock import Lock
+from pyroost.scripts.last_use import note_use
 from pyroost.scripts.orders import BuildError
 from pyroost.scripts.planning import Plan
 
 
-def provide(plan: Plan) -> Environment:
-    """Raises ``BuildError``."""
-    existing = plan.existing
-    if existing and (_renew(existing, plan.survey.root) or plan.survey.associated):
+def provide(plan: Plan, *, make_do: bool) -> Environment:
+    """Raises ``BuildError``, unless it may ``make_do`` with an entry on an older Python."""
+    existing, root = plan.existing, plan.survey.root
+    if existing and (_renew(existing, root) or plan.survey.associated):
         return existing
-    if plan.order is None:
-        raise BuildError("its environment is being changed by another process; try again")
 
     from pyroost.scripts.commission import commission
 
-    environment = commission(plan.order)
+    assert plan.order is not None
+    try:
+        environment = commission(plan.order)
+    except BuildError as error:
+        older = plan.survey.cached
+        if not (make_do and older and not existing and _renew(older, root)):
+            raise
+        complain(
+            f"warning: could not build on Python {plan.order.version}: {error}; "
+            f"staying on {older.version} (an upper bound in requires-python ends these attempts)"
+        )
+        return older
     assert environment is not None
     return environment
 
 
 def _renew(environment: Environment, root: str) -> bool:
-    """Note the use, so that a prune spares the entry. False if one may have come first."""
     prefix = environment.prefix
-    if prefix is None or environment.kind != "script" or not is_within(prefix, root):
-        return True
-    lock = Lock(prefix)
-    try:
-        if lock.try_acquire():
-            return False
-        mark_used(prefix)
-        return stored_sidecar(prefix) is not None
-    except OSError:  # a cache that cannot be written can still be used
-        return True
-    finally:
-        lock.release()
+    ours = prefix is not None and environment.kind == "script" and is_within(prefix, root)
+    return note_use(str(prefix)) if ours else True

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from pyroost.locators.pyvenv import CONFIG
 from pyroost.locators.script_key import KEY
-from pyroost.locators.script_places import LOCK_SUFFIX
+from pyroost.locators.script_names import LOCK_SUFFIX
 from pyroost.scripts.files import remove_entry, stored_sidecar
 from pyroost.scripts.lock import Lock
 

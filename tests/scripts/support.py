@@ -11,6 +11,12 @@ from tests.support import trees
 
 KEY = "0123456789abcdef"
 OTHER_KEY = "fedcba9876543210"
+PATIENT = ("--deadline", "100")
+"""So that a busy machine cuts no search short."""
+
+
+def script_command(machine, action, *words, **options):
+    return machine.run("script", action, *PATIENT, *words, timeout=150, **options)
 
 
 def script_text(*dependencies, python=None, body=""):
@@ -39,8 +45,13 @@ def entry(prefix, base, version="3.12.1", days_ago=0):
     return prefix
 
 
-def entry_for(root, base, *dependencies, version="3.12.1"):
-    return entry(root / cache_key(str(base), dependencies), base, version)
+def entry_for(root, base, *dependencies, version="3.12.1", days_ago=0):
+    return entry(root / cache_key(str(base), dependencies), base, version, days_ago)
+
+
+def mark_moved(prefix):
+    config = prefix / "pyvenv.cfg"
+    config.write_text(f"{config.read_text()}\ncommand = python -m venv /where/it/was/made\n")
 
 
 def lock_of(prefix):

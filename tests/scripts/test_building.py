@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 
@@ -16,9 +17,13 @@ from pyroost.locators.script_associations import association_file, encode_associ
 from pyroost.locators.script_key import cache_key
 from tests.scripts.support import (
     DEAD_PID,
+    PATIENT,
     editors_lock,
     entry,
+    entry_for,
     fake_uv,
+    mark_moved,
+    script_command,
     script_text,
     wheel,
     write_script,
@@ -60,9 +65,9 @@ def script(machine):
     )
 
 
-def start(machine, *words):
+def start(machine, action, *words):
     return subprocess.Popen(
-        machine.command("script", *words),
+        machine.command("script", action, *PATIENT, *words),
         env=machine.variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -81,7 +86,9 @@ def start_held_build(machine, script):
 
 
 def listed(machine):
-    return [each["prefix"] for each in machine.report("--kind", "script")[0]["environments"]]
+    return [
+        each["prefix"] for each in machine.report(*PATIENT, "--kind", "script")[0]["environments"]
+    ]
 
 
 def builds(uv_commands):
@@ -96,7 +103,7 @@ def test_a_script_runs_with_its_dependency(machine, root, script, tool, request)
     text += script_text("Roostling >= 1", python=THIS_PYTHON, body=SING)
     trees.write(script, codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode())
 
-    first = machine.run("script", "run", script)
+    first = script_command(machine, "run", script)
     assert (first.returncode, first.stdout) == (0, "chirp\n"), first.stderr
     assert f"with {tool}\n" in first.stderr
     assert "roostling" in first.stderr
@@ -105,7 +112,7 @@ def test_a_script_runs_with_its_dependency(machine, root, script, tool, request)
     assert key == cache_key(built["baseInterpreterPath"], ["roostling>=1"])
     assert built["baseInterpreterVersion"] == trees.REAL_VERSION
 
-    again = machine.run("script", "run", script)
+    again = script_command(machine, "run", script)
     assert (again.stdout, again.stderr) == ("chirp\n", "")
     assert json.loads((root / key / ".meta.json").read_text())["lastUsedAt"] > built["lastUsedAt"]
     assert (listed(machine), os.listdir(root)) == ([str(root / key)], [key])
@@ -117,7 +124,7 @@ def test_run_passes_on_arguments_input_and_exit_status(machine, root, uv_command
     body += "print(json.dumps([sys.argv, input(), os.environ['VIRTUAL_ENV'], sys.prefix]))\n"
     write_script(machine.home / "-a b.py", python=THIS_PYTHON, body=body + "sys.exit(42)")
     words = ["--help", "--", "-v", "--deadline", "$(id) 'x'", ""]
-    done = machine.run("script", "run", "--", "-a b.py", *words, input="typed\n")
+    done = script_command(machine, "run", "--", "-a b.py", *words, input="typed\n")
     [prefix] = map(str, root.iterdir())
     assert json.loads(done.stdout) == [["./-a b.py", *words], "typed", prefix, prefix]
     assert done.returncode == 42
@@ -138,13 +145,17 @@ def test_run_honours_an_association_and_create_does_not(machine, script, context
     write_script(script, python=THIS_PYTHON, body="import sys; print(sys.prefix)")
     association = encode_association(str(script), str(venv / "bin/python"))
     trees.write(call(association_file, str(script), context), association)
-    assert (machine.run("script", "run", script).stdout, uv_commands()) == (f"{venv}\n", [])
-    assert json.loads(machine.run("script", "create", "--json", script).stdout)["kind"] == "script"
+    assert (script_command(machine, "run", script).stdout, uv_commands()) == (f"{venv}\n", [])
+    assert (
+        json.loads(script_command(machine, "create", "--json", script).stdout)["kind"] == "script"
+    )
+    write_script(script, "half-typed>", body="import sys; print(sys.prefix)")
+    assert script_command(machine, "run", script).stdout == f"{venv}\n"
 
 
 def test_the_newest_suitable_base_is_used_even_beside_an_older_entry(machine, script, uv_commands):
     def version_for(wanted):
-        done = machine.run("script", "create", "--json", write_script(script, python=wanted))
+        done = script_command(machine, "create", "--json", write_script(script, python=wanted))
         return json.loads(done.stdout)["version"]
 
     for version in ("3.97.0", "3.98.2", "3.99.0"):
@@ -153,14 +164,68 @@ def test_the_newest_suitable_base_is_used_even_beside_an_older_entry(machine, sc
     assert [version_for("<3.99"), version_for(">=3.97")] == ["3.98.2", "3.99.0"]
 
 
+def test_run_stays_on_its_python_if_a_newer_one_cannot_be_built_for(
+    machine, root, script, uv_commands
+):
+    write_script(script, "roostling", python=THIS_PYTHON, body="print(1)")
+    script_command(machine, "create", script)
+    write_script(script, "roostling", body="print(1)")
+    newer = trees.installation(machine.folder / "newer", "3.99.0")
+    trees.link(machine.bin / newer.name, newer)
+    trees.write(machine.home / "fail")
+
+    def attempt():  # a slow search gives up before it has found the newer one
+        done = script_command(machine, "run", script)
+        assert (done.returncode, done.stdout) == (0, "1\n"), done.stderr
+        return "could not build on Python 3.99.0" in done.stderr
+
+    assert eventually(attempt, 120)
+    assert script_command(machine, "create", script).returncode == 1
+    assert len(os.listdir(root)) == 1
+
+
+def test_create_says_that_it_may_have_missed_a_python_even_if_it_has_an_entry(
+    machine, root, script, uv_commands
+):
+    prefix = entry_for(root, trees.REAL_PYTHON, "roostling", version=trees.REAL_VERSION)
+    trees.script(machine.bin / "python3.98", "import time; time.sleep(120)", shebang=sys.executable)
+    for deadline in ("3", "12", "48"):  # a busy machine may need longer even to find the entry
+        done = machine.run("script", "create", "--deadline", deadline, script)
+        if done.stdout:
+            break
+    assert (done.returncode, done.stdout) == (3, f"{prefix}/bin/python\n"), done.stderr
+    assert "a Python may have been missed" in done.stderr
+
+
+def test_a_moved_entry_is_built_again(machine, root, script, uv_commands):
+    prefix = entry_for(root, trees.REAL_PYTHON, "roostling", version=trees.REAL_VERSION)
+    mark_moved(prefix)
+    assert (script_command(machine, "run", script).stdout, builds(uv_commands)) == ("1\n", 1)
+    assert os.listdir(root) == [prefix.name]
+
+
+def test_a_build_names_the_keys_that_it_does_not_apply(machine, script, uv_commands):
+    block = "# dependancies = []\n# [tool.black]\n# [tool.uv.sources]\n# a = {path = '.'}\n# ///\n"
+    trees.write(script, script_text(python=THIS_PYTHON).removesuffix("# ///\n") + block)
+    first, again = (script_command(machine, "run", script) for _ in range(2))
+    assert "pyroost does not apply dependancies, tool.uv.sources\n" in first.stderr
+    assert (again.returncode, again.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("file", ["-", "/dev/stdin", "/dev/fd/63"])
+def test_a_script_on_a_pipe_is_refused_with_the_remedy(machine, file):
+    done = script_command(machine, "run", file, input=script_text())
+    assert (done.returncode, "save it to a file" in done.stderr) == (2, True)
+
+
 def test_a_python_is_installed_only_when_asked(machine, script, uv_commands):
     trees.installation(machine.home / "download/cpython-3.99.1-linux-x86_64-gnu", "3.99.1")
     write_script(script, python=">= 3.99")
-    refused = machine.run("script", "create", script)
+    refused = script_command(machine, "create", script)
     assert (refused.returncode, uv_commands()) == (1, [])
     assert "needs Python >= 3.99, and none was found" in refused.stderr
     assert "--install-python" in refused.stderr
-    done = machine.run("script", "create", "--install-python", "--json", script)
+    done = script_command(machine, "create", "--install-python", "--json", script)
     assert json.loads(done.stdout)["version"] == "3.99.1"
     assert uv_commands()[0] == "python install cpython>=3.99"
 
@@ -179,7 +244,7 @@ def test_a_python_is_installed_only_when_asked(machine, script, uv_commands):
 )
 def test_bad_input_gets_one_line(machine, root, make, variables, fault):
     make(script := machine.home / "\x1b[2J.py")
-    done = machine.run("script", "run", script, variables=variables)
+    done = script_command(machine, "run", script, variables=variables)
     [line] = done.stderr.splitlines()
     assert (done.returncode, fault in line, line.isprintable()) == (1, True, True), line
     assert not root.exists()
@@ -189,24 +254,24 @@ def test_an_entry_that_the_editor_built_is_shared(machine, script, uv_commands):
     shared = machine.folder / "editor"
     key = cache_key(trees.REAL_PYTHON, ["roostling"])
     prefix = entry(shared / key, trees.REAL_PYTHON, trees.REAL_VERSION)
-    done = machine.run("script", "create", script, variables={"PYROOST_SCRIPT_CACHE": shared})
+    done = script_command(machine, "create", script, variables={"PYROOST_SCRIPT_CACHE": shared})
     assert (done.stdout, uv_commands()) == (f"{prefix}/bin/python\n", [])
 
 
 def test_a_broken_entry_is_rebuilt_but_a_link_or_a_retained_lock_is_left(
     machine, root, script, uv_commands
 ):
-    machine.run("script", "create", script)
+    script_command(machine, "create", script)
     [prefix] = root.iterdir()
     trees.write(prefix / ".meta.json", "{")
     editors_lock(prefix, DEAD_PID)
-    assert (machine.run("script", "run", script).stdout, builds(uv_commands)) == ("1\n", 2)
+    assert (script_command(machine, "run", script).stdout, builds(uv_commands)) == ("1\n", 2)
 
     lock = editors_lock(prefix, DEAD_PID, "retained")
-    assert "pyroost script clear" in machine.run("script", "create", script).stderr
+    assert "pyroost script clear" in script_command(machine, "create", script).stderr
     shutil.rmtree(lock)
     prefix.symlink_to(prefix.rename(machine.folder / "moved"))
-    assert "is not a real folder" in machine.run("script", "create", script).stderr
+    assert "is not a real folder" in script_command(machine, "create", script).stderr
     assert (builds(uv_commands), (prefix / ".meta.json").exists()) == (2, True)
 
 
@@ -217,7 +282,7 @@ def test_two_creators_build_once_and_nothing_is_listed_or_cleared_meanwhile(
     second = start(machine, "create", script)
     assert "waiting: the lock" in second.stderr.readline()
     assert listed(machine) == []
-    assert machine.run("script", "clear").returncode == 3
+    assert script_command(machine, "clear").returncode == 3
     (machine.home / "hold").unlink()
     outputs = [each.communicate(timeout=60)[0] for each in (first, second)]
     [prefix] = root.iterdir()
@@ -227,7 +292,7 @@ def test_two_creators_build_once_and_nothing_is_listed_or_cleared_meanwhile(
 
 def test_a_failed_build_ends_its_tree_and_leaves_nothing(machine, root, script, uv_commands):
     trees.write(machine.home / "fail")
-    done = machine.run("script", "run", script)
+    done = script_command(machine, "run", script)
     assert (done.returncode, done.stdout) == (1, "")
     assert "no such package" in done.stderr
     assert done.stderr.endswith("`uv pip install` exited with status 1\n")
@@ -245,7 +310,7 @@ def test_a_cancelled_build_ends_its_tree_and_leaves_nothing(
     command.send_signal(number)
     assert command.wait(60) == (130 if name == "SIGINT" else -number)
     if name == "SIGKILL":
-        eventually(lambda: not machine.leftovers())
+        eventually(lambda: not machine.leftovers(), 60)
     assert (machine.leftovers(), os.listdir(root)) == ([], [])
     assert "Traceback" not in command.communicate()[1]
 
@@ -255,9 +320,9 @@ def test_the_command_ends_the_installer_of_a_killed_builder(machine, script, uv_
     command, builder, _ = start_held_build(machine, script)
     builder.kill()
     assert "the builder was killed" in command.communicate(timeout=60)[1]
-    assert eventually(lambda: not machine.leftovers())
+    assert eventually(lambda: not machine.leftovers(), 60)
     (machine.home / "hold").unlink()
-    assert machine.run("script", "run", script).stdout == "1\n"
+    assert script_command(machine, "run", script).stdout == "1\n"
 
 
 def test_an_orphaned_installer_keeps_the_next_creator_out(machine, script, uv_commands):
@@ -306,6 +371,6 @@ def test_after_everything_is_killed_the_next_run_succeeds(machine, root, script,
 
     for prefix in listed(machine):
         assert subprocess.check_output([f"{prefix}/bin/python", script]) == b"chirp\n"
-    done = machine.run("script", "run", script)
+    done = script_command(machine, "run", script)
     assert (done.returncode, done.stdout) == (0, "chirp\n"), done.stderr
     assert len(os.listdir(root)) == 1

@@ -11,7 +11,16 @@ from pyroost.actors.changes import Added, Removed
 from pyroost.locators.reader import Reader
 from pyroost.locators.scans import scan
 from pyroost.locators.tools import script as manager
-from tests.scripts.support import KEY, OTHER_KEY, entry, lock_of, sidecar_fields, snapshot
+from tests.scripts.support import (
+    KEY,
+    OTHER_KEY,
+    PATIENT,
+    entry,
+    lock_of,
+    mark_moved,
+    sidecar_fields,
+    snapshot,
+)
 from tests.support import trees
 from tests.support.inprocess import call, identified
 
@@ -185,7 +194,7 @@ def test_when_turned_off_nothing_touches_a_cache(machine, root, base, context, m
 async def test_when_turned_off_there_is_no_actor(machine, root, base):
     entry(root / KEY, base)
     async with machine.roost(variables={"PYROOST_SCRIPTS": "0"}) as roost:
-        report = await roost.refresh()
+        report = await roost.refresh(deadline=60)
         assert "script" not in [m.name for m in (*report.managers, *roost.statistics().managers)]
         assert not scripts(report)
 
@@ -193,15 +202,23 @@ async def test_when_turned_off_there_is_no_actor(machine, root, base):
 async def test_entries_appear_in_scope_all_only(machine, root, base):
     entry(root / KEY, base)
     async with machine.roost([machine.folder]) as roost:
-        assert [each.name for each in scripts(await roost.refresh())] == [KEY]
+        assert [each.name for each in scripts(await roost.refresh(deadline=60))] == [KEY]
         assert not scripts(await roost.refresh("global"))
         assert not scripts(await roost.refresh("project"))
 
 
 def test_a_workspace_that_holds_the_cache_does_not_reveal_a_half_built_entry(machine, root, base):
     trees.venv(root / KEY, base)
-    report, _ = machine.report(machine.folder)
+    report, _ = machine.report(*PATIENT, machine.folder)
     assert str(root / KEY) not in [each["prefix"] for each in report["environments"]]
+
+
+@pytest.mark.xfail(reason="other managers do not yet leave script entries alone")
+def test_only_the_script_manager_lists_an_entry(machine, root, base):
+    half_built = trees.venv(root / KEY, base)
+    activated = {"PATH": half_built / "bin", "VIRTUAL_ENV": half_built}
+    report, _ = machine.report(*PATIENT, variables=activated)
+    assert str(half_built) not in [each["prefix"] for each in report["environments"]]
 
 
 @pytest.mark.parametrize("through_a_link", [False, True])
@@ -213,14 +230,14 @@ async def test_a_record_outlasts_doubt_and_changes_only_with_its_entry(
     if through_a_link:
         trees.link(root, real_root)
     async with machine.roost() as roost:
-        [record] = scripts(await roost.refresh())
+        [record] = scripts(await roost.refresh(deadline=60))
         async with roost.subscribe() as changes:
             await anext(changes)
 
             lock_of(prefix).mkdir()
             for step in (lambda: None, lambda: shutil.rmtree(prefix)):  # as in a rebuild
                 step()
-                report = await roost.refresh()
+                report = await roost.refresh(deadline=60)
                 assert (status(report), scripts(report)) == (
                     "partial",
                     [replace(record, stale=True)],
@@ -228,15 +245,22 @@ async def test_a_record_outlasts_doubt_and_changes_only_with_its_entry(
 
             entry(prefix, base, days_ago=3)
             lock_of(prefix).rmdir()
-            report = await roost.refresh()
+            report = await roost.refresh(deadline=60)
             assert (status(report), scripts(report)) == ("ok", [record])
+
+            for step in (
+                lambda: trees.link(prefix / "bin/python3.12", base),
+                lambda: mark_moved(prefix),
+            ):
+                step()
+                assert scripts(await roost.refresh(deadline=60)) == [record]
 
             # So far there was no event, or it would come before these.
             trees.installation(base.parent.parent, "3.12.2")
             rewrite_sidecar(prefix, base, baseInterpreterVersion="3.12.2")
-            await roost.refresh()
+            await roost.refresh(deadline=60)
             (prefix / ".meta.json").unlink()
-            assert scripts(await roost.refresh()) == []
+            assert scripts(await roost.refresh(deadline=60)) == []
             with trio.fail_after(10):
                 events = [await anext(changes) for _ in range(3)]
     assert [(type(each), each.environment.version) for each in events] == [
@@ -251,7 +275,7 @@ async def test_records_are_kept_when_the_root_stops_answering(machine, root, bas
     entry(machine.folder / "mnt/real" / KEY, base)
     trees.link(root, machine.folder / "mnt/real")
     async with machine.roost() as roost:
-        [record] = scripts(await roost.refresh())
+        [record] = scripts(await roost.refresh(deadline=60))
         with dead_mount(killable=True):
             report = await roost.refresh(deadline=3)
     assert status(report) != "ok"

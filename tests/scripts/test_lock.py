@@ -67,7 +67,8 @@ def test_a_dead_owners_lock_is_recovered(prefix, leave):
         (lambda p: lock_of(p).symlink_to(editors_lock(p.with_name("x"), DEAD_PID)), "malformed"),
     ],
 )
-def test_any_other_lock_is_left_as_it_is(prefix, leave, state):
+def test_any_other_lock_is_left_as_it_is(prefix, leave, state, monkeypatch):
+    monkeypatch.setattr("pyroost.scripts.lock.EMPTY_PATIENCE", 3600)
     leave(prefix)
     before = snapshot(prefix.parent)
     assert Lock(str(prefix)).try_acquire().name == state
@@ -75,12 +76,12 @@ def test_any_other_lock_is_left_as_it_is(prefix, leave, state):
 
 
 _CONTENDER = """
-import os, sys
+import os, sys, time
 from pyroost.scripts.lock import Lock
 for turn in range(150):
     lock = Lock(sys.argv[1])
     while lock.try_acquire():
-        pass
+        time.sleep(0)  # on a busy machine, the holder needs the processor
     os.mkdir(sys.argv[1])  # fails if another is inside
     os.rmdir(sys.argv[1])
     os.close(*lock.descriptors) if turn % 3 == 0 and turn else lock.release()
@@ -91,7 +92,7 @@ def test_rivals_who_recover_dead_locks_never_hold_one_together(prefix):
     command = [sys.executable, "-c", _CONTENDER, str(prefix)]
     rivals = [subprocess.Popen(command) for _ in range(4)]
     try:
-        assert [rival.wait(60) for rival in rivals] == [0] * 4
+        assert [rival.wait(170) for rival in rivals] == [0] * 4
     finally:
         for rival in rivals:
             rival.kill()

@@ -73,6 +73,20 @@ def test_an_unclosed_block_is_no_block_and_its_line_is_named(rest):
         parse_script(f"\n# /// script\n{rest}".encode(), "a.py")
 
 
+@pytest.mark.parametrize("stray", ["", "#a = 1", "#\ta = 1"])
+def test_the_line_that_cuts_a_block_short_is_named(stray):
+    with pytest.raises(NoBlock, match="never closed before line 3;"):
+        parse_script(f"# /// script\n# b = 1\n{stray}\n# ///\n".encode(), "a.py")
+
+
+@pytest.mark.parametrize(
+    "opening", ["#/// script", "  # /// script", "# ///script", "# /// Script"]
+)
+def test_a_mistyped_opening_is_pointed_out(opening):
+    with pytest.raises(NoBlock, match="line 2 must be exactly that"):
+        parse_script(f"\n{opening}\n# ///\n".encode(), "a.py")
+
+
 @pytest.mark.parametrize(
     ("content", "line", "fault"),
     [

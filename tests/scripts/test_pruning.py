@@ -4,7 +4,16 @@ import os
 import pytest
 
 from pyroost.scripts.pruning import Pruner
-from tests.scripts.support import DEAD_PID, KEY, OTHER_KEY, editors_lock, entry, lock_of, snapshot
+from tests.scripts.support import (
+    DEAD_PID,
+    KEY,
+    OTHER_KEY,
+    editors_lock,
+    entry,
+    lock_of,
+    script_command,
+    snapshot,
+)
 from tests.support import trees
 
 MEGABYTE = 1_000_000
@@ -22,9 +31,9 @@ def test_prune_takes_only_the_old_and_reports_the_space(machine, root, base):
     os.link(old / "own", old / "own again")
 
     before = snapshot(root)
-    preview = machine.run("script", "prune", "--older-than", "7", "--dry-run", "--json")
+    preview = script_command(machine, "prune", "--older-than", "7", "--dry-run", "--json")
     assert snapshot(root) == before
-    done = machine.run("script", "prune", "--older-than", "7", "--json")
+    done = script_command(machine, "prune", "--older-than", "7", "--json")
     report = json.loads(done.stdout)
 
     assert (done.returncode, os.listdir(root)) == (0, [OTHER_KEY])
@@ -35,7 +44,7 @@ def test_prune_takes_only_the_old_and_reports_the_space(machine, root, base):
 def test_clear_says_what_it_removed_and_what_it_could_not(machine, root, base):
     entry(root / KEY, base)
     editors_lock(entry(root / OTHER_KEY, base), os.getpid())
-    preview, done = machine.run("script", "clear", "--dry-run"), machine.run("script", "clear")
+    preview, done = script_command(machine, "clear", "--dry-run"), script_command(machine, "clear")
     assert preview.stdout.startswith(f"would remove {root / KEY} (")
     assert done.stdout.startswith(f"removed {root / KEY} (")
     assert done.stdout.splitlines()[-1].startswith("freed ")
@@ -46,12 +55,12 @@ def test_clear_says_what_it_removed_and_what_it_could_not(machine, root, base):
 
 @pytest.mark.parametrize("days", ["-1", "nan", "soon"])
 def test_a_bad_number_of_days_is_a_usage_error(machine, days):
-    done = machine.run("script", "prune", f"--older-than={days}")
+    done = script_command(machine, "prune", f"--older-than={days}")
     assert (done.returncode, "number of days" in done.stderr) == (2, True)
 
 
 def test_an_absent_cache_frees_nothing_and_is_not_made(machine, root):
-    done = machine.run("script", "clear")
+    done = script_command(machine, "clear")
     assert (done.returncode, done.stdout, root.exists()) == (0, "freed 0 bytes\n", False)
 
 

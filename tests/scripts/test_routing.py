@@ -11,7 +11,7 @@ from pyroost.locators.record import Environment
 from pyroost.locators.script_associations import association_file, encode_association
 from pyroost.locators.script_bases import newest
 from pyroost.locators.script_routing import route
-from tests.scripts.support import entry_for, lock_of, write_script
+from tests.scripts.support import entry_for, lock_of, mark_moved, write_script
 from tests.support import trees
 from tests.support.inprocess import call
 
@@ -97,6 +97,12 @@ def test_the_newest_entry_that_meets_requires_python_is_chosen(
     assert routed(script, context).path == python_of(new)
     assert routed(write_script(script, "rich", python="<3.13"), context).path == python_of(old)
     assert routed(write_script(script, "rich", python=">3.13"), context).path is None
+
+
+def test_a_moved_entry_is_routed_to_and_the_reason_says_so(root, base, script, context):
+    mark_moved(prefix := entry_for(root, base, "rich"))
+    preference = routed(script, context)
+    assert (preference.path, "has been moved" in preference.reason) == (python_of(prefix), True)
 
 
 def test_a_locked_entry_is_not_routed_to(root, base, script, context):

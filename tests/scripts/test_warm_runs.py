@@ -1,0 +1,135 @@
+"""``script run`` when the environment is there already, alone and through the daemon."""
+
+import json
+import os
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from pyroost.locators.script_associations import association_file, encode_association
+from pyroost.scripts.files import stored_sidecar
+from pyroost.scripts.last_use import note_use
+from tests.scripts.support import (
+    KEY,
+    editors_lock,
+    entry,
+    entry_for,
+    fake_uv,
+    mark_moved,
+    script_command,
+    sidecar_fields,
+    write_script,
+)
+from tests.support import trees
+from tests.support.inprocess import call
+from tests.support.machine import eventually
+
+SAY_PREFIX = "import sys; print(sys.prefix)"
+
+
+@pytest.fixture
+def daemon(machine):
+    process = subprocess.Popen(machine.command("daemon", "run"), env=machine.variables)
+    with process:
+        try:
+            assert eventually(lambda: machine.run("daemon", "status").returncode == 0, 60)
+            yield
+        finally:
+            process.terminate()
+
+
+@pytest.fixture
+def uv_commands(machine):
+    return fake_uv(machine)
+
+
+@pytest.fixture
+def script(machine):
+    trees.link(machine.bin / "python3", trees.REAL_PYTHON)
+    return write_script(machine.home / "a.py", python=f"=={trees.REAL_VERSION}", body=SAY_PREFIX)
+
+
+@pytest.fixture
+def prefix(root):
+    return entry_for(root, trees.REAL_PYTHON, version=trees.REAL_VERSION, days_ago=9)
+
+
+def was_just_used(prefix):
+    return abs(datetime.now(UTC) - stored_sidecar(prefix).last_used) < timedelta(hours=1)
+
+
+def runs_without_a_hub(machine, script, prefix):
+    """A daemon that is slow to answer is passed over, so callers may have to ask again."""
+    done = script_command(machine, "run", script, variables={"PYTHONPROFILEIMPORTTIME": 1})
+    assert done.stdout == f"{prefix}\n", done.stderr
+    assert " pyroost.scripts.shortcut\n" in done.stderr
+    return " trio\n" not in done.stderr
+
+
+def install_newer_python(machine):
+    newer = trees.installation(machine.folder / "newer", "3.99.0")
+    trees.link(machine.bin / newer.name, newer)
+
+
+def test_the_daemon_spares_a_warm_run_its_own_search(machine, daemon, script, prefix):
+    install_newer_python(machine)  # which requires-python rules out
+    assert eventually(lambda: runs_without_a_hub(machine, script, prefix), 120)
+    assert was_just_used(prefix)
+
+
+def test_the_daemon_knows_an_association(machine, daemon, script, context):
+    venv = trees.venv(machine.folder / "mine")
+    association = encode_association(str(script), str(venv / "bin/python"))
+    trees.write(call(association_file, str(script), context), association)
+    assert eventually(lambda: runs_without_a_hub(machine, script, venv), 120)
+
+
+def test_with_a_daemon_a_newer_python_is_still_built_for(
+    machine, daemon, script, prefix, uv_commands
+):
+    write_script(script)
+    install_newer_python(machine)
+
+    def builds_on_it():
+        return "on Python 3.99.0" in script_command(machine, "run", script).stderr
+
+    assert eventually(builds_on_it, 120)
+
+
+def test_with_a_daemon_warnings_errors_and_rebuilds_are_the_same(
+    machine, daemon, script, prefix, context, uv_commands
+):
+    mark_moved(prefix)
+    assert "building" in script_command(machine, "run", script).stderr
+    association = encode_association(str(script), str(machine.folder / "gone/bin/python"))
+    trees.write(call(association_file, str(script), context), association)
+    done = script_command(machine, "run", script)
+    assert (done.stdout, "is gone" in done.stderr) == (f"{prefix}\n", True)
+    assert "line 2: " in script_command(machine, "run", write_script(script, "a b")).stderr
+    assert "does not exist" in script_command(machine, "run", "absent.py").stderr
+
+
+def test_a_warm_run_takes_no_lock_so_nobody_finds_its_entry_undecided(
+    machine, root, script, prefix
+):
+    os.utime(root, (0, 0))
+    assert script_command(machine, "run", script).stdout == f"{prefix}\n"
+    assert (root.stat().st_mtime, was_just_used(prefix)) == (0, True)
+
+
+def test_noting_a_use_keeps_the_rest_of_the_sidecar(root, base):
+    prefix = entry(root / KEY, base)
+    fields = sidecar_fields(base, days_ago=9) | {"theirs": "é"}
+    sidecar = trees.write(prefix / ".meta.json", json.dumps(fields, separators=",:"))
+    assert (note_use(str(prefix)), was_just_used(prefix)) == (True, True)
+    assert json.loads(sidecar.read_text()) | {"lastUsedAt": ""} == fields | {"lastUsedAt": ""}
+
+
+def test_an_entry_that_a_prune_has_reached_is_neither_used_nor_revived(root, base):
+    prefix = entry(root / KEY, base)
+    (prefix / ".meta.json").unlink()
+    assert (note_use(str(prefix)), (prefix / ".meta.json").exists()) == (False, False)
+    locked = entry(root / KEY[::-1], base)
+    editors_lock(locked, os.getpid())
+    assert not note_use(str(locked))
