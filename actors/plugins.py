@@ -3,7 +3,7 @@
 import importlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Coroutine, Generator, Iterable, Iterator
 from typing import Any, ClassVar, Protocol
 
 from pyroost.locators.context import Context
@@ -73,7 +73,7 @@ def load(target: str) -> Manager:
     module, _, attributes = target.partition(":")
     if not (module and attributes):
         raise PluginRefused(f"a manager is named as package.module:Class, not {target!r}")
-    found: Any = importlib.import_module(module)
+    found: Any = _imported(module)
     for attribute in attributes.split("."):
         found = getattr(found, attribute)
     # Checked before it is made: a class for another version may need arguments.
@@ -81,6 +81,8 @@ def load(target: str) -> Manager:
     if type(version) is not int or version not in API_VERSIONS:
         known = ", ".join(map(str, API_VERSIONS))
         raise PluginRefused(f"{target} has api_version {version!r}; this pyroost supports {known}")
+    if not callable(found):
+        raise PluginRefused(f"{target} is an instance; name its class instead")
     manager: Manager = found()
     name = getattr(manager, "name", None)
     if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= 64):
@@ -92,11 +94,32 @@ def load(target: str) -> Manager:
     return manager
 
 
+def _imported(module: str) -> object:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != module.partition(".")[0]:
+            raise
+        hint = "install it, as managers are not imported from the current directory"
+        raise PluginRefused(f"{describe(error)}; {hint}") from None
+
+
 def checked_records(manager: Manager, context: Context) -> Iterator[Environment]:
-    for number, record in enumerate(manager.scan(context)):
-        if number >= MAX_RECORDS:
-            raise RecordRefused(f"it gave more than {MAX_RECORDS} records")
-        try:
+    records: object = manager.scan(context)
+    if isinstance(records, Coroutine):
+        records.close()  # or Python would print that it was never awaited
+    if not isinstance(records, Iterable):
+        raise RecordRefused(
+            "scan must yield records or return a list of them, and cannot be async; "
+            f"it returned {type(records).__name__}"
+        )
+    try:
+        for number, record in enumerate(records):
+            if number >= MAX_RECORDS:
+                raise RecordRefused(f"it gave more than {MAX_RECORDS} records")
             yield adopt(validate(record), manager.name, context)
-        except InvalidRecord as error:
-            raise RecordRefused(str(error)) from None
+    except InvalidRecord as error:
+        raise RecordRefused(str(error)) from None
+    finally:
+        if isinstance(records, Generator):  # its own finally must not wait for the collector
+            records.close()

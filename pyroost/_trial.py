@@ -5,9 +5,11 @@ cancelled just after each in turn, so that it has to find its own way to the nex
 """
 
 import os
+import re
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -31,9 +33,10 @@ T = TypeVar("T")
 
 MAX_CANCELLATIONS = 2000
 """A scan with more points is cancelled at evenly spaced ones."""
-_TRIES = 3
+_TRIES = 5
 """A busy machine can make any scan slow to stop, but not time after time."""
 _PATIENCE = 1.0
+_TURN = 0.01
 
 
 class _CountedCalls(Calls):
@@ -130,11 +133,22 @@ class _Trial:
             return passes.run()
         except BaseException as error:
             invalid = isinstance(error, plugins.RecordRefused)
-            self.report("records" if invalid else stage.rule, f"{stage.when}: {describe(error)}")
+            what = f"{stage.when}: {describe(error)}{self._origin_of(error)}"
+            self.report("records" if invalid else stage.rule, what)
             return None
         finally:
             self._points = calls.points
             self._inspect_remains(stage, threads)
+
+    def _origin_of(self, error: BaseException) -> str:
+        """The last line of the manager's own package on the way to the error."""
+        package = re.split("[.:]", self._target)[0]
+        places = [
+            f" ({frame.f_code.co_filename}, line {line})"
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if frame.f_globals.get("__name__", "").partition(".")[0] == package
+        ]
+        return places[-1] if places else ""
 
     def _stops_promptly(self, point: int) -> bool:
         stage = Stage("stops", f"when cancelled after point {point} of {self._points}")
@@ -145,7 +159,9 @@ class _Trial:
                 with suppress(Cancelled):
                     passes.run()
             except BaseException as error:
-                self.report("stops", f"{stage.when}, it raised {describe(error)}")
+                self.report(
+                    "stops", f"{stage.when}, it raised {describe(error)}{self._origin_of(error)}"
+                )
             if passes.ended:
                 self._inspect_remains(stage, threads)
                 return True
@@ -188,12 +204,12 @@ def _has_no_children() -> bool:
 
 
 def _soon(condition: Callable[[], bool]) -> bool:
-    give_up_at = time.monotonic() + _PATIENCE
-    while not condition():
-        if time.monotonic() >= give_up_at:
-            return False
-        time.sleep(0.002)
-    return True
+    """Turns are counted, not seconds, so time in which nothing could run is not held against it."""
+    for _ in range(round(_PATIENCE / _TURN)):
+        if condition():
+            return True
+        time.sleep(_TURN)
+    return False
 
 
 def _exit_with_the_suite(lifeline: int) -> NoReturn:

@@ -21,6 +21,7 @@ _WRITING_EVENTS = frozenset(
     )
 )
 _READING_EVENTS = frozenset({"os.listdir", "os.scandir"})
+_ENVIRONMENT_EVENTS = frozenset({"os.chdir", "os.putenv", "os.unsetenv"})
 # Python raises no audit event for these.
 _UNAUDITED_READS = ("stat", "lstat", "access", "readlink")
 
@@ -70,6 +71,8 @@ class Watch:
         elif event in _WRITING_EVENTS or event in _READING_EVENTS:
             writing = event in _WRITING_EVENTS
         else:
+            if event in _ENVIRONMENT_EVENTS and self._is_watched() and not _is_importing():
+                self._report("environment", f"it called {event} on {arguments[0]!r}")
             return
         if self._is_watched() and (writing or not _is_importing()):
             self._report("writes" if writing else "reads", f"it called {event} on {arguments[0]!r}")

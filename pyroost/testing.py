@@ -10,7 +10,8 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from queue import Empty, SimpleQueue
-from typing import IO
+
+import msgspec
 
 from pyroost._trial_messages import Broken, Found, Message, Order, Over, Stage
 from pyroost.locators.context import Context
@@ -47,6 +48,7 @@ def check_manager(
     __tracebackhide__ = True
     if not isinstance(manager, str):
         raise TypeError(f"name the manager as 'package.module:Class', not {manager!r}")
+    context = _with_plain_paths(context)
     before = _files_of(context)
     order = Order(manager, context, tuple(map(os.path.abspath, sys.path)))
     records, broken = _run_trial(order, time_limit)
@@ -55,6 +57,17 @@ def check_manager(
     if broken:
         raise NotCompliant(manager, broken)
     return records
+
+
+def _with_plain_paths(context: Context) -> Context:
+    """A test's ``tmp_path`` is a ``Path``, and a struct's constructor checks no types."""
+    if not isinstance(context, Context):
+        raise TypeError(f"the context must be a pyroost.Context, not {context!r}")
+    context = msgspec.convert(msgspec.to_builtins(context, enc_hook=os.fspath), Context)
+    for path in (context.home, *context.path, *context.workspaces):
+        if not os.path.isabs(path):
+            raise ValueError(f"a context's paths must be absolute, and {path!r} is not")
+    return context
 
 
 def _run_trial(order: Order, time_limit: float) -> tuple[tuple[Environment, ...], dict[str, str]]:
@@ -66,7 +79,8 @@ def _run_trial(order: Order, time_limit: float) -> tuple[tuple[Environment, ...]
         assert process.stdin and process.stdout
         identity = identity_of(process.pid)
         lines: SimpleQueue[bytes | None] = SimpleQueue()
-        threading.Thread(target=_relay, args=(process.stdout, lines), daemon=True).start()
+        answers = os.dup(process.stdout.fileno())  # the thread may outlive the block
+        threading.Thread(target=_relay, args=(answers, lines), daemon=True).start()
         try:
             with open(process.stdin.fileno(), "wb", closefd=False) as orders:
                 orders.write(codec.encode(order) + b"\n")
@@ -92,8 +106,8 @@ def _run_trial(order: Order, time_limit: float) -> tuple[tuple[Environment, ...]
     return records, {stage.rule: f"{stage.when}, {fate}"} | broken
 
 
-def _relay(pipe: IO[bytes], lines: SimpleQueue[bytes | None]) -> None:
-    with open(os.dup(pipe.fileno()), "rb") as buffered:
+def _relay(descriptor: int, lines: SimpleQueue[bytes | None]) -> None:
+    with open(descriptor, "rb") as buffered:
         for line in buffered:
             lines.put(line)
     lines.put(None)

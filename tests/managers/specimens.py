@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pyroost
 
-SLEEPER = [sys.executable, "-ISc", "import time; time.sleep(120)"]
+SLEEPER = [sys.executable, "-ISc", "import time; time.sleep(120)", __file__]
+"""Each test has its own copy of this file, and so knows its own sleepers."""
 
 
 class Good:
@@ -104,6 +105,29 @@ class GivesRelativePaths(Good):
 class GivesDictionaries(Good):
     def record(self, prefix):
         return {"prefix": prefix}
+
+
+class ReturnsNothing(Good):
+    def scan(self, context):
+        pass
+
+
+class IsAsync(Good):
+    async def scan(self, context):
+        return []
+
+
+an_instance = Good()
+
+
+class WarnsWithAnError(Good):
+    def misbehave(self, context):
+        context.disk.warn(OSError("a nest fell"))
+
+
+class ChangesDirectory(Good):
+    def misbehave(self, context):
+        os.chdir(context.home)
 
 
 class Dawdles(Good):

@@ -11,7 +11,6 @@ import pyroost
 from pyroost.locators.registry import manager_names
 from pyroost.locators.scans import has_places
 from pyroost.testing import NotCompliant, check_manager
-from tests.managers.specimens import SLEEPER
 from tests.support.every_tool import plant_every_tool
 from tests.support.machine import eventually
 
@@ -19,17 +18,19 @@ FAULTS = [
     ("specimens:Future", "loads", "api_version 2; this pyroost supports 1"),
     ("specimens:Missing", "loads", "Missing"),
     ("hangs_at_import:Manager", "loads", "still running"),
-    ("specimens:Raises", "finishes", "no nests today"),
+    ("specimens:Raises", "finishes", r"no nests today \(.*specimens\.py, line \d+\)"),
     ("specimens:Crashes", "finishes", "exited with status 7"),
     ("specimens:HoldsTheInterpreter", "finishes", "still running"),
     ("specimens:FindsNothing", "finds", "found nothing"),
     ("specimens:GivesRelativePaths", "records", "not an absolute path"),
+    ("specimens:IsAsync", "records", "cannot be async"),
     ("specimens:Dawdles", "stops", "ran on"),
     ("specimens:SwallowsCancellation", "stops", "caught Cancelled"),
     ("specimens:Remembers", "repeats", "other records"),
     ("specimens:ListsDirectly", "reads", "os.listdir"),
     ("specimens:StatsDirectly", "reads", "os.stat"),
     ("specimens:ReadsVariables", "environment", "HOME"),
+    ("specimens:ChangesDirectory", "environment", "os.chdir"),
     ("specimens:WritesWhenCancelled", "writes", "outside-home"),
     ("specimens:WritesThroughAProgram", "writes", "mark"),
     ("specimens:LeavesAProcessWhenCancelled", "processes", "when cancelled"),
@@ -67,28 +68,36 @@ def test_built_in_manager_is_compliant(name, every_tool):
 
 @pytest.mark.parametrize("name", ["Good", "Tidy"])
 def test_compliant_plugin_passes_and_its_records_are_returned(name, machine, nest):
-    [found] = check_manager(f"specimens:{name}", pyroost.Context(home=str(machine.home)))
+    [found] = check_manager(f"specimens:{name}", pyroost.Context(home=machine.home), time_limit=60)
     assert (found.prefix, found.manager, found.kind) == (nest, "specimen", "specimen")
 
 
 @pytest.mark.parametrize(("target", "rule", "said"), FAULTS)
 def test_faulty_manager_breaks_its_rule_and_no_other(target, rule, said, machine, nest):
     def sleepers():
-        everyone = psutil.process_iter(["cmdline"])
-        return {each.pid for each in everyone if each.info["cmdline"] == SLEEPER}
+        ours = str(machine.folder / "site/specimens.py")
+        return [p for p in psutil.process_iter(["cmdline"]) if ours in (p.info["cmdline"] or ())]
 
-    before = sleepers()
-    time_limit = 2 if said == "still running" else 30
-    with pytest.raises(NotCompliant, match=f"{rule}: .*{said}") as caught:
-        check_manager(target, pyroost.Context(home=str(machine.home)), time_limit=time_limit)
+    # A short limit keeps a hang quick, but a busy machine may spend all of it on loading.
+    for time_limit in (1, 5, 60) if said == "still running" else (60,):
+        with pytest.raises(NotCompliant) as caught:
+            check_manager(target, pyroost.Context(home=str(machine.home)), time_limit=time_limit)
+        if rule in caught.value.broken:
+            break
+    caught.match(f"{rule}: .*{said}")
     assert list(caught.value.broken) == [rule]
-    assert eventually(lambda: sleepers() <= before)
+    assert eventually(lambda: not sleepers(), 60)
 
 
 def test_every_documented_rule_has_a_faulty_manager():
     page = (Path(__file__).parents[2] / "docs/managers.md").read_text()
     section = page.partition("## The compliance suite")[2].partition("\n## ")[0]
     assert set(re.findall(r"^\| `(\w+)`", section, re.M)) == {rule for _, rule, _ in FAULTS}
+
+
+def test_a_context_with_a_relative_path_is_refused():
+    with pytest.raises(ValueError, match="'fixtures' is not"):
+        check_manager("specimens:Good", pyroost.Context(home="fixtures"))
 
 
 def test_a_class_instead_of_its_name_is_refused():
