@@ -47,7 +47,8 @@ async def find(hub: Hub, arguments: Namespace) -> int:
     environments = [each for each in environments if arguments.kind in (None, each.kind)]
     for report in found.omitted:
         complain(describe_omission(report))
-    for warning in found.warnings if arguments.verbose else ():
+    # An editor's default search paths rarely all exist, and it takes standard error for errors.
+    for warning in found.warnings if arguments.verbose or not arguments.json else ():
         complain(warning)
     if arguments.json:
         answer = {"managers": managers, "environments": environments}

@@ -1,5 +1,6 @@
 """PET's questions, put to the hub. The server and the command line both ask through this."""
 
+import math
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,13 +14,14 @@ from pyroost import _arguments
 from pyroost.actors.aggregator import Question
 from pyroost.actors.hub import SETUP_PATIENCE, Hub, PyroostError, Reply
 from pyroost.actors.jobs import Errand
-from pyroost.actors.reports import ManagerReport
+from pyroost.actors.reports import ManagerReport, Progress
 from pyroost.actors.setup import Invocation, Setup
 from pyroost.actors.tenant import OnProgress, Tenant
 from pyroost.locators.context import Context
 from pyroost.locators.record import WORKSPACE, Environment, Tool, is_within
 from pyroost.pet.params import MAX_PATHS, Configuration
 from pyroost.pet.records import is_complete
+from pyroost.pet.spellings import Spellings
 from pyroost.supervision.deadline import Deadline
 from pyroost.supervision.errors import describe
 from pyroost.supervision.groups import ungrouped
@@ -85,7 +87,9 @@ class Finder:
         path = _arguments.path(path)
         tenant = await self.tenant(deadline)
         wary = wary or path in self._incomplete or await self._is_supplied(path, tenant, deadline)
-        return (await tenant.resolve(path, "known" if wary else "trusted", deadline)).value
+        spellings = await self._spellings(tenant, deadline, asked=path)
+        reply = await tenant.resolve(path, "known" if wary else "trusted", deadline)
+        return spellings.apply((reply.value,))[0]
 
     async def ask(self, name: str, argument: object, shape: type[T], deadline: Deadline) -> T:
         """Run a function of ``errands``."""
@@ -118,7 +122,15 @@ class Finder:
         *,
         with_tools: bool,
     ) -> Found:
-        found = Found()
+        found, spellings = Found(), Spellings()
+        to_relay, news = trio.open_memory_channel[Progress](math.inf)
+
+        async def relay() -> None:
+            nonlocal spellings
+            spellings = await self._spellings(tenant, deadline)
+            if on_progress:
+                async for each in news:
+                    on_progress(replace(each, environments=spellings.apply(each.environments)))
 
         async def identify() -> None:
             errand = _errand("identify_paths", paths)
@@ -139,16 +151,28 @@ class Finder:
 
         with ungrouped():
             async with trio.open_nursery() as nursery:
+                nursery.start_soon(relay)
                 if paths:
                     nursery.start_soon(identify)
                 if with_tools:
                     nursery.start_soon(find_tools)
-                report = await tenant.look("all", deadline, fresh=True, on_progress=on_progress)
-        found.environments = report.environments + found.environments
+                with to_relay:
+                    hear = to_relay.send_nowait if on_progress else None
+                    report = await tenant.look("all", deadline, fresh=True, on_progress=hear)
+        found.environments = spellings.apply(report.environments + found.environments)
         found.omitted += [manager for manager in report.managers if manager.status != "ok"]
         found.warnings = report.warnings
         self._incomplete.update(r.executable for r in found.environments if not is_complete(r))
         return found
+
+    async def _spellings(
+        self, tenant: Tenant, deadline: Deadline, asked: str | None = None
+    ) -> Spellings:
+        errand = Errand("pyroost.pet.spellings:read_spellings", asked)
+        with suppress(PyroostError):  # real paths are true as well
+            question = (errand, Spellings, tenant.context, deadline)
+            return (await self._hub.ask(*question, patience=SETUP_PATIENCE)).value
+        return Spellings()
 
     async def _is_supplied(self, path: str, tenant: Tenant, deadline: Deadline) -> bool:
         context = tenant.context

@@ -89,6 +89,11 @@ def is_worth_reporting(record: Environment) -> bool:
     return not record.problem or record.problem.code != "unresponsive" or is_complete(record)
 
 
+def is_venv(record: Environment) -> bool:
+    """Whether the extension's venv manager takes it."""
+    return _kind(record) in ("Venv", "Uv", "VirtualEnvWrapper")
+
+
 def _kind(record: Environment) -> str:
     if kind := BY_OUR_KIND.get(record.kind):
         return kind

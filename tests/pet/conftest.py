@@ -4,6 +4,12 @@ from tests.pet.client import Client
 
 
 @pytest.fixture
+def machine(machine):
+    machine.variables["PYROOST_PET_DEADLINE"] = "50"
+    return machine
+
+
+@pytest.fixture
 def start_server(machine):
     clients = []
 

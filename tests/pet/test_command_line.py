@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from tests.support.trees import REAL_PYTHON, REAL_VERSION, script, venv
+from tests.support.trees import REAL_PYTHON, REAL_VERSION, link, script, venv
 
 
 @pytest.fixture
@@ -53,6 +53,18 @@ def test_a_tool_named_by_a_variable_is_a_manager(machine, pet):
 def test_no_arguments_list_this_folder_with_control_characters_visible(machine, pet):
     venv(machine.workspace / "a\x1b[31m")
     assert "a\\x1b[31m/bin/python" in pet(cwd=machine.workspace).stdout
+
+
+def test_a_missing_path_is_named_to_a_person_but_not_to_an_editor(machine, pet):
+    missing = machine.folder / "missing"
+    assert f"{missing} does not exist" in pet("find", missing).stderr
+    assert pet("find", "--json", missing).stderr == ""
+
+
+def test_a_project_is_spelled_as_it_was_given(machine, pet):
+    opened = link(machine.folder / "opened", venv(machine.workspace / "a").parent)
+    [record] = found(pet("find", "--json", "--workspace", opened))
+    assert (record["project"], record["prefix"]) == (str(opened), f"{opened}/a")
 
 
 def test_resolve_prints_a_record_or_null(machine, pet):

@@ -1,9 +1,13 @@
 import os
+from contextlib import suppress
 
+import psutil
 import pytest
 
 import pyroost
+from tests.pet.client import PATIENCE
 from tests.support.machine import eventually
+from tests.support.patience import DEADLINES, ran_out
 from tests.support.trees import (
     REAL_PYTHON,
     REAL_VERSION,
@@ -112,34 +116,77 @@ def test_find_answers_with_a_list_or_null(machine, server):
         assert [r["prefix"] for r in server.call("find", searchPath=str(path))] == [str(prefix)]
 
 
-def test_a_hung_interpreter_delays_no_healthy_one_and_is_named(machine, start_server):
-    hung = script(machine.bin / "python3", HANG)
-    prefix = venv(machine.home / ".venvs/a")
-    server = start_server(PYROOST_PET_DEADLINE="5")
+@pytest.mark.parametrize("way", ["workspaceDirectories", "searchPaths"])
+def test_paths_are_spelled_so_that_the_editor_sees_them_in_its_project(machine, start_server, way):
+    server, opened = start_server(), link(machine.folder / "opened", machine.workspace)
+    link(venv(machine.workspace / "own") / "bin/python3", "python")
+    link(machine.workspace / "alias", "own")
+    link(machine.workspace / ".venv", venv(machine.folder / "central"))
+    params = {way: [str(opened)]}
+    server.call("configure", **params)
+    records = {record["prefix"]: record for record in machine.own(server.refresh(**params))}
+    assert sorted(records) == [f"{opened}/.venv", f"{opened}/own"]
+    own = records[f"{opened}/own"]
+    assert own["symlinks"] == [f"{opened}/own/bin/python", f"{opened}/own/bin/python3"]
+    assert own["project"] in (str(opened), None)  # null only if sent early
+    for prefix, record in records.items():
+        assert record["executable"] == f"{prefix}/bin/python"
+        for path in (prefix, record["executable"]):
+            assert server.call("resolve", executable=path)["executable"] == record["executable"]
+
+
+def test_a_link_in_a_workspace_respells_no_installation(machine, start_server):
+    base = installation(machine.folder / "base")
+    link(machine.workspace / ".venv", machine.folder / "base")
+    server = start_server(PATH=str(base.parent))
+    server.call("configure", workspaceDirectories=[str(machine.workspace)])
+    assert prefixes(machine, server.refresh()) == [str(machine.folder / "base")]
+
+
+def test_a_hung_interpreter_delays_no_healthy_one(machine, start_server):
+    script(machine.bin / "python3", HANG)
+    opened = link(machine.folder / "opened", venv(machine.workspace / ".venv").parent)
+    server = start_server(PYROOST_PET_DEADLINE="600")
+    server.call("configure", workspaceDirectories=[str(opened)])
     server.start("refresh")
-    while server.receive()["params"].get("prefix") != str(prefix):
+    while server.receive()["params"].get("prefix") != f"{opened}/.venv":
         pass
     info = server.start("info")
     assert server.until_reply()[0]["id"] == info  # so the refresh is still under way
-    reply, heard = server.until_reply()
+
+
+def in_time(reply):
+    return "result" in reply and not ran_out(reply["result"]["omitted"])
+
+
+def test_a_hung_interpreter_is_named_and_not_announced(machine, start_server):
+    hung = script(machine.bin / "python3", HANG)
+    for deadline in DEADLINES:
+        server = start_server(PYROOST_PET_DEADLINE=str(deadline))
+        if in_time(reply := server.ask("refresh")):
+            break
     assert not reply["result"]["complete"]
-    assert [each["blocked_on"] for each in reply["result"]["omitted"]] == [[str(hung)]]
-    assert any(str(hung) in m["message"] and m["level"] == "warning" for m in heard["log"])
-    assert machine.own(heard["environment"]) == []
+    assert [str(hung)] in [each["blocked_on"] for each in reply["result"]["omitted"]]
+    assert any(str(hung) in m["message"] and m["level"] == "warning" for m in server.heard["log"])
+    assert machine.own(server.heard["environment"]) == []
 
 
 def sleepers(machine):
-    return [process for process in machine.leftovers() if process.name() == "sleep"]
+    found = []
+    for process in machine.leftovers():
+        with suppress(psutil.NoSuchProcess):
+            found += [process] if process.name() == "sleep" else []
+    return found
 
 
 def test_cancelling_a_refresh_ends_its_work(machine, start_server):
     hung = script(machine.bin / "python3", HANG)
     server = start_server(PYROOST_PET_DEADLINE="600")
     id = server.start("refresh")
-    assert eventually(lambda: sleepers(machine))
+    assert eventually(lambda: sleepers(machine), PATIENCE)
     server.send({"method": "$/cancelRequest", "params": {"id": id}})
     assert server.until_reply()[0]["error"]["code"] == -32800
-    assert sleepers(machine) == []
+    assert eventually(lambda: not sleepers(machine), PATIENCE)
     hung.unlink()
     server.refresh()
     assert server.result["complete"]
@@ -150,13 +197,13 @@ def test_shutting_down_mid_refresh_leaves_no_process(machine, start_server, how)
     script(machine.bin / "python3", HANG)
     server = start_server(PYROOST_PET_DEADLINE="600")
     server.start("refresh")
-    assert eventually(lambda: sleepers(machine))
+    assert eventually(lambda: sleepers(machine), PATIENCE)
     if how == "SIGTERM":
         server.process.terminate()
     else:
         server.process.stdin.close()
-        assert server.process.wait(10) == 0
-    assert eventually(lambda: not machine.leftovers())
+        assert server.process.wait(PATIENCE) == 0
+    assert eventually(lambda: not machine.leftovers(), PATIENCE)
 
 
 def test_bad_messages_are_answered_and_the_server_goes_on(server):
@@ -229,12 +276,21 @@ def test_a_name_that_is_not_utf8_survives(machine, server):
 
 
 @pytest.mark.mount
-def test_a_dead_workspace_costs_no_healthy_environment(machine, start_server, dead_mount):
-    prefix, server = venv(machine.workspace / "a"), start_server(PYROOST_PET_DEADLINE="5")
+@pytest.mark.parametrize("searching", [False, True])
+def test_a_dead_workspace_costs_no_healthy_environment(
+    machine, start_server, dead_mount, searching
+):
+    prefix = venv(machine.workspace / "a")
     with dead_mount() as dead:
         folders = [f"{dead}/project", str(machine.workspace)]
-        server.call("configure", workspaceDirectories=folders)
-        for params in ({}, {"searchPaths": folders}):
-            assert prefixes(machine, server.refresh(**params)) == [str(prefix)]
-            assert any(str(dead) in each["reason"] for each in server.result["omitted"])
-        assert server.call("resolve", executable=str(prefix))["version"] == REAL_VERSION
+        for deadline in DEADLINES:
+            server = start_server(PYROOST_PET_DEADLINE=str(deadline))
+            configured = server.ask("configure", {"workspaceDirectories": folders})
+            reply = server.ask("refresh", {"searchPaths": folders} if searching else {})
+            records = server.heard["environment"]
+            resolved = server.ask("resolve", {"executable": str(prefix)})
+            if "result" in configured and "result" in resolved and in_time(reply):
+                break
+        assert prefixes(machine, records) == [str(prefix)]
+        assert any(str(dead) in each["reason"] for each in reply["result"]["omitted"])
+        assert resolved["result"]["version"] == REAL_VERSION

@@ -1,3 +1,5 @@
+from os.path import realpath
+
 import pytest
 
 pytestmark = pytest.mark.zoo
@@ -13,8 +15,13 @@ KINDS = {
 }
 
 
+def real_spellings(record):
+    prefix = record["prefix"]
+    return [path.replace(prefix, realpath(prefix), 1) for path in record["symlinks"] or ()]
+
+
 def test_the_whole_zoo_is_announced_once_cold_and_warm(zoo, start_server):
-    server = start_server(**zoo.variables, PYROOST_PET_DEADLINE="50")
+    server = start_server(**zoo.variables)
     server.call("configure", workspaceDirectories=zoo.workspaces)
     for _ in ("cold", "warm"):
         records = server.refresh()
@@ -23,8 +30,8 @@ def test_the_whole_zoo_is_announced_once_cold_and_warm(zoo, start_server):
             matches = [
                 record
                 for record in records
-                if record["prefix"] == truth["prefix"]
-                and truth["executable"] in (None, *(record["symlinks"] or ()))
+                if realpath(record["prefix"]) == truth["prefix"]
+                and truth["executable"] in (None, *real_spellings(record))
             ]
             assert [record["kind"] for record in matches] == [KINDS[truth["kind"]]], name
             if truth["version"]:
