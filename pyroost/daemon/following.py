@@ -22,13 +22,18 @@ async def follow(
     watch: bool,
 ) -> None:
     """Tell of a snapshot, then of each change, until cancelled. The deadline is the look's."""
-    looked, snapshot_told = trio.Event(), trio.Event()
+    looked, news_told = trio.Event(), trio.Event()
+    last_told = -1
 
     async def look() -> None:
+        nonlocal news_told
         # Not `refresh`, whose deadline would start now, and with it a second grace.
         report = await roost._tenant.look("all", deadline, fresh=True)
+        last_found, _ = roost._tenant.view.state()
         looked.set()
-        await snapshot_told.wait()
+        while last_told < last_found:  # or a client would take a short list for complete
+            await news_told.wait()
+            news_told = trio.Event()
         await tell(Coverage(report.complete, report.warnings, report.managers))
 
     with ungrouped():
@@ -39,4 +44,5 @@ async def follow(
             async with roost.subscribe(watch=watch) as changes:
                 async for change in changes:
                     await tell(change)
-                    snapshot_told.set()
+                    last_told = change.sequence
+                    news_told.set()
