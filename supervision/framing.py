@@ -48,6 +48,17 @@ class Deframer:
         self._length = None
         return body
 
+    def check_unfinished(self) -> None:
+        """Before waiting on a stranger for more: drop blank lines, and refuse what is no header.
+
+        Bare JSON, or a line of plain text, would wait for an end of headers that never comes.
+        """
+        if self._length is None:
+            start = self._buffer = self._buffer.lstrip()
+            if start.startswith((b"{", b"[")) or b"\n" in start.replace(b"\r\n", b""):
+                wanted = "a Content-Length header and an empty line, each ending in CR LF"
+                raise FramingError(f"a message starts with {wanted}, not {bytes(start[:80])!r}")
+
     def _content_length(self, headers: bytes) -> int:
         fields = [line.partition(b":") for line in headers.split(b"\r\n")]
         values = {v.strip() for name, _, v in fields if name.strip().lower() == b"content-length"}

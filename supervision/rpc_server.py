@@ -43,6 +43,7 @@ class Connection:
         self._limits = limits
         self._to_writer, self._outgoing = trio.open_memory_channel[bytes](0)
         self._reading = trio.CancelScope()
+        self._why_cancelled = "cancelled"
         self.requests: dict[Id, trio.CancelScope] = {}
 
     async def serve(self) -> None:
@@ -83,23 +84,31 @@ class Connection:
 
     async def _read(self, requests: trio.Nursery) -> RpcError | None:
         try:
-            with self._reading, suppress(Disconnected):
+            with self._reading:
                 while True:
                     await self._dispatch(await self._receive(), requests)
+            self._why_cancelled = "cancelled, because the server is stopping"
         except FramingError as error:
             return RpcError(jsonrpc.INVALID_REQUEST, str(error))
+        except Disconnected:
+            self._why_cancelled = "cancelled, because the input closed before the answer was ready"
+            if self._channel.deframer.mid_message:
+                return RpcError(jsonrpc.INVALID_REQUEST, "the input closed inside a message")
         return None
 
     async def _receive(self) -> bytes:
         deframer = self._channel.deframer
-        if not deframer.mid_message:
-            await self._channel.receive_more()
-        with trio.move_on_after(self._limits.stall):
-            return await self._channel.receive()
+        with trio.CancelScope() as stall:
+            while (body := deframer.next_message()) is None:
+                deframer.check_unfinished()
+                if deframer.mid_message:
+                    stall.relative_deadline = min(stall.relative_deadline, self._limits.stall)
+                await self._channel.receive_more()
+            return body
         raise FramingError(f"a message must arrive within {self._limits.stall:g} s of its start")
 
     async def _dispatch(self, body: bytes, requests: trio.Nursery) -> None:
-        await trio.lowlevel.checkpoint_if_cancelled()
+        await trio.lowlevel.checkpoint()  # so that requests begin in the order of their coming
         try:
             message = jsonrpc.parse(body)
         except RpcError as error:
@@ -124,10 +133,10 @@ class Connection:
             del self.requests[request.id]  # only now, so that unread answers count to the limit
 
     async def _packed_response(self, request: Request) -> bytes:
-        fault = RpcError(jsonrpc.REQUEST_CANCELLED, "cancelled")
         try:
             with self.requests[request.id]:
                 return jsonrpc.pack(Response(request.id, await self._handler(self, request)))
+            fault = RpcError(jsonrpc.REQUEST_CANCELLED, self._why_cancelled)
         except RpcError as error:
             fault = error
         except Exception as error:

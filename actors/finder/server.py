@@ -122,6 +122,7 @@ class Server:
             deframer.feed(data)
             while (body := deframer.next_message()) is not None:
                 self._hear(jsonrpc.parse(body))
+            deframer.check_unfinished()
 
     def _hear(self, message: jsonrpc.Message) -> None:
         match message:

@@ -60,7 +60,10 @@ def _open_plain(path: str, flags: int) -> int:
 
 
 def _make_folder(folder: str) -> None:
-    os.makedirs(folder, mode=0o700, exist_ok=True)
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+    except FileExistsError:
+        raise OSError(f"{folder} is not a folder") from None
     # Its owner could take the socket away. Clients would not be fooled, but nor served.
     if not {os.lstat(folder).st_uid, os.stat(folder).st_uid} <= {0, os.geteuid()}:
         raise OSError("its folder belongs to another user")

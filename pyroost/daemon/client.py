@@ -40,6 +40,10 @@ class Frozen(Unavailable):
     pass
 
 
+class Incompatible(Unavailable):
+    pass
+
+
 class Refused(Unavailable):
     """The daemon answered with an error."""
 
@@ -88,9 +92,9 @@ class Client:
         except Refused as error:  # not an answer to the caller's question, whatever its code
             raise Unavailable(str(error)) from None
         if not isinstance(hello, dict) or hello.get("version") != __version__:
-            raise Unavailable(f"the daemon on {self._path} is not of version {__version__}")
+            raise Incompatible(f"the daemon on {self._path} is not of version {__version__}")
         if unseen := [each for each in surroundings() if each not in hello.get("surroundings", ())]:
-            raise Unavailable(f"the daemon on {self._path} does not see {unseen[0]}")
+            raise Incompatible(f"the daemon on {self._path} does not see {unseen[0]}")
 
     def call(
         self,

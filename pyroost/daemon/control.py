@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from pyroost.daemon.claim import recorded_pid
-from pyroost.daemon.client import Client, Frozen, NotRunning, Unavailable
+from pyroost.daemon.client import Client, Frozen, Incompatible, NotRunning, Unavailable
 from pyroost.supervision.tree import identity_of, is_running, kill_tree
 
 PATIENCE = 3.0
@@ -73,7 +73,10 @@ def stop(path: str) -> None:
 
 def _answering(path: str, patience: float) -> int:
     with Client(path, patience) as client:
-        client.check_compatible()
+        try:
+            client.check_compatible()
+        except Incompatible as error:
+            raise Incompatible(f"{error}; end it first with `pyroost daemon stop`") from None
         return client.pid
 
 

@@ -1,6 +1,7 @@
 import signal
 import subprocess
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -23,7 +24,7 @@ class Daemon:
                 stderr=log,
             )
         stack.callback(self._end)
-        assert eventually(self._answers, 30), self.log.read_text()
+        assert eventually(self._answers, 60), self.log.read_text()
 
     def connect(self):
         wire = SocketWire(self.path)
@@ -54,6 +55,13 @@ class Daemon:
         self.process.terminate()
         self.process.wait(30)
         assert "Traceback" not in self.log.read_text()
+
+
+@pytest.fixture
+def machine(machine):
+    """A command waits on the daemon for a fifth of its deadline, so give each a long one."""
+    machine.report = partial(machine.report, "--deadline", "50")
+    return machine
 
 
 @pytest.fixture

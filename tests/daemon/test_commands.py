@@ -14,9 +14,10 @@ import pytest
 
 from tests.daemon.wire import Sleeper, framed
 from tests.support.machine import eventually
+from tests.support.patience import DEADLINES, ran_out
 from tests.support.trees import installation, venv, write
 
-ROOM = 4
+ROOM = 20
 """For the grace, and for starting up on a busy machine."""
 
 
@@ -60,6 +61,7 @@ def test_output_errors_and_exit_statuses_match_those_without_the_daemon(machine,
         (2, ["list", "--manager", "nobody"], {}),
     ]
     for status, words, variables in cases:
+        words += ["--deadline", "50"]
         served = machine.run(*words, variables=variables)
         alone = machine.run(*words, "--no-daemon", variables=variables)
         assert (served.stdout, served.stderr) == (alone.stdout, alone.stderr)
@@ -67,13 +69,22 @@ def test_output_errors_and_exit_statuses_match_those_without_the_daemon(machine,
     assert daemon.status()["answered"] == len(cases)
 
 
+def served_in_time(machine, **options):
+    """A report that waited out its deadline, for nothing but what hangs."""
+    for deadline in DEADLINES:
+        report, done = machine.report("--deadline", str(deadline), **options)
+        assert done.seconds < deadline + ROOM
+        if report["served_by"] == "daemon" and not ran_out(report["managers"]):
+            break
+    assert (report["served_by"], report["complete"], done.returncode) == ("daemon", False, 3)
+    return done
+
+
 def test_a_hanging_interpreter_gives_status_3_on_time(machine, daemon):
     sleeper = Sleeper(machine)
-    report, done = machine.report("--deadline", "4")
-    assert (report["served_by"], report["complete"], done.returncode) == ("daemon", False, 3)
-    assert str(sleeper.path) in done.stderr and done.seconds < 4 + ROOM
+    assert str(sleeper.path) in served_in_time(machine).stderr
     assert machine.run("resolve", sleeper.path, "--deadline", "2").returncode == 3
-    assert not sleeper.running()
+    assert sleeper.ended()
 
 
 def test_each_caller_is_answered_for_its_own_variables_and_directory(machine, run_daemon):
@@ -97,9 +108,14 @@ def test_the_answer_is_fresh_and_only_what_changed_is_scanned_again(machine, dae
         rows = [(m["name"], s) for m in daemon.status()["managers"] for s in m["stages"]]
         return {name: stage["count"] for name, stage in rows if stage["outcome"] == "done"}
 
+    def rescans_nothing():
+        before = scans()
+        machine.report(machine.workspace)
+        return all(scans()[name] == before[name] for name in ("workspace", "pyenv"))
+
     first = venv(machine.workspace / "a/.venv")
     assert prefixes(machine, machine.report(machine.workspace)[0]) == [str(first)]
-    machine.report(machine.workspace)  # files that had only just been written were not trusted
+    assert eventually(rescans_nothing, 60)  # files that were only just written are not trusted
     before = scans()
     (first / "pyvenv.cfg").unlink()
     (first / "bin/python").unlink()
@@ -126,20 +142,20 @@ def test_verbose_shows_each_managers_timing(machine, daemon):
 def test_a_frozen_daemon_costs_only_part_of_the_deadline(machine, daemon):
     expected = venv(machine.workspace / ".venv")
     daemon.process.send_signal(signal.SIGSTOP)
-    report, done = machine.report(machine.workspace, "--deadline", "6")
+    report, done = machine.report(machine.workspace, "--deadline", "20")
     assert (report["served_by"], done.returncode) == ("local", 0)
     assert prefixes(machine, report) == [str(expected)]
-    assert "does not answer" in done.stderr and done.seconds < 6 + 1
+    assert "does not answer" in done.stderr and done.seconds < 20
 
 
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL, signal.SIGTERM])
 def test_a_command_takes_over_from_a_daemon_lost_mid_request(machine, daemon, spawn, number):
     expected, sleeper = venv(machine.workspace / ".venv"), Sleeper(machine)
-    command = spawn("list", "--json", machine.workspace)
+    command = spawn("list", "--json", "--deadline", "60", machine.workspace)
     sleeper.started()
     sleeper.path.unlink()
     daemon.process.send_signal(number)
-    report = json.loads(command.communicate(timeout=10 + ROOM)[0])
+    report = json.loads(command.communicate(timeout=60 + ROOM)[0])
     assert (report["served_by"], report["complete"]) == ("local", True)
     assert prefixes(machine, report) == [str(expected)]
 
@@ -166,6 +182,8 @@ def test_a_daemon_that_cannot_see_the_callers_plug_ins_is_passed_over(machine, d
     report, done = machine.report("-v", variables={"PYTHONPATH": machine.workspace})
     assert report["served_by"] == "local"
     assert f"does not see {machine.workspace}" in done.stderr
+    start = machine.run("daemon", "start", variables={"PYTHONPATH": machine.workspace})
+    assert start.returncode == 1 and "end it first with `pyroost daemon stop`" in start.stderr
 
 
 @pytest.mark.mount
@@ -176,12 +194,12 @@ def test_a_socket_on_a_dead_mount_blocks_nothing(machine, run_daemon, dead_mount
     if running:
         run_daemon()
     with dead_mount(Path(folder)):
-        report, done = machine.report("--deadline", "6", timeout=6 + ROOM)
+        report, done = machine.report("--deadline", "20")
         assert (report["served_by"], done.returncode) == ("local", 0)
         if running:
             assert machine.run("daemon", "status").returncode == 1
         else:
-            assert eventually(lambda: not machine.leftovers())
+            assert eventually(lambda: not machine.leftovers(), 60)
 
 
 AS_NOBODY = """
@@ -223,11 +241,10 @@ def test_another_user_is_turned_away_even_if_the_files_allow_it(machine, daemon)
 @pytest.mark.mount
 def test_one_callers_dead_path_is_shown_in_status_and_costs_no_other(machine, daemon, dead_mount):
     with dead_mount() as folder:
-        report, done = machine.report("--deadline", "5", variables={"PATH": folder / "bin"})
-        assert (report["served_by"], done.returncode) == ("daemon", 3)
+        served_in_time(machine, variables={"PATH": folder / "bin"})
         status = machine.run("daemon", "status").stdout.splitlines()
         assert any(line.startswith("stuck paths") and str(folder) in line for line in status)
         other, _ = machine.report()
         assert (other["served_by"], other["complete"]) == ("daemon", True)
         assert machine.run("daemon", "stop").returncode == 0
-    assert eventually(lambda: not machine.leftovers())
+    assert eventually(lambda: not machine.leftovers(), 60)

@@ -17,6 +17,7 @@ def test_messages_survive_being_cut_anywhere(bodies, size):
     for start in range(0, len(stream), size):
         deframer.feed(stream[start : start + size])
         received += iter(deframer.next_message, None)
+        deframer.check_unfinished()
     assert received == bodies
     assert not deframer.mid_message
 

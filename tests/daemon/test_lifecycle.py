@@ -7,11 +7,15 @@ import sys
 from pathlib import Path
 
 import pytest
+import trio
+from trio.testing import wait_all_tasks_blocked
 
 from pyroost.daemon.address import socket_path
-from tests.daemon.wire import Sleeper, Wire, is_alive
+from pyroost.daemon.claim import claimed
+from pyroost.daemon.server import serve_socket
+from tests.daemon.wire import Sleeper, Wire, framed, is_alive
 from tests.support.machine import eventually
-from tests.support.trees import REAL_PYTHON, script, venv
+from tests.support.trees import REAL_PYTHON, script, venv, write
 
 
 def running_pid(machine):
@@ -70,7 +74,7 @@ def test_a_signal_mid_refresh_leaves_no_process_and_no_damaged_cache(machine, ru
 
     daemon.process.send_signal(number)
     assert daemon.process.wait(30) == (-number if number == signal.SIGKILL else 0)
-    assert eventually(lambda: not machine.leftovers() and not sleeper.running())
+    assert eventually(lambda: not machine.leftovers() and not sleeper.running(), 30)
     assert os.path.exists(daemon.path) == (number == signal.SIGKILL)
     assert {f: f.read_bytes() for f in machine.cache.rglob("*") if f.is_file()} == cached
 
@@ -87,13 +91,38 @@ def test_stop_ends_a_frozen_daemon(machine, daemon):
     assert daemon.process.poll() is not None
 
 
-def test_an_idle_daemon_exits_but_not_while_a_client_is_connected(run_daemon):
-    daemon = run_daemon("--idle", "1")
-    wire = daemon.connect()
-    assert not eventually(lambda: daemon.process.poll() is not None, 1.5)
-    wire.close()
-    assert daemon.process.wait(30) == 0
-    assert not os.path.exists(daemon.path)
+def test_an_idle_daemon_exits_and_removes_its_socket(machine):
+    assert machine.run("daemon", "run", "--idle", "0.1").returncode == 0
+    assert not machine.leftovers()
+    assert not os.listdir(os.path.dirname(machine.variables["PYROOST_SOCKET"]))
+
+
+async def test_idleness_counts_from_when_the_last_client_left(machine, mock_clock):
+    async def is_serving_after(seconds):
+        await wait_all_tasks_blocked()
+        mock_clock.jump(seconds)
+        await wait_all_tasks_blocked()
+        return bool(nursery.child_tasks)
+
+    path = machine.variables["PYROOST_SOCKET"]
+    with claimed(path) as listener:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(serve_socket, None, listener, path, 100)
+            assert await is_serving_after(99)
+            async with await trio.open_unix_socket(path) as client:
+                await client.send_all(framed({"id": 1, "method": "hello"}))
+                await client.receive_some()
+                assert await is_serving_after(1000)
+            assert await is_serving_after(99)
+            outstayed = await is_serving_after(1)
+            nursery.cancel_scope.cancel()
+    assert not outstayed
+
+
+def test_a_file_in_the_place_of_the_sockets_folder_is_named(machine):
+    file = write(machine.folder / "notes")
+    done = machine.run("daemon", "run", variables={"PYROOST_SOCKET": file / "s"})
+    assert done.returncode == 1 and f"{file} is not a folder" in done.stderr
 
 
 @pytest.mark.parametrize("suffix", ["", ".lock"])
@@ -145,12 +174,13 @@ def test_stdio_answers_for_its_own_variables_and_exits_with_its_input(machine, s
     machine.variables["VIRTUAL_ENV"] = str(venv(machine.folder / "active"))
     process = spawn("daemon", "run", "--stdio")
     wire = Wire(process.stdout, lambda data: os.write(process.stdin.fileno(), data))
-    found = machine.own(wire.call("refresh")["environments"])
+    found = machine.own(wire.call("refresh", {"deadline": 60})["environments"])
     assert [each["prefix"] for each in found] == [machine.variables["VIRTUAL_ENV"]]
     sleeper = Sleeper(machine)
     wire.request("refresh", {"deadline": 100})
     sleeper.started()
     process.stdin.close()
+    assert "because the input closed" in wire.response()["error"]["message"]
     assert process.wait(30) == 0
     assert not machine.leftovers() and not sleeper.running()
     assert not os.path.exists(machine.variables["PYROOST_SOCKET"])

@@ -50,7 +50,7 @@ def test_healthy_records_stream_while_an_interpreter_hangs(machine, daemon):
 
     wire.cancel(id)
     assert wire.response()["error"]["code"] == -32800
-    assert not sleeper.running() and daemon.is_at_rest()
+    assert sleeper.ended() and eventually(daemon.is_at_rest, 20)
 
 
 def test_a_client_that_disconnects_has_its_work_ended(machine, daemon):
@@ -58,7 +58,7 @@ def test_a_client_that_disconnects_has_its_work_ended(machine, daemon):
     wire.request("refresh", daemon.params())
     sleeper.started()
     wire.close()
-    assert eventually(daemon.is_at_rest) and not sleeper.running()
+    assert sleeper.ended() and eventually(daemon.is_at_rest, 20)
 
 
 def test_a_subscriber_hears_of_changes_and_polling_ends_with_it(machine, daemon):
@@ -85,7 +85,7 @@ def test_a_subscriber_hears_of_changes_and_polling_ends_with_it(machine, daemon)
 
     wire.cancel(id)
     assert wire.response()["error"]["code"] == -32800
-    assert eventually(daemon.is_at_rest)
+    assert eventually(daemon.is_at_rest, 60)
     before = scans()
     time.sleep(1.5)
     assert scans() == before
@@ -134,6 +134,8 @@ def test_a_wrong_request_is_named_and_the_connection_lasts(daemon):
     ("data", "words"),
     [
         (b"GET / HTTP/1.1\r\n\r\n", "no valid Content-Length"),
+        (b'{"id": 1, "method": "hello"}', "starts with a Content-Length header"),
+        (b"Content-Length: 2\n\n{}", "each ending in CR LF"),
         (b"Content-Length: 1048577\r\n\r\n", "at most 1048576 bytes"),
     ],
 )
@@ -155,13 +157,13 @@ def test_clients_that_stall_or_never_read_harm_no_other(machine, daemon):
     report = daemon.connect().call("refresh", params)
     assert report["complete"] and len(machine.own(report["environments"])) == 50
     deaf.close()
-    assert eventually(daemon.is_at_rest)
+    assert eventually(daemon.is_at_rest, 60)
 
 
 def test_a_connection_past_the_limit_is_refused_and_commands_work_alone(machine, daemon):
     most = daemon.status()["limits"]["connections"]
     wires = [daemon.connect()]
-    assert eventually(lambda: wires[0].call("status")["connections"] == 1)
+    assert eventually(lambda: wires[0].call("status")["connections"] == 1, 60)
     wires += [daemon.connect() for _ in range(most - 1)]
     error = daemon.connect().response()["error"]
     assert error["code"] == -32001 and f"at most {most} connections" in error["message"]

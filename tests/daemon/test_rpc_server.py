@@ -115,8 +115,33 @@ async def test_closing_answers_what_is_in_flight_as_cancelled(autojump_clock):
     async with connected() as peer:
         await peer.send(Request(1, "sleep", 100))
         peer.connection.close()
-        assert (await peer.receive()).error.code == jsonrpc.REQUEST_CANCELLED
+        error = (await peer.receive()).error
+        assert error.code == jsonrpc.REQUEST_CANCELLED and "is stopping" in error.message
         await peer.ended.wait()
+
+
+async def test_input_that_ends_inside_a_message_is_named(autojump_clock):
+    async with connected() as peer:
+        await peer.channel.send_framed(b"Content-Length: 10\r\n\r\n{}")
+        await peer.channel.stream.send_eof()
+        assert (await peer.receive()).error.message == "the input closed inside a message"
+
+
+async def test_a_line_end_after_a_message_does_not_begin_another(autojump_clock):
+    async with connected() as peer:
+        for id in (1, 2):
+            await peer.channel.send_framed(jsonrpc.pack(Request(id, "echo")) + b"\n")
+            assert (await peer.receive()).id == id
+            await trio.sleep(100)
+
+
+async def test_a_message_that_trickles_in_has_no_longer_than_one_that_stalls(autojump_clock):
+    async with connected() as peer:
+        for byte in b"Con":
+            await peer.channel.send_framed(bytes([byte]))
+            await trio.sleep(9)
+        assert "within 30 s" in (await peer.receive()).error.message
+        assert trio.current_time() == pytest.approx(30, abs=1)
 
 
 async def test_a_quiet_peer_stays_but_one_that_stalls_mid_message_goes(autojump_clock):

@@ -89,7 +89,11 @@ class Sleeper:
         )
 
     def started(self):
-        assert eventually(lambda: self._log.exists() and self._log.read_text(), 30)
+        assert eventually(lambda: self._log.exists() and self._log.read_text(), 60)
+
+    def ended(self):
+        """It waits for less than any request's deadline, which would end them too."""
+        return eventually(lambda: not self.running(), 30)
 
     def running(self):
         return [pid for pid in map(int, self._log.read_text().split()) if is_alive(pid)]

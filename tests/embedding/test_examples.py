@@ -75,9 +75,9 @@ def test_asyncio_bridge_passes_on_cancellation_and_errors(machine):
                 pass
         async with open_bridge([], variables=machine.variables) as bridge:
             call = asyncio.create_task(bridge.call(lambda r: r.resolve(hanging, deadline=100)))
-            assert await asyncio.to_thread(eventually, machine.leftovers)
+            assert await asyncio.to_thread(eventually, machine.leftovers, 40)
             call.cancel()
-            assert await asyncio.to_thread(eventually, lambda: not machine.leftovers())
+            assert await asyncio.to_thread(eventually, lambda: not machine.leftovers(), 40)
             with pytest.raises(pyroost.PyroostError, match="does not exist"):
                 await bridge.call(lambda roost: roost.resolve(machine.folder / "absent"))
 

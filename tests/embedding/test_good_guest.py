@@ -160,7 +160,7 @@ def test_workers_go_when_the_host_is_killed(machine, hanging_python):
             assert eventually(lambda: "sleep" in names_of(machine.leftovers()), patience=30)
         finally:
             host.kill()
-    assert eventually(lambda: not machine.leftovers())
+    assert eventually(lambda: not machine.leftovers(), patience=60)
 
 
 def names_of(processes):

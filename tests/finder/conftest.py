@@ -21,7 +21,7 @@ class FakeFinder:
 
     def heard(self, event):
         journal = self.path.with_name("journal")
-        lines = journal.read_text().splitlines() if journal.exists() else []
+        lines = journal.read_text().split("\n")[:-1] if journal.exists() else []
         return [each["detail"] for each in map(json.loads, lines) if each["event"] == event]
 
 

@@ -50,6 +50,8 @@ def misbehave(stage):
                 os.close(1)
             case "garbage":
                 write(b"\xff\x00 not a header\r\n\r\n")
+            case "unframed":
+                write(b'{"id": 0, "result": null}\n')
             case "bad-json":
                 write(b"Content-Length: 3\r\n\r\n{]}")
             case "huge":

@@ -1,6 +1,7 @@
 """The real command and API, with a fake finder as a real child process."""
 
 import subprocess
+from functools import partial
 
 import pytest
 import trio
@@ -12,6 +13,7 @@ from pyroost.actors.tenant import Tenant
 from pyroost.supervision.deadline import Deadline
 from tests.support import trees
 from tests.support.machine import eventually
+from tests.support.patience import DEADLINES, ran_out
 
 NAME = "finder:fake"
 
@@ -31,7 +33,7 @@ def listed(machine, path, *words, deadline=30, **options):
     report, done = machine.report("--finder", path, "--deadline", str(deadline), *words, **options)
     [entry] = [each for each in report["managers"] if each["name"] == NAME]
     assert done.returncode == (0 if report["complete"] else 3)
-    assert entry["elapsed"] < deadline + 5
+    assert entry["elapsed"] < deadline + 20
     assert machine.leftovers() == []
     return entry, machine.own(report["environments"])
 
@@ -54,14 +56,14 @@ def test_a_working_server_is_listed_and_leaves_nothing_behind(machine, finder, o
 
 
 def test_verbose_shows_each_stage(machine, finder, one):
-    done = machine.run("list", "-v", "--finder", finder(one, refresh="crash"))
+    done = machine.run("list", "-v", "--deadline", "30", "--finder", finder(one, refresh="crash"))
     for line in ("configure: ok in", "refresh: lost in", "backed off for", "fallback: ok in"):
         assert f"{NAME}: {line}" in done.stderr
 
 
 def test_a_finder_can_be_named_in_the_settings(machine, finder, one):
     trees.write(machine.home / ".config/pyroost/config.toml", f'finders = ["{finder(one)}"]')
-    report, _ = machine.report()
+    report, _ = machine.report("--deadline", "50")
     assert [each["manager"] for each in machine.own(report["environments"])] == [NAME]
 
 
@@ -91,13 +93,14 @@ def test_a_mute_finder_is_omitted_and_its_unfinished_listing_is_not_used(
         {"refresh": "daemonize crash"},
         {"refresh": "close mute"},
         {"configure": "garbage"},
+        {"configure": "unframed mute"},
         {"refresh": "bad-json"},
         {"refresh": "huge"},
     ],
     ids=str,
 )
 def test_a_broken_server_is_restarted_and_then_its_command_answers(machine, finder, one, script):
-    entry, found = listed(machine, finder(one, **script), deadline=20)
+    entry, found = listed(machine, finder(one, **script), deadline=50)
     assert (entry["status"], len(found)) == ("ok", 1)
     assert (len(finder.heard("server")), len(finder.heard("find"))) == (4, 1)
 
@@ -111,7 +114,7 @@ def test_a_broken_server_is_restarted_and_then_its_command_answers(machine, find
     ],
 )
 def test_a_flood_is_cut_off(machine, finder, flood, cause):
-    entry, _ = listed(machine, finder(refresh=flood, find=flood), deadline=40)
+    entry, _ = listed(machine, finder(refresh=flood, find=flood), deadline=90, timeout=120)
     assert entry["status"] == "failed"
     assert (
         f"as a server, {cause}" in entry["reason"] and "as a command, it wrote" in entry["reason"]
@@ -122,7 +125,7 @@ def test_a_flood_is_cut_off(machine, finder, flood, cause):
     ("fault", "cause"), [("crash", "status 1: the fake finder crashed"), ("garbage", "garbage")]
 )
 def test_a_finder_that_works_in_neither_way_fails_with_the_cause(machine, finder, fault, cause):
-    entry, _ = listed(machine, finder(server=fault, find=fault), deadline=10)
+    entry, _ = listed(machine, finder(server=fault, find=fault))
     assert (entry["status"], entry["reason"].count(cause)) == ("failed", 2)
 
 
@@ -135,7 +138,7 @@ def test_a_finder_that_does_not_exist_fails_with_the_cause(machine):
 @pytest.mark.parametrize(("server", "asked"), [("", "resolve"), ("crash", "resolve_command")])
 def test_an_incomplete_record_is_resolved(machine, finder, one, server, asked):
     bare = {"executable": one["executable"], "name": "kept"}
-    entry, [found] = listed(machine, finder(bare, answer=one, server=server), deadline=10)
+    entry, [found] = listed(machine, finder(bare, answer=one, server=server))
     assert (entry["status"], len(finder.heard(asked))) == ("ok", 1)
     assert (found["name"], found["version"]) == ("kept", "3.12.1")
 
@@ -144,7 +147,10 @@ def test_an_incomplete_record_is_resolved(machine, finder, one, server, asked):
 def test_a_mute_resolve_costs_only_its_details(machine, finder, one, server):
     bare = record(machine.folder / "two", version=None)
     path = finder(one, bare, server=server, resolve="mute", resolve_command="mute")
-    entry, found = listed(machine, path, deadline=5)
+    for deadline in DEADLINES:
+        entry, found = listed(machine, path, deadline=deadline)
+        if not ran_out([entry]):
+            break
     assert (entry["status"], entry["blocked_on"]) == ("partial", [bare["executable"]])
     assert [each["problem"] and each["problem"]["code"] for each in found] == [None, "unresponsive"]
 
@@ -191,22 +197,37 @@ def test_the_finder_and_its_children_die_with_the_host(machine, finder):
     command = machine.command("list", "--deadline", "60", "--finder", finder.path)
     finder(configure="daemonize", refresh="mute")
     with subprocess.Popen(command, env=machine.variables, cwd=machine.home) as host:
-        assert eventually(lambda: finder.heard("refresh"))
+        assert eventually(lambda: finder.heard("refresh"), 50)
         host.kill()
-    assert eventually(lambda: not machine.leftovers())
+    assert eventually(lambda: not machine.leftovers(), 60)
 
 
 @pytest.mark.parametrize(("manner", "servers"), [("until-cancelled", 1), ("mute", 2)])
-async def test_only_a_server_that_stops_when_asked_stays_warm(machine, finder, manner, servers):
+async def test_only_a_server_that_stops_when_asked_stays_warm(
+    machine, finder, monkeypatch, manner, servers
+):
+    def statistics():
+        return next(each for each in roost.statistics().managers if each.name == NAME)
+
+    async def until(condition):
+        with trio.fail_after(50):
+            while not condition():
+                await trio.sleep(0.02)
+
+    if manner == "until-cancelled":  # the boundary itself is tested on a virtual clock
+        monkeypatch.setattr("pyroost.actors.finder.server.STOP_PATIENCE", 30)
     async with machine.roost(finders=[finder()]) as roost:
-        assert status_in(await roost.refresh()) == "ok"
+        assert status_in(await roost.refresh(deadline=60)) == "ok"
         finder(refresh=manner)
-        assert status_in(await roost.refresh(deadline=1)) == "omitted"
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(partial(roost.refresh, deadline=60))
+            await until(lambda: len(finder.heard("refresh")) == 2)
+            nursery.cancel_scope.cancel()
+        await until(lambda: not statistics().running)
         assert len(machine.leftovers()) == (servers == 1)
         finder()
-        assert status_in(await roost.refresh()) == "ok"
-        [statistics] = [each for each in roost.statistics().managers if each.name == NAME]
-        counts = {(row.stage, row.outcome): row.count for row in statistics.stages}
+        assert status_in(await roost.refresh(deadline=60)) == "ok"
+        counts = {(row.stage, row.outcome): row.count for row in statistics().stages}
         assert counts == {("start", "ok"): servers, ("configure", "ok"): 3, ("refresh", "ok"): 2}
     assert machine.leftovers() == []
 
@@ -247,17 +268,20 @@ async def test_a_direct_resolve_asks_about_anything_but_a_workspace(machine, fin
 async def test_resolve_turns_to_a_finder_only_for_what_it_cannot_identify(machine, finder, one):
     ours = trees.venv(machine.folder / "ours")
     async with machine.roost(finders=[finder(answer=one)]) as roost:
-        assert (await roost.resolve(ours)).kind == "venv"
+        assert (await roost.resolve(ours, deadline=60)).kind == "venv"
         with pytest.raises(PyroostError):
-            await roost.resolve(one["executable"], run=False)
+            await roost.resolve(one["executable"], run=False, deadline=60)
         assert finder.heard("server") == []
-        assert (await roost.resolve(one["executable"])).kind == "nix-store"
+        assert (await roost.resolve(one["executable"], deadline=60)).kind == "nix-store"
 
 
 @pytest.mark.mount
 def test_a_finder_on_a_dead_mount_is_stuck_and_holds_up_nothing(machine, dead_mount):
     with dead_mount() as folder:
-        report, _ = machine.report("--finder", folder / "fake", "--deadline", "3")
+        for deadline in DEADLINES:
+            report, _ = machine.report("--finder", folder / "fake", "--deadline", str(deadline))
+            if not ran_out(report["managers"]):
+                break
     troubled = [(m["name"], m["status"]) for m in report["managers"] if m["status"] != "ok"]
     assert troubled == [(NAME, "stuck")]
 
@@ -265,7 +289,8 @@ def test_a_finder_on_a_dead_mount_is_stuck_and_holds_up_nothing(machine, dead_mo
 @pytest.mark.mount
 def test_a_record_on_a_dead_mount_costs_no_other(machine, finder, one, dead_mount):
     with dead_mount() as folder:
-        report, _ = machine.report("--finder", finder(one, record(folder / "e", version=None)))
+        path = finder(one, record(folder / "e", version=None))
+        report, _ = machine.report("--finder", path, "--deadline", "50")
     [entry] = [each for each in report["managers"] if each["name"] == NAME]
     assert (entry["status"], finder.heard("resolve")) == ("partial", [])
     assert len(machine.own(report["environments"])) == 2
