@@ -73,6 +73,27 @@ def storage(kind: str, project: str, context: Context) -> str:
     return os.path.join(folder, default_name(project, context), project_id(project, context))
 
 
+def location(name: str, project: str, context: Context) -> str:
+    """Where the environment of this name is, or would be made."""
+    declared = environments(project, context)
+    kind = (_inherited("type", name, declared) or "virtual").replace("\0", "")
+    forced = context.variable("HATCH_ENV_TYPE_VIRTUAL_PATH") if declared else None
+    path = as_path(forced or _inherited("path", name, declared), project, context)
+    folder_name = default_name(project, context) if name == DEFAULT else name
+    return path or os.path.join(storage(kind, project, context), folder_name)
+
+
+def _inherited(key: str, name: str, declared: Document) -> str | None:
+    """An environment has its template's settings, unless it is detached."""
+    seen = set()
+    while name in declared and name not in seen:
+        seen.add(name)
+        if (value := lookup_text(declared, name, key)) or lookup(declared, name, "detached"):
+            return value
+        name = lookup_text(declared, name, "template") or DEFAULT
+    return None
+
+
 def explicit_paths(project: str, context: Context) -> dict[str, str]:
     """The names of the environments that have a ``path``, by their real paths."""
     settings = environments(project, context)

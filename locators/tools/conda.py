@@ -105,7 +105,8 @@ def prefer(project: str, context: Context) -> Preference | None:
         for candidate in candidates:
             if _is_environment(candidate, context):
                 return Preference(f"{file} names it", candidate)
-        if not conda_settings(context).roots and not _tool("conda", None, context).executable:
+        installed = (_tool(each, None, context).executable for each in settings.TOOLS)
+        if not conda_settings(context).roots and not any(installed):
             return None  # the file is for those of the project's users who have conda
         return Preference(f"{file} names {name or prefix}, which has not been created", None)
     return None

@@ -6,11 +6,11 @@ from itertools import islice
 
 from pyroost.locators import hatch_settings as settings
 from pyroost.locators.context import Context
-from pyroost.locators.formats import lookup, lookup_text
+from pyroost.locators.formats import lookup
 from pyroost.locators.hatch_settings import DEFAULT
 from pyroost.locators.locator import Claim, Layout, Locator, Preference
 from pyroost.locators.places import find_tool, real_folders, upwards
-from pyroost.locators.project_tools import as_path, as_table, folders_in, if_made, managed_python
+from pyroost.locators.project_tools import as_table, folders_in, if_made, managed_python
 from pyroost.locators.record import is_within
 
 _PROJECT_FILES = ("pyproject.toml", "hatch.toml")
@@ -122,11 +122,14 @@ def prefer(project: str, context: Context) -> Preference | None:
     if not any(name in names for name in _PROJECT_FILES):
         return None
     declared = settings.environments(project, context)
-    kind = (lookup_text(declared, DEFAULT, "type") or "virtual").replace("\0", "")
-    forced = context.variable("HATCH_ENV_TYPE_VIRTUAL_PATH") if declared else None
-    path = as_path(forced or lookup_text(declared, DEFAULT, "path"), project, context)
-    folder = settings.storage(kind, project, context)
-    path = path or os.path.join(folder, settings.default_name(project, context))
+    # `hatch run` follows these. The shell may have them for another project's sake.
+    variable = "HATCH_ENV" if context.variable("HATCH_ENV") else "HATCH_ENV_ACTIVE"
+    if (name := context.variable(variable) or DEFAULT) != DEFAULT:
+        path = settings.location(name, project, context)
+        if name in declared or (os.sep not in name and context.disk.is_folder(path)):
+            reason = f"{variable} names Hatch's environment {name}"
+            return if_made(path, reason, f"hatch env create {name}", context)
+    path = settings.location(DEFAULT, project, context)
     if context.disk.kind(path) == "missing":
         # Many projects keep only side jobs, such as their docs, in Hatch.
         if not declared or any(name in names for name in _OTHER_LOCK_FILES):
@@ -140,7 +143,10 @@ def prefer(project: str, context: Context) -> Preference | None:
 LOCATOR = Locator(
     manager="hatch",
     rank=500,
-    variables=("HATCH_CONFIG", "HATCH_DATA_DIR", "HATCH_ENV_TYPE_VIRTUAL_PATH"),
+    variables=(
+        *("HATCH_CONFIG", "HATCH_DATA_DIR", "HATCH_ENV_TYPE_VIRTUAL_PATH"),
+        *("HATCH_ENV", "HATCH_ENV_ACTIVE"),
+    ),
     find=find,
     styles=("venv", "base"),
     claim=claim,
