@@ -2,7 +2,8 @@
 
 A virtual environment needs its scripts folder on PATH, and ``VIRTUAL_ENV``. conda also sets
 the variables in ``etc/conda/env_vars.d/*`` and then those in ``conda-meta/state``, and sources
-the packages' scripts in ``etc/conda/activate.d``.
+the packages' scripts in ``etc/conda/activate.d``. pixi does the same, then sources its manifest's
+scripts, and then sets its manifest's variables.
 """
 
 import os
@@ -14,6 +15,8 @@ from msgspec import Struct
 
 from pyroost.actors.settings import BadInput
 from pyroost.choosing.candidates import runs
+from pyroost.choosing.pixi_manifest import pixi_additions
+from pyroost.choosing.shells import POSIX_SUFFIXES, posix_expression
 from pyroost.locators.context import Context
 from pyroost.locators.formats import read_json
 from pyroost.locators.identify import environment_style
@@ -34,14 +37,18 @@ class Activation(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...]
     """Starts its Python: add the arguments. Empty if it has none."""
     wrapper: tuple[str, ...] = ()
-    """Goes before any other command, to source the ``scripts`` first. Usually empty."""
+    """Goes before any other command, to apply ``scripts`` and ``assignments``. Usually empty."""
     variables: dict[str, str | None]
     """To lay over the caller's own, PATH included. ``None`` removes one."""
     folders: tuple[str, ...]
     """What goes at the front of PATH."""
     scripts: tuple[str, ...] = ()
-    """conda packages' activation scripts. Each shell sources those with its own suffix."""
+    """conda packages' and a pixi manifest's. Each shell sources those with its own suffix."""
     deactivation_scripts: tuple[str, ...] = ()
+    assignments: dict[str, str] = {}
+    """A pixi manifest's variables, to set in order after the scripts. A shell expands any ``$``."""
+    warnings: tuple[str, ...] = ()
+    """What was left out, and why."""
 
 
 def read_activation(context: Context, question: tuple[Environment, dict[str, str]]) -> Activation:
@@ -71,7 +78,15 @@ def read_activation(context: Context, question: tuple[Environment, dict[str, str
     else:
         raise BadInput(f"{prefix} has no Python interpreter")
     changes["PATH"] = _search_path(folders, list(filter(None, left)), current, context)
-    wrapper = _wrapper(scripts, context)
+    pixi = pixi_additions(record, context)
+    changes |= _settable(pixi.variables, context)
+    scripts += _present(pixi.scripts, context)
+    assignments = _settable(pixi.assignments, context)
+    needs_shell = scripts or not all(_is_constant(k, v, context) for k, v in assignments.items())
+    if context.windows or not needs_shell:
+        changes |= _constants(assignments, context)
+        assignments = {}
+    wrapper = _wrapper(scripts, assignments, context)
     return Activation(
         environment=record,
         command=(*wrapper, record.executable) if record.executable else (),
@@ -80,7 +95,35 @@ def read_activation(context: Context, question: tuple[Environment, dict[str, str
         folders=tuple(folders),
         scripts=scripts,
         deactivation_scripts=undoing,
+        assignments=assignments,
+        warnings=tuple(disk.warnings),
     )
+
+
+def _settable(variables: Mapping[str, str], context: Context) -> dict[str, str]:
+    kept = {k: v for k, v in variables.items() if _NAME.fullmatch(k) and "\0" not in v}
+    for name in sorted(variables.keys() - kept.keys()):
+        context.disk.warn(f"left out the variable {name}, which a shell cannot set")
+    return kept
+
+
+def _present(scripts: tuple[str, ...], context: Context) -> tuple[str, ...]:
+    present = tuple(filter(context.disk.is_file, scripts))
+    for script in sorted(set(scripts).difference(present)):
+        context.disk.warn(f"left out the activation script {script}, which does not exist")
+    return present
+
+
+def _is_constant(name: str, value: str, context: Context) -> bool:
+    """A shell builds on the PATH that it has, so that one is never set from ``variables``."""
+    return name != "PATH" and "$" not in value and not (context.windows and "%" in value)
+
+
+def _constants(assignments: Mapping[str, str], context: Context) -> dict[str, str]:
+    constants = {k: v for k, v in assignments.items() if _is_constant(k, v, context)}
+    for name in sorted(assignments.keys() - constants.keys()):
+        context.disk.warn(f"left out the variable {name}, which only pixi can expand on Windows")
+    return constants
 
 
 def _search_path(
@@ -114,11 +157,8 @@ def _conda_variables(
         declared |= read_json(file, context)
     state = read_json(os.path.join(prefix, "conda-meta", "state"), context)
     declared |= as_table(state.get("env_vars"))
-    changes: Changes = {
-        key: str(value)
-        for key, value in declared.items()
-        if _NAME.fullmatch(key) and value != _UNSET and "\0" not in str(value)
-    }
+    wanted = {key: str(value) for key, value in declared.items() if value != _UNSET}
+    changes: Changes = {**_settable(wanted, context)}
     former, written = current.get("CONDA_PREFIX"), current.get("CONDA_SHLVL", "")
     level = int(written) if re.fullmatch(r"[0-9]{1,4}", written) else int(bool(former))
     if former and former != prefix and level:
@@ -137,11 +177,18 @@ def _files_in(prefix: str, name: str, context: Context) -> tuple[str, ...]:
     return tuple(filter(context.disk.is_file, paths))
 
 
-def _wrapper(scripts: tuple[str, ...], context: Context) -> tuple[str, ...]:
+def _wrapper(
+    scripts: tuple[str, ...], assignments: Mapping[str, str], context: Context
+) -> tuple[str, ...]:
     """Many of these scripts need bash. The command's own input and output are not theirs."""
-    sourced = [f". {shlex.quote(each)}" for each in scripts if each.endswith(".sh")]
-    if not sourced or context.windows:
+    steps = [f". {shlex.quote(each)}" for each in scripts if each.endswith(POSIX_SUFFIXES)]
+    for name, value in assignments.items():
+        if "$" in value:  # a value that the shell cannot parse must not let the command run
+            steps.append(f"eval {shlex.quote(posix_expression(name, value))} || exit")
+        else:
+            steps.append(f"export {name}={shlex.quote(value)}")
+    if not steps or context.windows:
         return ()
     shell = "/bin/bash" if context.disk.is_file("/bin/bash") else "/bin/sh"
-    program = f'activate() {{ {"; ".join(sourced)}; }}; activate </dev/null >&2; exec "$@"'
+    program = f'activate() {{ {"; ".join(steps)}; }}; activate </dev/null >&2; exec "$@"'
     return (shell, "-c", program, "pyroost")

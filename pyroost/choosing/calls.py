@@ -17,8 +17,8 @@ from pyroost.supervision.deadline import Deadline
 
 _SHARE_OF_PLUGINS = 0.8
 """The rest of the time is for deciding again with what they found."""
-_ACTIVE = ("VIRTUAL_ENV", "CONDA_PREFIX")
-_READ_BY_ACTIVATION = ("PATH", *_ACTIVE, "CONDA_SHLVL")
+_ACTIVE = ("VIRTUAL_ENV", "CONDA_PREFIX", "PIXI_ENVIRONMENT_NAME", "HATCH_ENV_ACTIVE")
+_READ_BY_ACTIVATION = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_SHLVL")
 
 
 async def which(

@@ -20,6 +20,8 @@ T = TypeVar("T")
 SLOW = 0.5
 """Seconds. A healthy folder or interpreter takes a small part of this."""
 _SHARE_OF_LISTING = 0.7
+_LEADS_NOWHERE = " leads to no environment"
+"""How the walk ends its warning of such a ``.venv``, for which there can be no record."""
 
 
 class Finding(Struct, frozen=True):
@@ -91,7 +93,8 @@ async def diagnose(
         prefixes = sorted({r.prefix for r in records if r.prefix and r.kind != "system"})
         unmeasured = Sizes(tuple(Size(prefix, 0, 0, False) for prefix in prefixes), 0, False)
         measured = await examiner.ask("sizes:measure", prefixes, unmeasured, deadline)
-    findings = [*_of_environments(records, lost), *_of_dead_paths(report, examiner.dead)]
+    findings = [*_of_environments(records, lost), *_of_dot_venvs(report.warnings)]
+    findings += _of_dead_paths(report, examiner.dead)
     findings += sorted(examiner.slow, key=lambda finding: finding.path)
     unfinished = examiner.shortfalls or examiner.dead or (measured and not measured.complete)
     return Diagnosis(
@@ -114,6 +117,13 @@ def _of_environments(records: tuple[Environment, ...], lost: dict[str, str]) -> 
         if problem := record.problem:
             remedy = remedies.remedy_for(record, problem.code)
             yield Finding(problem.code, path, problem.message, remedy, record)
+
+
+def _of_dot_venvs(warnings: tuple[str, ...]) -> Iterator[Finding]:
+    for warning in warnings:
+        if warning.endswith(_LEADS_NOWHERE):
+            path = warning.removesuffix(_LEADS_NOWHERE)
+            yield Finding("leads-nowhere", path, f"it{_LEADS_NOWHERE}", remedies.LEADS_NOWHERE)
 
 
 def _of_dead_paths(report: Report, others: set[str]) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 from pyroost.actors.hub import DeadlineExceeded, PyroostError
 from pyroost.actors.tenant import OnProgress, Tenant
-from pyroost.choosing import calls
+from pyroost.choosing import calls, using
 from pyroost.choosing.activation import Activation
 from pyroost.locators.selection import Selection
 from pyroost.service.method import Method, Params, UsageError
@@ -16,7 +16,7 @@ class WhichParams(Params, frozen=True, kw_only=True):
 
 class ActivationParams(WhichParams, frozen=True, kw_only=True):
     environment: str | None = None
-    """An environment's folder or interpreter, in place of the one that ``path`` uses."""
+    """An environment's folder, interpreter, name or id, in place of the one that ``path`` uses."""
     ignore_active: bool = False
     """Choose as if no environment were active, so as to switch from it."""
 
@@ -39,7 +39,11 @@ async def _activation(
 ) -> Activation:
     if params.environment is not None:
         path = _absolute(params.environment, tenant, params)
-        return await calls.activation(tenant, path, deadline, params.variables)
+        project = next(iter(tenant.context.workspaces), None)
+        named = await using.find_named(
+            tenant, params.environment, path, "trusted", deadline, project
+        )
+        return await calls.activation(tenant, named, deadline, params.variables)
     path = _absolute(params.path, tenant, params)
     selection = await calls.which(tenant, path, deadline, ignore_active=params.ignore_active)
     if not selection.complete:  # running in a guess could install into the wrong place

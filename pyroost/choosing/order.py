@@ -52,17 +52,24 @@ class Chooser:
         self._caveats: list[str] = []
 
     def decide(self, file: str | None) -> Decision:
+        of_script = self._for_script(file)
         decision = (
-            self._for_script(file)
+            of_script
             or self._in_project()
             or self._unmade_choice()
             or self._of_enclosing_project()
             or self._pinned()
             or self._default()
         )
-        caveats = [*self._caveats, *self._faults(decision.environment)]
+        record = decision.environment
+        # A file that could not be parsed may have asked for something else.
+        caveats = [*self._caveats, *self._context.disk.warnings]
+        if record and record.problem:
+            caveats.append(f"{record.problem.code}: {record.problem.message}")
+        if record and not of_script:  # a script states its own needs
+            caveats += self._misfits(record)
         reason = "; ".join(dict.fromkeys([decision.reason, *caveats]))
-        return Decision(decision.environment, reason, decision.stated)
+        return Decision(record, reason, decision.stated)
 
     def considered(self, chosen: Environment | None) -> Iterator[Considered]:
         """What was passed over, and what would have come next. This runs nothing."""
@@ -112,8 +119,16 @@ class Chooser:
         for folder in folders:
             if not self._is_marked(folder) and (decision := self._only_owned(folder)):
                 return decision
+            if self._has_own_idea(folder):
+                return None
         in_home = self.trail[-1] == home and not self._unmade and not self._wishes.pin
         return self._by_dot_venv(home) if in_home else None
+
+    def _has_own_idea(self, folder: str) -> bool:
+        """Such a folder does not borrow whatever environment happens to lie above it."""
+        is_unmade = any(voice.folder == folder for voice in self._unmade)
+        versions = voices.of_tools("version", folder, self._context)
+        return is_unmade or any(versions) or bool(self._owned(folder))
 
     def _enclosing_environment(self, folder: str) -> Decision | None:
         """A file in ``site-packages`` uses the environment that it is installed in."""
@@ -283,10 +298,10 @@ class Chooser:
         elsewhere = voice.folder not in (None, self._start)
         return f"{voice.reason} (in {voice.folder})" if elsewhere else voice.reason
 
-    def _faults(self, record: Environment | None) -> Iterator[str]:
-        if record and record.problem:
-            yield f"{record.problem.code}: {record.problem.message}"
-        if record and (objection := self._wishes.unsupported(record)):
+    def _misfits(self, record: Environment) -> Iterator[str]:
+        if record.version and (objection := self._wishes.unmet(record, any_patch=True)):
+            yield f"it has Python {record.version}, but {objection}"
+        if objection := self._wishes.unsupported(record):
             yield objection
 
     def _tools(self, folder: str) -> Iterator[Voice]:

@@ -26,8 +26,9 @@ def find_project(context: Context, question: tuple[str, bool]) -> str:
     return (project_around(real, context) if around else None) or real
 
 
-def exists(context: Context, path: str) -> bool:
-    return context.disk.own_kind(path) != "missing"
+def may_be_meant(context: Context, path: str) -> bool:
+    """A project's ``docs`` folder must not hide its environment of that name."""
+    return context.disk.kind(path) == "unknown" or context.identify(path) is not None
 
 
 def write_redirect(context: Context, question: tuple[str, Environment]) -> str:

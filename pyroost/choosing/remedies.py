@@ -13,6 +13,11 @@ _REMAKE = {
     "nox": "nox",
     "direnv": "direnv reload",
 }
+_REMAKE_BY_NAME = {
+    "hatch": "hatch env create",
+    "pixi": "pixi install --environment",
+    "tox": "tox run --notest -e",
+}
 _REINSTALL = {"pipx": "pipx reinstall", "uv-tool": "uv tool install --force --reinstall"}
 _FIXED = {
     "unresponsive": "see what it is waiting for: mend it, or take its folder off PATH",
@@ -26,6 +31,7 @@ _FIXED = {
 DEAD_PATH = "mend or unmount what holds it, or take it off PATH and out of the searched folders"
 SLOW_PATH = "take it off PATH and out of the searched folders, or move it to a local disk"
 SLOW_INTERPRETER = "put the real interpreter on PATH, in place of this wrapper"
+LEADS_NOWHERE = "remove it, then make the environment again or choose one with `pyroost use`"
 ORPHANED = "delete the environment; if the project has only moved, make it again there"
 
 
@@ -36,6 +42,9 @@ def remedy_for(record: Environment, code: str) -> str:
         return f"if you trust it, run `pyroost resolve {_word(record.executable)}`"
     if record.kind in _REINSTALL and record.name not in (None, "shared"):
         return f"run `{_REINSTALL[record.kind]} {_word(record.name)}`"
+    if record.kind == "pixi" and code == "no-python":  # remaking it would change nothing
+        adding = "run `pixi add python` in its project" if record.project else "add it with pixi"
+        return f"if it is meant to have Python, {adding}"
     if record.kind == "conda":
         tool = record.tool.name if record.tool else "conda"
         purpose = "if it is meant to have Python, run" if code == "no-python" else "run"
@@ -50,6 +59,8 @@ def remedy_for(record: Environment, code: str) -> str:
 
 
 def _remaking(record: Environment) -> str:
+    if record.kind in _REMAKE_BY_NAME and record.name not in (None, "default"):
+        return f"run `{_REMAKE_BY_NAME[record.kind]} {_word(record.name)}` in its project"
     if command := _REMAKE.get(record.kind):
         return f"run `{command}` in its project"
     if record.kind == "uv":

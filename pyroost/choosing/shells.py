@@ -1,7 +1,8 @@
 """An activation in each shell's language. Light: a client of the daemon imports it.
 
 Every value is quoted so that it stays text, and control characters are written as escapes.
-So the output is safe to show in a terminal, and each statement is on one line.
+So the output is safe to show in a terminal, and each statement is on one line. Only a pixi
+manifest's values are expanded, because pixi has the shell expand them.
 """
 
 import os
@@ -15,8 +16,10 @@ if TYPE_CHECKING:
 
 SHELLS = ("bash", "zsh", "fish", "powershell")
 ALIASES = {"pwsh": "powershell"}
+POSIX_SUFFIXES = (".sh", ".bash")
 
 _SAVED = "_PYROOST_OLD_"
+_REFERENCE = re.compile(r"\$([A-Za-z_]\w*|\{[A-Za-z_]\w*\})", re.ASCII)
 
 
 def _quote(text: str, plain: Callable[[str], str], escaped: Callable[[bytes], str]) -> str:
@@ -51,25 +54,49 @@ def quote_powershell(text: str) -> str:
     return f"('{inner}')" if "+[char]" in inner else f"'{inner}'"
 
 
+def posix_expression(name: str, value: str) -> str:
+    """The statement that pixi makes of a value with a ``$`` in it."""
+    return f'export {name}="' + value.replace('"', '\\"') + '"'
+
+
 class _Language:
     """Templates take ``name``, ``saved`` (which keeps its former value) and ``value``."""
 
-    def __init__(self, quote: Callable[[str], str], suffix: str, **templates: str) -> None:
+    def __init__(
+        self, quote: Callable[[str], str], suffixes: tuple[str, ...], **templates: str
+    ) -> None:
         self.quote = quote
-        self.suffix = suffix
+        self.suffixes = suffixes
         self.templates = templates
 
     def say(self, what: str, name: str = "", value: str = "") -> str:
         quoted = self.quote(value)
         return self.templates[what].format(name=name, saved=_SAVED + name, value=quoted)
 
+    def assign(self, name: str, value: str) -> str:
+        """Set a variable to text in which ``$NAME`` and ``${NAME}`` stand for others."""
+        if "$" not in value:
+            return self.say("set", name, value)
+        if re.search(r"[$`\\]", _REFERENCE.sub("", value)):
+            if "evaluate" not in self.templates:
+                raise ValueError(f"only bash and zsh can expand {name}={value}")
+            return self.say("evaluate", value=posix_expression(name, value))
+        words = [
+            self.say("reference", piece.strip("{}")) if index % 2 else self.quote(piece)
+            for index, piece in enumerate(_REFERENCE.split(value))
+        ]
+        return self.templates["set"].format(name=name, value=self.templates["joint"].join(words))
+
 
 _POSIX = _Language(
     quote_posix,
-    ".sh",
+    POSIX_SUFFIXES,
     leave="if typeset -f deactivate >/dev/null 2>&1; then deactivate; fi;",
     save='{saved}="${{{name}-}}";',
     set="export {name}={value};",
+    reference='"${{{name}-}}"',
+    joint="",
+    evaluate="eval {value};",
     unset="unset {name};",
     prepend='export PATH={value}"${{PATH:+:$PATH}}";',
     source=". {value};",
@@ -80,10 +107,12 @@ _POSIX = _Language(
 )
 _FISH = _Language(
     quote_fish,
-    ".fish",
+    (".fish",),
     leave="if functions -q deactivate; deactivate; end;",
     save="set -g {saved} ${name};",
     set="set -gx {name} {value};",
+    reference='"${name}"',
+    joint="",
     unset="set -eg {name};",
     prepend="set -gx PATH {value} $PATH;",
     source="source {value};",
@@ -94,10 +123,12 @@ _FISH = _Language(
 )
 _POWERSHELL = _Language(
     quote_powershell,
-    ".ps1",
+    (".ps1",),
     leave="if (Test-Path Function:deactivate) {{ deactivate }};",
     save="$global:{saved} = $env:{name};",
     set="$env:{name} = {value};",
+    reference="$env:{name}",
+    joint=" + ",
     unset="$env:{name} = $null;",
     prepend="$env:PATH = {value} + [IO.Path]::PathSeparator + $env:PATH;",
     source=". {value};",
@@ -111,7 +142,7 @@ _LANGUAGES = {"bash": _POSIX, "zsh": _POSIX, "fish": _FISH, "powershell": _POWER
 def activation_script(activation: "dict[str, Any]", shell: str) -> str:
     """Leave any environment that a script activated, enter this one, and define ``deactivate``.
 
-    Raises ``ValueError`` if the shell cannot hold one of the paths.
+    Raises ``ValueError`` if the shell cannot hold one of the paths, or expand a value.
     """
     language = _LANGUAGES[shell]
     say = language.say
@@ -119,18 +150,28 @@ def activation_script(activation: "dict[str, Any]", shell: str) -> str:
         raise ValueError(f"PATH cannot hold {unfit[0]}, whose name has a {os.pathsep!r} in it")
 
     def sourcing(key: str) -> list[str]:
-        return [say("source", value=f) for f in activation[key] if f.endswith(language.suffix)]
+        return [say("source", value=f) for f in activation[key] if f.endswith(language.suffixes)]
 
-    variables = activation["variables"]
-    lines = [say("leave"), *(say("save", name) for name in variables)]
+    variables, assignments = activation["variables"], activation["assignments"]
+    changed = variables | assignments
+    lines = [say("leave"), *(say("save", name) for name in changed)]
     for name, value in variables.items():
         # The PATH to build on is the one that leaving has just restored.
         if name != "PATH":
             lines.append(say("unset", name) if value is None else say("set", name, value))
     lines += [say("prepend", value=folder) for folder in reversed(activation["folders"])]
     lines += sourcing("scripts")
-    undoing = [*sourcing("deactivation_scripts"), *(say("restore", name) for name in variables)]
+    lines += [language.assign(name, value) for name, value in assignments.items()]
+    undoing = [*sourcing("deactivation_scripts"), *(say("restore", name) for name in changed)]
     return "\n".join([*lines, " ".join([say("begin"), *undoing, say("end")]), ""])
+
+
+def unsourced(activation: "dict[str, Any]", shell: str) -> list[str]:
+    """The scripts that ``run`` would source, and that have no twin in this shell's language."""
+    scripts, suffixes = activation["scripts"], _LANGUAGES[shell].suffixes
+    sourced = {os.path.splitext(each)[0] for each in scripts if each.endswith(suffixes)}
+    posix = [each for each in scripts if each.endswith(POSIX_SUFFIXES) and activation["wrapper"]]
+    return [each for each in posix if os.path.splitext(each)[0] not in sourced]
 
 
 def shell_named(program: str) -> str | None:

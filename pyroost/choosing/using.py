@@ -6,6 +6,7 @@ from pyroost.actors.hub import DeadlineExceeded, PyroostError
 from pyroost.actors.jobs import Errand
 from pyroost.actors.tenant import Tenant
 from pyroost.choosing.calls import which
+from pyroost.locators.context import Run
 from pyroost.locators.record import Environment
 from pyroost.supervision.deadline import Deadline
 
@@ -20,13 +21,18 @@ async def project_at(tenant: Tenant, folder: str, deadline: Deadline, *, around:
     return (await tenant.ask(_errand("find_project", (folder, around)), str, deadline)).value
 
 
-async def use(tenant: Tenant, project: str, named: str, path: str, deadline: Deadline) -> str:
+async def find_named(
+    tenant: Tenant, named: str, path: str, run: Run, deadline: Deadline, project: str | None
+) -> Environment:
     """``named`` is what the user typed, and ``path`` is that as an absolute path."""
     is_path = "/" in named or os.sep in named
-    if is_path or (await tenant.ask(_errand("exists", path), bool, deadline)).value:
-        record = (await tenant.resolve(path, "known", deadline)).value
-    else:
-        record = await _by_name(tenant, named, project, deadline)
+    if is_path or (await tenant.ask(_errand("may_be_meant", path), bool, deadline)).value:
+        return (await tenant.resolve(path, run, deadline)).value
+    return await _by_name(tenant, named, project, deadline)
+
+
+async def use(tenant: Tenant, project: str, named: str, path: str, deadline: Deadline) -> str:
+    record = await find_named(tenant, named, path, "known", deadline, project)
     done = (await tenant.ask(_errand("write_redirect", (project, record)), str, deadline)).value
     selection = await which(tenant, project, deadline)
     if selection.complete and (selection.environment and selection.environment.id) != record.id:
@@ -39,12 +45,14 @@ async def unset(tenant: Tenant, project: str, deadline: Deadline) -> str:
     return (await tenant.ask(_errand("remove_redirect", project), str, deadline)).value
 
 
-async def _by_name(tenant: Tenant, name: str, project: str, deadline: Deadline) -> Environment:
+async def _by_name(
+    tenant: Tenant, name: str, project: str | None, deadline: Deadline
+) -> Environment:
     report = await tenant.look(
         "all", deadline.capped(deadline.length * _SHARE_OF_SEARCH), fresh=True
     )
     found = [r for r in report.environments if name in (r.name, r.id)]
-    found = [r for r in found if r.project == project] or found
+    found = [r for r in found if project and r.project == project] or found
     if len(found) == 1:
         return found[0]
     if found:
@@ -52,4 +60,6 @@ async def _by_name(tenant: Tenant, name: str, project: str, deadline: Deadline) 
         raise PyroostError(f"several environments are named {name}, so give a path: {paths}")
     if unfinished := [each.name for each in report.managers if each.status != "ok"]:
         raise DeadlineExceeded(f"found no {name}, but {', '.join(unfinished)} did not finish")
-    raise PyroostError(f"{name} is neither a path nor an environment's name: see `pyroost list`")
+    raise PyroostError(
+        f"{name} is neither an environment here nor the name of one: see `pyroost list`"
+    )

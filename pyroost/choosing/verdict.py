@@ -46,7 +46,7 @@ def reach_verdict(context: Context, question: Question) -> Verdict:
         Considered(each.environment and as_listed(each.environment, projects, context), each.reason)
         for each in _distinct(chooser.considered(chosen), decision)
     ]
-    considered += [Considered(None, warning) for warning in disk.warnings]
+    considered += [Considered(None, w) for w in disk.warnings if w not in decision.reason]
     selection = Selection(chosen, decision.reason, tuple(considered))
     disk.calls.satisfied = not doubts
     return Verdict(incomplete(selection, doubts), decision.stated)

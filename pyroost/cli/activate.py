@@ -45,8 +45,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_environment(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument(
-        "--env", type=options.path, metavar="ENV", help="this environment's folder or interpreter"
+        "--env",
+        type=_name_or_path,
+        metavar="ENV",
+        help="this environment: its folder, interpreter, name or id",
     )
+
+
+def _name_or_path(text: str) -> str:
+    path = options.path(text)
+    return text if os.path.basename(path) == text else path
 
 
 def ask_activation(
@@ -58,9 +66,10 @@ def ask_activation(
     )
     record = activation["environment"]
     if record["problem"]:
-        complain(
-            f"warning: {record['prefix'] or record['executable']}: {record['problem']['message']}"
-        )
+        place, message = record["prefix"] or record["executable"], record["problem"]["message"]
+        complain(f"warning: {message}" if place in message else f"warning: {place}: {message}")
+    for warning in activation["warnings"]:
+        complain(f"warning: {warning}")
     return activation
 
 
@@ -72,10 +81,13 @@ def run(arguments: argparse.Namespace) -> int:
     if shell is None:
         names = ", ".join(shells.SHELLS)
         raise CommandError(f"cannot tell which shell this is: give --shell ({names})", USAGE)
+    activation = ask_activation(arguments, ignore_active=True)
     try:
-        script = shells.activation_script(ask_activation(arguments, ignore_active=True), shell)
+        script = shells.activation_script(activation, shell)
     except ValueError as error:
         raise CommandError(f"{error}; `pyroost run` can still use it") from None
+    for each in shells.unsourced(activation, shell):
+        complain(f"warning: {shell} cannot source {each}; `pyroost run` does")
     sys.stdout.buffer.write(os.fsencode(script))
     if sys.stdout.isatty():
         sys.stdout.flush()

@@ -2,12 +2,13 @@
 
 import argparse
 import os
+import re
 import signal
 import sys
 
 from pyroost.cli import options
 from pyroost.cli.activate import add_environment, ask_activation
-from pyroost.cli.output import USAGE, CommandError
+from pyroost.cli.output import USAGE, CommandError, complain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ EXAMPLES = """\
 examples:
   pyroost run -- pytest -x
   pyroost run --for services/api -- python -m pip list
-  pyroost run --env ~/miniforge3/envs/science -- python
+  pyroost run --env science -- python
 
 exit status: the command's own; 127 if it is not found, and 126 if it cannot be run"""
 
@@ -63,14 +64,21 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _program(name: str, activation: "dict[str, Any]") -> str:
     """The environment's own program of this name, or else the name, for PATH to find."""
+    prefix = activation["environment"]["prefix"]
     # An installation may have no plain `python`, or share its folder with another's.
-    if name in ("python", "python3") and activation["command"]:
+    if name in ("python", "python3"):
+        if not activation["command"]:
+            raise CommandError(f"there is no {name} in {prefix}", _NOT_FOUND)
         return str(activation["command"][-1])
     if os.path.basename(name) == name:
         for folder in activation["folders"]:
             path = os.path.join(folder, name)
             if os.path.isfile(path) and os.access(path, os.X_OK):
-                return path
+                # The wrapper may put something before it on PATH, if PATH can hold it at all.
+                return name if activation["wrapper"] and os.pathsep not in folder else path
+        # uv and PDM make environments without pip, and another's would install elsewhere.
+        if re.fullmatch(r"pip[\d.]*", name) and sys.platform != "win32":
+            complain(f"warning: {prefix} has no {name}, so any on PATH belongs to another Python")
     return name
 
 

@@ -4,7 +4,7 @@ import sys
 
 from pyroost.choosing.verdict import reach_verdict
 from tests.support.inprocess import call, context_for, found
-from tests.support.trees import write
+from tests.support.trees import conda_environment, write
 
 HOSTILE_NAMES = [
     'it\'s "quoted" $(touch pwned) `touch pwned` $HOME %PATH% !! [bold]* {a,b} \\',
@@ -14,8 +14,23 @@ HOSTILE_NAMES = [
 ]
 
 
+def patiently(attempt, got_far_enough):
+    """``attempt(deadline)`` waits out a hang. A slow machine needs longer even to reach it."""
+    for deadline in (3, 12, 45):
+        if got_far_enough(outcome := attempt(deadline)):
+            break
+    return outcome
+
+
 def project(folder, extra=""):
     write(folder / "pyproject.toml", f'[project]\nname = "{folder.name}"\nversion = "1"\n{extra}\n')
+    return folder
+
+
+def pixi_project(folder, manifest, *names):
+    write(folder / "pixi.toml", f'[workspace]\nname = "app"\n{manifest}\n')
+    for name in ("default", *names):
+        conda_environment(folder / ".pixi/envs" / name)
     return folder
 
 

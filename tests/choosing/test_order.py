@@ -361,12 +361,60 @@ def test_the_record_is_the_listings(world, layout):
     assert record == listed(world.folder, path=world.path, workspaces=[world.app])[record.id]
 
 
-def test_a_malformed_file_is_named(world):
-    world.venv(world.app / ".venv")
-    write(world.app / "pyproject.toml", "[project")
-    assert any("pyproject.toml" in each.reason for each in world.which().considered)
-
-
 def test_a_missing_path_is_an_error(world):
     with pytest.raises(BadInput, match="does not exist"):
         world.which(world.app / "absent.py")
+
+
+def test_a_file_that_cannot_be_parsed_is_named_in_the_reason(world):
+    write(world.app / "pyproject.toml", "[tool.poetry\n")
+    assert f"ignored {world.app}/pyproject.toml" in world.which().reason
+
+
+def test_a_choice_of_another_series_than_the_version_file_asks_for_says_so(world):
+    prefix = venv(world.app / ".venv", world.old, "3.11.9")
+    write(world.app / ".python-version", "3.11.2\n")
+    assert "asks for" not in world.which().reason
+    write(world.app / ".python-version", "3.12\n")
+    assert world.prefix() == prefix
+    assert "it has Python 3.11.9, but .python-version asks for 3.12" in world.which().reason
+
+
+@pytest.mark.parametrize("tool", ["conda", "mamba", "micromamba"])
+def test_an_unmade_environment_yml_is_the_answer_with_any_of_its_tools(world, tool):
+    write(world.app / "environment.yml", "name: science\n")
+    script(world.old.parent / tool, "exit 1")
+    selection = world.which()
+    assert (selection.environment, "has not been created" in selection.reason) == (None, True)
+
+
+@pytest.mark.parametrize("variable", ["HATCH_ENV", "HATCH_ENV_ACTIVE"])
+def test_hatchs_variables_select_among_its_environments(world, variable):
+    envs = '[envs.default]\npath = "d"\n[envs.heir]\n[envs.apart]\ndetached = true'
+    write(world.app / "hatch.toml", envs)
+    default = venv(world.app / "d", uv="0.9")
+    assert "run `hatch env create apart`" in world.which(**{variable: "apart"}).reason
+    central = world.home / ".local/share/hatch/env/virtual/app" / short_hash(world.app)
+    apart = venv(central / "apart", uv="0.9")
+    for name, prefix in {"apart": apart, "heir": default, "another-projects": default}.items():
+        assert world.prefix(**{variable: name}) == prefix
+
+
+@pytest.mark.parametrize("idea", ["version", "unmade", "several"])
+def test_a_folder_with_its_own_idea_borrows_no_stray_environment_above(world, idea):
+    above = write(world.home / "scratch/notes.py").parent
+    stray, folder = venv(above / "stray"), write(above / "job/a.py").parent
+    venv(world.home / ".venv")
+    assert world.prefix(folder) == stray
+    if idea == "version":
+        installation(world.home / ".local/share/mise/installs/python/3.12.1")
+        write(folder / "mise.toml", '[tools]\npython = "3.12"')
+    elif idea == "unmade":
+        write(folder / ".envrc", "layout python3")
+    else:
+        write(folder / "tox.ini", "[tox]")
+        for name in "ab":
+            write(venv(folder / ".tox" / name, virtualenv="20") / ".tox-info.json", "{}")
+    record = world.which(folder).environment
+    kinds = {"version": "mise", "unmade": None, "several": "system"}
+    assert (record and record.kind) == kinds[idea]

@@ -63,6 +63,24 @@ def test_nothing_runs_in_a_broken_or_uncertain_environment(machine):
     assert not mark.exists()
 
 
+def test_another_python_never_stands_in_for_one_that_the_environment_lacks(machine):
+    prefix = conda_environment(machine.workspace / "tools", version=None)
+    script(machine.bin / "python3", "echo another")
+    done = machine.run("run", "--env", prefix, "python3")
+    assert (done.returncode, done.stdout) == (127, "")
+    assert f"there is no python3 in {prefix}" in done.stderr
+
+
+def test_another_pythons_pip_runs_only_with_a_warning(machine):
+    prefix = venv(machine.workspace / ".venv")
+    script(machine.bin / "pip", "echo another")
+    done = machine.run("run", "pip", cwd=machine.workspace)
+    assert (done.stdout, f"{prefix} has no pip" in done.stderr) == ("another\n", True)
+    script(prefix / "bin/pip", "echo own")
+    done = machine.run("run", "pip", cwd=machine.workspace)
+    assert (done.stdout, done.stderr) == ("own\n", "")
+
+
 def test_conda_variables_and_scripts_apply(machine):
     prefix = conda_environment(machine.workspace / HOSTILE_NAMES[0])
     former = conda_environment(machine.folder / "former")
@@ -82,7 +100,8 @@ def test_conda_variables_and_scripts_apply(machine):
     }
     assert (seen["CONDA_SHLVL"], seen["CONDA_PREFIX_1"]) == ("2", str(former))
     assert seen["PATH"] == f"{prefix}/bin:{machine.bin}"
-    assert done.stderr == "noise\n"
+    warning, noise = done.stderr.splitlines()
+    assert ("left out the variable bad name;" in warning, noise) == (True, "noise")
     assert os.listdir(machine.home) == []
 
 

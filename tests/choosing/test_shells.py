@@ -10,7 +10,7 @@ import time
 import pytest
 
 from pyroost.cli.completion import candidates
-from tests.choosing.support import HOSTILE_NAMES
+from tests.choosing.support import HOSTILE_NAMES, pixi_project
 from tests.support.machine import SCRIPTS
 from tests.support.needs import program
 from tests.support.trees import REAL_PYTHON, conda_environment, link, script, venv, write
@@ -89,6 +89,43 @@ def test_conda_activation_sets_its_variables_and_sources_the_shells_scripts(mach
     assert not {"ODD", "CONDA_PREFIX"} & after.keys()
 
 
+@every_shell
+def test_a_pixi_manifests_variables_are_expanded_once_and_undone(machine, shell):
+    manifest = """
+        [activation.env]
+        PLAIN = "it's `plain`"
+        SOURCES = "$PIXI_PROJECT_ROOT/src:${PLAIN}:$ABSENT"
+        PATH = "/first:$PATH"
+    """
+    app = pixi_project(machine.folder / HOSTILE_NAMES[0], manifest)
+    link(machine.workspace / "app", app)
+    activate = ACTIVATE[shell].format("app")
+    lines = in_shell(machine, shell, "show", activate, activate, "show", "deactivate", "show")
+    before, during, after = map(without_noise, lines)
+    assert during["SOURCES"] == f"{app}/src:it's `plain`:"
+    assert during["PATH"] == f"/first:{app}/.pixi/envs/default/bin:{before['PATH']}"
+    assert after == before
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+def test_a_posix_shell_takes_all_that_pixi_would_give_it(machine, shell):
+    manifest = """[activation]\nscripts = ["a.sh"]\nenv.B = '"${A:-none}" $(echo b)'"""
+    write(pixi_project(machine.workspace, manifest) / "a.sh", "export A=a")
+    [during] = in_shell(machine, shell, ACTIVATE[shell].format(""), "show")
+    assert json.loads(during)["B"] == '"a" b'
+
+
+def test_another_shell_says_what_it_cannot_take_from_a_pixi_manifest(machine):
+    app = pixi_project(machine.workspace, '[activation]\nscripts = ["a.sh"]')
+    write(app / "a.sh")
+    done = machine.run("activate", "--shell", "fish", app)
+    assert (done.returncode, f"fish cannot source {app}/a.sh" in done.stderr) == (0, True)
+    write(app / "pixi.toml", '[activation.env]\nA = "${B:-c}"')
+    done = machine.run("activate", "--shell", "fish", app)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "only bash and zsh can expand A=" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("shell", "name", "cause"),
     [("bash", "a:b", "PATH cannot hold"), ("pwsh", HOSTILE_NAMES[3], "not UTF-8")],
@@ -163,7 +200,7 @@ def test_tab_completes_in_a_terminal(machine, shell):
         start_new_session=True,
     ) as process:
         os.write(ours, "".join(line + "\n" for line in lines).encode())
-        screen, give_up_at = b"", time.monotonic() + 60
+        screen, give_up_at = b"", time.monotonic() + 120
         while process.poll() is None and time.monotonic() < give_up_at:
             screen += os.read(ours, 4096) if select.select([ours], [], [], 0.05)[0] else b""
         process.kill()

@@ -42,6 +42,18 @@ def test_an_environment_can_be_named(machine, app):
     assert which(machine, app) == str(science)
 
 
+def test_a_name_serves_every_command_and_a_plain_folder_does_not_hide_it(machine, app):
+    docs = venv(machine.home / ".virtualenvs/docs")
+    write(app / "docs/index.md")
+    show = ("python", "-c", "import sys; print(sys.prefix)")
+    assert machine.run("run", "--env", "docs", *show, cwd=app).stdout == f"{docs}\n"
+    assert str(docs) in machine.run("activate", "--env", "docs", "--json", cwd=app).stdout
+    assert machine.run("use", "docs", cwd=app).returncode == 0
+    assert which(machine, app) == str(docs)
+    nearer = venv(app / "docs")
+    assert machine.run("run", "--env", "docs", *show, cwd=app).stdout == f"{nearer}\n"
+
+
 @pytest.mark.parametrize("name", [HOSTILE_NAMES[0], HOSTILE_NAMES[2], "#a", "~", " a "], ids=ascii)
 def test_an_odd_name_is_read_back_as_it_was_written(machine, app, name):
     prefix = venv(app / name)
@@ -56,7 +68,7 @@ def test_an_odd_name_is_read_back_as_it_was_written(machine, app, name):
         (lambda app: venv(app / HOSTILE_NAMES[3]), "one line of UTF-8"),
         (lambda app: venv(app / "broken", app / "gone"), "is broken"),
         (lambda app: REAL_PYTHON, "not an environment"),
-        (lambda app: "unheard-of", "neither a path nor"),
+        (lambda app: "unheard-of", "neither an environment here nor"),
         (lambda app: "./absent", "does not exist"),
     ],
 )

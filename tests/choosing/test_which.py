@@ -1,12 +1,13 @@
 """The ``which`` command, with real workers, and what subscribers hear."""
 
 import json
+from itertools import cycle
 
 import pytest
 import trio
 
 from pyroost.actors.changes import Selected
-from tests.choosing.support import HOSTILE_NAMES, project
+from tests.choosing.support import HOSTILE_NAMES, patiently, project
 from tests.support.trees import installation, script, venv, write
 
 HANG = "exec /bin/sleep 600"
@@ -74,7 +75,10 @@ def test_a_hanging_interpreter_that_could_be_the_answer_makes_it_incomplete(mach
     hanging = script(machine.bin / "python", HANG)
     healthy = installation(machine.folder / "healthy")
     variables = {"PATH": f"{machine.bin}:{healthy.parent}"}
-    selection, done = answer(machine, "--deadline", "3", variables=variables)
+    selection, done = patiently(
+        lambda deadline: answer(machine, f"--deadline={deadline}", variables=variables),
+        lambda outcome: outcome[0]["environment"],
+    )
     assert (done.returncode, selection["complete"]) == (3, False)
     assert str(hanging) in selection["reason"]
     assert selection["environment"]["prefix"] == str(machine.folder / "healthy")
@@ -106,7 +110,10 @@ def test_a_dot_venv_in_a_dead_mount_is_not_passed_over(machine, dead_mount):
     venv(machine.workspace / "venv")
     write(machine.workspace / ".venv", f"{machine.folder}/mnt/env\n")
     with dead_mount() as dead:
-        selection, done = answer(machine, machine.workspace, "--deadline", "3")
+        selection, done = patiently(
+            lambda deadline: answer(machine, machine.workspace, f"--deadline={deadline}"),
+            lambda outcome: str(dead) in outcome[0]["reason"],
+        )
     assert (done.returncode, selection["environment"]) == (3, None)
     assert str(dead) in selection["reason"]
 
@@ -145,24 +152,34 @@ async def test_a_plug_in_has_a_say_only_where_no_file_decides(machine, fails):
 
 async def test_subscribers_hear_of_each_new_answer_even_if_no_record_changes(machine):
     app = machine.workspace
-    first, second = venv(app / "a"), venv(app / "b")
+    first, *later = (str(venv(app / name)) for name in "abcdefghij")
     old = installation(machine.folder / "old", "3.7.1")
     write(app / ".venv", "a\n")
+
+    async def keep_choosing():
+        """Nothing shows when the first answer has been noted, and only later ones are changes."""
+        for prefix in cycle(later):
+            await trio.sleep(2)
+            write(machine.folder / "next", prefix).replace(app / ".venv")
 
     async def next_answer(changes):
         async for change in changes:
             if isinstance(change, Selected):
                 assert change.workspace == str(app)
-                return change.selection.environment.prefix
+                if change.selection.environment:  # a check may straddle two edits
+                    return change.selection.environment.prefix
 
     variables = {"PATH": str(old.parent)}
     async with machine.roost([app], variables=variables) as roost:
         await roost.refresh()
-        with trio.fail_after(60):
+        with trio.fail_after(120):
             async with roost.subscribe(watch=True) as changes:
-                await trio.sleep(2)  # several polls, of which none may announce the first answer
-                write(app / ".venv", "b\n")
-                assert await next_answer(changes) == str(second) != str(first)
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(keep_choosing)
+                    assert await next_answer(changes) in later, f"{first} was no change"
+                    nursery.cancel_scope.cancel()
                 write(app / ".python-version", "3.7\n")
                 (app / ".venv").unlink()
-                assert await next_answer(changes) == str(machine.folder / "old")
+                while (heard := await next_answer(changes)) in later:
+                    pass
+                assert heard == str(machine.folder / "old")

@@ -7,6 +7,7 @@ import pytest
 
 from pyroost.choosing.verdict import reach_verdict
 from tests.support.inprocess import call, found
+from tests.support.project_tools import PYPROJECT, Scratch
 
 pytestmark = pytest.mark.zoo
 
@@ -110,3 +111,12 @@ def test_run_sets_what_condas_own_activation_sets(zoo, machine):
     ours = machine.run("run", "--env", prefix, "--", *show, variables=variables)
     assert prefix in ours.stdout
     assert ours.stdout.strip() == theirs.stdout.strip()
+
+
+@pytest.mark.parametrize("variable", ["HATCH_ENV", "HATCH_ENV_ACTIVE"])
+def test_which_agrees_with_hatch_run_when_a_variable_names_an_environment(zoo, tmp_path, variable):
+    envs = "[tool.hatch.envs.default]\nskip-install = true\n[tool.hatch.envs.docs]\n"
+    scratch = Scratch(zoo, tmp_path, PYPROJECT + envs, **{variable: "docs"})
+    prefix = scratch.run("hatch", "-q", "run", "python", "-c", "import sys; print(sys.prefix)")
+    selection = call(reach_verdict, scratch.context, (str(scratch.project), ())).selection
+    assert (selection.environment.prefix, selection.environment.name) == (prefix, "docs")
