@@ -82,11 +82,11 @@ class Reader:
     def warn(self, message: str) -> None:
         """Tell the user something that leaves the answer complete."""
         if len(self.warnings) < MAX_WARNINGS:
-            self.warnings[message] = None
+            self.warnings[str(message)] = None  # a plug-in may pass an exception
 
     def leave_undecided(self, place: str, reason: str) -> None:
         """Make the scan ``partial``, and keep the earlier records under ``place``."""
-        self.undecided.setdefault(place, reason)
+        self.undecided.setdefault(os.fspath(place), str(reason))
 
     def shared(self, function: Callable[..., T], *arguments: Hashable, context: object) -> T:
         """Return ``function(*arguments, context)``, computed once in this scan."""

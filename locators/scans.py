@@ -18,7 +18,9 @@ def scan(manager: str, workspaces: Sequence[str], context: Context) -> Iterator[
     for locator in locators_for(context.platform):
         if locator.manager == manager and locator.find is not None:
             for path in locator.find(context):
-                if environment := identify(path, context, locator.run):
+                environment = identify(path, context, locator.run)
+                # Only its own manager knows whether a script's environment is finished.
+                if environment and (environment.kind != "script" or manager == "script"):
                     yield MACHINE, environment
 
 

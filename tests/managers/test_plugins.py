@@ -115,7 +115,6 @@ async def test_plugin_that_prints_is_ended_and_reported(name, sample, machine, n
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.xfail(reason="the reader does not yet turn a warning into text")
 async def test_a_warning_that_is_not_text_is_reported_as_text(machine, nest):
     async with machine.roost(managers=["specimens:WarnsWithAnError"]) as roost:
         report = await roost.refresh(deadline=30)

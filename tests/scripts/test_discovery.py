@@ -213,7 +213,6 @@ def test_a_workspace_that_holds_the_cache_does_not_reveal_a_half_built_entry(mac
     assert str(root / KEY) not in [each["prefix"] for each in report["environments"]]
 
 
-@pytest.mark.xfail(reason="other managers do not yet leave script entries alone")
 def test_only_the_script_manager_lists_an_entry(machine, root, base):
     half_built = trees.venv(root / KEY, base)
     activated = {"PATH": half_built / "bin", "VIRTUAL_ENV": half_built}
