@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.choosing.support import HOSTILE_NAMES, project
-from tests.support.trees import REAL_PYTHON, conda_environment, link, venv, write
+from tests.support.trees import conda_environment, installation, link, venv, write
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_an_odd_name_is_read_back_as_it_was_written(machine, app, name):
         (lambda app: venv(app / HOSTILE_NAMES[1]), "one line of UTF-8"),
         (lambda app: venv(app / HOSTILE_NAMES[3]), "one line of UTF-8"),
         (lambda app: venv(app / "broken", app / "gone"), "is broken"),
-        (lambda app: REAL_PYTHON, "not an environment"),
+        (lambda app: installation(app.parent / "py"), "not an environment"),
         (lambda app: "unheard-of", "neither an environment here nor"),
         (lambda app: "./absent", "does not exist"),
     ],

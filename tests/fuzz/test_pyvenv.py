@@ -38,7 +38,7 @@ def home_for_site(folder):
     python = SimpleNamespace(**{**vars(sys), "executable": f"{folder}/bin/python", "_home": None})
     stand_ins = {"sys": python, "PREFIXES": [], "ENABLE_USER_SITE": None}
     with mock.patch.multiple(
-        site, addsitepackages=mock.DEFAULT, _warn=id, create=True, **stand_ins
+        site, addsitepackages=mock.DEFAULT, _warn=mock.DEFAULT, create=True, **stand_ins
     ):
         site.venv(set())
     return python._home

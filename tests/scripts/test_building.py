@@ -39,6 +39,7 @@ SING = "import roostling; print(roostling.SONG)\n"
 
 @pytest.fixture(autouse=True)
 def _this_python_and_a_local_wheel(machine):
+    need(not os.path.isdir(f"{sys.base_prefix}/conda-meta"), "a Python that is not conda's")
     trees.link(machine.bin / "python3", trees.REAL_PYTHON)
     wheel(wheels := machine.folder / "wheels")
     machine.variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels), "UV_OFFLINE": "1"}
