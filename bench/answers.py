@@ -1,6 +1,7 @@
 """Checks on what the finders say. No time counts unless its answer passes."""
 
 import json
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,13 +26,14 @@ def environments_in(finder: str, output: bytes, served_by: str = "local") -> lis
 
 def check(finder: str, environments: Iterable[Any], scene: Scene) -> None:
     """Both pyroost's records and PET's have the keys that this reads."""
-    found = [each for each in environments if each["prefix"] in scene.prefixes]
-    missing = scene.prefixes - {each["prefix"] for each in found}
+    # In PET's protocol, a venv that a project links to goes by the link.
+    placed = [(os.path.realpath(each["prefix"] or os.sep), each) for each in environments]
+    found = [each for prefix, each in placed if prefix in scene.prefixes]
+    missing = scene.prefixes - {prefix for prefix, _ in placed}
     if not found or (missing and (finder == OURS or scene.found_by_pet)):
         raise WrongAnswer(f"{finder} missed {len(missing)} environments, such as {min(missing)}")
-    if finder == OURS and len({each["executable"] or each["prefix"] for each in found}) < len(
-        found
-    ):
+    distinct = {each["executable"] or each["prefix"] for each in found}
+    if finder == OURS and len(distinct) < len(found):
         raise WrongAnswer(f"{finder} listed an environment twice")
     for each in found if scene.found_by_pet else ():
         healthy = each["version"] and not (each.get("problem") or each.get("error"))
