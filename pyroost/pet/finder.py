@@ -128,6 +128,8 @@ class Finder:
         async def relay() -> None:
             nonlocal spellings
             spellings = await self._spellings(tenant, deadline)
+            if with_tools:  # only now, or it would need a second worker
+                nursery.start_soon(find_tools)
             if on_progress:
                 async for each in news:
                     on_progress(replace(each, environments=spellings.apply(each.environments)))
@@ -154,8 +156,6 @@ class Finder:
                 nursery.start_soon(relay)
                 if paths:
                     nursery.start_soon(identify)
-                if with_tools:
-                    nursery.start_soon(find_tools)
                 with to_relay:
                     hear = to_relay.send_nowait if on_progress else None
                     report = await tenant.look("all", deadline, fresh=True, on_progress=hear)

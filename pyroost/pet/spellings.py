@@ -24,9 +24,15 @@ class Spellings(Struct, frozen=True):
     """Virtual environments. One that lies in a workspace is spelled as that is."""
 
     def apply(self, records: tuple[Environment, ...]) -> tuple[Environment, ...]:
-        if not self.links and all(real == theirs for real, theirs in self.workspaces.items()):
+        pairs = (*self.workspaces.items(), *self.links.items())
+        if not (moved := tuple(real for real, theirs in pairs if real != theirs)):
             return records
-        return tuple(map(self._respell, records))
+        return tuple(
+            self._respell(each)
+            if (each.prefix or "").startswith(moved) or (each.project or "").startswith(moved)
+            else each
+            for each in records
+        )
 
     def _respell(self, record: Environment) -> Environment:
         if record.project:
