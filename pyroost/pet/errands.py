@@ -14,6 +14,7 @@ from pyroost.locators.identify import identify
 from pyroost.locators.places import find_tool
 from pyroost.locators.record import Environment, Tool, is_within
 from pyroost.locators.trust import supplied_by_workspace
+from pyroost.pet.spellings import Survey, read_spellings
 
 _PROBE_FILE = re.compile(r"[0-9a-f]{32}\.json(\.\d+\.tmp)?")
 
@@ -42,7 +43,17 @@ def is_supplied(context: Context, path: str) -> bool:
     return supplied_by_workspace(path, context)
 
 
-def installed_tools(context: Context, _: None) -> list[Tool]:
+def survey(context: Context, question: tuple[str | None, bool]) -> Survey:
+    asked, with_tools = question
+    spellings = read_spellings(context, asked)
+    spelled = not context.disk.calls.skipped_places
+    tools = _installed_tools(context) if with_tools else []
+    # No environment is announced before this, so a dead entry on PATH is not waited out.
+    context.disk.calls.satisfied = spelled
+    return Survey(spellings, tools)
+
+
+def _installed_tools(context: Context) -> list[Tool]:
     """The extension lists nothing for these unless it knows their program."""
     pyenv_root = context.variable_path("PYENV_ROOT") or context.in_home(".pyenv")
     return [

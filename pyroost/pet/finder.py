@@ -1,6 +1,5 @@
 """PET's questions, put to the hub. The server and the command line both ask through this."""
 
-import math
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -21,7 +20,7 @@ from pyroost.locators.context import Context
 from pyroost.locators.record import WORKSPACE, Environment, Tool, is_within
 from pyroost.pet.params import MAX_PATHS, Configuration
 from pyroost.pet.records import is_complete
-from pyroost.pet.spellings import Spellings
+from pyroost.pet.spellings import Spellings, Survey
 from pyroost.supervision.deadline import Deadline
 from pyroost.supervision.errors import describe
 from pyroost.supervision.groups import ungrouped
@@ -87,7 +86,7 @@ class Finder:
         path = _arguments.path(path)
         tenant = await self.tenant(deadline)
         wary = wary or path in self._incomplete or await self._is_supplied(path, tenant, deadline)
-        spellings = await self._spellings(tenant, deadline, asked=path)
+        spellings, _ = await self._survey(tenant, deadline, path, with_tools=False)
         reply = await tenant.resolve(path, "known" if wary else "trusted", deadline)
         return spellings.apply((reply.value,))[0]
 
@@ -122,17 +121,21 @@ class Finder:
         *,
         with_tools: bool,
     ) -> Found:
-        found, spellings = Found(), Spellings()
-        to_relay, news = trio.open_memory_channel[Progress](math.inf)
+        found = Found()
+        spellings: Spellings | None = None
+        unspelled: list[Progress] = []
 
-        async def relay() -> None:
+        def hear(progress: Progress) -> None:
+            if spellings is None:
+                unspelled.append(progress)
+            elif on_progress:
+                on_progress(replace(progress, environments=spellings.apply(progress.environments)))
+
+        async def survey() -> None:
             nonlocal spellings
-            spellings = await self._spellings(tenant, deadline)
-            if with_tools:  # only now, or it would need a second worker
-                nursery.start_soon(find_tools)
-            if on_progress:
-                async for each in news:
-                    on_progress(replace(each, environments=spellings.apply(each.environments)))
+            spellings, found.tools = await self._survey(tenant, deadline, with_tools=with_tools)
+            for progress in unspelled:
+                hear(progress)
 
         async def identify() -> None:
             errand = _errand("identify_paths", paths)
@@ -146,33 +149,27 @@ class Finder:
                 why = (outcome.reason, outcome.blocked_on)
                 found.omitted.append(ManagerReport("paths", outcome.status, 0.0, *why))
 
-        async def find_tools() -> None:
-            with suppress(PyroostError):  # the environments name their own tools too
-                question = ("installed_tools", None, list[Tool], tenant.context, deadline)
-                found.tools = (await self._ask_briefly(*question)).value
-
         with ungrouped():
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(relay)
+                nursery.start_soon(survey)
                 if paths:
                     nursery.start_soon(identify)
-                with to_relay:
-                    hear = to_relay.send_nowait if on_progress else None
-                    report = await tenant.look("all", deadline, fresh=True, on_progress=hear)
+                listener = hear if on_progress else None
+                report = await tenant.look("all", deadline, fresh=True, on_progress=listener)
+        assert spellings is not None
         found.environments = spellings.apply(report.environments + found.environments)
         found.omitted += [manager for manager in report.managers if manager.status != "ok"]
         found.warnings = report.warnings
         self._incomplete.update(r.executable for r in found.environments if not is_complete(r))
         return found
 
-    async def _spellings(
-        self, tenant: Tenant, deadline: Deadline, asked: str | None = None
-    ) -> Spellings:
-        errand = Errand("pyroost.pet.spellings:read_spellings", asked)
-        with suppress(PyroostError):  # real paths are true as well
-            question = (errand, Spellings, tenant.context, deadline)
-            return (await self._hub.ask(*question, patience=SETUP_PATIENCE)).value
-        return Spellings()
+    async def _survey(
+        self, tenant: Tenant, deadline: Deadline, asked: str | None = None, *, with_tools: bool
+    ) -> Survey:
+        with suppress(PyroostError):  # real paths are true too, and environments name their tools
+            question = ("survey", (asked, with_tools), Survey, tenant.context, deadline)
+            return (await self._ask_briefly(*question)).value
+        return Survey(Spellings(), [])
 
     async def _is_supplied(self, path: str, tenant: Tenant, deadline: Deadline) -> bool:
         context = tenant.context
