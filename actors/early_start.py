@@ -6,9 +6,9 @@ from pyroost.supervision.fork_server import ForkServer, start_fork_server
 
 FORK_ENTRY = "pyroost.actors.worker:serve_forks"
 PIPE_ENTRY = "pyroost.actors.worker:serve_pipes"
-SHARED_WORKERS = 3
-ENOUGH_FOR_A_LISTING = SHARED_WORKERS + 2
-"""The settings and the walk each have a worker of their own."""
+SHARED_WORKERS = 2
+ENOUGH_FOR_A_LISTING = SHARED_WORKERS + 3
+"""The settings, the walk and PATH each have a worker of their own."""
 
 
 def start_early(python: str | None = None, spares: int = 0) -> ForkServer | None:

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from itertools import cycle
 from typing import Generic, TypeVar
 
 import msgspec
@@ -63,7 +64,7 @@ class Hub:
         """False for a host that asks once and exits, and so needs no background work."""
         self.closed = False
         self.dead_paths = DeadPaths(nursery, launcher, sentinels=lasting)
-        self._shared_pool = SharedPool(launcher, SHARED_WORKERS)
+        self._shared_pools = cycle([SharedPool(launcher) for _ in range(SHARED_WORKERS)])
         self.aggregator = Aggregator(nursery, self._make_source, _restart_policy)
 
     async def prepare(self, invocation: Invocation, deadline: Deadline) -> Setup:
@@ -135,11 +136,10 @@ class Hub:
         return WorkerSource(spec, self._pool_for(spec), self.dead_paths)
 
     def _pool_for(self, spec: ManagerSpec) -> WorkerPool:
-        if self.lasting:  # its own worker holds its fingerprints
-            return WorkerPool(self.launcher, warm=1)
-        # The walk is the longest job, so it waits for no turn. A plug-in may spoil its worker.
-        takes_turns = spec.built_in and spec.name != WORKSPACE
-        return self._shared_pool if takes_turns else WorkerPool(self.launcher, warm=0)
+        # A plug-in may spoil its worker. The walk and PATH's probes would hold up the rest.
+        if spec.built_in and spec.name not in (WORKSPACE, "system"):
+            return next(self._shared_pools)
+        return WorkerPool(self.launcher, warm=int(self.lasting))
 
 
 def _restart_policy(spec: ManagerSpec) -> RestartPolicy:

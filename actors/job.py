@@ -19,6 +19,7 @@ from pyroost.locators.passes import Passes
 from pyroost.locators.reader import Reader
 from pyroost.locators.record import MACHINE, Environment, merge
 from pyroost.locators.scans import Sighting, scan
+from pyroost.locators.standing_thread import StandingThread
 from pyroost.supervision.capture import capture_line
 from pyroost.supervision.errors import describe
 from pyroost.supervision.tree import end_own_children, identity_of
@@ -53,11 +54,11 @@ class Job:
         self._name: str | None = None
         self._real_workspaces: dict[str, str] = {}
 
-    def run(self) -> Finished:
+    def run(self, standing: StandingThread | None = None) -> Finished:
         threads_before = threading.active_count()
         summary: dict[str, Any]
         try:
-            summary = self._conclude(self.passes.run())
+            summary = self._conclude(self.passes.run(standing))
         except Cancelled:
             summary = {"how": "stopped"}
         except BaseException as error:  # a plug-in may even call sys.exit

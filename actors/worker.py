@@ -1,7 +1,8 @@
 """A worker's entry point. Everything that can block happens here, where it can be killed.
 
 One thread listens to the host, so that a request to stop, or the host's death, is noticed
-whatever the job is doing. The main thread runs one job at a time. No Trio.
+whatever the job is doing. The main thread watches over one job at a time, which a third runs.
+No Trio.
 """
 
 import gc
@@ -35,6 +36,7 @@ from pyroost.locators.context import Context
 from pyroost.locators.passes import Passes
 from pyroost.locators.record import is_within
 from pyroost.locators.registry import manager_names
+from pyroost.locators.standing_thread import StandingThread
 from pyroost.supervision import codec
 from pyroost.supervision.framing import Deframer, frame
 from pyroost.supervision.tree import adopt_orphans, kill_descendants
@@ -90,6 +92,7 @@ class _Worker:
         self._memories: dict[int, Memory] = {}
         self._unsaved: dict[str, bytes] = {}
         self._cache_dir: str | None = None
+        self._scanner = StandingThread()
         self._stray_output: StrayOutput | None = None
 
     def run(self) -> NoReturn:
@@ -140,9 +143,10 @@ class _Worker:
         task = job.start.task
         if isinstance(task, Scan) and task.plugin:
             self._stray_output = self._stray_output or StrayOutput()
+            finished = job.run()
         else:
             gc.disable()  # a scan makes many objects and next to no cycles
-        finished = job.run()
+            finished = job.run(self._scanner)
         if self._stray_output and (printed := self._stray_output.sample()):
             warning = f"the manager {finished.name} printed {printed!r}, so its worker was ended"
             finished = replace(finished, reusable=False, warnings=(*finished.warnings, warning))

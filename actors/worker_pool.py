@@ -32,6 +32,7 @@ class WorkerPool:
 
     def __init__(self, launcher: Launcher, warm: int) -> None:
         self.idle: list[Worker] = []
+        self.users = 0
         self._launcher = launcher
         self._warm = warm
         self._at_work = 0
@@ -59,32 +60,35 @@ class WorkerPool:
 
 
 class SharedPool(WorkerPool):
-    """Managers take turns on a few workers, since starting one costs more than most scans.
+    """Managers take turns on one warm worker, which holds the fingerprints of them all.
 
-    One that has waited briefly in vain gets a further worker, so none depends on another.
+    Most scans cost less than starting a process, and each idle one holds memory. A manager that
+    has waited briefly in vain gets a passing worker instead, so none depends on another.
     """
 
-    def __init__(self, launcher: Launcher, size: int) -> None:
-        super().__init__(launcher, warm=size)
-        self._turns = trio.Semaphore(size)
-        self._in_turn: set[Worker] = set()
+    def __init__(self, launcher: Launcher) -> None:
+        super().__init__(launcher, warm=1)
+        self._turn = trio.Semaphore(1)
+        self._in_turn: Worker | None = None
+        self._overflow = WorkerPool(launcher, warm=0)
 
     async def take(self, deadline: Deadline) -> Worker:
         patience = min(TURN_PATIENCE, deadline.remaining(trio.current_time()) / 10)
         with trio.move_on_after(patience) as waiting:
-            await self._turns.acquire()
+            await self._turn.acquire()
         if waiting.cancelled_caught:
-            return await super().take(deadline)
+            return await self._overflow.take(deadline)
         try:
-            worker = await super().take(deadline)
+            self._in_turn = await super().take(deadline)
         except BaseException:
-            self._turns.release()
+            self._turn.release()
             raise
-        self._in_turn.add(worker)
-        return worker
+        return self._in_turn
 
     async def release(self, worker: Worker, *, reusable: bool) -> None:
-        if worker in self._in_turn:
-            self._in_turn.remove(worker)
-            self._turns.release()
-        await super().release(worker, reusable=reusable)
+        if worker is self._in_turn:
+            self._in_turn = None
+            self._turn.release()
+            await super().release(worker, reusable=reusable)
+        else:
+            await self._overflow.release(worker, reusable=reusable)

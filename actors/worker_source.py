@@ -25,6 +25,7 @@ from pyroost.supervision.tree import Identity, is_running
 MAX_HELD = 8
 """With this many of its workers held by the kernel, a manager starts no more."""
 REMEMBERED = 16
+"""How many answers a worker can vouch for, for each manager that it serves."""
 
 _BROKEN = (Disconnected, FramingError, msgspec.DecodeError)
 
@@ -40,6 +41,7 @@ class WorkerSource:
         self.spec = spec
         self.capacity = capacity
         self.pool = pool
+        pool.users += 1
         self.dead_paths = dead_paths
         self.log = StageLog()
         self.busy: set[Worker] = set()
@@ -161,7 +163,7 @@ class _WorkerJob:
                 value=finished.value,
             )
         worker.remembered[key] = findings
-        if len(worker.remembered) > REMEMBERED:
+        if len(worker.remembered) > REMEMBERED * self._source.pool.users:
             del worker.remembered[next(iter(worker.remembered))]
         return findings
 

@@ -12,12 +12,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from queue import Empty
 from typing import Any, Generic, TypeVar
 
 from pyroost.locators.calls import Call, Cancelled, Key
 from pyroost.locators.mounts import mount_of
 from pyroost.locators.reader import Reader, active_reader
+from pyroost.locators.standing_thread import StandingThread
 
 T = TypeVar("T")
 
@@ -34,14 +36,27 @@ CANCEL_PATIENCE = 0.15
 
 
 class _Pass(Generic[T]):
-    def __init__(self, scan: Callable[[], Iterable[T]], reader: Reader) -> None:
+    def __init__(
+        self, scan: Callable[[], Iterable[T]], reader: Reader, standing: StandingThread | None
+    ) -> None:
         self.items: list[T] = []
         self.error: BaseException | None = None
         self.ended = False
-        self.thread = threading.Thread(target=self._run, args=(scan, reader), daemon=True)
-        self.thread.start()
+        self._native_id = 0
+        self._own_thread: threading.Thread | None = None
+        work = partial(self._run, scan, reader)
+        if standing:
+            standing.start(work)
+        else:
+            self._own_thread = threading.Thread(target=work, daemon=True)
+            self._own_thread.start()
+
+    def join(self) -> None:
+        if self._own_thread:
+            self._own_thread.join()
 
     def _run(self, scan: Callable[[], Iterable[T]], reader: Reader) -> None:
+        self._native_id = threading.get_native_id()
         active_reader.set(reader)
         try:
             for item in scan():
@@ -54,7 +69,7 @@ class _Pass(Generic[T]):
 
     def is_on_a_processor(self) -> bool:
         """A thread that only lacks processor time has not stalled."""
-        with suppress(OSError), open(f"/proc/self/task/{self.thread.native_id}/stat", "rb") as file:
+        with suppress(OSError), open(f"/proc/self/task/{self._native_id}/stat", "rb") as file:
             return file.read().rpartition(b")")[2].split()[0] == b"R"
         return False
 
@@ -101,12 +116,16 @@ class Passes(Generic[T]):
         running = self._pass is not None and not self._pass.ended
         return not (running or self._stalled or self._calls.background)
 
-    def run(self) -> list[T]:
-        """Return the scan's items. Raises ``Cancelled``, or whatever the scan raised."""
+    def run(self, standing: StandingThread | None = None) -> list[T]:
+        """Return the scan's items. Raises ``Cancelled``, or whatever the scan raised.
+
+        The first pass runs on ``standing``, which is free again if the scan has ``ended``.
+        """
         earlier: list[T] = []
         try:
             while True:
-                self._pass = current = _Pass(self._scan, self._reader)
+                self._pass = current = _Pass(self._scan, self._reader, standing)
+                standing = None
                 if self._watch(current):
                     if current.error is not None and not self._outstanding:
                         raise current.error
@@ -146,7 +165,7 @@ class Passes(Generic[T]):
                     suspect, since = call, now
                 elif call and now - since >= self._patience and self._abandon(current, call):
                     return False
-        current.thread.join()
+        current.join()
         if self._outstanding and not self._calls.cancelled:
             self._report(current, reported)
         return True

@@ -1,4 +1,4 @@
-"""Turns on shared workers, on a virtual clock."""
+"""Turns on shared workers. The policy is tested on a virtual clock."""
 
 import pytest
 import trio
@@ -7,9 +7,11 @@ import trio.testing
 from pyroost.actors.hub import Hub
 from pyroost.actors.setup import ManagerSpec
 from pyroost.actors.worker_pool import TURN_PATIENCE, SharedPool
+from pyroost.locators.registry import manager_names
 from pyroost.supervision.deadline import Deadline
 from pyroost.supervision.process import LaunchError, Process
 from pyroost.supervision.tree import Identity
+from tests.support.trees import conda_environment, installation, venv
 
 NOBODY = Identity(2**30, 1)
 
@@ -32,8 +34,8 @@ def within(seconds=10):
     return Deadline.after(seconds, trio.current_time())
 
 
-async def test_quick_jobs_share_a_few_workers_one_at_a_time(autojump_clock):
-    pool, at_work = SharedPool(launcher := Launcher(), 3), set()
+async def test_quick_jobs_share_a_worker_one_at_a_time(autojump_clock):
+    pool, at_work = SharedPool(launcher := Launcher()), set()
 
     async def job():
         worker = await pool.take(within())
@@ -46,30 +48,31 @@ async def test_quick_jobs_share_a_few_workers_one_at_a_time(autojump_clock):
     async with trio.open_nursery() as nursery:
         for _ in range(20):
             nursery.start_soon(job)
-    assert launcher.launched == len(pool.idle) == 3
+    assert launcher.launched == len(pool.idle) == 1
 
 
 @pytest.mark.parametrize(("seconds", "wait"), [(10, TURN_PATIENCE), (0.5, 0.05)])
 async def test_a_hung_job_costs_another_only_a_short_wait(autojump_clock, seconds, wait):
-    pool = SharedPool(Launcher(), 1)
+    pool = SharedPool(Launcher())
     hung = await pool.take(within())
     assert await pool.take(within(seconds)) is not hung
     assert trio.current_time() == pytest.approx(wait)
 
 
-async def test_a_worker_from_out_of_turn_frees_no_turn_and_is_not_kept(autojump_clock):
-    pool = SharedPool(Launcher(), 1)
-    first, further = await pool.take(within()), await pool.take(within())
-    await pool.release(further, reusable=True)
-    assert await pool.take(within()) is further
+async def test_a_passing_worker_frees_no_turn_and_never_replaces_the_warm_one(autojump_clock):
+    pool = SharedPool(Launcher())
+    warm, passing = await pool.take(within()), await pool.take(within())
+    await pool.release(passing, reusable=True)
+    another = await pool.take(within())
     assert trio.current_time() == pytest.approx(2 * TURN_PATIENCE)
-    for worker in (first, further):
+    assert another is not passing
+    for worker in (warm, another):
         await pool.release(worker, reusable=True)
-    assert len(pool.idle) == 1
+    assert pool.idle == [warm]
 
 
 async def test_every_way_out_frees_the_turn(autojump_clock):
-    pool = SharedPool(Launcher(failures=1), 1)
+    pool = SharedPool(Launcher(failures=1))
     with pytest.raises(LaunchError):
         await pool.take(within())
     killed = await pool.take(within())
@@ -81,12 +84,31 @@ async def test_every_way_out_frees_the_turn(autojump_clock):
     assert trio.current_time() == 0
 
 
-@pytest.mark.parametrize("lasting", [False, True])
-async def test_only_built_in_managers_of_a_host_that_asks_once_share(nursery, lasting):
-    source_of = Hub(nursery, Launcher(), lasting=lasting).aggregator.switchboard.source_of
-    venv, conda, plugin = (
-        source_of(spec).pool
-        for spec in (ManagerSpec("venv"), ManagerSpec("conda"), ManagerSpec("nix", plugin="a:B"))
-    )
-    assert (venv is conda) != lasting
-    assert plugin is not venv
+async def test_plug_ins_the_walk_and_path_share_with_nobody(nursery):
+    source_of = Hub(nursery, Launcher(), lasting=True).aggregator.switchboard.source_of
+    pools = {name: source_of(ManagerSpec(name)).pool for name in manager_names("linux")}
+    pools["plug-in"] = source_of(ManagerSpec("nix", plugin="a:B")).pool
+    alone = {name for name, pool in pools.items() if pool.users == 1}
+    assert alone == {"system", "workspace", "plug-in"}
+
+
+async def test_managers_that_share_a_worker_each_keep_their_own_answer(machine):
+    made = {
+        "virtualenvwrapper": venv(machine.home / ".virtualenvs/tool"),
+        "pyenv": installation(machine.home / ".pyenv/versions/3.12.1").parents[1],
+        "conda": conda_environment(machine.home / ".conda/envs/science"),
+    }
+
+    def vouched_for(manager):
+        return any(stage.outcome == "unchanged" for stage in manager.stages)
+
+    async with machine.roost() as roost:
+        for _ in range(50):
+            report = await roost.refresh(deadline=60)
+            found = {each.kind: each.prefix for each in machine.own(report.environments)}
+            assert found == {kind: str(prefix) for kind, prefix in made.items()}
+            managers = [m for m in roost.statistics().managers if m.stages and m.name != "errands"]
+            if all(map(vouched_for, managers)):
+                break
+        else:
+            pytest.fail("some manager's answer was never vouched for by its fingerprint")

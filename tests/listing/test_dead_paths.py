@@ -30,6 +30,12 @@ def our_workers():
     return [p for p in psutil.Process().children(recursive=True) if p.ppid() != os.getpid()]
 
 
+def extra_workers(roost):
+    """Those that no manager is keeping warm. One that was dismissed takes a moment to go."""
+    warm = {pid for each in roost.statistics().managers for pid in each.processes[:1]}
+    return {worker.pid for worker in our_workers()} - warm
+
+
 def test_on_path(machine, dead_mount):
     healthy = installation(machine.folder / "py")
     wrapper = script(machine.bin / "python", f'exec {REAL_PYTHON} "$@"')
@@ -118,7 +124,6 @@ async def test_a_lasting_host_waits_once_holds_one_process_and_recovers(
 
     async with machine.roost([machine.workspace]) as roost:
         assert staleness(await roost.refresh()) == {behind: False, healthy: False}
-        usual = len(our_workers())
         with dead_mount(killable=killable) as dead:
             await roost.refresh(deadline=3)
             for _ in range(100):
@@ -127,13 +132,13 @@ async def test_a_lasting_host_waits_once_holds_one_process_and_recovers(
                 (walker,) = (m for m in report.managers if m.status != "ok")
                 assert (walker.status, walker.blocked_on) == (status, (str(dead),))
                 assert staleness(report) == {behind: True, healthy: False}
-            assert len(our_workers()) == usual + 1
+            assert eventually(lambda: len(extra_workers(roost)) == 1)
             assert max(worker.num_threads() for worker in our_workers()) <= 2 + STALLS_PER_MOUNT
             assert roost.statistics().dead_paths == (str(dead),)
         report = await roost.refresh()
         assert report.complete
         assert staleness(report) == {behind: False, healthy: False}
-        assert eventually(lambda: len(our_workers()) == usual)
+        assert eventually(lambda: not extra_workers(roost))
         assert roost.statistics().dead_paths == ()
 
 
@@ -170,9 +175,10 @@ async def test_a_plug_in_that_blocks_outside_the_reader_is_not_started_again(
     async with machine.roost(**options) as roost:
         with dead_mount():
             assert (await roost.refresh(deadline=2)).managers[-1].status == "stuck"
-            held = len(our_workers())
+            assert eventually(lambda: len(extra_workers(roost)) == 1)
+            held = extra_workers(roost)
             with trio.fail_after(25):
                 assert (await roost.refresh(deadline=50)).managers[-1].status == "stuck"
-            assert len(our_workers()) == held
-        assert eventually(lambda: len(our_workers()) < held)
+            assert eventually(lambda: extra_workers(roost) == held)
+        assert eventually(lambda: not extra_workers(roost))
         assert (await roost.refresh()).complete
