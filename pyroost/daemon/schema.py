@@ -23,6 +23,7 @@ def schema() -> dict[str, Any]:
     methods |= OWN_METHODS
     shapes = [shape for _, *pair in (*methods.values(), *NOTIFICATIONS.values()) for shape in pair]
     parts, definitions = msgspec.json.schema_components(shapes)
+    parts, definitions = json.loads(json.dumps([parts, definitions]), object_hook=_null_last)
     part = iter(parts)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -38,6 +39,13 @@ def schema() -> dict[str, Any]:
         },
         "$defs": dict(sorted(definitions.items())),
     }
+
+
+def _null_last(node: dict[str, Any]) -> dict[str, Any]:
+    """Versions of msgspec differ in where they put it."""
+    if "anyOf" in node:
+        node["anyOf"].sort(key=lambda choice: choice == {"type": "null"})
+    return node
 
 
 if __name__ == "__main__":
