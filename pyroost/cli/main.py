@@ -121,5 +121,9 @@ def exit_after(command: "Callable[[], int]") -> "NoReturn":
     except OSError as error:
         complain(str(error))
         status = ERROR
+    except UnicodeEncodeError as error:  # text from a project's file, in a narrow locale
+        text = error.object[error.start : error.end]
+        complain(f"the locale's encoding, {error.encoding}, cannot hold {text!a}; set PYTHONUTF8=1")
+        status = ERROR
     sys.stderr.flush()
     os._exit(status)  # all work has ended, and tearing down the interpreter only takes time

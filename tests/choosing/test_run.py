@@ -136,3 +136,13 @@ async def test_the_api_and_the_daemon_give_what_the_command_does(machine):
         str(prefix),
         "4",
     )
+
+
+@pytest.mark.parametrize("words", [("run", "--", "/bin/true"), ("activate", "--shell", "bash")])
+def test_a_value_that_the_locale_cannot_hold_is_a_clear_error(machine, words):
+    prefix = conda_environment(machine.workspace / "env")
+    write(prefix / "conda-meta/state", json.dumps({"env_vars": {"GREETING": "héllo"}}))
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = machine.run(words[0], "--env", prefix, *words[1:], variables=ascii_only)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "ascii, cannot hold '\\xe9'; set PYTHONUTF8=1" in done.stderr
