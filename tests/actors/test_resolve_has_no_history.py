@@ -49,7 +49,7 @@ async def caches_dropped(tenant):
     await refresh(tenant)
     await tenant.resolve(os.path.join(tenant.context.path[0], "python3.9"), "trusted", ample())
     shutil.rmtree(tenant.context.cache_dir)
-    workers = [pid for each in tenant.hub.statistics().managers for pid in each.processes]
+    workers = {pid for each in tenant.hub.statistics().managers for pid in each.processes}
     for pid in workers:  # they hold the fingerprints
         os.kill(pid, signal.SIGKILL)
     while any(map(psutil.pid_exists, workers)):
