@@ -180,9 +180,8 @@ class _WorkerJob:
             if self._started and not (self._finished or self._broken):
                 await self._ask_to_stop(worker)
             finished = self._finished
-            reusable = not self._started or bool(
-                finished and finished.reusable and not self._broken
-            )
+            ended_cleanly = finished is not None and finished.reusable and not self._broken
+            reusable = ended_cleanly or not self._started
             if not reusable:
                 await self._kill(worker)
             source.busy.discard(worker)

@@ -9,6 +9,8 @@ from pyroost.locators.formats import Document, read_toml
 from pyroost.locators.places import upwards
 
 DOT_VENV = ".venv"
+LEADS_NOWHERE = " leads to no environment"
+"""Ends the warning of such a ``.venv``, by which ``doctor`` knows it: it can have no record."""
 PROJECT_FILES = frozenset(
     {
         *(DOT_VENV, ".python-version", ".tool-versions", "mise.toml", ".mise.toml"),

@@ -6,8 +6,6 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from pyroost.locators.script_names import SIDECAR as SIDECAR
-
 MAX_SIZE = 1 << 20
 
 

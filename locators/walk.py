@@ -14,7 +14,13 @@ from pyroost.locators.context import Context
 from pyroost.locators.globs import is_pattern, literal_base, matches
 from pyroost.locators.identify import TELLING_NAMES, environment_at, environment_style
 from pyroost.locators.locator import Locator
-from pyroost.locators.projects import DOT_VENV, dot_venv_target, is_project, possible_projects
+from pyroost.locators.projects import (
+    DOT_VENV,
+    LEADS_NOWHERE,
+    dot_venv_target,
+    is_project,
+    possible_projects,
+)
 from pyroost.locators.record import Environment, is_within
 from pyroost.locators.registry import locators_for
 from pyroost.locators.syscalls import Kind
@@ -142,7 +148,7 @@ class _Walk:
         if redirects and (target := dot_venv_target(folder, self._context)):
             pointed_at = self._environment(workspace, base, target)
             if not (pointed_at or found) and self._disk.kind(target) != "unknown":
-                self._disk.warn(f"{os.path.join(folder, DOT_VENV)} leads to no environment")
+                self._disk.warn(os.path.join(folder, DOT_VENV) + LEADS_NOWHERE)
             found += pointed_at
         return found
 

@@ -12,6 +12,7 @@ from pyroost.actors.reports import ManagerReport, Report
 from pyroost.actors.tenant import OnProgress, Tenant
 from pyroost.choosing import remedies
 from pyroost.choosing.sizes import Size, Sizes
+from pyroost.locators.projects import LEADS_NOWHERE
 from pyroost.locators.record import Environment
 from pyroost.supervision.deadline import Deadline
 
@@ -20,8 +21,6 @@ T = TypeVar("T")
 SLOW = 0.5
 """Seconds. A healthy folder or interpreter takes a small part of this."""
 _SHARE_OF_LISTING = 0.7
-_LEADS_NOWHERE = " leads to no environment"
-"""How the walk ends its warning of such a ``.venv``, for which there can be no record."""
 
 
 class Finding(Struct, frozen=True):
@@ -121,9 +120,9 @@ def _of_environments(records: tuple[Environment, ...], lost: dict[str, str]) -> 
 
 def _of_dot_venvs(warnings: tuple[str, ...]) -> Iterator[Finding]:
     for warning in warnings:
-        if warning.endswith(_LEADS_NOWHERE):
-            path = warning.removesuffix(_LEADS_NOWHERE)
-            yield Finding("leads-nowhere", path, f"it{_LEADS_NOWHERE}", remedies.LEADS_NOWHERE)
+        if warning.endswith(LEADS_NOWHERE):
+            path = warning.removesuffix(LEADS_NOWHERE)
+            yield Finding("leads-nowhere", path, f"it{LEADS_NOWHERE}", remedies.LEADS_NOWHERE)
 
 
 def _of_dead_paths(report: Report, others: set[str]) -> Iterator[Finding]:

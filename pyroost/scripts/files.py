@@ -6,7 +6,8 @@ import stat
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from pyroost.locators.script_sidecar import MAX_SIZE, SIDECAR, Sidecar, parse_sidecar
+from pyroost.locators.script_names import SIDECAR
+from pyroost.locators.script_sidecar import MAX_SIZE, Sidecar, parse_sidecar
 from pyroost.locators.syscalls import read_file
 
 

@@ -4,7 +4,8 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pyroost.locators.script_sidecar import SIDECAR, Sidecar
+from pyroost.locators.script_names import SIDECAR
+from pyroost.locators.script_sidecar import Sidecar
 from pyroost.locators.windows_keys import Key
 from tests.support.inprocess import context_for
 from tests.support.project_tools import PYPROJECT, short_hash
