@@ -1,7 +1,6 @@
 """The records that an answer is chosen from. Each is made as a listing would make it."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -10,6 +9,7 @@ from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.locator import Locator, locator_of
 from pyroost.locators.layouts.projects import is_marked
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import ASIDE
 from pyroost.locators.model.record import WORKSPACE, Environment, is_base, is_within
 from pyroost.locators.model.versions import version_key
@@ -18,7 +18,7 @@ from pyroost.locators.search.scans import scan
 from pyroost.locators.search.walk import walk
 from pyroost.locators.tools import system, venv
 
-_SERIES_IN_NAME = re.compile(r"\d\.\d+")
+_SERIES_IN_NAME = lazy_pattern(r"\d\.\d+")
 
 
 def is_silent(record: Environment) -> bool:

@@ -11,11 +11,12 @@ from pyroost.locators.disk.places import real_folders, upwards
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference, locators_of
 from pyroost.locators.layouts.shims import is_shim
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Tool
 from pyroost.locators.model.versions import pep440
 
-_UNSTABLE = re.compile(r"(-dev|-src|-latest|(a|b|rc)\d+t?)$")
-_FREE_THREADED = re.compile(r"\dt$")
+_UNSTABLE = lazy_pattern(r"(-dev|-src|-latest|(a|b|rc)\d+t?)$")
+_FREE_THREADED = lazy_pattern(r"\dt$")
 
 
 def shim_folders_on_path(context: Context) -> list[str]:

@@ -14,6 +14,7 @@ from pyroost.locators.disk.syscalls import Kind
 from pyroost.locators.layouts.interpreters import is_python_name
 from pyroost.locators.layouts.locator import Layout
 from pyroost.locators.layouts.stdlib import library_name
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Problem
 
 _MAX_TRIED = 3
@@ -27,12 +28,14 @@ _OF_EVERY_VENV = frozenset(
 )
 _NO_COMMANDS = ("activate", "deactivate", "preactivate", "postactivate", "pydoc.bat", ".")
 # Installers write the first form when the path is long, or has a space in it.
-_SHEBANG = re.compile(
+_SHEBANG = lazy_pattern(
     rb"""#!/bin/sh\r?\n'''exec' (?:'(/[^'\n]+)'|"(/[^"$\\\n]+)"|(/\S+)) |#! ?(/[^ \t\n]+)"""
 )
-_ENTRY_POINT = re.compile(rb"^from ([A-Za-z_]\w*)[\w.]* import \w+$(?=.*sys\.exit\()", re.M | re.S)
+_ENTRY_POINT = lazy_pattern(
+    rb"^from ([A-Za-z_]\w*)[\w.]* import \w+$(?=.*sys\.exit\()", re.M | re.S
+)
 # Poetry writes the second form for a project's own commands.
-_BY_AN_INSTALLER = re.compile(rb"sys\.argv\[0\]|\A.*\nimport sys\nfrom .*\n\nif __name__ == ")
+_BY_AN_INSTALLER = lazy_pattern(rb"sys\.argv\[0\]|\A.*\nimport sys\nfrom .*\n\nif __name__ == ")
 _INERT_HOOKS = ("_virtualenv.pth", "distutils-precedence.pth")
 
 

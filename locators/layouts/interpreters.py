@@ -9,19 +9,20 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_json
 from pyroost.locators.layouts.binary import Executable
 from pyroost.locators.layouts.locator import PythonInfo
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.versions import pep440, series
 
-_NAME = re.compile(
+_NAME = lazy_pattern(
     r"(?P<family>python|pypy|graalpy)(?:(?P<series>\d\.\d+)|\d)?(?P<abi>t?d?m?u?)(?:\.exe)?",
     re.ASCII | (re.IGNORECASE if os.name == "nt" else 0),
 )
-_WINDOWS_DLL = re.compile(r"python3\d+(?P<abi>t?)\.dll")
-_INCLUDE = re.compile(r"(?P<family>python|pypy)(?P<series>\d\.\d+)(?P<abi>t?d?m?u?)", re.ASCII)
-_PY_VERSION = re.compile(r'#\s*define\s+PY_VERSION\s+"([^"]+)"')
+_WINDOWS_DLL = lazy_pattern(r"python3\d+(?P<abi>t?)\.dll")
+_INCLUDE = lazy_pattern(r"(?P<family>python|pypy)(?P<series>\d\.\d+)(?P<abi>t?d?m?u?)", re.ASCII)
+_PY_VERSION = lazy_pattern(r'#\s*define\s+PY_VERSION\s+"([^"]+)"')
 _VERSION_PARTS = ("major", "minor", "micro", "releaselevel", "serial")
 # python-build-… and python-freethreading-… are other packages, with versions of their own.
-_CONDA_PYTHON = re.compile(r"python-(\d[^-]*)-(.+)\.json")
-_CONDA_PYPY = re.compile(r"pypy(\d\.\d+)-.+\.json")
+_CONDA_PYTHON = lazy_pattern(r"python-(\d[^-]*)-(.+)\.json")
+_CONDA_PYPY = lazy_pattern(r"pypy(\d\.\d+)-.+\.json")
 
 
 def is_python_name(name: str) -> bool:

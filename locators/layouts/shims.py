@@ -8,9 +8,10 @@ from pyroost.locators.disk.places import real_folders
 from pyroost.locators.layouts.locator import locators_of
 from pyroost.locators.layouts.store_packages import behind_alias
 from pyroost.locators.layouts.wrappers import is_script
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.variables import PROBING
 
-_ASKS_PYROOST = re.compile(rb"""^[^#\n]*\bpyroost["']?[ \t]+(?:which|run)\b""", re.MULTILINE)
+_ASKS_PYROOST = lazy_pattern(rb"""^[^#\n]*\bpyroost["']?[ \t]+(?:which|run)\b""", re.MULTILINE)
 
 
 def is_shim(path: str, context: Context) -> bool:

@@ -5,7 +5,6 @@ environment, from ``home`` upwards. Failing that, it uses the prefix that it was
 """
 
 import os
-import re
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import upwards
@@ -13,10 +12,11 @@ from pyroost.locators.layouts.binary import Executable
 from pyroost.locators.layouts.elf import own_library
 from pyroost.locators.layouts.interpreters import prefix_of
 from pyroost.locators.layouts.locator import PythonInfo
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Problem
 from pyroost.locators.model.versions import series
 
-_LIBPYTHON = re.compile(r"libpython(\d\.\d+t?)")
+_LIBPYTHON = lazy_pattern(r"libpython(\d\.\d+t?)")
 
 
 def library_name(python: PythonInfo) -> str:

@@ -20,6 +20,7 @@ from typing import Any, Self
 
 from msgspec import Struct
 
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Environment
 from pyroost.locators.model.versions import is_prerelease, satisfies, version_key
 
@@ -60,7 +61,7 @@ _LIBCS = {
     **{libc + abi: libc for libc in ("gnu", "musl") for abi in ("", "eabi", "eabihf")},
     "none": "none",
 }
-_DEBUG_BUILD = re.compile(r"(\dt?d|-dbg|_d\.exe)$|\+debug-")
+_DEBUG_BUILD = lazy_pattern(r"(\dt?d|-dbg|_d\.exe)$|\+debug-")
 _USUAL_NAMES = ("python", "python3", "python.exe", "python3.exe")
 
 _Fields = dict[str, Any]

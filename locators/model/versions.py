@@ -3,7 +3,9 @@
 import re
 from functools import lru_cache
 
-_VERSION = re.compile(
+from pyroost.locators.model.patterns import lazy_pattern
+
+_VERSION = lazy_pattern(
     r"(\d{1,4}\.\d{1,4}(?:\.\d{1,6})?)(?:\.?(alpha|beta|candidate|final|rc|a|b)\.?(\d{1,4}))?",
     re.ASCII,
 )

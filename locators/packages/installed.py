@@ -18,6 +18,7 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.disk.syscalls import Kind
 from pyroost.locators.model.packages import Package, normalised
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.packages.origins import Origin, read_origin, without_credentials
 from pyroost.locators.packages.site_folders import SiteFolder, folders_in, site_folders
@@ -25,9 +26,9 @@ from pyroost.locators.packages.site_folders import SiteFolder, folders_in, site_
 _METADATA_SUFFIXES = (".dist-info", ".egg-info")
 _ADDING_PATHS = (".pth", ".egg-link")
 _OF_INTEREST = (*_METADATA_SUFFIXES, *_ADDING_PATHS)
-_HEADER = re.compile(r"^(name|version):[ \t]*(\S[^\r\n]*)\r?\n", re.IGNORECASE | re.MULTILINE)
-_END_OF_HEADERS = re.compile(r"\n\r?\n")
-_CONDA_METADATA = re.compile(r"site-packages[/\\]([^/\\]+\.(?:dist|egg)-info)(?:[/\\]|$)")
+_HEADER = lazy_pattern(r"^(name|version):[ \t]*(\S[^\r\n]*)\r?\n", re.IGNORECASE | re.MULTILINE)
+_END_OF_HEADERS = lazy_pattern(r"\n\r?\n")
+_CONDA_METADATA = lazy_pattern(r"site-packages[/\\]([^/\\]+\.(?:dist|egg)-info)(?:[/\\]|$)")
 
 
 class Installed(Struct, frozen=True):

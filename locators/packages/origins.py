@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_json
+from pyroost.locators.model.patterns import lazy_pattern
 
 # PEP 610 allows these two in a URL, since neither is a secret.
-_HARMLESS_USER = re.compile(r"git|\$\{[\w-]+\}(?::\$\{[\w-]+\})?")
-_USER = re.compile(r"(?<=://)([^/?#]*)@")
-_LOCAL_REPOSITORY = re.compile(r"[a-z]+\+(file://[^#]*?)(?:@[^@/#]*)?(?:#.*)?")
-_CONDA_TOKEN = re.compile(r"^(https?://[^/]+(?:/conda)?)/t/[\w-]+(?=/)")
-_SECRET_PARAMETER = re.compile(
+_HARMLESS_USER = lazy_pattern(r"git|\$\{[\w-]+\}(?::\$\{[\w-]+\})?")
+_USER = lazy_pattern(r"(?<=://)([^/?#]*)@")
+_LOCAL_REPOSITORY = lazy_pattern(r"[a-z]+\+(file://[^#]*?)(?:@[^@/#]*)?(?:#.*)?")
+_CONDA_TOKEN = lazy_pattern(r"^(https?://[^/]+(?:/conda)?)/t/[\w-]+(?=/)")
+_SECRET_PARAMETER = lazy_pattern(
     r"(?<=[?&])[^=&#]*(?:token|key|sig|secret|password|credential|auth)[^=&#]*=[^&#]*&?", re.I
 )
 

@@ -8,10 +8,12 @@ import hashlib
 import re
 from collections.abc import Iterable
 
-KEY = re.compile(r"[0-9a-f]{16}")
+from pyroost.locators.model.patterns import lazy_pattern
 
-_NAME_AND_EXTRAS = re.compile(r"([A-Za-z0-9_.-]+)(?:\s*\[([^\]]*)\])?(.*)", re.DOTALL)
-_QUOTED = re.compile(r"""("(?:\\.|[^"])*"?|'(?:\\.|[^'])*'?)""", re.DOTALL)
+KEY = lazy_pattern(r"[0-9a-f]{16}")
+
+_NAME_AND_EXTRAS = lazy_pattern(r"([A-Za-z0-9_.-]+)(?:\s*\[([^\]]*)\])?(.*)", re.DOTALL)
+_QUOTED = lazy_pattern(r"""("(?:\\.|[^"])*"?|'(?:\\.|[^'])*'?)""", re.DOTALL)
 
 
 def cache_key(interpreter: str, dependencies: Iterable[str], *, windows: bool = False) -> str:

@@ -7,16 +7,16 @@ forgiven, since nobody can see them.
 
 import io
 import re
-import tokenize
 from collections.abc import Iterator
 
 from msgspec import Struct
 
 from pyroost.locators.disk.parsers import parse_toml
 from pyroost.locators.disk.reader import decode_text
+from pyroost.locators.model.patterns import lazy_pattern
 
-_OPENING = re.compile(r"# /// ([a-zA-Z0-9-]+)\s*")
-_TOML_POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
+_OPENING = lazy_pattern(r"# /// ([a-zA-Z0-9-]+)\s*")
+_TOML_POSITION = lazy_pattern(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 
 
 class ScriptMetadata(Struct, frozen=True):
@@ -102,6 +102,8 @@ def _only_block(data: bytes, script: str) -> _Block:
 
 
 def _decode(data: bytes) -> str:
+    import tokenize
+
     try:
         encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
         return data.decode(encoding)

@@ -5,18 +5,18 @@ that folder. ``.envrc`` is a shell script, so it is only searched for those plai
 """
 
 import os
-import re
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
 from pyroost.locators.disk.places import find_tool
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.versions import series, version_key
 
 _FOLDER = os.sep + ".direnv"
-_LAYOUT = re.compile(r"layout[ _\t]+(python[23]?|pyenv)(?:\s+([^\s#-]\S*))?(?:\s.*)?")
-_ANY_ASSIGNMENT = re.compile(r"(?:export\s+)?VIRTUAL_ENV=")
-_ASSIGNMENT = re.compile(
+_LAYOUT = lazy_pattern(r"layout[ _\t]+(python[23]?|pyenv)(?:\s+([^\s#-]\S*))?(?:\s.*)?")
+_ANY_ASSIGNMENT = lazy_pattern(r"(?:export\s+)?VIRTUAL_ENV=")
+_ASSIGNMENT = lazy_pattern(
     r"""(?:export\s+)?VIRTUAL_ENV=(["']?)(?:\$PWD/)?([^$`"']+?)\1(?:\s+#.*)?"""
 )
 

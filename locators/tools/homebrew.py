@@ -12,10 +12,11 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import find_tool
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.versions import pep440
 
 _FORMULA = r"python[23]?(?:@[\d.]+|-freethreading)?|pypy[\d.]*"
-_KEG = re.compile(rf"(?P<brew>.*)/Cellar/(?P<formula>{_FORMULA})/(?P<version>[^/]+)")
+_KEG = lazy_pattern(rf"(?P<brew>.*)/Cellar/(?P<formula>{_FORMULA})/(?P<version>[^/]+)")
 
 
 def _prefixes(context: Context) -> list[str]:

@@ -1,9 +1,11 @@
 """Start a helper interpreter that shares nothing with the caller but its packages. No Trio."""
 
 import os
-import subprocess
 import sys
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import subprocess
 
 # -I keeps the current directory and PYTHON* variables out. The host's own folders come
 # after the helper's, so that nothing in them can stand in for the standard library.
@@ -51,6 +53,8 @@ def start_helper(
     entry: str, python: str | None, stdin: int | IO[Any], stdout: int | IO[Any], stderr: int
 ) -> "subprocess.Popen[bytes]":
     """Run ``module:function``, with none of the caller's pipes, terminal or directory."""
+    import subprocess  # slow, and a command forks its helper instead
+
     return subprocess.Popen(
         helper_command(entry, python),
         bufsize=0,

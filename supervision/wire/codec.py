@@ -4,7 +4,6 @@ Python holds such a path with lone surrogates, which msgspec refuses in both dir
 The standard library writes and reads them as ``\\udcxx`` escapes, so it takes over for those.
 """
 
-import json
 from functools import cache
 from typing import Any
 
@@ -17,6 +16,8 @@ def encode(value: object) -> bytes:
     try:
         return _encoder.encode(value)
     except UnicodeEncodeError:
+        import json
+
         return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()
 
 
@@ -30,6 +31,8 @@ def decode(data: bytes, shape: Any = Any) -> Any:
         except msgspec.DecodeError:
             if b"\\ud" not in data and b"\\uD" not in data:
                 raise
+        import json
+
         return msgspec.convert(json.loads(data, parse_constant=_refuse_constant), shape)
     except msgspec.DecodeError:
         raise

@@ -16,6 +16,7 @@ from pyroost.locators.disk.places import find_tool, real_folders, upwards
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference, Recipe, SyncRequest
 from pyroost.locators.layouts.projects import PIP_FILES, REPOSITORY_FOLDERS, folders_above
 from pyroost.locators.layouts.trust import supplied_by_workspace
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan, Run, Unregister
 from pyroost.locators.model.record import Tool, is_within
 from pyroost.locators.packages.files import came_with_a_package
@@ -30,8 +31,8 @@ from pyroost.locators.tools.conda.settings import (
 )
 
 _PROJECT_FILES = ("environment.yml", "environment.yaml")
-_COMMAND = re.compile(rb"^# cmd: (.*)", re.MULTILINE)
-_PROGRAM = re.compile(
+_COMMAND = lazy_pattern(rb"^# cmd: (.*)", re.MULTILINE)
+_PROGRAM = lazy_pattern(
     rb"(?:^|[/\\])_?(micromamba|mamba|conda)(?:-env)?(?:\.exe|-script\.py|[/\\]__main__\.py)?\s",
     re.IGNORECASE,
 )

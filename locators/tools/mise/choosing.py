@@ -6,7 +6,6 @@ overrides. mise installs one that is missing, and does not fall back on the next
 """
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -26,12 +25,13 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_toml
 from pyroost.locators.disk.places import upwards
 from pyroost.locators.layouts.locator import Preference
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import is_within
 from pyroost.locators.tools.mise import settings
 from pyroost.locators.tools.mise.settings import File, as_list
 from pyroost.locators.tools.mise.templates import CannotFill, fill
 
-_LOCK_SUFFIX = re.compile(r"(?:\.?mise|config)((?:\.[^.]+){1,2})\.toml")
+_LOCK_SUFFIX = lazy_pattern(r"(?:\.?mise|config)((?:\.[^.]+){1,2})\.toml")
 _OVERRIDE = "MISE_PYTHON_VERSION"
 _MAX_VERSIONS = 32
 

@@ -12,11 +12,14 @@ from collections.abc import Mapping
 from pyroost.locators.common.variables import why_no_value
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.limits import MAX_PATH_LENGTH
+from pyroost.locators.model.patterns import lazy_pattern
 
-_EXPRESSION = re.compile(r"\{\{([^{}]*)\}\}")
+_EXPRESSION = lazy_pattern(r"\{\{([^{}]*)\}\}")
 _STRING = r"""('[^']*'|"[^"]*")"""
-_GET_ENV = re.compile(rf"get_env\(\s*name\s*=\s*{_STRING}\s*(?:,\s*default\s*=\s*{_STRING}\s*)?\)")
-_DEFAULT = re.compile(rf"default\(\s*value\s*=\s*{_STRING}\s*\)")
+_GET_ENV = lazy_pattern(
+    rf"get_env\(\s*name\s*=\s*{_STRING}\s*(?:,\s*default\s*=\s*{_STRING}\s*)?\)"
+)
+_DEFAULT = lazy_pattern(rf"default\(\s*value\s*=\s*{_STRING}\s*\)")
 _FILTERS = {"basename": os.path.basename, "dirname": os.path.dirname}
 _NEEDS_MISE = "only mise can fill in that template"
 

@@ -14,6 +14,7 @@ from pyroost.locators.common.project_tools import (
 from pyroost.locators.disk import places
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan, Write
 from pyroost.locators.model.record import is_within
 from pyroost.locators.packages.remaking import former_place, from_lock_file, python_in
@@ -25,7 +26,7 @@ from pyroost.locators.tools.pdm.settings import (
     python_folders,
 )
 
-_CENTRAL = re.compile(r".+-[\w-]{8}-.+", re.DOTALL)
+_CENTRAL = lazy_pattern(r".+-[\w-]{8}-.+", re.DOTALL)
 
 
 def _in_project(project: str, context: Context) -> str | None:

@@ -23,12 +23,13 @@ from pyroost.locators.layouts.locator import Consequence, Preference, Recipe, Re
 from pyroost.locators.layouts.projects import DOT_VENV, pyproject
 from pyroost.locators.layouts.shims import is_shim
 from pyroost.locators.model.notices import BadInput
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Environment
 from pyroost.locators.model.versions import pep440, satisfies, series, version_key
 from pyroost.locators.tools.poetry import settings
 
 INSTALL = "poetry install"
-_TERM = re.compile(r"(\^|~=?|[<>=!]=?)?\s*(\d+(?:\.\d+)*)(\.\*)?")
+_TERM = lazy_pattern(r"(\^|~=?|[<>=!]=?)?\s*(\d+(?:\.\d+)*)(\.\*)?")
 
 
 def prefer(project: str, context: Context) -> Preference | None:

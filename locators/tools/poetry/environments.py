@@ -1,7 +1,6 @@
 """Finding Poetry's environments and Pythons, and telling them from others."""
 
 import os
-import re
 from collections.abc import Iterator
 
 from pyroost.locators.common.belongings import removing_version, unregistering
@@ -10,11 +9,12 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup_text, read_toml
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
 from pyroost.locators.layouts.projects import DOT_VENV
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan, Unregister
 from pyroost.locators.tools.poetry import choosing, repairing, settings
 
-_CENTRAL = re.compile(r"(.+)-[\w-]{8}-py\d+\.\d+")
-_PROMPT = re.compile(r"(.+)-py\d+\.\d+\"?")
+_CENTRAL = lazy_pattern(r"(.+)-[\w-]{8}-py\d+\.\d+")
+_PROMPT = lazy_pattern(r"(.+)-py\d+\.\d+\"?")
 
 
 def find(context: Context) -> Iterator[str]:

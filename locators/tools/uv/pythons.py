@@ -1,7 +1,6 @@
 """The Pythons of ``uv python install``, in folders such as ``cpython-3.12.1-linux-x86_64-gnu``."""
 
 import os
-import re
 from collections.abc import Iterator
 
 from pyroost.locators.common.belongings import removing_links_in, removing_version
@@ -9,13 +8,14 @@ from pyroost.locators.common.project_tools import folders_in
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import xdg_data
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.versions import pep440
 from pyroost.locators.tools.uv import requests
 from pyroost.locators.tools.uv.settings import state_folders, uv_tool
 
 # `--install-dir` can put one anywhere, so the name decides.
-_KEY = re.compile(r"(?:cpython|pypy|graalpy)-(\d+\.\d+[\w.+]*)-(?:linux|macos|windows)-\w+-\w+")
+_KEY = lazy_pattern(r"(?:cpython|pypy|graalpy)-(\d+\.\d+[\w.+]*)-(?:linux|macos|windows)-\w+-\w+")
 _BIN_VARIABLES = ("UV_PYTHON_BIN_DIR", "XDG_BIN_HOME")
 
 

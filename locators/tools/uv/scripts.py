@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pyroost.locators.common.project_tools import folders_in
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.tools.uv.names import label, path_digest
 from pyroost.locators.tools.uv.settings import (
     CACHE_VARIABLES,
@@ -22,7 +23,7 @@ from pyroost.locators.tools.uv.settings import (
 )
 
 _IN_CACHE = os.sep + ENVIRONMENTS
-_INLINE_METADATA = re.compile(r"^# /// script\s*$", re.MULTILINE)
+_INLINE_METADATA = lazy_pattern(r"^# /// script\s*$", re.MULTILINE)
 
 
 def script_environment(script: str, context: Context) -> str | None:
