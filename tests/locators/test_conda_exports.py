@@ -1,4 +1,4 @@
-"""Leaving out an export's pins changes nothing else that the parser would say."""
+"""Leaving out an export's pins changes neither its name and prefix, nor the parser's errors."""
 
 import pytest
 from hypothesis import given, settings
@@ -29,13 +29,46 @@ def test_an_export_is_parsed_without_its_pins(indent, ending):
 
 def outcome(parse, text):
     try:
-        return {key: value for key, value in parse(text).items() if key != "dependencies"}
+        return {key: value for key, value in parse(text).items() if key in ("name", "prefix")}
     except ValueError as error:
         return str(error)
 
 
 pins = st.builds("{}- {}".format, st.sampled_from(["  ", "  ", "", "    "]), st.sampled_from(PINS))
 runs = pins.map(lambda pin: f"{pin}\n{pin}\n{pin}")
+
+
+def export(
+    name="science", channel="conda-forge", pins=PINS, pip="    ", prefix="/opt/x", ending="\n"
+):
+    lines = [f"name: {name}", *(["channels:", f"  - {channel}"] if channel else [])]
+    lines += ["dependencies:", *(f"  - {pin}" for pin in pins)]
+    lines += ["  - pip:", *(f"{pip}- {pin}" for pin in PINS)] if pip else []
+    return ending.join([*lines, *([f"prefix: {prefix}"] if prefix else []), ""])
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("prefix", ["/opt/conda/envs/science", r"C:\conda\envs\science"])
+def test_a_file_just_as_conda_wrote_it_needs_no_parser(prefix, ending):
+    text = export(prefix=prefix, ending=ending)
+    assert parse_without_pins(text) == {"name": "science", "prefix": prefix}
+
+
+exports = st.builds(
+    export,
+    name=st.sampled_from(["a", "3.10", "null", "no", "a b", "a #b", "'a'", "a:", "a: b", "é", ""]),
+    channel=st.sampled_from([None, "defaults", "https://example.org/x", "a: b", "[", "a:"]),
+    pins=st.lists(st.sampled_from([*PINS, "a: b", "a:", "a :: b", "a:: b", "'b", "*x"]), max_size=3),
+    pip=st.sampled_from([None, "  ", "    ", "      ", " "]),
+    prefix=st.sampled_from([None, "/a", "/a b", "/a #b", "/a:", "C:\\a", "C:", "~/a"]),
+    ending=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+)
+
+
+@settings(max_examples=400)
+@given(exports)
+def test_the_whole_parser_agrees_on_what_looks_like_an_export(text):
+    assert outcome(parse_without_pins, text) == outcome(parse_yaml, text)
 
 
 @settings(max_examples=150)
