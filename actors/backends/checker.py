@@ -1,6 +1,6 @@
 """Tell at once, for many managers, whether anything that they read has changed."""
 
-import math
+from typing import NamedTuple
 
 import trio
 
@@ -8,9 +8,16 @@ from pyroost.actors.backends.helper import Helper
 from pyroost.actors.core.mailbox import Mailbox
 from pyroost.actors.worker.errands import serve_checks
 from pyroost.supervision.processes.process import Launcher
+from pyroost.supervision.wire.channel import Channel, Disconnected
 
 CHECK_TIMEOUT = 0.05
-"""The most that a place which does not answer can cost those who never read it."""
+"""For one exchange, so that a place which does not answer costs the others next to nothing."""
+SLOTS = 8
+
+
+class _Check(NamedTuple):
+    fingerprint: bytes
+    verdict: Mailbox[bool]
 
 
 class Checker:
@@ -19,43 +26,64 @@ class Checker:
     A job costs far more than the few calls which show that it was needless. So the fingerprints
     of all who ask together are checked in one exchange, which begins after they asked.
 
-    It only ever saves work. While its process is down, or is waiting on some place, the answer
-    is no, and each manager's own worker finds out why.
+    It only ever saves work. While its process is starting, down or waiting on some place, the
+    answer is no, and each manager's own worker finds out why.
     """
 
     name = "the checker"
 
     def __init__(self, nursery: trio.Nursery, launcher: Launcher) -> None:
         self.helper = Helper("checker", nursery, launcher)
-        self._inbox = Mailbox[tuple[bytes, Mailbox[bool]]]()
-        self._busy_since = math.inf
+        self._inbox = Mailbox[_Check]()
+        self._is_answering = False
+        self._slots: dict[tuple[bytes, ...], bytes] = {}
+        """The orders that its process holds, the least recently used first."""
 
     async def still_holds(self, fingerprint: bytes) -> bool:
         """``fingerprint`` is a job's signatures, encoded."""
         self.helper.start_once(self)
-        now = trio.current_time()
-        give_up_at = min(now, self._busy_since) + CHECK_TIMEOUT
-        if now < give_up_at:
-            verdict = Mailbox[bool]()
-            self._inbox.post((fingerprint, verdict))
-            with trio.move_on_at(give_up_at):
-                return await verdict.receive()
-        return False
+        if not self._is_answering:
+            return False
+        check = _Check(fingerprint, Mailbox())
+        self._inbox.post(check)
+        return await check.verdict.receive()
 
     async def run(self) -> None:
-        self._busy_since = trio.current_time()
+        self._slots.clear()
         async with self.helper.open_process(serve_checks) as channel:
             while True:
-                self._busy_since = math.inf
+                await self._answer_until_stalled(channel)
+                if channel.torn:
+                    raise Disconnected("its process has stopped reading")
+                await channel.receive()  # the verdicts that came too late
+
+    async def _answer_until_stalled(self, channel: Channel) -> None:
+        checks: list[_Check] = []
+        self._is_answering = True
+        try:
+            while not checks:
                 await self._inbox.wait()
-                self._busy_since = trio.current_time()
-                checks = list(self._inbox.drain())
-                await channel.send(b"\n".join(fingerprint for fingerprint, _ in checks))
-                for (_, verdict), holds in zip(checks, await channel.receive(), strict=True):
-                    verdict.post(bool(holds))
-                self.helper.supervisor.note_success()
+                checks = sorted(self._inbox.drain(), key=lambda check: check.fingerprint)
+                with trio.move_on_after(CHECK_TIMEOUT):
+                    await channel.send(self._order_for(tuple(each.fingerprint for each in checks)))
+                    for check, holds in zip(checks, await channel.receive(), strict=True):
+                        check.verdict.post(bool(holds))
+                    checks = []
+                    self.helper.supervisor.note_success()
+        finally:
+            self._is_answering = False
+            for check in (*checks, *self._inbox.drain()):
+                check.verdict.post(False)
+
+    def _order_for(self, fingerprints: tuple[bytes, ...]) -> bytes:
+        """While nothing changes, the same fingerprints come again, and need not be sent."""
+        if slot := self._slots.pop(fingerprints, None):
+            self._slots[fingerprints] = slot
+            return slot
+        is_full = len(self._slots) == SLOTS
+        slot = self._slots.pop(next(iter(self._slots))) if is_full else bytes([len(self._slots)])
+        self._slots[fingerprints] = slot
+        return slot + b"\n".join(fingerprints)
 
     async def stand_by(self, cause: str, *, given_up: bool) -> None:
-        while True:
-            _, verdict = await self._inbox.receive()
-            verdict.post(False)
+        await trio.sleep_forever()

@@ -19,6 +19,13 @@ def signature(status: os.stat_result) -> Signature:
     return (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
+def is_settled(seen: Signature, now_ns: int) -> bool:
+    """Whether a change from now on would give another signature."""
+    changed_ns = seen[_LAST_CHANGE]
+    tick = FINE_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_TICK_NS
+    return abs(now_ns - changed_ns) >= tick
+
+
 class Fingerprint:
     """The state of each path that a scan consulted, so that a worker can skip the next scan.
 
@@ -40,11 +47,8 @@ class Fingerprint:
         seen = signature(status)
         earlier = self.signatures.get(path)
         self.signatures[path] = seen
-        changed_ns = seen[_LAST_CHANGE]
-        if changed_ns > self._settled_ns:
-            tick = FINE_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_TICK_NS
-            if abs(time.time_ns() - changed_ns) < tick:
-                self.reliable = False
+        if seen[_LAST_CHANGE] > self._settled_ns and not is_settled(seen, time.time_ns()):
+            self.reliable = False
         if earlier is not None and earlier != seen and earlier != status.st_mode:
             self.reliable = False
 

@@ -2,12 +2,15 @@
 
 import os
 import signal
+import time
 
 import pytest
+import trio
 
 from pyroost.actors.backends import checker
 from pyroost.actors.backends.worker_pool import Worker
-from pyroost.actors.worker.checker import check
+from pyroost.actors.runtime.runtime import open_runtime
+from pyroost.actors.worker.checker import Checklist
 from pyroost.locators.disk.fingerprint import signature
 from pyroost.supervision.wire import codec
 from tests.support.trees import venv
@@ -22,13 +25,40 @@ def test_each_fingerprint_gets_its_own_verdict(tmp_path):
         {str(absent): -2, "no\0path": -2},
         {},
     ]
-    order = b"\n".join(map(codec.encode, fingerprints))
-    assert list(check(order)) == [1, 1, 1, 1]
+    checklist = Checklist(list(map(codec.encode, fingerprints)))
+    assert list(checklist.check()) == [1, 1, 1, 1]
     file.write_text("another")
-    assert list(check(order)) == [0, 1, 1, 1]
+    assert list(checklist.check()) == [0, 1, 1, 1]
     absent.mkdir()
     file.unlink()
-    assert list(check(order)) == [0, 0, 0, 1]
+    assert list(checklist.check()) == [0, 0, 0, 1]
+
+
+def test_an_absence_rests_on_its_folder_only_while_that_is_unchanged(tmp_path, monkeypatch):
+    checklist = Checklist([codec.encode({str(tmp_path / name): -2}) for name in "ab"])
+    time.sleep(0.05)  # a tick of the disk's clock
+    assert list(checklist.check()) == [1, 1]
+    looked_at, lstat = [], os.lstat
+    monkeypatch.setattr(os, "lstat", lambda path: looked_at.append(path) or lstat(path))
+    assert list(checklist.check()) == [1, 1]
+    assert looked_at == [str(tmp_path)]
+    (tmp_path / "b").mkdir()
+    time.sleep(0.05)
+    assert list(checklist.check()) == list(checklist.check()) == [1, 0]
+
+
+async def test_more_callers_than_slots_each_see_their_own_change(machine, monkeypatch):
+    monkeypatch.setattr(checker, "CHECK_TIMEOUT", 30)
+    files = [machine.folder / f"file-{number}" for number in range(checker.SLOTS + 3)]
+    fingerprints = [codec.encode({str(file): -2}) for file in files]
+    async with open_runtime() as runtime:
+        while not await runtime._checker.still_holds(b"{}"):  # until it has started
+            await trio.sleep(0.01)
+        for file in files:
+            file.touch()
+            for number in (*range(len(files)), *reversed(range(len(files)))):
+                holds = await runtime._checker.still_holds(fingerprints[number])
+                assert holds == (not files[number].exists())
 
 
 @pytest.fixture
