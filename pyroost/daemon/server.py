@@ -17,7 +17,7 @@ from pyroost.actors.worker.errands import inode_of
 from pyroost.daemon.address import peer_of
 from pyroost.daemon.dispatch import Dispatcher
 from pyroost.daemon.messages import Limits
-from pyroost.daemon.stdio import StandardStreams
+from pyroost.daemon.stdio import standard_streams
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.fingerprint import Signatures
 from pyroost.service.arguments import own_variables
@@ -75,14 +75,15 @@ async def serve_standard_streams(runtime: Runtime) -> None:
     """Return when the input closes, too. The one caller's variables are this process's own."""
     defaults = {"variables": own_variables(), "cwd": current_directory()}
     dispatcher = Dispatcher(runtime, LIMITS, None, defaults)
-    connection = Connection(StandardStreams(), dispatcher.handle, LIMITS.per_connection())
+    stream = standard_streams()
+    connection = Connection(stream, dispatcher.handle, LIMITS.per_connection())
     dispatcher.connections.add(connection)
 
     async def serve() -> None:
         await connection.serve()
         dispatcher.stopping.set()
 
-    async with _until_stopped(dispatcher) as nursery:
+    async with stream, _until_stopped(dispatcher) as nursery:
         nursery.start_soon(serve)
 
 

@@ -1,17 +1,28 @@
-"""Standard input and output as one Trio stream.
-
-Threads do the waiting, since that works for pipes, files and terminals on every system,
-and leaves blocking the descriptors that other processes share.
-"""
+"""Standard input and output as one Trio stream."""
 
 import os
+import stat
 import sys
 
 import trio
 
 
-class StandardStreams(trio.abc.Stream):
-    """A cancelled call may lose data, so the stream must not be used after one."""
+def standard_streams() -> trio.abc.Stream:
+    """A cancelled call may lose data, so the stream must not be used after one. Close it."""
+    if sys.platform != "win32" and _is_ours_alone(0) and _is_ours_alone(1):
+        return trio.StapledStream(*(trio.lowlevel.FdStream(os.dup(each)) for each in (1, 0)))
+    return _ThreadedStreams()
+
+
+def _is_ours_alone(descriptor: int) -> bool:
+    """``FdStream`` makes a file non-blocking for all who share it, as with a terminal or 2>&1."""
+    status = os.fstat(descriptor)
+    is_a_pipe = stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode)
+    return is_a_pipe and not os.path.samestat(status, os.fstat(2))
+
+
+class _ThreadedStreams(trio.abc.Stream):
+    """Threads do the waiting. That is slower, but works for any file on any system."""
 
     def __init__(self) -> None:
         if sys.platform == "win32":

@@ -11,7 +11,7 @@ from pyroost.actors.backends.finder.protocol import INSIDE_FINDER
 from pyroost.actors.contracts.errors import PyroostError
 from pyroost.actors.runtime.runtime import Runtime
 from pyroost.cli.output import COMPLETE, print_json, print_lines
-from pyroost.daemon.stdio import StandardStreams
+from pyroost.daemon.stdio import standard_streams
 from pyroost.pet.errands import are_all_files
 from pyroost.pet.finder import DropIn, absolute, describe_omission
 from pyroost.pet.params import Configuration
@@ -28,7 +28,8 @@ async def serve(runtime: Runtime, arguments: Namespace) -> int:
     plain = os.environ.get("PYROOST_PET_PLAIN") or os.environ.get(INSIDE_FINDER)
     # The other extensions choose and label by rules of their own, which steering would upset.
     steer = not plain and extension_running(sys.argv[0]) in (None, ENVIRONMENTS)
-    await PetServer(runtime, StandardStreams(), arguments.deadline, steer=steer).serve()
+    async with standard_streams() as stream:
+        await PetServer(runtime, stream, arguments.deadline, steer=steer).serve()
     return COMPLETE
 
 
