@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
             deadline,
             only_workspaces=bool(arguments.folders),
             force=arguments.force,
-            measuring_time=arguments.measuring_time,
+            measuring_time=options.measuring_time(arguments),
         )
         coverage = report_shortfalls(report)
         return plans

@@ -68,7 +68,7 @@ def _diagnose(arguments: argparse.Namespace) -> "Diagnosis":
             deadline,
             waiting.on_progress,
             sizes=arguments.sizes,
-            measuring_time=arguments.measuring_time,
+            measuring_time=options.measuring_time(arguments),
             on_measured=waiting.on_measured,
         )
 

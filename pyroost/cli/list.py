@@ -1,6 +1,5 @@
 """``pyroost list``"""
 
-import argparse
 import sys
 
 from pyroost.cli import options
@@ -12,6 +11,8 @@ from pyroost.tasks.terminal import complain, literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import argparse
+
     from pyroost.actors.contracts.reports import Report
     from pyroost.actors.runtime.caller import Caller
     from pyroost.service.inventory import Inventory
@@ -27,7 +28,7 @@ examples:
   pyroost list --json --deadline 2       what answers in 2 s, and what did not"""
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: "argparse.ArgumentParser") -> None:
     options.add_folders(parser)
     parser.add_argument(
         "--scope",
@@ -64,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_discovery(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: "argparse.Namespace") -> int:
     params = options.folder_params(arguments) | {
         "scope": arguments.scope,
         "managers": arguments.manager,
@@ -104,7 +105,7 @@ def run(arguments: argparse.Namespace) -> int:
     return report_shortfalls(report)
 
 
-def _take_inventory(params: "dict[str, object]", arguments: argparse.Namespace) -> "Inventory":
+def _take_inventory(params: "dict[str, object]", arguments: "argparse.Namespace") -> "Inventory":
     """Never by the daemon, whose other callers would wait behind minutes of measuring."""
     from pyroost.cli.local import run_as_caller, start_on
 
@@ -122,7 +123,7 @@ def _take_inventory(params: "dict[str, object]", arguments: argparse.Namespace) 
             deadline,
             order=arguments.sort if arguments.sort in ("size", "used") else None,
             sizes=arguments.long or arguments.sort == "size",
-            measuring_time=arguments.measuring_time,
+            measuring_time=options.measuring_time(arguments),
             on_progress=waiting.on_progress,
             on_measured=waiting.on_measured,
         )
@@ -132,7 +133,7 @@ def _take_inventory(params: "dict[str, object]", arguments: argparse.Namespace) 
         return run_as_caller(work, fields, early=early)
 
 
-def _print_table(report: "Report", arguments: argparse.Namespace) -> None:
+def _print_table(report: "Report", arguments: "argparse.Namespace") -> None:
     if not report.environments:
         complain("no environments found")
         return

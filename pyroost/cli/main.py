@@ -5,13 +5,14 @@ import sys
 
 from pyroost import __version__
 from pyroost.cli.output import BROKEN_PIPE, ERROR, USAGE, CommandError
+from pyroost.cli.plain_parser import Arguments, NotPlain, PlainParser
 from pyroost.supervision.processes import interrupts
 from pyroost.tasks.terminal import complain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import NoReturn
+    from typing import Any, NoReturn
 
     from pyroost.cli.parser import Parser
 
@@ -41,6 +42,8 @@ COMMANDS = {
     "daemon": "Run, start, stop or inspect the daemon",
     "completion": "Print a completion script for a shell",
 }
+_RUN_ALL_DAY = ("list", "which")
+"""By prompts and editors, so their modules import next to nothing."""
 
 _EXAMPLES = """\
 examples:
@@ -68,7 +71,7 @@ def build_parser(commands: "list[str]") -> "Parser":
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
     for name, summary in COMMANDS.items():
         if name in commands:
-            module = __import__(f"pyroost.cli.{name}", fromlist=["run"])
+            module = _module_of(name)
             subparser = subparsers.add_parser(
                 name, help=summary, description=summary + ".", epilog=module.EXAMPLES
             )
@@ -79,18 +82,32 @@ def build_parser(commands: "list[str]") -> "Parser":
     return parser
 
 
-def run_command_line(words: "list[str]") -> int:
-    if words[:1] == ["which"]:
-        from pyroost.cli import which
+def parse_plainly(words: "list[str]") -> "Any":
+    """What argparse would make of ``words``, or ``None`` if it has to be asked."""
+    if not words or words[0] not in _RUN_ALL_DAY:
+        return None
+    module = _module_of(words[0])
+    module.add_arguments(parser := PlainParser())
+    try:
+        values = parser.parse(words[1:])
+    except NotPlain:
+        return None
+    return Arguments({"command": words[0], "run_command": module.run, "verbose": False} | values)
 
-        if (plain := which.without_options(words[1:])) is not None:
-            return which.run(plain)
-    command = next((word for word in words if word not in ("-v", "--verbose")), None)
-    parser = build_parser([command] if command in COMMANDS else [])
-    arguments = parser.parse_args(words)
-    if arguments.command is None:
-        parser.print_help(sys.stderr)
-        return USAGE
+
+def _module_of(command: str) -> "Any":
+    return __import__(f"pyroost.cli.{command}", fromlist=["run"])
+
+
+def run_command_line(words: "list[str]") -> int:
+    arguments = parse_plainly(words)
+    if arguments is None:
+        command = next((word for word in words if word not in ("-v", "--verbose")), None)
+        parser = build_parser([command] if command in COMMANDS else [])
+        arguments = parser.parse_args(words)
+        if arguments.command is None:
+            parser.print_help(sys.stderr)
+            return USAGE
     if arguments.verbose:
         from pyroost.cli.verbose import log_to_standard_error
 

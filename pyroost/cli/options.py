@@ -1,17 +1,21 @@
 """The options that several commands share."""
 
-import argparse
 import os
 
+from pyroost.cli.plain_parser import SUPPRESS
 from pyroost.service import arguments as _arguments
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import argparse
 
-def add_verbose(parser: argparse.ArgumentParser) -> None:
+
+def add_verbose(parser: "argparse.ArgumentParser") -> None:
     parser.add_argument(
         "-v",
         "--verbose",
         action="store_true",
-        default=argparse.SUPPRESS,  # or it would undo a -v before the command
+        default=SUPPRESS,  # or it would undo a -v before the command
         help="log each manager's work and timings",
     )
 
@@ -20,30 +24,25 @@ def add_json(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-class _Deadline(argparse.Action):
-    """Measuring has a time of its own, unless the user sets a deadline for the whole command."""
-
-    def __call__(
-        self, parser: object, arguments: argparse.Namespace, value: object, flag: object = None
-    ) -> None:
-        arguments.deadline, arguments.measuring_time = value, None
-
-
-def add_discovery(parser: argparse.ArgumentParser) -> None:
+def add_discovery(parser: "argparse.ArgumentParser") -> None:
     parser.add_argument(
         "--deadline",
-        action=_Deadline,
         type=seconds,
         default=_arguments.DEFAULT_DEADLINE,
         metavar="SECONDS",
         help="answer within this time, with what has been found (default: 10)",
     )
-    parser.set_defaults(measuring_time=_arguments.MEASURING_DEADLINE)
     parser.add_argument("--no-daemon", action="store_true", help="work alone, even if one runs")
     add_verbose(parser)
 
 
-def add_folders(parser: argparse.ArgumentParser) -> None:
+def measuring_time(arguments: "argparse.Namespace") -> float | None:
+    """Measuring has a time of its own, unless the user sets a deadline for the whole command."""
+    is_given = arguments.deadline is not _arguments.DEFAULT_DEADLINE  # even if it is equal
+    return None if is_given else _arguments.MEASURING_DEADLINE
+
+
+def add_folders(parser: "argparse.ArgumentParser") -> None:
     parser.add_argument(
         "folders",
         nargs="*",
@@ -63,7 +62,7 @@ def add_folders(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def folder_params(arguments: argparse.Namespace) -> "dict[str, object]":
+def folder_params(arguments: "argparse.Namespace") -> "dict[str, object]":
     return {
         "workspaces": arguments.folders or None,
         "workspaces_must_exist": True,
@@ -76,7 +75,7 @@ def path(text: str) -> str:
     try:
         return _arguments.path(text)
     except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+        raise _refusal(str(error)) from None
 
 
 def name_or_path(text: str) -> str:
@@ -91,7 +90,7 @@ def seconds(text: str) -> float:
         return min(_arguments.seconds(float(text)), 365 * 86400.0)
     except ValueError:
         message = f"must be a positive number of seconds, not {text!r}"
-        raise argparse.ArgumentTypeError(message) from None
+        raise _refusal(message) from None
 
 
 def _depth(text: str) -> int:
@@ -99,4 +98,10 @@ def _depth(text: str) -> int:
         return _arguments.depth(int(text))
     except ValueError:
         message = f"must be a whole number from 0 to {_arguments.MAX_DEPTH}, not {text!r}"
-        raise argparse.ArgumentTypeError(message) from None
+        raise _refusal(message) from None
+
+
+def _refusal(message: str) -> Exception:
+    import argparse
+
+    return argparse.ArgumentTypeError(message)

@@ -52,12 +52,16 @@ def plain_values(value: object) -> "Any":
 
 
 def print_json(value: object) -> None:
-    if "msgspec" in sys.modules and not sys.stdout.isatty():  # faster, if it is already here
+    if sys.stdout.isatty():
+        data = as_json(value, 2).encode()
+    elif "msgspec" in sys.modules:
         from pyroost.supervision.wire.codec import encode
 
         data = encode(value)
-    else:
-        data = as_json(value, 2 if sys.stdout.isatty() else None).encode()
+    else:  # so it holds no struct
+        from pyroost.daemon.light_json import dumps
+
+        data = dumps(value)
     sys.stdout.buffer.write(data)
     sys.stdout.buffer.write(b"\n")
 

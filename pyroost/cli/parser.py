@@ -4,6 +4,7 @@ import argparse
 import os
 
 from pyroost.cli.output import USAGE, CommandError
+from pyroost.cli.plain_parser import SUPPRESS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ class Parser(argparse.ArgumentParser):
         super().__init__(**options)  # type: ignore[arg-type]
 
     def add_argument(self, *names: str, **options: "Any") -> argparse.Action:
+        if options.get("default") is SUPPRESS:
+            options["default"] = argparse.SUPPRESS
         return self._record(super().add_argument(*names, **options))
 
     def add_subparsers(self, **options: "Any") -> "Any":

@@ -36,7 +36,11 @@ def run(arguments: argparse.Namespace) -> int:
         from pyroost.service.removing import plan_rm
 
         return await plan_rm(
-            caller, named, deadline, force=arguments.force, measuring_time=arguments.measuring_time
+            caller,
+            named,
+            deadline,
+            force=arguments.force,
+            measuring_time=options.measuring_time(arguments),
         )
 
     return changing.carry_out(

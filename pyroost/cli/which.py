@@ -1,19 +1,17 @@
 """``pyroost which``"""
 
 import sys
-from types import SimpleNamespace
 
+from pyroost.cli import options
 from pyroost.cli.asking import ask, look_past_the_hook
 from pyroost.cli.output import COMPLETE, ERROR, INCOMPLETE, print_json, print_paths
 from pyroost.cli.reporting import location
 from pyroost.locators.model.problems import SEE_DOCTOR, runs
-from pyroost.service import arguments as _arguments
 from pyroost.tasks.terminal import complain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
-    from typing import Any
 
     from pyroost.locators.model.selection import Selection
 
@@ -26,8 +24,6 @@ examples:
 
 
 def add_arguments(parser: "argparse.ArgumentParser") -> None:
-    from pyroost.cli import options
-
     options_help = "a file or folder (default: this folder)"
     parser.add_argument(
         "path", nargs="?", default=".", type=options.path, metavar="PATH", help=options_help
@@ -35,22 +31,6 @@ def add_arguments(parser: "argparse.ArgumentParser") -> None:
     parser.add_argument("--explain", action="store_true", help="say what else was considered")
     options.add_json(parser)
     options.add_discovery(parser)
-
-
-def without_options(words: "list[str]") -> "Any":
-    """What argparse would make of a bare PATH or of nothing, and otherwise ``None``.
-
-    Prompts and editors run this command all day, and importing argparse would take longer than
-    the daemon takes to answer.
-    """
-    if len(words) > 1 or any(word.startswith("-") for word in words):
-        return None
-    try:
-        path = _arguments.path(words[0] if words else ".")
-    except ValueError:
-        return None
-    switches = dict.fromkeys(("explain", "json", "no_daemon", "verbose"), False)
-    return SimpleNamespace(path=path, deadline=_arguments.DEFAULT_DEADLINE, **switches)
 
 
 def run(arguments: "argparse.Namespace") -> int:
