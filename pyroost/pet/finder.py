@@ -65,6 +65,7 @@ class DropIn:
         self._configuring = trio.StrictFIFOLock()
         self._searched: dict[str, None] = {}
         self._incomplete: set[str | None] = set()
+        self._last_records: Records = ()
 
     async def configure(self, configuration: Configuration, deadline: Deadline) -> None:
         async with self._configuring:
@@ -217,7 +218,9 @@ class DropIn:
         found.tools = presentation.tools
         found.omitted += [manager for manager in report.managers if manager.status != "ok"]
         found.warnings = report.warnings
-        self._incomplete.update(r.executable for r in records if not is_complete(r))
+        if records != self._last_records:  # far quicker than a look at each
+            self._incomplete.update(r.executable for r in records if not is_complete(r))
+            self._last_records = records
         return found
 
     async def _presentation(
