@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from bench.simulation.episode import play
 from bench.simulation.stage import PlayedChanges
 from bench.simulation.witness import RULES
+from bench.simulation.work import Backend
 from pyroost.actors.backends import watcher
 from pyroost.actors.contracts.messages import Outcome
 from pyroost.actors.core import aggregator, gathering, manager
@@ -35,6 +36,7 @@ def test_the_actors_pass():
     seen = {event for each in witnesses for event in each.tally}
     assert {"ok", "partial", "failed", "omitted", "stuck", "pending"} < seen
     assert {"crashes of the aggregator", "mishaps of the watching process"} < seen
+    assert {"answers recalled", "answers outdated"} < seen
 
 
 def test_an_episode_replays_event_for_event_in_another_process():
@@ -104,6 +106,10 @@ async def saves_without_a_commit(sound, self, operation, work, actor):
     return outcome
 
 
+async def recalls_without_looking(sound, self, request):
+    return None if request.polling else self._kept.get(request.key, (None, None))[1]
+
+
 def says_omitted_at_the_deadline(sound, self, request, outcome=None):
     self._answer([request], manager.NEVER_RAN)
 
@@ -156,6 +162,7 @@ FAULTS = [
     ("truthful", ManagerActor, "_turn_away", says_omitted_at_the_deadline),
     ("truthful", Collection, "replace", drops_a_record_when_partial),
     ("fresh", ManagerActor, "_accept", lets_a_refresh_join),
+    ("fresh", Backend, "recall", recalls_without_looking),
     ("no late commit", ManagerActor, "_attempt", commits_late_but_saves_nothing),
     ("no late cache write", ManagerActor, "_commit", commits_whenever_work_returns),
     ("no late cache write", ManagerActor, "_attempt", saves_without_a_commit),
@@ -181,5 +188,5 @@ def test_a_planted_fault_is_caught(monkeypatch, rule, owner, name, fault):
     sound = getattr(owner, name)
     planted = (lambda *args, **kw: fault(sound, *args, **kw)) if callable(fault) else fault
     monkeypatch.setattr(owner, name, planted)
-    breaches = (breach for number in range(EPISODES) for breach in play(1, number).breaches)
+    breaches = (breach for number in range(5 * EPISODES) for breach in play(1, number).breaches)
     assert rule in (breach.rule for breach in breaches)

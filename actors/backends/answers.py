@@ -23,7 +23,8 @@ class Answers(Protocol):
 
     def keep(self, request: Ask, answer: Outcome) -> None: ...
 
-    async def recall(self, task: Scan | Errand, request: Ask) -> Outcome | None: ...
+    async def recall(self, task: Scan | Errand, request: Ask) -> Outcome | None:
+        """Raises ``TooMany`` if all that it knows is that the scan needs slices."""
 
 
 class CheckedAnswers:

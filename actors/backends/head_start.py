@@ -6,15 +6,16 @@ import msgspec
 import trio
 
 from pyroost.actors.backends.draft import JobDraft
+from pyroost.actors.backends.slices import TooMany
 from pyroost.actors.contracts.jobs import Errand, Foreseen, Scan
 from pyroost.actors.contracts.messages import Ask, Outcome
-from pyroost.supervision.processes.process import Process
+from pyroost.supervision.processes.process import Prelude
 from pyroost.supervision.wire import codec
 from pyroost.supervision.wire.channel import Disconnected
 from pyroost.supervision.wire.framing import FramingError
 
 SCOUT_TIMEOUT = 0.15
-"""The longest wait for the scout, for all jobs together."""
+"""The longest wait for the scout, for all jobs together. It then has as long again to stop."""
 
 
 class HeadStart:
@@ -25,7 +26,7 @@ class HeadStart:
 
     paths_wanted = 0
 
-    def __init__(self, nursery: trio.Nursery, scout: Process) -> None:
+    def __init__(self, nursery: trio.Nursery, scout: Prelude) -> None:
         self._news: dict[bytes, Foreseen] = {}
         self._arrivals: dict[bytes, trio.Event] = {}
         self._listening = trio.CancelScope()
@@ -38,11 +39,13 @@ class HeadStart:
     async def recall(self, task: Scan | Errand, request: Ask) -> Outcome | None:
         now = trio.current_time()
         key = Foreseen.key_of(task, request.context)
+        timeout = min(SCOUT_TIMEOUT, request.deadline.remaining(now) / 10)
+        self._listening.deadline = min(self._listening.deadline, now + timeout)
         if not (self._is_over or key in self._news):
-            timeout = min(SCOUT_TIMEOUT, request.deadline.remaining(now) / 10)
-            self._listening.deadline = min(self._listening.deadline, now + timeout)
             await self._arrivals.setdefault(key, trio.Event()).wait()
         news = self._news.pop(key, None)
+        if news and news.is_too_many:
+            raise TooMany
         if news is None or news.finished is None:
             return None
         draft = JobDraft()
@@ -50,18 +53,25 @@ class HeadStart:
             draft.add(batch)
         return draft.findings(news.finished)
 
-    async def _listen(self, scout: Process) -> None:
+    async def _listen(self, scout: Prelude) -> None:
+        """No worker can start until the scout has stopped, so one that does not is killed."""
         try:
-            with self._listening, suppress(Disconnected, FramingError, msgspec.DecodeError):
-                while True:
-                    news = codec.decode(await scout.channel.receive(), Foreseen)
-                    self._news[news.key] = news
-                    if news.key in self._arrivals:
-                        self._arrivals[news.key].set()
+            with self._listening:
+                return await self._hear(scout)
         finally:
             self._is_over = True
             for arrival in self._arrivals.values():
                 arrival.set()
-            if not scout.reaped:
-                scout.kill()
-            await trio.aclose_forcefully(scout.channel.stream)
+        scout.interrupt()
+        with trio.move_on_after(SCOUT_TIMEOUT):
+            return await self._hear(scout)
+        await scout.abandon()
+
+    async def _hear(self, scout: Prelude) -> None:
+        with suppress(Disconnected, FramingError, msgspec.DecodeError):
+            while True:
+                news = codec.decode(await scout.channel.receive(), Foreseen)
+                self._news[news.key] = news
+                if news.key in self._arrivals:
+                    self._arrivals[news.key].set()
+        await trio.aclose_forcefully(scout.channel.stream)

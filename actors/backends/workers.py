@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 import trio
@@ -9,12 +10,24 @@ import trio
 from pyroost.actors.backends.answers import Answers
 from pyroost.actors.backends.dead_paths import DeadPaths
 from pyroost.actors.backends.draft import JobDraft
+from pyroost.actors.backends.slices import SlicedScan, Slicing, TooMany
 from pyroost.actors.backends.worker_pool import Worker, WorkerPool
-from pyroost.actors.contracts.jobs import Batch, Finished, Save, Saved, Scan, Start, Stop, WrapUp
-from pyroost.actors.contracts.messages import Outcome
+from pyroost.actors.contracts.jobs import (
+    Batch,
+    Errand,
+    Finished,
+    Save,
+    Saved,
+    Scan,
+    Slice,
+    Start,
+    Stop,
+    WrapUp,
+)
+from pyroost.actors.contracts.messages import Ask, Outcome
 from pyroost.actors.contracts.reports import StageStatistics, Status
 from pyroost.actors.contracts.setup import ManagerSpec
-from pyroost.actors.core.backend import ManagerError, Operation
+from pyroost.actors.core.backend import ManagerError, Operation, Work
 from pyroost.actors.core.stages import StageLog
 from pyroost.supervision.policy.backoff import Backoff
 from pyroost.supervision.policy.deadline import KILL_TIMEOUT, STOP_TIMEOUT
@@ -55,12 +68,15 @@ class WorkerBackend:
         pool: WorkerPool,
         dead_paths: DeadPaths,
         answers: Answers | None,
+        slicing: Slicing,
         capacity: int = 4,
     ) -> None:
         self.spec = spec
         self.capacity = capacity
         self.pool = pool
-        pool.users += 1
+        self._slicing = slicing
+        for each in (pool, *slicing.pools):
+            each.users += 1
         self.dead_paths = dead_paths
         self.answers = answers
         self.log = StageLog()
@@ -68,18 +84,41 @@ class WorkerBackend:
         self.name: str | None = None
         self._held: list[tuple[list[Identity], bool]] = []
 
-    def begin(self, operation: Operation) -> "_WorkerJob":
-        return _WorkerJob(self, operation)
+    async def recall(self, request: Ask) -> Outcome | None:
+        if self.answers is None or self.is_held_up() or self.dead_paths.current():
+            return None
+        began = trio.current_time()
+        try:
+            known = await self.answers.recall(self._task_for(request), request)
+        except TooMany:
+            known, self._slicing.is_needed = None, True
+        if known:
+            self.log.record("scan", "unchanged", trio.current_time() - began)
+        return known
+
+    def begin(self, operation: Operation) -> Work:
+        if operation.request.errand or not self.spec.built_in:
+            return self._job(operation, None)
+        return SlicedScan(self._slicing, partial(self._job, operation), polling=operation.polling)
+
+    def _job(self, operation: Operation, slice: Slice | None) -> Work:
+        pool = self._slicing.pools[slice.start] if slice else self.pool
+        return _WorkerJob(self, operation, self._task_for(operation.request, slice), pool)
+
+    def _task_for(self, request: Ask, slice: Slice | None = None) -> Scan | Errand:
+        return request.errand or Scan(self.spec.name, request.key.workspaces, slice)
 
     def processes(self) -> Sequence[int]:
-        workers = [*self.busy, *self.pool.idle]
+        idle = (worker for pool in (self.pool, *self._slicing.pools) for worker in pool.idle)
+        workers = [*self.busy, *idle]
         return sorted(each.process.identity.pid for each in workers if not each.process.reaped)
 
     def stages(self) -> Sequence[StageStatistics]:
         return self.log.rows()
 
     async def aclose(self) -> None:
-        await self.pool.dismiss_idle(keep=0)
+        for pool in (self.pool, *self._slicing.pools):
+            await pool.dismiss_idle(keep=0)
 
     def note_held(self, processes: list[Identity], *, on_named_path: bool) -> None:
         self._held.append((processes, on_named_path))
@@ -94,17 +133,21 @@ class WorkerBackend:
 class _WorkerJob:
     """One job, as the host sees it. Its worker is used again only if it ended cleanly."""
 
-    def __init__(self, backend: WorkerBackend, operation: Operation) -> None:
+    def __init__(
+        self, backend: WorkerBackend, operation: Operation, task: Scan | Errand, pool: WorkerPool
+    ) -> None:
         self._backend = backend
         self._operation = operation
+        self._task = task
+        self._pool = pool
+        is_slice = isinstance(task, Scan) and task.slice is not None
+        self._answers = None if is_slice else backend.answers
         self._worker: Worker | None = None
         self._started = False
         self._finished: Finished | None = None
         self._broken = False
         self._held = False
         self._draft = JobDraft()
-        request = operation.request
-        self._task = request.errand or Scan(backend.spec.name, request.key.workspaces)
         self._dead = backend.dead_paths.current()
         self._began = trio.current_time()
 
@@ -112,19 +155,13 @@ class _WorkerJob:
         if self._backend.is_held_up():
             self._held = True
             raise ManagerError("the kernel has not yet released its earlier workers")
-        answers = self._backend.answers
-        if answers and not self._dead:
-            known = await answers.recall(self._task, self._operation.request)
-            if known is not None:
-                self._backend.log.record("scan", "unchanged", trio.current_time() - self._began)
-                return known
         worker = await self._acquire()
         key = self._memory_key()
         try:
             self._started = True
             await worker.send(self._start_order(worker, key))
             earlier = worker.remembered.pop(key, None)
-            with self._operation.until_closing:
+            with self._operation.until_closing():
                 await self._listen(worker)
             if self._finished is None:
                 await worker.send(WrapUp())
@@ -139,7 +176,7 @@ class _WorkerJob:
         backoff = Backoff(_LAUNCH_RETRIES)
         while self._worker is None:
             try:
-                self._worker = await self._backend.pool.take(self._operation.deadline)
+                self._worker = await self._pool.take(self._operation.deadline)
             except LaunchError as error:
                 if backoff.next_delay is None:
                     raise ManagerError(str(error), "launch-failed") from None
@@ -154,11 +191,10 @@ class _WorkerJob:
         if request.errand is not None:
             return hash(request.key.errand)
         rest = codec.encode(msgspec.structs.replace(request.context, workspaces=()))
-        return hash((self._backend.spec, rest, request.key.workspaces))
+        return hash((self._backend.spec, rest, self._task))
 
     def _start_order(self, worker: Worker, key: int) -> Start:
-        spec, answers = self._backend.spec, self._backend.answers
-        time_left = self._operation.until_closing.deadline - trio.current_time()
+        time_left = self._operation.closing_time - trio.current_time()
         return Start(
             self._task,
             self._operation.request.context,
@@ -166,9 +202,9 @@ class _WorkerJob:
             key,
             tuple(worker.remembered),
             self._operation.polling,
-            spec.plugin,
+            self._backend.spec.plugin,
             time_allowed=min(time_left, _A_DAY),
-            paths_wanted=answers.paths_wanted if answers else 0,
+            paths_wanted=self._answers.paths_wanted if self._answers else 0,
         )
 
     async def _listen(self, worker: Worker) -> None:
@@ -199,16 +235,18 @@ class _WorkerJob:
             raise ManagerError(finished.error, finished.error_code)
         if finished.how == "stopped":
             raise ManagerError("it stopped of its own accord")
+        if finished.how == "too-many":
+            raise TooMany
         if finished.how == "unchanged" and earlier is not None:
             findings = earlier
         else:
             findings = self._draft.findings(finished)
         if finished.consulted is not None:
             findings = msgspec.structs.replace(findings, consulted=finished.consulted)
-        if finished.repeatable and self._backend.answers:
-            self._backend.answers.keep(self._operation.request, findings)
+        if finished.repeatable and self._answers:
+            self._answers.keep(self._operation.request, findings)
         worker.remembered[key] = findings
-        if len(worker.remembered) > REMEMBERED * self._backend.pool.users:
+        if len(worker.remembered) > REMEMBERED * self._pool.users:
             del worker.remembered[next(iter(worker.remembered))]
         return findings
 
@@ -230,7 +268,7 @@ class _WorkerJob:
             if not reusable:
                 await self._kill(worker)
             backend.busy.discard(worker)
-            await backend.pool.release(worker, reusable=reusable)
+            await self._pool.release(worker, reusable=reusable)
             how = finished.how if finished else "killed"
             backend.log.record("scan", how, trio.current_time() - self._began)
         if self._finished is None:

@@ -26,9 +26,25 @@ class DeadPath(Struct, frozen=True):
     killed: bool = True
 
 
+class Slice(Struct, frozen=True):
+    """Every ``step``-th of a manager's candidates, from ``start`` on."""
+
+    start: int
+    step: int
+
+
 class Scan(Struct, frozen=True, tag=True):
     manager: str
     workspaces: tuple[str, ...] = ()
+    slice: Slice | None = None
+    """Without one, a scan that has many candidates ends at once, as ``too-many``."""
+
+
+class Census(Struct, frozen=True):
+    """The value of a slice: what it is a slice of."""
+
+    is_many: bool
+    checksum: int
 
 
 class Errand(Struct, frozen=True, tag=True):
@@ -101,7 +117,7 @@ class Batch(Struct, frozen=True, tag=True):
 
 
 class Finished(Struct, frozen=True, tag=True, kw_only=True):
-    how: Literal["done", "unchanged", "stopped", "failed"]
+    how: Literal["done", "unchanged", "too-many", "stopped", "failed"]
     reusable: bool
     """Nothing of the job is still running. If false, the worker has to be killed."""
     withdrawn: tuple[tuple[str, str], ...] = ()
@@ -132,6 +148,7 @@ class Foreseen(Struct, frozen=True):
     key: bytes
     batches: tuple[Batch, ...] = ()
     finished: Finished | None = None
+    is_too_many: bool = False
 
     @staticmethod
     def key_of(task: Scan | Errand, context: Context) -> bytes:

@@ -38,7 +38,7 @@ class Key(Struct, frozen=True):
     workspaces: tuple[str, ...]
     """The shelves that the operation replaces."""
     errand: bytes = b""
-    """A digest, for a question that belongs to no collection."""
+    """An errand and its context, encoded. It belongs to no collection."""
 
     @property
     def owner(self) -> int | bytes:

@@ -33,6 +33,8 @@ class Forecast(Struct, frozen=True):
     errands: tuple[Errand, ...] = ()
     scans: bool = False
     """Every built-in manager will be asked to look."""
+    follow_up: str | None = None
+    """Names a function that, given the scans' records, returns the errand that comes next."""
 
 
 NO_CONTEXT = Context(home="")

@@ -228,7 +228,7 @@ class Aggregator:
         ticket.due = min(ticket.due, read.due)
         ask = Ask(
             ticket=ticket.number,
-            key=Key(0, 0, (), read.digest),
+            key=Key(0, 0, (), read.encoded),
             context=read.context,
             deadline=read.deadline,
             closing_time=read.closing_time,

@@ -44,12 +44,12 @@ class Operation:
         self.bystanders: list[Ask] = []
         """Those whose time ran out in the queue behind it. They too wait for it to end."""
         self.scope = trio.CancelScope()
-        self.until_closing = trio.CancelScope()
-        """For the work to enter, once: it is cancelled when it is time to wrap up."""
         self.deadline: Deadline = self.request.deadline
+        self.closing_time = self.request.closing_time
         self.settling = False
         self.ending = Outcome()
         self._stream = stream
+        self._closing_scopes: list[trio.CancelScope] = []
         self.follow_callers()
 
     def follow_callers(self) -> None:
@@ -57,13 +57,21 @@ class Operation:
         if self.callers:
             last = max(self.callers, key=lambda caller: caller.deadline.end)
             self.deadline = last.deadline
-            self.until_closing.deadline = max(caller.closing_time for caller in self.callers)
+            self.closing_time = max(caller.closing_time for caller in self.callers)
+            for scope in self._closing_scopes:
+                scope.deadline = self.closing_time
         else:
             self.scope.cancel()
 
+    def until_closing(self) -> trio.CancelScope:
+        """A scope for the work to enter, which is cancelled when it is time to wrap up."""
+        self._closing_scopes.append(scope := trio.CancelScope(deadline=self.closing_time))
+        return scope
+
     @property
     def joinable(self) -> bool:
-        return not (self.settling or self.scope.cancel_called or self.until_closing.cancel_called)
+        is_ending = self.settling or self.scope.cancel_called
+        return not is_ending and trio.current_time() < self.closing_time
 
     def stream(self, environments: Sequence[Environment]) -> None:
         """Show healthy records to the callers who want them early."""
@@ -94,6 +102,9 @@ class Backend(Protocol):
     """How many operations, with different keys, may run at once."""
     overflow: int
     """How many more may, while earlier ones seem to hang."""
+
+    async def recall(self, request: Ask) -> Outcome | None:
+        """The answer, if it needs no work. This is not cancelled at the deadline; so be brief."""
 
     def begin(self, operation: Operation) -> Work: ...
 

@@ -277,6 +277,11 @@ class ManagerActor:
             collection.note(key.workspaces, outcome, operation.serial)
 
     async def _see_through(self, operation: Operation, actor: trio.CancelScope) -> Outcome:
+        if known := await self._backend.recall(operation.request):
+            await _stop_with(actor)
+            return self._commit(operation, known) or self._unfinished(operation)
+        if operation.scope.cancel_called:
+            return self._unfinished(operation)
         work = self._backend.begin(operation)
         try:
             outcome = await self._attempt(operation, work, actor)
@@ -291,8 +296,7 @@ class ManagerActor:
         try:
             with operation.scope:
                 found = await work.run()
-                if actor.cancel_called:  # with its inbox unread, it cannot know who has left
-                    await trio.lowlevel.checkpoint()
+                await _stop_with(actor)
                 if outcome := self._commit(operation, found):
                     await work.save()
         except ManagerError as error:
@@ -339,6 +343,12 @@ class ManagerActor:
     def _answer(self, requests: Iterable[Ask], outcome: Outcome) -> None:
         if tickets := tuple(request.ticket for request in requests):
             self._tell(Answered(tickets, outcome))
+
+
+async def _stop_with(actor: trio.CancelScope) -> None:
+    """An actor that is going down must not commit: with its inbox unread, anyone may have left."""
+    if actor.cancel_called:
+        await trio.lowlevel.checkpoint()
 
 
 def _is_cancelled() -> bool:

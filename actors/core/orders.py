@@ -48,7 +48,7 @@ class Read(Struct, frozen=True, kw_only=True):
 
     manager: ManagerSpec
     errand: Errand
-    digest: bytes
+    encoded: bytes
     """Of the errand and its context. Equal ones may share a run."""
     context: Context
     deadline: Deadline

@@ -1,6 +1,5 @@
 """The runtime: one set of actors and workers, which any number of callers can share."""
 
-import hashlib
 import math
 import os
 import sys
@@ -18,6 +17,7 @@ from pyroost.actors.backends.answers import Answers, CheckedAnswers
 from pyroost.actors.backends.checker import Checker
 from pyroost.actors.backends.dead_paths import DeadPaths
 from pyroost.actors.backends.head_start import HeadStart
+from pyroost.actors.backends.slices import Slicing
 from pyroost.actors.backends.watcher import Watcher
 from pyroost.actors.backends.worker_pool import FrugalPool, SharedPool, WorkerPool
 from pyroost.actors.backends.workers import WorkerBackend
@@ -37,7 +37,7 @@ from pyroost.supervision.policy.deadline import Deadline
 from pyroost.supervision.policy.groups import ungrouped
 from pyroost.supervision.policy.supervisor import RestartPolicy
 from pyroost.supervision.processes.fork_server import ForkServer
-from pyroost.supervision.processes.process import Launcher, LaunchError, Process
+from pyroost.supervision.processes.process import Launcher, LaunchError, Prelude
 from pyroost.supervision.wire import codec
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Runtime:
         *,
         lasting: bool,
         python: str | None = None,
-        scout: Process | None = None,
+        scout: Prelude | None = None,
     ) -> None:
         self.nursery = nursery
         self.launcher = launcher
@@ -164,12 +164,11 @@ class Runtime:
         """
         await trio.lowlevel.checkpoint_if_cancelled()
         errand = Errand.of(function, *arguments, cached=cached)
-        digest = hashlib.blake2b(codec.encode((errand, context)), digest_size=16).digest()
         closing_time = min(deadline.closing_time, trio.current_time() + timeout)
         read = Read(
             manager=manager,
             errand=errand,
-            digest=digest,
+            encoded=codec.encode((errand, context)),
             context=context,
             deadline=deadline,
             closing_time=closing_time,
@@ -196,11 +195,11 @@ class Runtime:
             from pyroost.actors.backends.finder.backend import FinderBackend, FinderResolver
 
             return (FinderResolver if spec.resolver else FinderBackend)(spec, self)
-        answers = self._answers_for(spec)
+        answers, slicing = self._answers_for(spec), Slicing(self.launcher, lasting=self.lasting)
         if spec in (ERRANDS, RESOLVER):
             pool = WorkerPool(self.launcher, warm=1)
-            return WorkerBackend(spec, pool, self.dead_paths, answers, _ERRAND_LANES)
-        return WorkerBackend(spec, self._pool_for(spec), self.dead_paths, answers)
+            return WorkerBackend(spec, pool, self.dead_paths, answers, slicing, _ERRAND_LANES)
+        return WorkerBackend(spec, self._pool_for(spec), self.dead_paths, answers, slicing)
 
     def _answers_for(self, spec: ManagerSpec) -> Answers | None:
         if not spec.built_in:  # a plug-in may read what no fingerprint holds
@@ -266,7 +265,7 @@ async def _run_tree(
             launcher = _make_launcher(processes, python, early)
             try:
                 await launcher.wait_ready()
-                scout = await launcher.launch() if early and early.has_scout else None
+                scout = launcher.prelude
                 with ungrouped():
                     async with trio.open_nursery() as actors:
                         task_status.started(

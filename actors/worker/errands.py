@@ -4,8 +4,6 @@ It takes a context and then any arguments. Its annotations say how those and its
 The host imports it in order to name it, so these leave their heavy imports to the worker.
 """
 
-import sys
-
 from msgspec.structs import replace
 
 from pyroost.actors.contracts.setup import Invocation, Setup
@@ -97,11 +95,3 @@ def serve_checks(incoming: int, outgoing: int, _: object) -> None:
     from pyroost.actors.worker.checker import serve
 
     serve(incoming, outgoing)
-
-
-def serve_as_scout(incoming: int, outgoing: int, forecast: object) -> None:
-    """The same for a command's head start."""
-    if sys.platform == "linux":
-        from pyroost.actors.worker.scout import serve
-
-        serve(outgoing, forecast)

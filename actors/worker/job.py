@@ -2,28 +2,34 @@
 
 import os
 import threading
+import zlib
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
-from pyroost.actors.contracts.jobs import Batch, DeadPath, Errand, Finished, Scan, Start
+from pyroost.actors.contracts.jobs import Batch, Census, DeadPath, Errand, Finished, Scan, Start
 from pyroost.actors.worker import plugins
 from pyroost.locators.disk.calls import Calls, Cancelled
 from pyroost.locators.disk.fingerprint import Fingerprint, Signatures
 from pyroost.locators.disk.globs import literal_base
 from pyroost.locators.disk.mounts import mount_of
-from pyroost.locators.disk.passes import Passes
+from pyroost.locators.disk.passes import Passes, StartWork
 from pyroost.locators.disk.reader import Reader
-from pyroost.locators.disk.standing_thread import StandingThread
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.record import Environment, merge
+from pyroost.locators.model.record import SCRIPT, WORKSPACE, Environment, merge
 from pyroost.locators.search.registry import new_reader
-from pyroost.locators.search.scans import Sighting, scan
+from pyroost.locators.search.scans import Candidate, Sighting, candidates_of, identify_all, scan
 from pyroost.supervision.policy.errors import Explained, describe
-from pyroost.supervision.processes.capture import capture_line
 from pyroost.supervision.processes.tree import end_own_children, identity_of
 
 BATCH_SIZE = 2000
+MANY_CANDIDATES = 1000
+"""Beyond this, several workers save more time than it takes to start them."""
 _CHILD_TIMEOUT = 0.1
+
+
+class _TooMany(Exception):
+    pass
 
 
 class Memory(NamedTuple):
@@ -56,7 +62,7 @@ class Job:
     ) -> None:
         dead = frozenset(each.path for each in start.dead if mount_of(each.path)[1] == each.mount)
         self.start = start
-        self.reader = reader or new_reader(Calls(dead), capture_line)
+        self.reader = reader or new_reader(Calls(dead), _run_program)
         self.reader.time_allowed = start.time_allowed
         self.passes: Passes[Any] = Passes(
             self._work, self.reader, self._stream, follow_renames=True
@@ -68,15 +74,18 @@ class Job:
         self._sent: dict[tuple[str, str], Environment] = {}
         self._unchanged = False
         self._name: str | None = None
+        self._census: Census | None = None
         self._real_workspaces: dict[str, str] = {}
 
-    def run(self, standing: StandingThread | None = None) -> Finished:
+    def run(self, start: StartWork | None = None) -> Finished:
         threads_before = threading.active_count()
         summary: dict[str, Any]
         try:
-            summary = self._conclude(self.passes.run(standing))
+            summary = self._conclude(self.passes.run(start))
         except Cancelled:
             summary = {"how": "stopped"}
+        except _TooMany:
+            summary = {"how": "too-many"}
         except BadInput as error:
             summary = {
                 "how": "failed",
@@ -133,7 +142,21 @@ class Job:
         context = self.start.context
         for workspace in filter(None, task.workspaces):
             self._real_workspaces[workspace] = context.disk.real(literal_base(workspace, context))
-        return scan(task.manager, task.workspaces, context)
+        if task.manager in (WORKSPACE, SCRIPT):  # finding their candidates is most of their work
+            return scan(task.manager, task.workspaces, context)
+        return identify_all(self._candidates(task), task.manager, context)
+
+    def _candidates(self, task: Scan) -> list[Candidate]:
+        found = candidates_of(task.manager, self.start.context)
+        if task.slice is None:
+            if len(few := list(islice(found, MANY_CANDIDATES + 1))) > MANY_CANDIDATES:
+                self.reader.wait_no_longer()
+                raise _TooMany
+            return few
+        every = sorted(found)
+        checksum = zlib.crc32(os.fsencode("\0".join(path for path, _ in every)))
+        self._census = Census(len(every) > MANY_CANDIDATES, checksum)
+        return every[task.slice.start :: task.slice.step]
 
     def _plugin_sightings(self, target: str) -> Iterator[Sighting]:
         manager = plugins.load(target)
@@ -159,7 +182,8 @@ class Job:
             if earlier is not record:
                 final[workspace, record.id] = merge([earlier, record])
         self._post((key, each) for key, each in final.items() if self._sent.get(key) is not each)
-        return {"how": "done", "withdrawn": tuple(self._sent.keys() - final.keys())}
+        withdrawn = tuple(self._sent.keys() - final.keys())
+        return {"how": "done", "withdrawn": withdrawn, "value": self._census}
 
     def _stream(self, sightings: list[Sighting]) -> None:
         if isinstance(self.start.task, Scan):
@@ -180,6 +204,12 @@ class Job:
     def _undecided(self, stalled: list[str]) -> dict[str, str]:
         silent = {*self.reader.calls.skipped_places, *stalled}
         return {place: f"no answer from {place}" for place in silent} | dict(self.reader.undecided)
+
+
+def _run_program(*arguments: Any, **options: Any) -> bytes:
+    from pyroost.supervision.processes.capture import capture_line  # most scans run none
+
+    return capture_line(*arguments, **options)
 
 
 def _is_in_doubt(record: Environment) -> bool:

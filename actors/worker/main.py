@@ -50,25 +50,30 @@ from pyroost.supervision.wire.framing import Deframer, frame
 _PRELOADED = (prepare, resolve)
 
 
-def serve_forks(*, rehearse: bool = True) -> None:
+def serve_forks() -> None:
     if sys.platform == "win32":
         raise NotImplementedError("Windows has no fork")
+    from pyroost.supervision.processes import capture, fork_server  # noqa: F401
+
+    _rehearse(manager_names(sys.platform))
+    Errand.of(errands.read_setup).load()
+    fork_server.serve(_work_as_fork)
+
+
+def scout_and_serve_forks() -> None:
+    """Scouting does for the workers what a rehearsal would."""
+    if sys.platform != "linux":
+        raise NotImplementedError("only Linux has a scout")
+    from pyroost.actors.worker import scout
     from pyroost.supervision.processes import fork_server
 
-    def work(descriptor: int, spare: bool) -> None:
-        if spare and rehearse:  # it has time to copy the pages that a scan writes to
-            _rehearse(["venv"])
-        _WorkerProcess(descriptor, descriptor).run()
-
-    if rehearse:
-        _rehearse(manager_names(sys.platform))
-        Errand.of(errands.read_setup).load()
-    fork_server.serve(work)
+    fork_server.serve(_work_as_fork, scout.serve)
 
 
-def serve_forks_at_once() -> None:
-    """For a host that is waiting on its scout, beside which few workers will be needed."""
-    serve_forks(rehearse=False)
+def _work_as_fork(descriptor: int, spare: bool) -> None:
+    if spare:  # it has time to copy the pages that a scan writes to
+        _rehearse(["venv"])
+    _WorkerProcess(descriptor, descriptor).run()
 
 
 def _rehearse(managers: list[str]) -> None:
@@ -163,7 +168,7 @@ class _WorkerProcess:
             finished = job.run()
         else:
             gc.disable()  # a scan makes many objects and next to no cycles
-            finished = job.run(self._scanner)
+            finished = job.run(self._scanner.start)
         if self._stray_output and (printed := self._stray_output.sample()):
             name = finished.name or job.start.plugin
             message = f"the manager {name} printed {printed!r}, so its worker was ended"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import trio
 
 from bench.simulation.disk import FAR, STEADY, Planned, Shelves
-from pyroost.actors.contracts.messages import Outcome
+from pyroost.actors.contracts.messages import Ask, Key, Outcome
 from pyroost.actors.core.backend import ManagerError, Operation
 from pyroost.locators.disk.context import Context
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 HEALTHY = "/home/healthy"
 """The home of the caller whose work never misbehaves, so that nothing may cost its answer."""
 QUICK = 0.01
+_RECALL_TIMES = (0.0, QUICK, 0.05, 0.1)
+_Kept = dict[Key, tuple[Shelves, Outcome]]
 
 
 class Manner(NamedTuple):
@@ -67,13 +69,26 @@ class Backend:
     def __init__(self, stage: "Stage", manager: str) -> None:
         self._stage = stage
         self._manager = manager
+        self._kept: _Kept = {}
+
+    async def recall(self, request: Ask) -> Outcome | None:
+        """As the checker does: it looks after the request, and its answer takes a moment."""
+        stage, (found, answer) = self._stage, self._kept.get(request.key, ({}, None))
+        if answer is None or request.polling or stage.dice.random() < 0.5:
+            return None
+        holds = all(stage.disk.shelves[place] is shelf for place, shelf in found.items())
+        await trio.sleep(stage.dice.choice(_RECALL_TIMES) if self._may_misbehave(request) else 0)
+        stage.witness.note("answers recalled" if holds else "answers outdated", self._manager)
+        return answer if holds else None
+
+    def _may_misbehave(self, request: Ask) -> bool:
+        return self._manager != STEADY and request.context.home != HEALTHY
 
     def begin(self, operation: Operation) -> "Work":
         stage, manner = self._stage, _GOOD
-        may_misbehave = self._manager != STEADY and operation.request.context.home != HEALTHY
-        if may_misbehave and stage.dice.random() < stage.trouble:
+        if self._may_misbehave(operation.request) and stage.dice.random() < stage.trouble:
             manner = stage.dice.choice(stage.manners)
-        return Work(stage, self._manager, operation, manner)
+        return Work(stage, self._manager, operation, manner, self._kept)
 
     def processes(self) -> tuple[()]:
         return ()
@@ -86,7 +101,11 @@ class Backend:
 
 
 class Work:
-    def __init__(self, stage: "Stage", manager: str, operation: Operation, manner: Manner) -> None:
+    def __init__(
+        self, stage: "Stage", manager: str, operation: Operation, manner: Manner, kept: _Kept
+    ) -> None:
+        self._kept = kept
+        self._findings = Outcome()
         self.manager = manager
         self.operation = operation
         self.key = operation.request.key
@@ -97,7 +116,7 @@ class Work:
         stage.witness.work_begins(self)
 
     async def run(self) -> Outcome:
-        manner, findings = self.manner, self._read()
+        manner, self._findings = self.manner, self._read()
         if manner.blocking:
             self._stage.witness.stall(manner.takes)
         elif manner.stubborn:
@@ -109,7 +128,7 @@ class Work:
             raise ManagerError("no luck")
         if manner.then == "crashes":
             raise Planned
-        return findings
+        return self._findings
 
     def _read(self) -> Outcome:
         disk, errand = self._stage.disk, self.operation.request.errand
@@ -131,6 +150,8 @@ class Work:
 
     async def save(self) -> None:
         self._stage.witness.work_saves(self)
+        if self.found and not self._findings.undecided:
+            self._kept[self.key] = self.found, self._findings
         if self.manner.then == "crashes saving":
             raise Planned
 

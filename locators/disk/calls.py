@@ -1,7 +1,7 @@
 """Calls that may never return, and the places that are skipped because one has not.
 
 One thread runs a scan's logic while another watches (see ``passes``). They meet only in
-``in_flight``: whichever pops a call first decides whether it finished or was abandoned.
+``in_flight``: whichever removes a call first decides whether it finished or was abandoned.
 Everything else here is changed by the watcher between passes, or by the one running pass.
 """
 
@@ -46,7 +46,7 @@ class Calls:
         """Time is nearly up: long searches should end with what they have."""
         self.satisfied = False
         """Set by a pass whose answer does not need anything that is still outstanding."""
-        self.in_flight: dict[DiskCall, DiskCall] = {}
+        self.in_flight: list[DiskCall] = []
         self.closed_places: set[str] = set(dead)
         self.skipped_places: set[str] = set()
         """The closed places that the present answer is missing."""
@@ -68,7 +68,7 @@ class Calls:
             if call in self.late_results:
                 return cast(T, _unwrap(self.late_results[call]))
             self._refuse_if_closed(path)
-        self.in_flight[call] = call
+        self.in_flight.append(call)
         result: T | OSError
         try:
             result = operation(path)
@@ -76,9 +76,11 @@ class Calls:
             result = as_meant(error)
         except ValueError:  # a NUL byte, which no path can hold
             result = FileNotFoundError(errno.ENOENT, "not a valid path", path)
-        if self.in_flight.pop(call, None) is None:
+        try:
+            self.in_flight.remove(call)
+        except ValueError:
             self.events.put((call, result))
-            raise Cancelled  # another thread has taken over
+            raise Cancelled from None  # another thread has taken over
         if isinstance(result, OSError):
             raise result
         return result

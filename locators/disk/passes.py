@@ -20,9 +20,9 @@ from typing import Any, Generic, TypeVar
 from pyroost.locators.disk.calls import CallKey, Cancelled, DiskCall
 from pyroost.locators.disk.mounts import is_the_systems, mount_of
 from pyroost.locators.disk.reader import Reader, active_reader
-from pyroost.locators.disk.standing_thread import StandingThread
 
 T = TypeVar("T")
+StartWork = Callable[[Callable[[], None]], None]
 
 TICK = 0.025
 FIRST_TIMEOUT = 0.05
@@ -44,7 +44,7 @@ class _Pass(Generic[T]):
     """One run of the scan from its start, in a thread that may have to be left behind."""
 
     def __init__(
-        self, scan: Callable[[], Iterable[T]], reader: Reader, standing: StandingThread | None
+        self, scan: Callable[[], Iterable[T]], reader: Reader, start: StartWork | None
     ) -> None:
         self.items: list[T] = []
         self.error: BaseException | None = None
@@ -52,8 +52,8 @@ class _Pass(Generic[T]):
         self._native_id = 0
         self._own_thread: threading.Thread | None = None
         work = partial(self._run, scan, reader)
-        if standing:
-            standing.start(work)
+        if start:
+            start(work)
         else:
             self._own_thread = threading.Thread(target=work, daemon=True)
             self._own_thread.start()
@@ -131,17 +131,17 @@ class Passes(Generic[T]):
         running = self._pass is not None and not self._pass.ended
         return not (running or self._stalled or self._calls.background)
 
-    def run(self, standing: StandingThread | None = None) -> list[T]:
+    def run(self, start: StartWork | None = None) -> list[T]:
         """Return the scan's items. Raises ``Cancelled``, or whatever the scan raised.
 
-        The first pass runs on ``standing``, which is free again if the scan has ``ended``.
+        ``start`` gives the first pass a thread, which is free again if the scan has ``ended``.
         """
         earlier: list[T] = []
         repeats, repeat_until = 0, time.monotonic() + REPEAT_WITHIN
         try:
             while True:
-                self._pass = current = _Pass(self._scan_and_review, self._reader, standing)
-                standing = None
+                self._pass = current = _Pass(self._scan_and_review, self._reader, start)
+                start = None
                 ended = self._watch(current)
                 missed, self._may_have_missed = self._may_have_missed, False
                 has_time = time.monotonic() < repeat_until and not self._calls.closing
@@ -186,7 +186,7 @@ class Passes(Generic[T]):
                     raise Cancelled
             elif not current.ended:
                 reported = self._report(current, reported)
-                call = next(iter(list(self._calls.in_flight.values())), None)
+                call = next(iter(self._calls.in_flight), None)
                 if call is not suspect:
                     suspect, since = call, now
                 elif call and now - since >= self._timeout and self._abandon(current, call):
@@ -204,7 +204,9 @@ class Passes(Generic[T]):
     def _abandon(self, current: _Pass[T], call: DiskCall) -> bool:
         if len(self._stalled) >= MAX_STALLED_THREADS or current.is_on_a_processor():
             return False
-        if self._calls.in_flight.pop(call, None) is None:
+        try:
+            self._calls.in_flight.remove(call)
+        except ValueError:  # it has just returned
             return False
         self._stalled[call] = call[1]
         return True

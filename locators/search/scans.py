@@ -1,19 +1,42 @@
 """What each built-in manager does when it is asked to look."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.locator import locators_of
-from pyroost.locators.model.record import MACHINE, WORKSPACE, Environment
+from pyroost.locators.model.record import MACHINE, SCRIPT, WORKSPACE, Environment
 from pyroost.locators.search.registry import locators_for
 from pyroost.locators.search.walk import walk
 
 Sighting = tuple[str, Environment]
+Candidate = tuple[str, Run]
+"""A path that may be an environment, and what may be run to tell."""
 
 
 def scan(manager: str, workspaces: Sequence[str], context: Context) -> Iterator[Sighting]:
-    yield from _sightings(manager, workspaces, context)
+    if manager == WORKSPACE:
+        yield from walk(workspaces, context)
+        _name_forbidden(context)
+    else:
+        yield from identify_all(candidates_of(manager, context), manager, context)
+
+
+def candidates_of(manager: str, context: Context) -> Iterator[Candidate]:
+    """What lies in the own places of a manager's tools."""
+    for locator in locators_of(context):
+        if locator.manager == manager and locator.find is not None:
+            yield from ((path, locator.run) for path in locator.find(context))
+
+
+def identify_all(
+    candidates: Iterable[Candidate], manager: str, context: Context
+) -> Iterator[Sighting]:
+    for path, run in candidates:
+        environment = identify(path, context, run)
+        # Only its own manager knows whether a script's environment is finished.
+        if environment and (environment.kind != SCRIPT or manager == SCRIPT):
+            yield MACHINE, environment
     _name_forbidden(context)
 
 
@@ -24,19 +47,6 @@ def _name_forbidden(context: Context) -> None:
         places &= {*context.path, *context.search_paths}
     for place in sorted(places):
         context.disk.notice("unreadable", f"could not read {place}: permission denied", place)
-
-
-def _sightings(manager: str, workspaces: Sequence[str], context: Context) -> Iterator[Sighting]:
-    if manager == WORKSPACE:
-        yield from walk(workspaces, context)
-        return
-    for locator in locators_of(context):
-        if locator.manager == manager and locator.find is not None:
-            for path in locator.find(context):
-                environment = identify(path, context, locator.run)
-                # Only its own manager knows whether a script's environment is finished.
-                if environment and (environment.kind != "script" or manager == "script"):
-                    yield MACHINE, environment
 
 
 def has_places(manager: str, platform: str) -> bool:

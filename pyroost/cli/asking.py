@@ -60,6 +60,9 @@ def ask(method: str, params: "dict[str, Any]", arguments: "argparse.Namespace") 
     )
     if answer is not NO_ANSWER:
         return answer
+    import gc
+
+    gc.disable()  # importing makes many objects and no garbage
     from pyroost.cli.local import answer_locally
 
     return answer_locally(method, with_time_left())

@@ -4,12 +4,8 @@ import gc
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-import msgspec
-
-from pyroost.actors.contracts.jobs import Errand
-from pyroost.actors.contracts.setup import Forecast, Invocation
-from pyroost.actors.runtime.early_start import ENOUGH_FOR_A_LISTING, start_early
-from pyroost.actors.worker.errands import choose, read_setup
+from pyroost.actors.runtime.early_start import ENOUGH_FOR_A_LISTING, brief_scout, start_early
+from pyroost.cli.lean_trio import import_trio_leanly
 from pyroost.cli.output import ERROR, INCOMPLETE, USAGE, CommandError
 from pyroost.cli.waiting import Waiting
 from pyroost.supervision.processes import interrupts
@@ -38,6 +34,8 @@ def run_with_runtime(
     """
     early = early or start_early(lasting=lasting)
     gc.disable()  # importing makes many objects and no garbage
+    if not lasting:
+        import_trio_leanly()
     import trio
 
     from pyroost.actors.contracts.errors import DeadlineExceeded, PyroostError, UsageError
@@ -136,18 +134,18 @@ def run_tidily(
 
 def start_on(name: str, fields: "dict[str, Any]") -> ForkServer | None:
     """Set the workers going on a method, before the command has all that it needs to ask."""
-    errands: tuple[Errand, ...] = ()
-    if name in ("which", "activation") and not fields.get("environment"):
-        ignore_active = fields.get("ignore_active", False)
-        errands = (Errand.of(choose, fields["path"], (), {}, ignore_active, fields["variables"]),)
-    is_listing = name == "refresh"
-    setup = Errand.of(read_setup, msgspec.convert(fields, Invocation))
-    forecast = Forecast(setup, errands, scans=is_listing)
-    return start_early(spares=ENOUGH_FOR_A_LISTING if is_listing else 0, forecast=forecast)
+    early = start_early(spares=ENOUGH_FOR_A_LISTING if name == "refresh" else 0, scouting=True)
+    if early and early.prelude:
+        from pyroost.service.forecast import forecast_of
+
+        brief_scout(early.prelude, forecast_of(name, fields))
+    return early
 
 
 def answer_locally(name: str, fields: "dict[str, Any]") -> "Any":
     async def work(caller: "Caller", deadline: "Deadline") -> object:
+        import msgspec
+
         from pyroost.service.table import method_named
 
         method = method_named(name)

@@ -13,7 +13,12 @@ from pyroost.actors.worker.errands import find_irrelevant, follow_links
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.service.method import RUN_MODES, Method, Params
 from pyroost.supervision.policy.deadline import Deadline
-from pyroost.tasks.orphans import find_orphans, kinds_named_after_projects, may_be_orphaned
+from pyroost.tasks.orphans import (
+    find_orphans,
+    kinds_named_after_projects,
+    may_be_orphaned,
+    suspects_among,
+)
 
 _Records = tuple[Environment, ...]
 
@@ -142,21 +147,23 @@ async def _lost_projects(
 
     No manager does this, so that a project on a dead disk holds up no tool's records.
     """
-    suspects = tuple(record for record in records if may_be_orphaned(record))
-    if not suspects:
-        return {}, None
+    suspects = tuple(filter(may_be_orphaned, records))
     timeout = _ORPHAN_TIMEOUT
     try:
         if len(suspects) > _MANY_SUSPECTS:
             kinds = tuple(sorted({record.kind for record in suspects}))
             named = (await caller.read(kinds_named_after_projects, kinds, deadline=deadline)).value
             suspects = tuple(each for each in suspects if each.project or each.kind in named)
+        if not suspects:
+            return {}, None
+        suspects = suspects_among(suspects)
         outcome = await caller.read(find_orphans, suspects, deadline=deadline, timeout=timeout)
     except PyroostError as error:
         return {}, f"cannot tell which environments are orphaned: {error}"
+    lost = {each.id: outcome.value[each.id] for each in records if each.id in outcome.value}
     if outcome.status == "ok":
-        return outcome.value, None
-    return outcome.value, f"more environments may be orphaned: {outcome.reason}"
+        return lost, None
+    return lost, f"more environments may be orphaned: {outcome.reason}"
 
 
 async def _irrelevant(caller: Caller, params: ListParams, deadline: Deadline) -> Sequence[str]:

@@ -5,7 +5,9 @@ Every listing imports it, so the reading of packages is imported only when it is
 
 import os
 import re
+from collections.abc import Iterable
 
+from pyroost.actors.contracts.jobs import Errand
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.model.packages import normalised
@@ -22,6 +24,15 @@ def may_be_orphaned(record: Environment) -> bool:
     if record.project is None:
         return record.base_executable is not None
     return not is_within(record.prefix, record.project)
+
+
+def suspects_among(records: Iterable[Environment]) -> tuple[Environment, ...]:
+    """In an order of their own, so that the scout can foresee the very errand."""
+    return tuple(sorted(filter(may_be_orphaned, records), key=lambda record: record.id))
+
+
+def foresee_orphans(records: Iterable[Environment]) -> Errand:
+    return Errand.of(find_orphans, suspects_among(records))
 
 
 def kinds_named_after_projects(context: Context, kinds: tuple[str, ...]) -> list[str]:

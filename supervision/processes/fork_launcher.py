@@ -12,8 +12,9 @@ import trio
 from pyroost.supervision.policy.deadline import KILL_TIMEOUT
 from pyroost.supervision.processes import fork_server
 from pyroost.supervision.processes.fork_server import ForkServer
-from pyroost.supervision.processes.process import LaunchError, Process, wait_until
+from pyroost.supervision.processes.process import LaunchError, Prelude, Process, wait_until
 from pyroost.supervision.processes.tree import Identity, identity_of, kill_tree
+from pyroost.supervision.wire.channel import Channel
 
 assert sys.platform != "win32"
 
@@ -39,11 +40,11 @@ class _ServerConnection:
         self._server = server.process
         self._socket = trio.socket.from_stdlib_socket(server.socket)
         self._spares = deque(_ForkRequest(*ends) for ends in server.spares)
-        self._scout = self._spares[0] if server.has_scout else None
         self._orders = self._spares.copy()
         self._workers: dict[int, Process] = {}
         self._sending = trio.StrictFIFOLock()
         self._last_words = "it gave no reason"
+        self._may_have_forked = bool(self._spares)
         self.ready = trio.Event()
         self.ended = False
 
@@ -52,7 +53,7 @@ class _ServerConnection:
             await self._spares[0].filled.wait()
             if self._spares and self._spares[0].filled.is_set():
                 spare = self._spares.popleft()
-                if spare.process and (spare is self._scout or not spare.process.reaped):
+                if spare.process and not spare.process.reaped:
                     return spare.process
                 spare.stream.socket.close()
         try:
@@ -74,11 +75,15 @@ class _ServerConnection:
             raise
         return order.process
 
+    def send_signal(self, number: int) -> None:
+        self._server.send_signal(number)
+
     async def _place(self, order: _ForkRequest) -> None:
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [order.theirs.fileno()]))]
         async with self._sending:
             self._server.send_signal(signal.SIGCONT)  # in case something stopped it
             self._orders.append(order)
+            self._may_have_forked = True
             try:
                 await self._socket.sendmsg([b"f"], rights)
             except BaseException:
@@ -115,7 +120,7 @@ class _ServerConnection:
         while self._spares:
             self._spares.popleft().stream.socket.close()
         self._server.send_signal(signal.SIGCONT)
-        if not self.ready.is_set() and self._server.poll() is None:
+        if not (self.ready.is_set() and self._may_have_forked) and self._server.poll() is None:
             kill_tree(identity_of(self._server.pid))  # it has forked nothing yet
         self.ready.set()
         while self._orders:
@@ -130,6 +135,19 @@ class _ServerConnection:
             worker.status = -signal.SIGKILL
 
 
+class _Prelude:
+    def __init__(self, ours: socket.socket, server: _ServerConnection) -> None:
+        self.channel = Channel(trio.SocketStream(trio.socket.from_stdlib_socket(ours)))
+        self._server = server
+
+    def interrupt(self) -> None:
+        self._server.send_signal(fork_server.END_PRELUDE)
+
+    async def abandon(self) -> None:
+        self._server.send_signal(signal.SIGKILL)
+        await self._server.aclose()  # a process that the kernel holds does not close its end
+
+
 class ForkLauncher:
     def __init__(
         self, nursery: trio.Nursery, entry: str, python: str | None, started: ForkServer | None
@@ -138,6 +156,9 @@ class ForkLauncher:
         self._entry = entry
         self._python = python
         self._connection = self._connect(started) if started else None
+        self.prelude: Prelude | None = None
+        if started and started.prelude and self._connection:
+            self.prelude = _Prelude(started.prelude, self._connection)
 
     async def launch(self) -> Process:
         return await self._live_connection().launch()
@@ -146,6 +167,8 @@ class ForkLauncher:
         await self._live_connection().ready.wait()
 
     async def aclose(self) -> None:
+        if self.prelude is not None:
+            await trio.aclose_forcefully(self.prelude.channel.stream)
         if self._connection is not None:
             await self._connection.aclose()
 

@@ -4,6 +4,8 @@ The host sends one byte with a socket attached for each worker it wants. The ser
 in lines: ``ready``, ``forked PID BIRTH``, and ``exited PID STATUS`` once the worker and its
 orphans have gone. When the host's end closes, however it died, everything here is killed.
 
+The first byte may order a *prelude* instead: work that the server does itself, before it forks.
+
 The host keeps its copy of an attached socket until it hears ``forked``. macOS may shut down a
 socket that is open in no process while it is on its way (bpo-14669).
 """
@@ -22,7 +24,10 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn, Protocol
 from pyroost.supervision.processes import forked_helper, tree
 from pyroost.supervision.processes.interpreter import start_helper
 
-_SPARE = b"s"
+END_PRELUDE = getattr(signal, "SIGURG", 0)
+"""The signal that asks for that. At any other time it is ignored."""
+
+_SPARE, _PRELUDE = b"s", b"p"
 _ORPHAN_TIMEOUT = 0.2
 
 
@@ -39,8 +44,8 @@ class ForkServer(NamedTuple):
     socket: socket.socket
     spares: "list[tuple[socket.socket, socket.socket]]"
     """For each worker that was ordered in advance, our end of its connection, and its own."""
-    has_scout: bool = False
-    """The first of those has been given its work, and may have ended with its answers unread."""
+    prelude: "socket.socket | None" = None
+    """Our end of the prelude's connection, which the server closes when it is ready to fork."""
 
 
 assert sys.platform != "win32" or not TYPE_CHECKING  # there, the rest is never called
@@ -74,18 +79,33 @@ def start_fork_server(
     return server
 
 
-def serve(work: Callable[[int, bool], None]) -> NoReturn:
-    """Be the server. Each worker calls ``work`` with its socket, and whether it is a spare."""
+def with_prelude(server: ForkServer) -> ForkServer:
+    """For a server that has had no order yet. Raises ``OSError``."""
+    near, far = socket.socketpair()
+    with near, far:
+        socket.send_fds(server.socket, [_PRELUDE], [far.fileno()])
+        return server._replace(prelude=near.dup())
+
+
+def serve(
+    work: Callable[[int, bool], None], prelude: Callable[[int], None] = lambda descriptor: None
+) -> NoReturn:
+    """Be the server. Each worker calls ``work`` with its socket, and whether it is a spare.
+
+    ``prelude`` must leave no thread and no child behind.
+    """
     try:
-        _Server(work).run()
+        _Server(work, prelude).run()
     finally:
         tree.end_own_children(_ORPHAN_TIMEOUT)
         os._exit(0)
 
 
 class _Server:
-    def __init__(self, work: Callable[[int, bool], None]) -> None:
+    def __init__(self, work: Callable[[int, bool], None], prelude: Callable[[int], None]) -> None:
         self._work = work
+        self._prelude = prelude
+        self._has_forked = False
         self._host = socket.socket(fileno=os.dup(0))
         self._workers: set[int] = set()
         self._wake, self._waker = socket.socketpair()
@@ -94,13 +114,11 @@ class _Server:
         with open(os.devnull, "r+b") as nothing:
             for descriptor in (0, 1, 2):
                 os.dup2(nothing.fileno(), descriptor)
-        tree.adopt_orphans()
         self._waker.setblocking(False)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        gc.freeze()  # or each worker's collector would copy every page that it shares with us
         self._host.sendall(b"\nready\n")
         while True:
             ready, _, _ = select.select([self._host, self._wake], [], [])
@@ -111,9 +129,17 @@ class _Server:
                 request, descriptors, _, _ = socket.recv_fds(self._host, 1, 1)
                 if not request:
                     return
-                self._fork(descriptors[0], spare=request == _SPARE)
+                if request == _PRELUDE:
+                    self._prelude(descriptors[0])
+                    os.close(descriptors[0])
+                else:
+                    self._fork(descriptors[0], spare=request == _SPARE)
 
     def _fork(self, descriptor: int, *, spare: bool) -> None:
+        if not self._has_forked:
+            self._has_forked = True
+            tree.adopt_orphans()
+            gc.freeze()  # or each worker's collector would copy every page that it shares with us
         pid = os.fork()
         if pid == 0:
             self._become_worker(descriptor, spare)

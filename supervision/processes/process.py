@@ -48,7 +48,21 @@ class Process:
         return list(filter(is_running, victims))
 
 
+class Prelude(Protocol):
+    """Work that a launcher's own process does first. Until ``channel`` ends, no worker starts."""
+
+    channel: Channel
+
+    def interrupt(self) -> None:
+        """Ask it to end."""
+
+    async def abandon(self) -> None:
+        """Kill that process. The launcher starts another, and the launches that waited fail."""
+
+
 class Launcher(Protocol):
+    prelude: Prelude | None
+
     async def launch(self) -> Process:
         """Start a worker. If this is cancelled, the worker ends without having had work."""
 

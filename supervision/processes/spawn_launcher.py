@@ -16,7 +16,13 @@ import trio
 from pyroost.supervision.policy.deadline import KILL_TIMEOUT
 from pyroost.supervision.processes.interpreter import helper_command, neutral_folder
 from pyroost.supervision.processes.job_object import CREATE_SUSPENDED, JobObject
-from pyroost.supervision.processes.process import LaunchError, Process, describe_exit, wait_until
+from pyroost.supervision.processes.process import (
+    LaunchError,
+    Prelude,
+    Process,
+    describe_exit,
+    wait_until,
+)
 from pyroost.supervision.processes.tree import Identity, identity_of, is_running, kill_group
 
 _KEPT_OUTPUT = 4096
@@ -81,6 +87,8 @@ class _Spawned(Process):
 
 
 class SpawnLauncher:
+    prelude: Prelude | None = None
+
     def __init__(self, nursery: trio.Nursery, entry: str, python: str | None) -> None:
         self._nursery = nursery
         self._entry = entry

@@ -131,6 +131,9 @@ class FakeBackend:
     def __init__(self, stage, manager):
         self.stage, self.manager = stage, manager
 
+    async def recall(self, request):
+        return None
+
     def begin(self, operation):
         stage, plans = self.stage, self.stage.plans[self.manager]
         work = FakeWork(stage, self.manager, operation, plans.popleft() if plans else Plan())

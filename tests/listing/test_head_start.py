@@ -1,4 +1,4 @@
-"""What a command does before Trio is there, and without argparse, changes none of its answers."""
+"""What a command does before Trio is there changes none of its answers."""
 
 import json
 import subprocess
@@ -6,58 +6,66 @@ import sys
 
 import pytest
 
-from pyroost.cli import which
-from pyroost.cli.main import build_parser
-from pyroost.daemon import light_json
 from tests.support.trees import REAL_PYTHON, script, venv, write
 
-# The real command, with a scout that is never short of time, and a note of each worker's job.
+# The real command, with a note of each worker's job. Its scout is never short of time.
 COMMAND = """
-import socket, sys, time, psutil
+import os, signal, sys, time
 from pyroost.actors.worker import scout
 from pyroost.cli import local, main
 
 scout.JOB_TIMEOUT = 60
-start_on = local.start_on
+start_on, do = local.start_on, scout._Scout._do
+trouble = os.environ.pop("TROUBLE", None)
+
+def do_with_trouble(self, task, context):
+    if trouble == "is idle":
+        return None
+    if getattr(task, "manager", None) == "venv":
+        if trouble == "hangs":
+            time.sleep(600)
+        elif trouble == "dies":
+            os.kill(os.getpid(), signal.SIGKILL)
+        while trouble == "dawdles" and not self._is_stopped:
+            time.sleep(0.01)
+    return do(self, task, context)
 
 def start_and_then_spy(*arguments):
     early = start_on(*arguments)
     from pyroost.actors.backends import head_start, worker_pool
 
-    if "which" in sys.argv:  # as when Trio is slow to import: the scout has been and gone
-        early.spares[0][0].recv(1, socket.MSG_PEEK)
-        while psutil.Process(early.process.pid).children():
-            time.sleep(0.01)
-    head_start.SCOUT_TIMEOUT = 60
+    head_start.SCOUT_TIMEOUT = 1 if trouble else 60
     send = worker_pool.Worker.send
 
     async def noting(worker, order):
         if hasattr(order, "task"):
             name = getattr(order.task, "manager", None) or order.task.function.partition(":")[2]
-            print("job:", name, file=sys.stderr)
+            with open(f"/proc/{worker.process.identity.pid}/stat") as status:
+                is_its_child = int(status.read().rpartition(")")[2].split()[1]) == early.process.pid
+            print("job:", name, "scout" if is_its_child else "other", file=sys.stderr)
         await send(worker, order)
 
     worker_pool.Worker.send = noting
     return early
 
-local.start_on = start_and_then_spy
+scout._Scout._do, local.start_on = do_with_trouble, start_and_then_spy
 main.main()
 """
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a scout")
 
 
-def run(machine, *words):
-    """The command's JSON, and the jobs that the scout left to workers."""
+def run(machine, *words, **variables):
+    """The command's JSON, and each job that was left to a worker, with who forked that."""
     done = subprocess.run(
         [sys.executable, "-c", COMMAND, *words, "--json", "--deadline", "600"],
-        env=machine.variables,
+        env=machine.variables | variables,
         cwd=machine.workspace,
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    jobs = [line[5:] for line in done.stderr.splitlines() if line.startswith("job: ")]
+    jobs = dict(line.split()[1:] for line in done.stderr.splitlines() if line.startswith("job: "))
     return json.loads(done.stdout), jobs
 
 
@@ -79,7 +87,7 @@ async def test_the_scouts_listing_is_the_workers(machine):
 def test_the_scout_chooses(machine):
     prefix = venv(machine.workspace / ".venv")
     selection, jobs = run(machine, "which")
-    assert (selection["environment"]["prefix"], jobs) == (str(prefix), [])
+    assert (selection["environment"]["prefix"], jobs) == (str(prefix), {})
 
 
 @on_linux
@@ -92,34 +100,36 @@ def test_a_program_is_left_for_a_worker_to_run(machine):
     assert runs.read_text() == "\n"
 
 
-@pytest.mark.parametrize("words", [[], ["src/app.py"], ["~"], ["../a b"]])
-def test_which_reads_a_plain_command_line_as_argparse_does(words):
-    plain = vars(which.without_options(words))
-    parsed = vars(build_parser(["which"]).parse_args(["which", *words]))
-    assert plain == {name: parsed[name] for name in plain}
-    assert parsed.keys() - plain.keys() == {"command", "run_command", "measuring_time"}
+@on_linux
+@pytest.mark.parametrize(
+    ("trouble", "server"), [("dawdles", "scout"), ("hangs", "other"), ("dies", "other")]
+)
+def test_a_scout_in_trouble_costs_no_answer_and_is_not_left_behind(machine, trouble, server):
+    prefix = venv(machine.home / ".venvs/one")
+    report, jobs = run(machine, "list", TROUBLE=trouble)
+    assert report["complete"] and jobs["venv"] == server
+    assert [each["prefix"] for each in machine.own(report["environments"])] == [str(prefix)]
+    assert not machine.leftovers()
 
 
-@pytest.mark.parametrize("words", [["--json"], ["a", "b"], [""], ["-"]])
-def test_any_other_is_left_to_argparse(words):
-    assert which.without_options(words) is None
+@on_linux
+def test_the_scout_foresees_the_search_for_orphans(machine):
+    prefix = venv(machine.home / ".virtualenvs/one")
+    write(prefix / ".project", str(machine.folder / "gone"))
+    report, jobs = run(machine, "list")
+    assert [each["project"] for each in report["orphans"]] == [str(machine.folder / "gone")]
+    assert jobs == {}
 
 
-def test_the_clients_json_is_json():
-    value = {"path": "/é/\udcff\n", "numbers": [1, -2.5, 1e300], "none": None, "yes": True}
-    assert json.loads(light_json.dumps(value)) == value
-    assert light_json.loads(json.dumps(value).encode()) == value
-
-
-@pytest.mark.parametrize("text", ["", "{", '{"a": }', '"open', "[" * 100_000, "\xff"])
-def test_what_is_not_json_is_a_value_error_without_the_json_module(text):
-    program = """
-import sys
-from pyroost.daemon import light_json
-try:
-    light_json.loads(sys.stdin.read().encode("latin-1"))
-except ValueError:
-    sys.exit(7)
-"""
-    done = subprocess.run([sys.executable, "-X", "utf8", "-c", program], input=text.encode())
-    assert done.returncode == 7
+@on_linux
+def test_what_one_job_of_the_scouts_has_to_say_stays_that_jobs(machine):
+    """The walk reads the broken file first, and a filter may then spare it."""
+    write(machine.home / ".config/pypoetry/config.toml", "= no")
+    write(machine.workspace / "pyproject.toml", "[tool.poetry]\nname = 'app'")
+    venv(machine.home / ".venvs/one")
+    for filters in ([], ["--kind", "pipx"], ["--kind", "poetry"], ["--manager", "uv"]):
+        by_scout, by_workers = (
+            run(machine, "list", *filters, **trouble)[0] for trouble in ({}, {"TROUBLE": "is idle"})
+        )
+        assert by_scout["warnings"] == by_workers["warnings"]
+        assert by_scout["warnings"] or filters

@@ -26,7 +26,7 @@ class Scans:
         self.fault = TimeoutError()
         self._waited = 0
         monkeypatch.setattr(silences, "time", lambda: self.now)
-        monkeypatch.setattr(job_module, "capture_line", self._run)
+        monkeypatch.setattr(job_module, "_run_program", self._run)
         remember = silences.Silence.remember
         monkeypatch.setattr(
             silences.Silence, "remember", lambda silence, _: remember(silence, self._waited)

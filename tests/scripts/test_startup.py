@@ -34,6 +34,9 @@ class Cache:
         self.results, self.takes = list(results), takes
         self.scanned_at = []
 
+    async def recall(self, request):
+        return None
+
     def begin(self, operation):
         return self
 

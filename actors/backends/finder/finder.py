@@ -13,7 +13,7 @@ from pyroost.actors.backends.finder.records import Adopted, adopt_records, may_r
 from pyroost.actors.backends.finder.server import FinderServer
 from pyroost.actors.backends.finder.timing import Timer
 from pyroost.actors.contracts.errors import DeadlineExceeded
-from pyroost.actors.contracts.messages import Outcome
+from pyroost.actors.contracts.messages import Ask, Outcome
 from pyroost.actors.contracts.reports import StageStatistics
 from pyroost.actors.contracts.setup import ManagerSpec
 from pyroost.actors.core.stages import StageLog
@@ -74,6 +74,9 @@ class Finder:
         self.log = StageLog()
         self._runtime = runtime
         self._slots: dict[frozenset[tuple[str, str]], ServerSlot] = {}
+
+    async def recall(self, request: Ask) -> None:
+        """Nothing can vouch for what another program would say."""
 
     def processes(self) -> Sequence[int]:
         return self.programs.pids()

@@ -77,7 +77,7 @@ class FinderRefresh:
         reason = "the time ran out"
         if self._draft.unresolved:
             try:
-                with self._operation.until_closing:
+                with self._operation.until_closing():
                     await self._with_recovery(self._resolve_by_server, self._resolve_by_command)
             except _FAILURES as error:
                 reason = describe(error)

@@ -1,0 +1,123 @@
+"""A command starts without argparse, and with only part of Trio. Neither changes what it does."""
+
+import subprocess
+import sys
+from random import Random
+
+import pytest
+import trio
+
+from pyroost.cli import lean_trio, options
+from pyroost.cli.main import build_parser, parse_plainly
+from pyroost.cli.output import CommandError
+
+ODD_WORDS = ["", "-", "--", "-1", "0", "3", "x", "a b", "~", "../a", "--nothing", "--depth=2"]
+
+
+@pytest.mark.parametrize("command", ["list", "which"])
+def test_a_plain_command_line_is_read_as_argparse_reads_it(command):
+    parser, dice = build_parser([command]), Random(command)
+    [commands] = [each for each in parser.arguments if each.dest == "command"]
+    own = [each for each in commands.choices[command].arguments if each.dest != "help"]
+    pieces = [[word] for word in ODD_WORDS]
+    for argument in own:
+        values = [[]] if argument.nargs == 0 else [[], *([v] for v in argument.choices or "3x-")]
+        pieces += [[flag, *value] for flag in argument.option_strings for value in values]
+    read_plainly = set()
+    for _ in range(3000):
+        words = [
+            command,
+            *(w for piece in dice.choices(pieces, k=dice.randrange(5)) for w in piece),
+        ]
+        if (plain := parse_plainly(words)) is not None:
+            assert vars(plain) == vars(parser.parse_args(words)), words
+            read_plainly.update(words)
+    assert read_plainly >= {flag for argument in own for flag in argument.option_strings}
+
+
+@pytest.mark.parametrize("words", ["list --json --paths", "list --depth -1", "which a b"])
+def test_a_wrong_one_is_left_for_argparse_to_refuse(words):
+    assert parse_plainly(words.split()) is None
+    with pytest.raises(CommandError):
+        build_parser(words.split()[:1]).parse_args(words.split())
+
+
+@pytest.mark.parametrize(("words", "seconds"), [([], 120), (["--deadline", "10"], None)])
+def test_measuring_has_its_own_time_unless_there_is_a_deadline(words, seconds):
+    words = ["list", *words]
+    for arguments in (parse_plainly(words), build_parser(["list"]).parse_args(words)):
+        assert options.measuring_time(arguments) == seconds
+
+
+def test_verbose_may_come_before_the_command():
+    assert build_parser(["list"]).parse_args(["-v", "list"]).verbose is True
+
+
+EVERY_NAME = """
+import sys
+from pyroost.cli import lean_trio
+
+lean_trio.TRIED = ("",)
+lean_trio.import_trio_leanly()
+import trio
+
+def taken_early(module, names):
+    look_up = module.__getattr__
+    found = {name: look_up(name) for name in names}
+    assert "trio._ssl" not in sys.modules and "trio._subprocess" not in sys.modules
+    return found
+
+def defined_in(parts):
+    modules = [__import__(f"trio.{part}", fromlist=["*"]) for part in parts]
+    return {
+        name
+        for module in modules
+        for name, value in vars(module).items()
+        if name[0] != "_" and getattr(value, "__module__", "").startswith(module.__name__)
+    }
+
+early = {
+    trio: taken_early(trio, defined_in(lean_trio._PARTS)),
+    trio.lowlevel: taken_early(trio.lowlevel, defined_in(["_core"])),
+}
+for module, found in early.items():
+    for name in found:
+        delattr(module, name)
+assert trio.Path and trio.lowlevel.open_process and "trio._ssl" in sys.modules
+public = [(vars(m)[n], early[m][n]) for m in early for n in early[m].keys() & vars(m).keys()]
+assert len(public) > 60 and all(later is value for later, value in public)
+import attrs, idna
+assert attrs.validators.instance_of(int) and idna.encode("ü") == b"xn--tda"
+assert trio.run(trio.to_thread.run_sync, int, "7") == 7
+"""
+
+
+def python(program):
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_each_name_of_a_lean_trio_is_the_whole_ones():
+    """If this passes with a new release of Trio, that can join ``TRIED``."""
+    python(EVERY_NAME)
+
+
+def test_an_untried_release_is_imported_whole():
+    python(
+        "import sys; from pyroost.cli import lean_trio; lean_trio.TRIED = ();"
+        "lean_trio.import_trio_leanly(); assert 'trio._ssl' in sys.modules;"
+        "import trio; trio.run(trio.sleep, 0)"
+    )
+
+
+@pytest.mark.parametrize("command", ["list", "which"])
+def test_a_command_needs_neither_argparse_nor_the_rest_of_trio(machine, command):
+    words = [sys.executable, "-X", "importtime", *machine.command(command, "--json")]
+    done = subprocess.run(
+        words, cwd=machine.workspace, env=machine.variables, capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "trio._core._run" in imported
+    assert "argparse" not in imported
+    is_lean = imported.isdisjoint({"ssl", "idna.core", "trio._subprocess"})
+    assert is_lean == trio.__version__.startswith(lean_trio.TRIED)
