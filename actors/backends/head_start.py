@@ -14,7 +14,7 @@ from pyroost.supervision.wire import codec
 from pyroost.supervision.wire.channel import Disconnected
 from pyroost.supervision.wire.framing import FramingError
 
-SCOUT_TIMEOUT = 0.15
+SCOUT_TIMEOUT = 0.2
 """The longest wait for the scout, for all jobs together. It then has as long again to stop."""
 
 

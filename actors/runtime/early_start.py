@@ -1,4 +1,4 @@
-"""Start the fork server before Trio or msgspec is imported, so that the two start-ups overlap."""
+"""Start the fork server before Trio is imported, so that the two start-ups overlap."""
 
 import os
 import socket

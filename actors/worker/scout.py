@@ -11,6 +11,7 @@ import contextvars
 import gc
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
@@ -43,8 +44,9 @@ assert sys.platform == "linux" or not TYPE_CHECKING
 
 T = TypeVar("T")
 
-JOB_TIMEOUT = 0.06
-"""Of processor time. A longer scan is left to a worker, so that the rest need not wait for it."""
+PATIENCE = 2
+"""A scan may take this many times the processor time in which the scout started, which measures
+the machine. A longer one is left to a worker, so that the rest need not wait for it."""
 
 
 def serve(host: int) -> None:
@@ -78,6 +80,7 @@ class _Scout:
         self._reader = self._new_reader()
         self._sightings: dict[str, list[Environment]] = {}
         self._is_stopped = False
+        self._scan_timeout = PATIENCE * time.process_time()
 
     def give_up_job(self) -> None:
         self._reader.calls.cancelled = True
@@ -105,7 +108,7 @@ class _Scout:
             raise _Stopped
         batches: list[Batch] = []
         reader, key = self._reader, Foreseen.key_of(task, context)
-        signal.setitimer(signal.ITIMER_PROF, JOB_TIMEOUT if isinstance(task, Scan) else 0)
+        signal.setitimer(signal.ITIMER_PROF, self._scan_timeout if isinstance(task, Scan) else 0)
         finished = Job(Start(task, context), None, batches.append, reader).run(_run_here)
         signal.setitimer(signal.ITIMER_PROF, 0)
         if not finished.reusable:  # a later pass has a thread of its own, and that has not ended

@@ -20,7 +20,7 @@ _LONG_KEY = lazy_pattern(rf"\.(?:{_KEY_PART}\.){{{MAX_NESTING - 1}}}", re.ASCII)
 def parse_toml(text: str) -> dict[str, Any]:
     if len(text) > MAX_TOML_SIZE:
         raise ValueError(larger_than(MAX_TOML_SIZE))
-    if long_key := _LONG_KEY.search(text):
+    if text.count(".") >= MAX_NESTING and (long_key := _LONG_KEY.search(text)):
         line = text.count("\n", 0, long_key.start()) + 1
         raise ValueError(f"a key has more than {MAX_NESTING} parts (at line {line}, column 1)")
     return tomllib.loads(text)

@@ -72,5 +72,6 @@ class DiskSpellings:
 
     def _index(self, folder: str, names: Collection[str]) -> dict[str, str]:
         if folder not in self._by_folded:
-            self._by_folded[folder] = {folded(name): name for name in names}
+            fold = str.lower if "".join(names).isascii() else folded
+            self._by_folded[folder] = dict(zip(map(fold, names), names, strict=True))
         return self._by_folded[folder]

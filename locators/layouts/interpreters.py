@@ -140,13 +140,12 @@ def _header_folders(
 def _named_for(parent: str, name: re.Match[str], context: Context) -> list[tuple[str, str, str]]:
     """The folders such as ``python3.13t`` in ``parent`` that could be this interpreter's."""
     folders: dict[tuple[str, bool], tuple[str, str, str]] = {}
-    for entry in context.disk.listing(parent):
-        header = _INCLUDE.fullmatch(entry)
-        if header is None or header["family"] != name["family"]:
+    for header in filter(None, map(_INCLUDE.fullmatch, context.disk.listing(parent))):
+        if header["family"] != name["family"]:
             continue
         same_threading = ("t" in name["abi"]) == ("t" in header["abi"])
         if not name["series"] or (name["series"] == header["series"] and same_threading):
             key = (header["series"], "t" in header["abi"])  # 3.6 and 3.6m are one build
-            found = (os.path.join(parent, entry), header["family"], header["abi"])
+            found = (os.path.join(parent, header[0]), header["family"], header["abi"])
             folders[key] = max(found, folders.get(key, found))
     return list(folders.values())

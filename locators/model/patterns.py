@@ -5,10 +5,7 @@ time in which a worker starts.
 """
 
 import re
-from functools import cache
 from typing import Any, AnyStr, cast
-
-_compile = cache(re.compile)
 
 
 def lazy_pattern(source: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
@@ -20,4 +17,4 @@ class _LazyPattern:
         self._arguments = source, flags
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(_compile(*self._arguments), name)
+        return vars(self).setdefault(name, getattr(re.compile(*self._arguments), name))

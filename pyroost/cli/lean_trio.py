@@ -2,7 +2,7 @@
 
 ``import trio`` takes longer than PET takes to list a machine, and much of that goes on TLS, TCP,
 subprocesses and host names. So some modules are *put off*: their code runs only when they are
-asked for a name that their parts lack. Each name is the very object that it would otherwise be.
+asked for a name that their parts lack. Each class is the very object that it would otherwise be.
 
 Most of those parts are private to Trio, so a release that has not been tried is imported whole.
 """
@@ -12,9 +12,12 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
+from pyroost.cli.stand_ins import stand_ins
+
 TRIED = ("0.30.", "0.31.", "0.32.", "0.33.", "0.34.", "0.35.")
 _PARTS = ("_core", "_timeouts", "_sync", "_highlevel_generic", "_highlevel_socket")
 _SUBMODULES = ("abc", "lowlevel", "socket")
+_THREADS = "trio._core._thread_cache"
 
 
 def import_trio_leanly() -> None:
@@ -25,7 +28,14 @@ def import_trio_leanly() -> None:
     for unused in ("attr.validators", "attrs.validators", "idna"):
         _put_off(unused)
     _put_off("trio.lowlevel", ("_core",))
-    import_module("trio._core")
+    with stand_ins("inspect", "traceback", _THREADS) as modules:
+        if threads := modules.get(_THREADS):  # importing it starts ldconfig
+            vars(threads)["start_thread_soon"] = _start_thread_soon
+        import_module("trio._core")
+
+
+def _start_thread_soon(*arguments: object, **options: object) -> None:
+    import_module(_THREADS).start_thread_soon(*arguments, **options)
 
 
 def _put_off(

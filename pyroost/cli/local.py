@@ -7,6 +7,7 @@ from contextlib import suppress
 from pyroost.actors.runtime.early_start import ENOUGH_FOR_A_LISTING, brief_scout, start_early
 from pyroost.cli.lean_trio import import_trio_leanly
 from pyroost.cli.output import ERROR, INCOMPLETE, USAGE, CommandError
+from pyroost.cli.stand_ins import stand_ins
 from pyroost.cli.waiting import Waiting
 from pyroost.supervision.processes import interrupts
 from pyroost.supervision.processes.fork_server import ForkServer
@@ -134,6 +135,8 @@ def run_tidily(
 
 def start_on(name: str, fields: "dict[str, Any]") -> ForkServer | None:
     """Set the workers going on a method, before the command has all that it needs to ask."""
+    with stand_ins("textwrap", "msgspec.inspect"):
+        import msgspec  # noqa: F401 (before the fork, since both sides need it)
     early = start_early(spares=ENOUGH_FOR_A_LISTING if name == "refresh" else 0, scouting=True)
     if early and early.prelude:
         from pyroost.service.forecast import forecast_of

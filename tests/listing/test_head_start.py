@@ -14,7 +14,7 @@ import os, signal, sys, time
 from pyroost.actors.worker import scout
 from pyroost.cli import local, main
 
-scout.JOB_TIMEOUT = 60
+scout.PATIENCE = 1000
 start_on, do = local.start_on, scout._Scout._do
 trouble = os.environ.pop("TROUBLE", None)
 

@@ -102,6 +102,23 @@ def test_each_name_of_a_lean_trio_is_the_whole_ones():
     python(EVERY_NAME)
 
 
+STAND_INS = """
+import sys
+from pyroost.cli.stand_ins import stand_ins
+
+with stand_ins("sys", "colorsys", "textwrap", "this"):
+    import colorsys, sys as loaded, this
+    from textwrap import dedent
+assert loaded is sys and dedent is sys.modules["textwrap"].dedent
+assert "colorsys" not in sys.modules and "this" not in sys.modules
+assert colorsys.rgb_to_hls is sys.modules["colorsys"].rgb_to_hls
+"""
+
+
+def test_a_stand_in_leads_to_the_real_module_and_is_seen_by_no_later_import():
+    python(STAND_INS)
+
+
 def test_an_untried_release_is_imported_whole():
     python(
         "import sys; from pyroost.cli import lean_trio; lean_trio.TRIED = ();"
@@ -119,5 +136,5 @@ def test_a_command_needs_neither_argparse_nor_the_rest_of_trio(machine, command)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "trio._core._run" in imported
     assert "argparse" not in imported
-    is_lean = imported.isdisjoint({"ssl", "idna.core", "trio._subprocess"})
+    is_lean = imported.isdisjoint({"ssl", "idna.core", "trio._subprocess", "ctypes.util"})
     assert is_lean == trio.__version__.startswith(lean_trio.TRIED)
