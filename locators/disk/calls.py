@@ -8,7 +8,7 @@ Everything else here is changed by the watcher between passes, or by the one run
 import errno
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from queue import SimpleQueue
 from typing import Any, TypeVar, cast
 
@@ -16,7 +16,6 @@ from pyroost.locators.disk.windows_errors import as_meant
 from pyroost.locators.model.record import is_within
 
 T = TypeVar("T")
-DiskCall = tuple[Callable[[str], Any], str]
 CallKey = tuple[object, str]
 """What is being done, and to which path."""
 MAX_BACKGROUND = 64
@@ -46,7 +45,7 @@ class Calls:
         """Time is nearly up: long searches should end with what they have."""
         self.satisfied = False
         """Set by a pass whose answer does not need anything that is still outstanding."""
-        self.in_flight: list[DiskCall] = []
+        self.in_flight: list[CallKey] = []
         self.closed_places: set[str] = set(dead)
         self.skipped_places: set[str] = set()
         """The closed places that the present answer is missing."""
@@ -84,6 +83,25 @@ class Calls:
         if isinstance(result, OSError):
             raise result
         return result
+
+    def make_each(self, paths: Iterable[str], results: Iterator[T]) -> list[T]:
+        """A cheaper ``make``, for a first pass with no closed place.
+
+        Taking a result makes the call on its path, and raises nothing.
+        """
+        assert not self.closed_places
+        taken, in_flight = [], self.in_flight
+        for path in paths:
+            if self.cancelled:
+                raise Cancelled
+            in_flight.append(call := (results, path))
+            taken.append(next(results))
+            try:
+                in_flight.remove(call)
+            except ValueError:
+                self.events.put((call, None))
+                raise Cancelled from None
+        return taken
 
     def in_background(self, key: CallKey, work: Callable[[], T]) -> T | None:
         """Start slow ``work`` once. A later pass gets its result; until then, ``None``."""

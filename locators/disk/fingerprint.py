@@ -2,8 +2,14 @@
 
 import os
 import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pyroost.locators.disk.calls import Calls
+
+if TYPE_CHECKING:
+    from pyroost.locators.disk.sweep import Sweep
 
 Signature = tuple[int, int, int, int]
 Signatures = dict[str, Signature | int]
@@ -13,6 +19,7 @@ Signatures = dict[str, Signature | int]
 FINE_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
 _LAST_CHANGE = 3 if os.name == "posix" else 2  # on Windows, ctime is when it was made
+_MANY = 2000
 
 
 def signature(status: os.stat_result) -> Signature:
@@ -61,20 +68,33 @@ class Fingerprint:
             self.reliable = False
 
     def still_holds(self, calls: Calls) -> bool:
-        return self.reliable and still_hold(self.signatures, calls)
+        if not self.reliable or len(self.signatures) < _MANY:
+            return self.reliable and still_hold(self.signatures, calls)
+
+        def check(paths: Sequence[str]) -> bool:
+            return still_hold({path: self.signatures[path] for path in paths}, calls)
+
+        sweep, others = self._arranged
+        return check(others) and sweep.all_pass(check, calls)
+
+    @cached_property
+    def _arranged(self) -> "tuple[Sweep, list[str]]":
+        """The others are missing, or may change without our caring, so no sweep would help."""
+        from pyroost.locators.disk.sweep import Sweep
+
+        states = self.signatures.items()
+        read = [path for path, state in states if not isinstance(state, int)]
+        return Sweep(read), [path for path, state in states if isinstance(state, int)]
 
 
 def still_hold(signatures: Signatures, calls: Calls) -> bool:
-    """A warm refresh of a large machine is little but this loop, so it spells out ``signature``."""
-    make, lstat = calls.make, os.lstat
     for path, expected in signatures.items():
         try:
-            status = make(lstat, path)
+            status = calls.make(os.lstat, path)
         except OSError as error:
             if expected != -(error.errno or 0):
                 return False
         else:
-            now = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            if expected != now and expected != status.st_mode:
+            if expected not in (signature(status), status.st_mode):
                 return False
     return True

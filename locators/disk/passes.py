@@ -17,7 +17,7 @@ from functools import partial
 from queue import Empty
 from typing import Any, Generic, TypeVar
 
-from pyroost.locators.disk.calls import CallKey, Cancelled, DiskCall
+from pyroost.locators.disk.calls import CallKey, Cancelled
 from pyroost.locators.disk.mounts import is_the_systems, mount_of
 from pyroost.locators.disk.reader import Reader, active_reader
 
@@ -174,7 +174,7 @@ class Passes(Generic[T]):
     def _watch(self, current: _Pass[T]) -> bool:
         """Return true when the pass ends, or false when it has to be left behind."""
         reported = 0
-        suspect: DiskCall | None = None
+        suspect: CallKey | None = None
         since = time.monotonic()
         give_up_at = float("inf")
         while not current.ended:
@@ -201,7 +201,7 @@ class Passes(Generic[T]):
             self._on_items(fresh)
         return reported + len(fresh)
 
-    def _abandon(self, current: _Pass[T], call: DiskCall) -> bool:
+    def _abandon(self, current: _Pass[T], call: CallKey) -> bool:
         if len(self._stalled) >= MAX_STALLED_THREADS or current.is_on_a_processor():
             return False
         try:
