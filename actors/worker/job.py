@@ -18,7 +18,14 @@ from pyroost.locators.disk.reader import Reader
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import SCRIPT, WORKSPACE, Environment, merge
 from pyroost.locators.search.registry import new_reader
-from pyroost.locators.search.scans import Candidate, Sighting, candidates_of, identify_all, scan
+from pyroost.locators.search.scans import (
+    Candidate,
+    Sighting,
+    candidates_of,
+    identify_all,
+    reading_ahead,
+    scan,
+)
 from pyroost.supervision.policy.errors import Explained, describe
 from pyroost.supervision.processes.tree import end_own_children, identity_of
 
@@ -146,7 +153,7 @@ class Job:
             return scan(task.manager, task.workspaces, context)
         return identify_all(self._candidates(task), task.manager, context)
 
-    def _candidates(self, task: Scan) -> list[Candidate]:
+    def _candidates(self, task: Scan) -> Iterable[Candidate]:
         found = candidates_of(task.manager, self.start.context)
         if task.slice is None:
             if len(few := list(islice(found, MANY_CANDIDATES + 1))) > MANY_CANDIDATES:
@@ -156,7 +163,7 @@ class Job:
         every = sorted(found)
         checksum = zlib.crc32(os.fsencode("\0".join(path for path, _ in every)))
         self._census = Census(len(every) > MANY_CANDIDATES, checksum)
-        return every[task.slice.start :: task.slice.step]
+        return reading_ahead(every[task.slice.start :: task.slice.step], self.start.context)
 
     def _plugin_sightings(self, target: str) -> Iterator[Sighting]:
         manager = plugins.load(target)
