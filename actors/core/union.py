@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -37,6 +38,7 @@ class Union:
         self._records: dict[str, Environment] = {}
         self._stale: set[str] = set()
         self._sorted: tuple[Environment, ...] | None = ()
+        self._by_shelf: dict[_Shelf, list[Environment]] = {}
 
     def forget(self) -> None:
         """Drop every record. Subscribers hear nothing until each manager has restated its own."""
@@ -86,6 +88,8 @@ class Union:
                 touched[record.id] = None
             if not shelf:
                 del self._shelves[place]
+        if touched:
+            self._by_shelf.clear()
         for id in touched:
             self._update(id)
 
@@ -174,8 +178,12 @@ class Union:
         return tuple(replace(each, stale=True) if each.id in stale else each for each in records)
 
     def records_of(self, manager: ManagerSpec, workspaces: Sequence[str]) -> list[Environment]:
-        shelves = [self._shelves.get((manager, workspace), {}) for workspace in workspaces]
-        return [self._records[id] for shelf in shelves for id in shelf if not shelf[id].stale]
+        return list(chain.from_iterable(self._records_on((manager, each)) for each in workspaces))
+
+    def _records_on(self, place: _Shelf) -> list[Environment]:
+        if place not in self._by_shelf and (shelf := self._shelves.get(place)):
+            self._by_shelf[place] = [self._records[id] for id in shelf if not shelf[id].stale]
+        return self._by_shelf.get(place, [])
 
     def was_found_by(self, record: Environment, managers: Collection[ManagerSpec]) -> bool:
         return any(manager in managers for manager, _ in self._shelved_on[record.id])

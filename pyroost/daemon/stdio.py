@@ -3,6 +3,7 @@
 import os
 import stat
 import sys
+from contextlib import suppress
 
 import trio
 
@@ -10,6 +11,7 @@ import trio
 def standard_streams() -> trio.abc.Stream:
     """A cancelled call may lose data, so the stream must not be used after one. Close it."""
     if sys.platform != "win32" and _is_ours_alone(0) and _is_ours_alone(1):
+        _widen_pipe(1)
         return trio.StapledStream(*(trio.lowlevel.FdStream(os.dup(each)) for each in (1, 0)))
     return _ThreadedStreams()
 
@@ -19,6 +21,15 @@ def _is_ours_alone(descriptor: int) -> bool:
     status = os.fstat(descriptor)
     is_a_pipe = stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode)
     return is_a_pipe and not os.path.samestat(status, os.fstat(2))
+
+
+def _widen_pipe(descriptor: int) -> None:
+    """A large answer then needs fewer turns of both processes."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, 1 << 20)
 
 
 class _ThreadedStreams(trio.abc.Stream):
