@@ -15,7 +15,7 @@ import time
 from collections import defaultdict
 
 from pyroost.locators.disk.fingerprint import Signature, Signatures, is_settled, signature
-from pyroost.locators.disk.mounts import any_on, remote_mounts
+from pyroost.locators.disk.mount_table import any_on, remote_mounts
 from pyroost.supervision.wire import codec
 from pyroost.supervision.wire.framing import Deframer, frame
 

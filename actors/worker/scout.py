@@ -32,7 +32,7 @@ from pyroost.actors.contracts.setup import NO_CONTEXT, Forecast, Setup
 from pyroost.actors.worker.job import Job
 from pyroost.locators.disk.calls import CallKey, Calls, Cancelled
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.mounts import remote_mounts
+from pyroost.locators.disk.mount_table import remote_mounts
 from pyroost.locators.disk.reader import Reader
 from pyroost.locators.model.record import MACHINE, WORKSPACE, Environment, merge
 from pyroost.locators.search.registry import new_reader

@@ -21,7 +21,8 @@ from inotify_simple import INotify, flags
 from pyroost.actors.contracts.jobs import Changed, Watch
 from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.fingerprint import Signatures, still_hold
-from pyroost.locators.disk.mounts import MOUNT_TABLE, all_mounts, any_on, remote_mounts
+from pyroost.locators.disk.mount_table import MOUNT_TABLE, any_on, remote_mounts
+from pyroost.locators.disk.mounts import all_mounts
 from pyroost.locators.model.record import is_within
 from pyroost.supervision.wire import codec
 from pyroost.supervision.wire.framing import Deframer, frame

@@ -1,20 +1,10 @@
-"""The mount table, which Linux and macOS give without touching any mount."""
+"""Which mount a path is on, which Linux and macOS tell without touching any mount."""
 
 import os
-import re
 import sys
-from collections.abc import Iterable
-from functools import lru_cache
 
+from pyroost.locators.disk.mount_table import numbered_mounts
 from pyroost.locators.model.record import is_within
-
-MOUNT_TABLE = "/proc/self/mountinfo"
-
-# Only this kernel changes these, so it can tell of every change.
-_LOCAL_TYPES = frozenset(
-    b"bcachefs btrfs devtmpfs erofs exfat ext2 ext3 ext4 f2fs jfs ntfs3 overlay ramfs squashfs "
-    b"tmpfs vfat xfs zfs".split()
-)
 
 
 def mount_of(path: str) -> tuple[str, int]:
@@ -40,21 +30,6 @@ def is_the_systems(point: str) -> bool:
     return point in (os.sep, mount_of(sys.base_prefix)[0])
 
 
-def any_on(paths: Iterable[str], mounts: Iterable[str]) -> bool:
-    """Whether any of these real paths lies at or under one of these mount points."""
-    starts = tuple(point.rstrip(os.sep) + os.sep for point in mounts)
-    return any((path + os.sep).startswith(starts) for path in paths)
-
-
-def remote_mounts() -> list[str]:
-    """The mount points of all but the kernel's own disks. Linux only."""
-    with open(MOUNT_TABLE, "rb") as table:
-        lines = table.read()
-    types = (line.partition(b" - ")[2].split()[0] for line in lines.splitlines())
-    points = (point for point, _ in _parse(lines))
-    return [point for point, kind in zip(points, types, strict=True) if kind not in _LOCAL_TYPES]
-
-
 def all_mounts() -> list[tuple[str, int]]:
     """Each mount point with its number, in the order of mounting."""
     if sys.platform != "linux":
@@ -66,17 +41,6 @@ def all_mounts() -> list[tuple[str, int]]:
         mounts = psutil.disk_partitions(all=True)
         return [(each.mountpoint, zlib.crc32(os.fsencode(each.device))) for each in mounts]
     try:
-        with open(MOUNT_TABLE, "rb") as table:
-            return _parse(table.read())
+        return numbered_mounts()
     except OSError:
         return []
-
-
-@lru_cache(maxsize=1)
-def _parse(table: bytes) -> list[tuple[str, int]]:
-    mounts = []
-    for line in table.splitlines():
-        row = line.split()
-        point = re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), row[4])
-        mounts.append((os.fsdecode(point), int(row[0])))
-    return mounts

@@ -13,7 +13,7 @@ from pyroost import __version__
 from pyroost.daemon import light_json
 from pyroost.daemon.address import NO_SOCKETS, by_short_name, peer_of
 from pyroost.daemon.protocol import surroundings
-from pyroost.supervision.processes.descriptors import close_all_but
+from pyroost.locators.disk.mount_table import is_plainly_local
 from pyroost.supervision.wire.framing import Deframer, FramingError, frame
 
 TYPE_CHECKING = False
@@ -93,13 +93,15 @@ class Client:
 
     def check_compatible(self) -> None:
         """Raise ``Unavailable`` unless the daemon would answer as this process would."""
+        self._request("hello", None)
+        ours = surroundings()  # while the daemon wakes
         try:
-            hello = self.call("hello", within=self._timeout)
+            hello = self._result(self._timeout, None)
         except ErrorReply as error:  # not an answer to the caller's question, whatever its code
             raise Unavailable(str(error)) from None
         if not isinstance(hello, dict) or hello.get("version") != __version__:
             raise Incompatible(f"the daemon on {self._path} is not of version {__version__}")
-        if unseen := [each for each in surroundings() if each not in hello.get("surroundings", ())]:
+        if unseen := [each for each in ours if each not in hello.get("surroundings", ())]:
             raise Incompatible(f"the daemon on {self._path} does not see {unseen[0]}")
 
     def call(
@@ -111,9 +113,15 @@ class Client:
         on_notification: "OnNotification | None" = None,
     ) -> "Any":
         """The result, with ``Fields`` for each struct. Raises ``Unavailable``."""
-        end = time.monotonic() + within
+        self._request(method, params)
+        return self._result(within, on_notification)
+
+    def _request(self, method: str, params: "dict[str, Any] | None") -> None:
         self._last_id += 1
         self._send(self._last_id, method, params)
+
+    def _result(self, within: float, on_notification: "OnNotification | None") -> "Any":
+        end = time.monotonic() + within
         while True:
             match self._receive(end):
                 case {"method": str(name), "params": news} if on_notification:
@@ -126,6 +134,22 @@ class Client:
                     raise self._frozen()
 
     def _connect(self) -> None:
+        if not (sys.platform == "linux" and is_plainly_local(self._path) and self._connect_now()):
+            self._connect_by_helper()
+        self.pid, user = peer_of(self._socket)
+        if user != os.geteuid():
+            raise Unavailable(f"the socket {self._path} belongs to another user")
+
+    def _connect_now(self) -> bool:
+        self._socket.setblocking(False)
+        try:
+            by_short_name(self._socket.connect, self._path)
+        except BlockingIOError:  # the daemon's queue is full
+            self._socket.setblocking(True)
+            return False
+        return True
+
+    def _connect_by_helper(self) -> None:
         """A thread that waits on a dead mount would hold this process and its pipes for ever.
 
         So a child that holds nothing else connects the socket, which it shares with us.
@@ -148,9 +172,6 @@ class Client:
         self._helper = helper
         if number:
             raise OSError(number, os.strerror(number))
-        self.pid, user = peer_of(self._socket)
-        if user != os.geteuid():
-            raise Unavailable(f"the socket {self._path} belongs to another user")
 
     def _send(self, id: int | str, method: str, params: "dict[str, Any] | None") -> None:
         request = {"jsonrpc": "2.0", "id": id, "method": method, "params": params or {}}
@@ -187,7 +208,7 @@ class Client:
     def _read(self, timeout: float) -> bytes | None:
         self._socket.settimeout(timeout)
         try:
-            return self._socket.recv(1 << 18)
+            return self._socket.recv(1 << 16)
         except TimeoutError:
             return None
         except OSError:
@@ -200,6 +221,8 @@ class Client:
 def _connect_and_exit(shared: _socket.socket, path: str, report: _socket.socket) -> "NoReturn":
     number = errno.EIO
     try:
+        from pyroost.supervision.processes.descriptors import close_all_but
+
         close_all_but(shared.fileno(), report.fileno())
         by_short_name(shared.connect, path)
         number = 0

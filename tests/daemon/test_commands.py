@@ -150,6 +150,17 @@ def test_a_frozen_daemon_costs_only_part_of_the_deadline(machine, daemon):
     assert "does not answer" in done.stderr and done.seconds < 20
 
 
+def test_a_daemon_whose_queue_is_full_counts_as_frozen(machine):
+    path = machine.variables["PYROOST_SOCKET"]
+    with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as earlier:
+        listener.bind(path)
+        listener.listen(0)
+        earlier.connect(path)
+        report, done = machine.report("--deadline", "10")
+    assert (report["served_by"], done.returncode) == ("local", 0)
+    assert "does not answer" in done.stderr
+
+
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL, signal.SIGTERM])
 def test_a_command_takes_over_from_a_daemon_lost_mid_request(machine, daemon, spawn, number):
     expected, sleeper = venv(machine.workspace / ".venv"), Sleeper(machine)

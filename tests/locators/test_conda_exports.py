@@ -58,7 +58,9 @@ exports = st.builds(
     export,
     name=st.sampled_from(["a", "3.10", "null", "no", "a b", "a #b", "'a'", "a:", "a: b", "é", ""]),
     channel=st.sampled_from([None, "defaults", "https://example.org/x", "a: b", "[", "a:"]),
-    pins=st.lists(st.sampled_from([*PINS, "a: b", "a:", "a :: b", "a:: b", "'b", "*x"]), max_size=3),
+    pins=st.lists(
+        st.sampled_from([*PINS, "a: b", "a:", "a :: b", "a:: b", "'b", "*x"]), max_size=3
+    ),
     pip=st.sampled_from([None, "  ", "    ", "      ", " "]),
     prefix=st.sampled_from([None, "/a", "/a b", "/a #b", "/a:", "C:\\a", "C:", "~/a"]),
     ending=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),

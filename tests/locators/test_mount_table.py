@@ -1,0 +1,47 @@
+"""Which paths may be touched by a process that must never be held."""
+
+import pytest
+
+from pyroost.locators.disk import mount_table
+from pyroost.locators.disk.mount_table import is_plainly_local, numbered_mounts, remote_mounts
+from tests.support.trees import link, write
+
+
+@pytest.fixture
+def top(tmp_path, monkeypatch):
+    top = tmp_path.resolve()
+    rows = [
+        "1 0 8:1 / / rw shared:1 - ext4 /dev/sda1 rw",
+        rf"2 1 0:5 / {top}/my\040nas\134 rw - nfs4 nas:/ rw",
+        rf"3 2 0:6 / {top}/my\040nas\134/run rw shared:2 master:1 - tmpfs  rw",
+    ]
+    monkeypatch.setattr(mount_table, "MOUNT_TABLE", write(top / "table", "\n".join([*rows, ""])))
+    return top
+
+
+def test_names_are_unescaped(top):
+    assert numbered_mounts() == [("/", 1), (f"{top}/my nas\\", 2), (f"{top}/my nas\\/run", 3)]
+    assert remote_mounts() == [f"{top}/my nas\\"]
+
+
+@pytest.mark.parametrize(
+    ("path", "is_local"),
+    [
+        ("absent/socket", True),
+        ("my nas/socket", True),
+        ("my nas\\", False),
+        ("my nas\\/run/socket", False),
+        ("link/socket", False),
+        ("link", False),
+        ("absent/../my nas\\/socket", False),
+        ("/my nas\\/socket", False),
+    ],
+)
+def test_only_a_plain_way_over_local_disks_is_safe(top, path, is_local):
+    link(top / "link", "my nas\\")
+    assert is_plainly_local(f"{top}/{path}") == is_local
+
+
+def test_nothing_is_safe_without_the_table(top):
+    (top / "table").unlink()
+    assert not is_plainly_local("/")
