@@ -4,6 +4,7 @@ import signal
 import socket
 import stat
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import AsyncMock, Mock
 
@@ -188,3 +189,22 @@ def test_stdio_answers_for_its_own_variables_and_exits_with_its_input(machine, s
     assert process.wait(30) == 0
     assert not machine.leftovers() and not sleeper.running()
     assert not os.path.exists(machine.variables["PYROOST_SOCKET"])
+
+
+@pytest.mark.parametrize("sort", ["pipes", "one socket"])
+def test_stdio_leaves_what_it_shares_blocking_and_sends_long_answers_whole(machine, spawn, sort):
+    if sort == "pipes":
+        (its_input, to_it), (from_it, its_output) = os.pipe(), os.pipe()
+    else:
+        to_it, its_input = (end.detach() for end in socket.socketpair())
+        from_it, its_output = os.dup(to_it), os.dup(its_input)
+    with ExitStack() as stack:
+        for descriptor in (its_input, to_it, its_output):
+            stack.callback(os.close, descriptor)
+        spawn("daemon", "run", "--stdio", stdin=its_input, stdout=its_output)
+        wire = Wire(stack.enter_context(open(from_it, "rb")), lambda data: os.write(to_it, data))
+        ids = [letter * 400_000 for letter in "abcd"]  # they come back, and overfill any buffer
+        for id in ids:
+            os.write(to_it, framed({"jsonrpc": "2.0", "id": id, "method": "hello"}))
+        assert sorted(wire.response()["id"] for _ in ids) == ids
+        assert os.get_blocking(its_input) and os.get_blocking(its_output)
