@@ -11,7 +11,7 @@ import trio
 from pyroost.actors.backends.worker_pool import WorkerPool
 from pyroost.actors.contracts.jobs import Census, Slice
 from pyroost.actors.contracts.messages import Outcome
-from pyroost.actors.core.backend import ManagerError, Work
+from pyroost.actors.core.backend import ManagerError, Operation, Work
 from pyroost.locators.model.record import MACHINE, Environment, merge
 from pyroost.supervision.policy.groups import ungrouped
 from pyroost.supervision.processes.process import Launcher
@@ -44,16 +44,18 @@ class SlicedScan:
     """One operation's jobs: the whole scan, or if that has too many candidates, its slices.
 
     Each slice lists the candidates for itself. If they disagree, an environment that was renamed
-    meanwhile may be in no slice, so one job then does them all.
+    meanwhile may be in no slice. So one job then does them all, or if there is no time for that,
+    the folders in question are left undecided.
     """
 
     def __init__(
-        self, slicing: Slicing, begin: Callable[[Slice | None], Work], *, polling: bool
+        self, slicing: Slicing, operation: Operation, begin: Callable[[Slice | None], Work]
     ) -> None:
         self._slicing = slicing
+        self._operation = operation
         self._begin = begin
         # Nobody waits for a poll, and a watch needs one fingerprint.
-        self._width = 1 if polling else len(slicing.pools)
+        self._width = 1 if operation.polling else len(slicing.pools)
         self._jobs: list[Work] = []
         self._endings: list[Outcome] = []
 
@@ -63,8 +65,11 @@ class SlicedScan:
                 self._jobs = [self._begin(None)]
                 return await self._jobs[0].run()
             self._slicing.is_needed = True
+        began = trio.current_time()
         parts = await self._run_slices(self._width)
-        if any(part.value != parts[0].value for part in parts):
+        now = trio.current_time()
+        has_time = now + (now - began) * self._width < self._operation.closing_time
+        if _disputed_folders(parts) and has_time:
             parts = await self._run_slices(1)
         self._slicing.is_needed = msgspec.convert(parts[0].value, Census).is_many
         return self._slicing.join(parts)
@@ -117,6 +122,11 @@ class SlicedScan:
                     nursery.start_soon(end, job)
 
 
+def _disputed_folders(parts: Sequence[Outcome]) -> list[str]:
+    first, *others = (msgspec.convert(part.value, Census).checksums.items() for part in parts)
+    return sorted({folder for other in others for folder, _ in first ^ other})
+
+
 def _joined(parts: Sequence[Outcome]) -> Outcome:
     if len(parts) == 1:
         return msgspec.structs.replace(parts[0], value=None)
@@ -126,9 +136,10 @@ def _joined(parts: Sequence[Outcome]) -> Outcome:
         twice = {id: merge([shelf[id], theirs[id]]) for id in shelf.keys() & theirs.keys()}
         shelf |= theirs
         shelf |= twice
+    changed = {f: f"{f} changed while it was being searched" for f in _disputed_folders(parts)}
     return Outcome(
         shelves={MACHINE: shelf},
-        undecided={place: why for part in parts for place, why in part.undecided.items()},
+        undecided=changed | {k: why for part in parts for k, why in part.undecided.items()},
         notices=tuple(dict.fromkeys(notice for part in parts for notice in part.notices)),
-        unsettled=any(part.unsettled for part in parts),
+        unsettled=bool(changed) or any(part.unsettled for part in parts),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import trio
@@ -40,7 +41,7 @@ from pyroost.supervision.wire.channel import Disconnected
 from pyroost.supervision.wire.framing import FramingError
 
 MAX_HELD = 8
-"""With this many of its workers held by the kernel, a manager starts no more."""
+"""While the kernel holds workers of this many of its operations, a manager starts no more."""
 REMEMBERED = 16
 """How many answers a worker can vouch for, for each manager that it serves."""
 MAX_MEMORY = 1536 << 20
@@ -55,6 +56,12 @@ _BROKEN = (Disconnected, FramingError, msgspec.DecodeError)
 
 class WorkerCrashed(Explained):
     pass
+
+
+class _Held(NamedTuple):
+    operation: int
+    processes: list[Identity]
+    on_named_path: bool
 
 
 class WorkerBackend:
@@ -82,7 +89,7 @@ class WorkerBackend:
         self.log = StageLog()
         self.busy: set[Worker] = set()
         self.name: str | None = None
-        self._held: list[tuple[list[Identity], bool]] = []
+        self._held: list[_Held] = []
 
     async def recall(self, request: Ask) -> Outcome | None:
         if self.answers is None or self.is_held_up() or self.dead_paths.current():
@@ -99,10 +106,10 @@ class WorkerBackend:
     def begin(self, operation: Operation) -> Work:
         if operation.request.errand or not self.spec.built_in:
             return self._job(operation, None)
-        return SlicedScan(self._slicing, partial(self._job, operation), polling=operation.polling)
+        return SlicedScan(self._slicing, operation, partial(self._job, operation))
 
     def _job(self, operation: Operation, slice: Slice | None) -> Work:
-        pool = self._slicing.pools[slice.start] if slice else self.pool
+        pool = self._slicing.pools[slice.number] if slice else self.pool
         return _WorkerJob(self, operation, self._task_for(operation.request, slice), pool)
 
     def _task_for(self, request: Ask, slice: Slice | None = None) -> Scan | Errand:
@@ -120,14 +127,14 @@ class WorkerBackend:
         for pool in (self.pool, *self._slicing.pools):
             await pool.dismiss_idle(keep=0)
 
-    def note_held(self, processes: list[Identity], *, on_named_path: bool) -> None:
-        self._held.append((processes, on_named_path))
+    def note_held(self, held: _Held) -> None:
+        self._held.append(held)
 
     def is_held_up(self) -> bool:
         """A plug-in that blocked outside the reader would only block there again."""
-        self._held = [each for each in self._held if any(map(is_running, each[0]))]
-        blind = self.spec.plugin is not None and not all(named for _, named in self._held)
-        return blind or len(self._held) >= MAX_HELD
+        self._held = [each for each in self._held if any(map(is_running, each.processes))]
+        blind = self.spec.plugin is not None and not all(h.on_named_path for h in self._held)
+        return blind or len({each.operation for each in self._held}) >= MAX_HELD
 
 
 class _WorkerJob:
@@ -289,7 +296,7 @@ class _WorkerJob:
         held = await worker.process.end()
         if held:
             self._held = True
-            self._backend.note_held(held, on_named_path=bool(stalled))
+            self._backend.note_held(_Held(self._operation.serial, held, bool(stalled)))
             self._backend.dead_paths.add(
                 msgspec.structs.replace(e, holder=held[0]) for e in stalled
             )

@@ -27,10 +27,10 @@ class DeadPath(Struct, frozen=True):
 
 
 class Slice(Struct, frozen=True):
-    """Every ``step``-th of a manager's candidates, from ``start`` on."""
+    """One share of a manager's candidates. Its path alone decides which has a candidate."""
 
-    start: int
-    step: int
+    number: int
+    out_of: int
 
 
 class Scan(Struct, frozen=True, tag=True):
@@ -44,7 +44,8 @@ class Census(Struct, frozen=True):
     """The value of a slice: what it is a slice of."""
 
     is_many: bool
-    checksum: int
+    checksums: dict[str, int]
+    """Of the candidates' paths, by the real folder that holds them."""
 
 
 class Errand(Struct, frozen=True, tag=True):

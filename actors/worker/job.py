@@ -2,13 +2,13 @@
 
 import os
 import threading
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from pyroost.actors.contracts.jobs import Batch, Census, DeadPath, Errand, Finished, Scan, Start
 from pyroost.actors.worker import plugins
+from pyroost.actors.worker.slices import MANY_CANDIDATES, reading_ahead, take_slice
 from pyroost.locators.disk.calls import Calls, Cancelled
 from pyroost.locators.disk.fingerprint import Fingerprint, Signatures
 from pyroost.locators.disk.globs import literal_base
@@ -23,15 +23,12 @@ from pyroost.locators.search.scans import (
     Sighting,
     candidates_of,
     identify_all,
-    reading_ahead,
     scan,
 )
 from pyroost.supervision.policy.errors import Explained, describe
 from pyroost.supervision.processes.tree import end_own_children, identity_of
 
 BATCH_SIZE = 2000
-MANY_CANDIDATES = 1000
-"""Beyond this, several workers save more time than it takes to start them."""
 _CHILD_TIMEOUT = 0.1
 
 
@@ -153,17 +150,20 @@ class Job:
             return scan(task.manager, task.workspaces, context)
         return identify_all(self._candidates(task), task.manager, context)
 
-    def _candidates(self, task: Scan) -> Iterable[Candidate]:
-        found = candidates_of(task.manager, self.start.context)
+    def _candidates(self, task: Scan) -> Iterator[Candidate]:
+        context = self.start.context
+        found = candidates_of(task.manager, context, slow=False)
         if task.slice is None:
-            if len(few := list(islice(found, MANY_CANDIDATES + 1))) > MANY_CANDIDATES:
-                self.reader.wait_no_longer()
+            first = list(islice(found, MANY_CANDIDATES + 1))
+            # Once a call has stalled, ending this job would take longer than slices save.
+            if len(first) > MANY_CANDIDATES and not self.passes.stalled_places:
                 raise _TooMany
-            return few
-        every = sorted(found)
-        checksum = zlib.crc32(os.fsencode("\0".join(path for path, _ in every)))
-        self._census = Census(len(every) > MANY_CANDIDATES, checksum)
-        return reading_ahead(every[task.slice.start :: task.slice.step], self.start.context)
+            yield from chain(first, found)
+        else:
+            share, self._census = take_slice(list(found), task.slice, context)
+            yield from reading_ahead(share, context)
+        if task.slice is None or task.slice.number == 0:
+            yield from candidates_of(task.manager, context, slow=True)
 
     def _plugin_sightings(self, target: str) -> Iterator[Sighting]:
         manager = plugins.load(target)

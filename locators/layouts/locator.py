@@ -151,6 +151,8 @@ class Locator(Struct, frozen=True, kw_only=True, eq=False):
 
     find: Callable[[Context], Iterable[str]] | None = None
     """Interpreters and folders, in the tool's own places, that may be environments."""
+    finds_slowly: bool = False
+    """``find`` may search at length, so each path is identified as soon as it is found."""
     run: Run = "trusted"
     """What may be run to identify those, when files cannot tell."""
     styles: tuple[Style, ...] = ()

@@ -1,15 +1,11 @@
 """What each built-in manager does when it is asked to look."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from itertools import chain
 
 from pyroost.locators.disk.context import Context, Run
-from pyroost.locators.disk.limits import MAX_CONFIG_SIZE
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.locator import locators_of
-from pyroost.locators.layouts.pyvenv import CONFIG
-from pyroost.locators.layouts.virtual import scripts_folder
 from pyroost.locators.model.record import MACHINE, SCRIPT, WORKSPACE, Environment
 from pyroost.locators.search.registry import locators_for
 from pyroost.locators.search.walk import walk
@@ -17,7 +13,6 @@ from pyroost.locators.search.walk import walk
 Sighting = tuple[str, Environment]
 Candidate = tuple[str, Run]
 """A path that may be an environment, and what may be run to tell."""
-_READ_AHEAD = 50
 
 
 def scan(manager: str, workspaces: Sequence[str], context: Context) -> Iterator[Sighting]:
@@ -25,13 +20,14 @@ def scan(manager: str, workspaces: Sequence[str], context: Context) -> Iterator[
         yield from walk(workspaces, context)
         _name_forbidden(context)
     else:
-        yield from identify_all(candidates_of(manager, context), manager, context)
+        candidates = (candidates_of(manager, context, slow=each) for each in (False, True))
+        yield from identify_all(chain(*candidates), manager, context)
 
 
-def candidates_of(manager: str, context: Context) -> Iterator[Candidate]:
-    """What lies in the own places of a manager's tools."""
+def candidates_of(manager: str, context: Context, *, slow: bool) -> Iterator[Candidate]:
+    """What lies in the own places of a manager's tools: those that find slowly, or the others."""
     for locator in locators_of(context):
-        if locator.manager == manager and locator.find is not None:
+        if locator.manager == manager and locator.find and locator.finds_slowly == slow:
             yield from ((path, locator.run) for path in locator.find(context))
 
 
@@ -44,24 +40,6 @@ def identify_all(
         if environment and (environment.kind != SCRIPT or manager == SCRIPT):
             yield MACHINE, environment
     _name_forbidden(context)
-
-
-def reading_ahead(candidates: Sequence[Candidate], context: Context) -> Iterator[Candidate]:
-    """Read what any venv needs, for many at a time. The reader keeps it for ``identify``.
-
-    Code runs slowly just after a system call, so keeping the two apart saves a tenth of the time.
-    """
-    disk = context.disk
-    for start in range(0, len(candidates), _READ_AHEAD):
-        batch = candidates[start : start + _READ_AHEAD]
-        venvs = [path for path, _ in batch if CONFIG in disk.listing(path)]
-        folders = [scripts_folder(prefix, disk.listing(prefix)) for prefix in venvs]
-        for folder in [each for each in folders if "python" in disk.listing(each)]:
-            disk.real(folder + os.sep + "python")
-        for prefix in venvs:
-            with suppress(OSError):
-                disk.read_bytes(prefix + os.sep + CONFIG, MAX_CONFIG_SIZE)
-        yield from batch
 
 
 def _name_forbidden(context: Context) -> None:

@@ -51,5 +51,6 @@ def _fault(path: str, context: Context) -> str | None:
 LOCATOR = Locator(
     manager="venv",
     find=find,
+    finds_slowly=True,
     run="known",
 )

@@ -3,6 +3,7 @@
 import math
 import os
 import signal
+from types import SimpleNamespace
 
 import pytest
 import trio
@@ -10,12 +11,17 @@ import trio
 from pyroost.actors.backends import slices
 from pyroost.actors.backends.slices import SlicedScan, Slicing, TooMany
 from pyroost.actors.backends.worker_pool import Worker
-from pyroost.actors.contracts.jobs import Slice
+from pyroost.actors.contracts.jobs import Scan, Slice, Start
 from pyroost.actors.contracts.messages import Outcome
 from pyroost.actors.core.backend import ManagerError
-from pyroost.actors.worker.job import MANY_CANDIDATES
+from pyroost.actors.worker.job import Job as WorkerJob
+from pyroost.actors.worker.slices import MANY_CANDIDATES, take_slice
+from pyroost.locators.disk.context import Context
 from pyroost.locators.model.notices import Notice
 from pyroost.locators.model.record import MACHINE, Environment
+from pyroost.locators.search import scans
+from pyroost.locators.tools import search_paths
+from tests.support.inprocess import call
 from tests.support.trees import link, venv
 
 
@@ -32,8 +38,9 @@ class Jobs:
         self.begun, self.running, self.saved = [], set(), []
         self.slicing = Slicing(None, lasting=True)
 
-    def scan(self, polling=False):
-        return SlicedScan(self.slicing, lambda slice: Job(self, slice), polling=polling)
+    def scan(self, polling=False, closing_time=math.inf):
+        operation = SimpleNamespace(polling=polling, closing_time=closing_time)
+        return SlicedScan(self.slicing, operation, lambda slice: Job(self, slice))
 
 
 class Job:
@@ -58,7 +65,8 @@ class Job:
 
 def part(*records, checksum=1, **fields):
     shelves = {MACHINE: {each.id: each for each in records}}
-    return Outcome(shelves=shelves, value={"is_many": True, "checksum": checksum}, **fields)
+    census = {"is_many": True, "checksums": {"/steady": 1, "/busy": checksum}}
+    return Outcome(shelves=shelves, value=census, **fields)
 
 
 THIRDS = [Slice(0, 3), Slice(1, 3), Slice(2, 3)]
@@ -66,7 +74,7 @@ THIRDS = [Slice(0, 3), Slice(1, 3), Slice(2, 3)]
 
 async def test_the_slices_are_joined(autojump_clock):
     async def play(slice):
-        name = str(slice.start)
+        name = str(slice.number)
         both = Environment(id="both", aliases=(name,))
         notices = (Notice("odd", "said by all"),)
         return part(Environment(id=name), both, undecided={name: "silent"}, notices=notices)
@@ -86,7 +94,7 @@ async def test_the_slices_are_joined(autojump_clock):
 
 async def test_slices_of_different_lists_are_discarded(autojump_clock):
     async def play(slice):
-        return part(Environment(id=f"{slice.start} of {slice.step}"), checksum=slice.start)
+        return part(Environment(id=f"{slice.number} of {slice.out_of}"), checksum=slice.number)
 
     jobs = Jobs(play)
     found = await (scan := jobs.scan()).run()
@@ -94,9 +102,62 @@ async def test_slices_of_different_lists_are_discarded(autojump_clock):
     assert (list(found.shelves[MACHINE]), jobs.saved) == (["0 of 1"], [Slice(0, 1)])
 
 
+async def test_without_time_to_scan_again_only_the_busy_folder_is_undecided(autojump_clock):
+    async def play(slice):
+        await trio.sleep(1)
+        return part(Environment(id=str(slice.number)), checksum=slice.number)
+
+    found = await Jobs(play).scan(closing_time=trio.current_time() + 3).run()
+    assert (sorted(found.shelves[MACHINE]), list(found.undecided)) == (["0", "1", "2"], ["/busy"])
+    assert found.unsettled
+
+
+def test_a_newcomer_moves_no_other_candidate_and_shows_in_its_folder_alone(tmp_path):
+    top, context = tmp_path.resolve(), Context(home="")
+    link(top / "linked", "real")
+    old = [(f"{top}/{folder}/env-{n}", "trusted") for folder in ("linked", "b") for n in range(30)]
+    new = (f"{top}/linked/a-\udcff", "trusted")
+    before, after = ([call(take_slice, c, s, context) for s in THIRDS] for c in (old, [new, *old]))
+    assert sorted(each for share, _ in before for each in share) == sorted(old)
+    assert all(len(share) > 10 for share, _ in before)
+    assert [[each for each in share if each != new] for share, _ in after] == [s for s, _ in before]
+    changed = before[0][1].checksums.items() ^ after[0][1].checksums.items()
+    assert {folder for folder, _ in changed} == {f"{top}/real"}
+
+
+@pytest.mark.parametrize("slice", [None, *THIRDS])
+def test_a_long_search_comes_last_and_in_one_job(tmp_path, slice, monkeypatch):
+    made = {str(venv(tmp_path.resolve() / f".venvs/env-{number}")) for number in range(12)}
+    sought, events = venv(tmp_path.resolve() / "far/away"), []
+    monkeypatch.setattr(
+        search_paths, "matches", lambda *_: events.append("search") or [str(sought)]
+    )
+    monkeypatch.setattr(scans, "identify", lambda path, *_: events.append(path))
+    context = Context(home=str(tmp_path.resolve()), search_paths=(f"{tmp_path}/**",))
+    finished = WorkerJob(Start(Scan("venv", (MACHINE,), slice), context), None, print).run()
+    assert finished.how == "done" and made & {*events}
+    searches = slice is None or slice.number == 0
+    assert ("search" in events) == searches
+    assert not searches or events[-2:] == ["search", str(sought)]
+
+
+@pytest.mark.slow
+@pytest.mark.mount
+async def test_a_scan_that_has_met_a_dead_path_is_not_begun_again(machine, dead_mount):
+    folder = machine.home / ".venvs"
+    made = {str(venv(folder / f"env-{number}")) for number in range(MANY_CANDIDATES + 5)}
+    with dead_mount() as dead:
+        link(folder / "a-share", dead / "env")
+        async with machine.roost() as roost:
+            report = await roost.refresh(deadline=5)
+            [stages] = [m.stages for m in roost.statistics().managers if m.name == "venv"]
+    assert {each.prefix for each in machine.own(report.environments)} == made
+    assert [(each.outcome, each.count) for each in stages] == [("done", 1)]
+
+
 async def test_a_slice_that_fails_ends_the_rest_together(autojump_clock):
     async def play(slice):
-        await trio.sleep(math.inf if slice.start else 1)
+        await trio.sleep(math.inf if slice.number else 1)
         raise ManagerError("no luck")
 
     def ending(slice):
