@@ -12,9 +12,17 @@ import os
 import stat
 import sys
 import time
-from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
 
-from pyroost.locators.disk.fingerprint import Signature, Signatures, is_settled, signature
+from pyroost.locators.disk.calls import Calls
+from pyroost.locators.disk.fingerprint import (
+    Fingerprint,
+    Signature,
+    Signatures,
+    is_settled,
+    signature,
+)
 from pyroost.locators.disk.mount_table import any_on, remote_mounts
 from pyroost.supervision.wire import codec
 from pyroost.supervision.wire.framing import Deframer, frame
@@ -22,8 +30,6 @@ from pyroost.supervision.wire.framing import Deframer, frame
 _ABSENT = -errno.ENOENT
 _State = tuple[Signature | None, int]
 """A path's signature and mode, or else only its error, negated."""
-_Expectations = dict[str, dict[Signature | int, list[int]]]
-"""By path, the lines that expect each state. Managers have about half their paths in common."""
 
 
 def serve(incoming: int, outgoing: int) -> None:
@@ -40,51 +46,55 @@ def serve(incoming: int, outgoing: int) -> None:
 
 
 class Checklist:
-    """Some fingerprints, arranged so that checking them again takes the fewest calls."""
+    """Some fingerprints, and a much smaller one that holds only if they all do.
+
+    Managers have about half their paths in common, and a third of those do not exist.
+    """
 
     def __init__(self, fingerprints: list[bytes]) -> None:
-        self._fingerprints = fingerprints
-        self._arrange(_remote_mounts())
-
-    def _arrange(self, remote: list[str]) -> None:
-        self._remote = remote
-        self._are_local: list[bool] = []
-        self._present: _Expectations = defaultdict(dict)
-        self._absent: dict[str, _Expectations] = defaultdict(lambda: defaultdict(dict))
-        """By folder."""
-        self._lacked_them: dict[str, Signature] = {}
-        """While a folder keeps this signature, it has gained no name."""
-        for line, fingerprint in enumerate(self._fingerprints):
-            signatures: Signatures = codec.decode(fingerprint, Signatures)
-            self._are_local.append(not any_on(signatures, remote))
-            for path, state in signatures.items() if self._are_local[line] else ():
-                paths = self._absent[os.path.dirname(path)] if state == _ABSENT else self._present
-                paths[path].setdefault(state, []).append(line)
+        self._lines: list[Signatures] = [codec.decode(each, Signatures) for each in fingerprints]
+        self._remote: list[str] | None = None
+        self._summary = Fingerprint()
+        self._busy_folders: set[str] = set()
+        self._verdicts = b""
 
     def check(self) -> bytes:
-        if (remote := _remote_mounts()) != self._remote:
-            self._arrange(remote)
-        began_ns = time.time_ns()
-        seen: dict[str, _State] = {}
-        broken = _broken_lines(self._present, seen)
-        for folder, absent in self._absent.items():
-            now, mode = seen.get(folder) or _state_of(folder)
-            if now is None or now != self._lacked_them.get(folder):
-                if lines := _broken_lines(absent, seen):
-                    broken |= lines
-                elif now and stat.S_ISDIR(mode) and is_settled(now, began_ns):
-                    self._lacked_them[folder] = now
-        return bytes(local and line not in broken for line, local in enumerate(self._are_local))
+        remote = remote_mounts() if sys.platform == "linux" else []
+        if remote != self._remote or not self._summary.still_holds(Calls()):
+            self._remote = remote
+            self._check_each([None if any_on(line, remote) else line for line in self._lines])
+        return self._verdicts
 
+    def _check_each(self, lines: list[Signatures | None]) -> None:
+        state_of, summary = cache(_state_of), Fingerprint()
+        local = [item for line in lines if line for item in line.items()]
+        folders = {os.path.dirname(path) for path, expected in local if expected == _ABSENT}
+        quiet = self._quiet_among(folders, state_of)  # first, so that no name can come between
+        for path, expected in local:
+            summary.reliable &= expected in state_of(path)
+            # While a folder keeps its signature, it has gained no name.
+            if expected == _ABSENT and (folder := os.path.dirname(path)) in quiet:
+                summary.signatures[folder] = quiet[folder]
+            elif isinstance(summary.signatures.get(path, 0), int):
+                summary.signatures[path] = expected
+        self._summary = summary
+        self._verdicts = bytes(
+            line is not None and all(expected in state_of(path) for path, expected in line.items())
+            for line in lines
+        )
 
-def _broken_lines(paths: _Expectations, seen: dict[str, _State]) -> set[int]:
-    broken: set[int] = set()
-    for path, expectations in paths.items():
-        states = seen[path] = _state_of(path)
-        for expected in expectations:
-            if expected not in states:
-                broken.update(expectations[expected])
-    return broken
+    def _quiet_among(
+        self, folders: set[str], state_of: Callable[[str], _State]
+    ) -> dict[str, Signature]:
+        """One that has changed once, as a home often does, is not relied on again."""
+        quiet, began_ns = {}, time.time_ns()
+        for folder in folders - self._busy_folders:
+            now, mode = state_of(folder)
+            if self._summary.signatures.get(folder, mode) not in (now, mode):
+                self._busy_folders.add(folder)
+            elif now and stat.S_ISDIR(mode) and is_settled(now, began_ns):
+                quiet[folder] = now
+        return quiet
 
 
 def _state_of(path: str) -> _State:
@@ -95,7 +105,3 @@ def _state_of(path: str) -> _State:
     except ValueError:  # a NUL byte, which no path can hold
         return None, _ABSENT
     return signature(status), status.st_mode
-
-
-def _remote_mounts() -> list[str]:
-    return remote_mounts() if sys.platform == "linux" else []

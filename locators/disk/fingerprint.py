@@ -19,7 +19,7 @@ Signatures = dict[str, Signature | int]
 FINE_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
 _LAST_CHANGE = 3 if os.name == "posix" else 2  # on Windows, ctime is when it was made
-_MANY = 2000
+_MANY = 200
 
 
 def signature(status: os.stat_result) -> Signature:
@@ -74,17 +74,18 @@ class Fingerprint:
         def check(paths: Sequence[str]) -> bool:
             return still_hold({path: self.signatures[path] for path in paths}, calls)
 
-        sweep, others = self._arranged
-        return check(others) and sweep.all_pass(check, calls)
+        sweep, missing = self._arranged
+        return check(missing) and sweep.all_pass(check, calls)
 
     @cached_property
     def _arranged(self) -> "tuple[Sweep, list[str]]":
-        """The others are missing, or may change without our caring, so no sweep would help."""
+        """What may change without our caring comes last, where it spoils the fewest batches."""
         from pyroost.locators.disk.sweep import Sweep
 
-        states = self.signatures.items()
-        read = [path for path, state in states if not isinstance(state, int)]
-        return Sweep(read), [path for path, state in states if isinstance(state, int)]
+        read = [path for path, state in self.signatures.items() if not isinstance(state, int)]
+        codes = {path: state for path, state in self.signatures.items() if isinstance(state, int)}
+        present = [path for path, code in codes.items() if code > 0]
+        return Sweep(read + present), [path for path, code in codes.items() if code <= 0]
 
 
 def still_hold(signatures: Signatures, calls: Calls) -> bool:

@@ -1,4 +1,4 @@
-"""Tell which of many thousands of paths are untouched, for little more than the system calls cost.
+"""Tell which of many paths are untouched, for little more than the system calls cost.
 
 ``os.lstat`` spends a quarter of its time on making an object. So this has the C library fill a
 buffer, which it never looks into. It only notices when the bytes differ from last time's.

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from random import Random
 
 import pytest
 import trio
@@ -11,7 +12,9 @@ from pyroost.actors.backends import checker
 from pyroost.actors.backends.worker_pool import Worker
 from pyroost.actors.runtime.runtime import open_runtime
 from pyroost.actors.worker.checker import Checklist
-from pyroost.locators.disk.fingerprint import signature
+from pyroost.locators.disk import fingerprint
+from pyroost.locators.disk.calls import Calls
+from pyroost.locators.disk.fingerprint import signature, still_hold
 from pyroost.supervision.wire import codec
 from tests.support.trees import venv
 
@@ -45,6 +48,41 @@ def test_an_absence_rests_on_its_folder_only_while_that_is_unchanged(tmp_path, m
     (tmp_path / "b").mkdir()
     time.sleep(0.05)
     assert list(checklist.check()) == list(checklist.check()) == [1, 0]
+    (tmp_path / "b").rmdir()
+    time.sleep(0.05)
+    assert list(checklist.check()) == [1, 1]
+    looked_at.clear()
+    assert list(checklist.check()) == [1, 1]
+    assert looked_at == [str(tmp_path / name) for name in "ab"]
+
+
+def test_a_checklist_agrees_with_a_plain_check_through_any_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprint, "_MANY", 3)
+    dice, folders = Random(1), [tmp_path / name for name in "abc"]
+    files = [folder / name for folder in folders for name in "xyz"]
+    verdicts = set()
+    for folder in folders:
+        folder.mkdir()
+
+    def change():
+        file = dice.choice(files)
+        file.unlink() if file.exists() and dice.random() < 0.6 else file.write_text("text")
+        time.sleep(1.5 * fingerprint.FINE_TICK_NS / 1e9)
+
+    def state(path):
+        status = path.exists() and path.lstat()
+        return dice.choice([signature(status), status.st_mode]) if status else -2
+
+    for _ in range(12):
+        change()
+        lines = [{str(p): state(p) for p in dice.sample(files + folders, 2)} for _ in range(4)]
+        checklist = Checklist(list(map(codec.encode, lines)))
+        for _ in range(4):
+            expected = [still_hold(line, Calls()) for line in lines]
+            assert [list(checklist.check()) for _ in range(3)] == [expected] * 3
+            verdicts.update(expected)
+            change()
+    assert verdicts == {True, False}
 
 
 async def test_more_callers_than_slots_each_see_their_own_change(machine, monkeypatch):
