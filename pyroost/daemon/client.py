@@ -134,6 +134,8 @@ class Client:
                     raise self._frozen()
 
     def _connect(self) -> None:
+        if sys.platform == "win32":
+            raise NotImplementedError(NO_SOCKETS)
         if not (sys.platform == "linux" and is_plainly_local(self._path) and self._connect_now()):
             self._connect_by_helper()
         self.pid, user = peer_of(self._socket)
