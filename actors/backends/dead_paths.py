@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from pyroost.actors.contracts.jobs import DeadPath, WaitOnPath
 from pyroost.supervision.processes.process import Launcher, LaunchError
-from pyroost.supervision.processes.tree import is_running, resume
+from pyroost.supervision.processes.tree import Identity, is_running, resume
 from pyroost.supervision.wire import codec
 from pyroost.supervision.wire.channel import Disconnected
 
@@ -26,13 +26,14 @@ class DeadPaths:
         self._launcher = launcher
         self._sentinels_free = MAX_SENTINELS if sentinels else 0
         self._entries: dict[tuple[str, int], DeadPath] = {}
+        self._sentinels: set[Identity] = set()
 
     def current(self) -> tuple[DeadPath, ...]:
+        for sentinel in self._sentinels:
+            resume(sentinel)  # a stopped one would never see its place recover
         if self._entries:
             waiting = set(filter(is_running, {each.holder for each in self._entries.values()}))
             self._entries = {k: v for k, v in self._entries.items() if v.holder in waiting}
-            for sentinel in {each.holder for each in self._entries.values() if not each.killed}:
-                resume(sentinel)  # a stopped one would never see its place recover
         return tuple(self._entries.values())
 
     def add(self, entries: Iterable[DeadPath]) -> None:
@@ -58,9 +59,12 @@ class DeadPaths:
         else:
             async with sentinel.channel.stream:
                 self.add([replace(entry, holder=sentinel.identity, killed=False)])
+                self._sentinels.add(sentinel.identity)
                 task_status.started()
                 with suppress(Disconnected):
                     await sentinel.channel.send(codec.encode(WaitOnPath(entry.path)))
                     await sentinel.channel.receive()  # it says nothing, and exits
+                self._sentinels.remove(sentinel.identity)
+                sentinel.kill()  # it may be stopped on its way out
         finally:
             self._sentinels_free += 1

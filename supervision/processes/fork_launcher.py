@@ -25,12 +25,23 @@ class _ForkRequest:
         self.theirs = theirs
         self.process: Process | None = None
         self.filled = trio.Event()
+        self._is_withdrawn = False
+
+    def withdraw(self) -> None:
+        """Its worker is killed, since one that is stopped would never see its connection close."""
+        self._is_withdrawn = True
+        self.stream.socket.close()
+        self.theirs.close()
+        if self.process:
+            self.process.kill()
 
     def fill(self, process: Process | None) -> None:
         """The server has the worker's end now, or never will."""
         self.theirs.close()
         self.process = process
         self.filled.set()
+        if self._is_withdrawn:
+            self.withdraw()
 
 
 class _ServerConnection:
@@ -70,8 +81,7 @@ class _ServerConnection:
             if order.process is None:
                 raise LaunchError(f"the workers' interpreter ended: {self._last_words}")
         except BaseException:
-            order.stream.socket.close()
-            order.theirs.close()
+            order.withdraw()
             raise
         return order.process
 
