@@ -321,3 +321,4 @@ class Aggregator:
             call.replies.post(settle(order, gathering, union))
             self.supervisor.note_success()
         del self._gatherings[call]
+        gathering.tickets.clear()  # a cycle, whose collection would hold up every other call

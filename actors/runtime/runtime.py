@@ -29,6 +29,7 @@ from pyroost.actors.contracts.setup import NO_CONTEXT, Invocation, ManagerSpec, 
 from pyroost.actors.core.aggregator import Aggregator
 from pyroost.actors.core.backend import Backend
 from pyroost.actors.core.orders import Configure, Look, PendingCall, Read, Settled, Withdraw
+from pyroost.actors.core.outcomes import NEVER_RAN
 from pyroost.actors.runtime.early_start import FORK_ENTRY, PIPE_ENTRY, SHARED_WORKERS
 from pyroost.actors.worker.errands import read_setup
 from pyroost.locators.disk.context import Context
@@ -163,6 +164,8 @@ class Runtime:
         ``due``, if that is before the deadline.
         """
         await trio.lowlevel.checkpoint_if_cancelled()
+        if deadline.expired(trio.current_time()):  # it could only wait for others' work to end
+            raise DeadlineExceeded(NEVER_RAN.reason)
         errand = Errand.of(function, *arguments, cached=cached)
         closing_time = min(deadline.closing_time, trio.current_time() + timeout)
         read = Read(

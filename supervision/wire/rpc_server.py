@@ -140,7 +140,7 @@ class Connection:
                 return Response(request.id, await self._handler(self, request))
             fault = RpcError(jsonrpc.REQUEST_CANCELLED, self._why_cancelled)
         except RpcError as error:
-            fault = error
+            return Response(request.id, error=error)  # in a variable, it would make a cycle
         except Exception as error:
             logger.error("%s failed", request.method, exc_info=error)
             fault = RpcError(jsonrpc.INTERNAL_ERROR, describe(error))

@@ -1,12 +1,24 @@
 """Faults of the kind that the stress meets by chance, each made certain."""
 
+import gc
 import os
 import signal
 from contextlib import suppress
+from unittest import mock
 
 import psutil
 import pytest
+import trio
 
+from pyroost.actors.contracts.errors import DeadlineExceeded
+from pyroost.actors.contracts.jobs import DeadPath
+from pyroost.actors.contracts.setup import NO_CONTEXT
+from pyroost.actors.core.gathering import Ticket
+from pyroost.actors.runtime.runtime import open_runtime
+from pyroost.actors.worker.errands import follow_links
+from pyroost.supervision.policy.deadline import Deadline
+from pyroost.supervision.processes.process import Process
+from pyroost.supervision.processes.tree import identity_of
 from tests.daemon.wire import Sleeper, is_alive
 from tests.support.machine import eventually
 from tests.support.patience import DEADLINES
@@ -86,3 +98,55 @@ def test_a_sentinel_exits_even_if_it_was_stopped(machine, daemon, dead_mount):
                 each.suspend()
     wire.call("refresh", params)
     assert eventually(lambda: not any(is_alive(each.pid) for each in sentinels), 60)
+
+
+async def test_a_worker_that_nobody_waits_for_any_more_is_killed():
+    """One that is stopped would never notice that its connection has closed."""
+    async with open_runtime() as runtime:
+        server = psutil.Process(runtime.launcher._connection._server.pid)
+        with trio.CancelScope() as launching:
+            server.send_signal(signal.SIGSTOP)
+            with mock.patch.object(runtime.launcher._connection._server, "send_signal"):
+                launching.relative_deadline = 0.2
+                await runtime.launcher.launch()
+        with mock.patch.object(Process, "kill", autospec=True, side_effect=Process.kill) as kill:
+            server.send_signal(signal.SIGCONT)
+            wanted = await runtime.launcher.launch()
+            [[(unwanted,), _]] = kill.call_args_list
+        assert launching.cancelled_caught and unwanted is not wanted
+
+
+async def test_a_sentinel_is_resumed_even_once_a_held_worker_has_its_place(machine, dead_mount):
+    async with open_runtime() as runtime:
+        dead_paths, other = runtime.dead_paths, identity_of(os.getpid())
+        with dead_mount(killable=True) as dead:
+            await dead_paths.post_sentinels([DeadPath(str(dead), 1, other)])
+            [sentinel] = [psutil.Process(each.holder.pid) for each in dead_paths.current()]
+            dead_paths.add([DeadPath(str(dead), 1, other)])
+            sentinel.suspend()
+        with trio.fail_after(60):
+            while is_alive(sentinel.pid):
+                dead_paths.current()
+                await trio.sleep(0.05)
+
+
+async def test_an_answered_call_leaves_nothing_for_the_collector(machine):
+    """A full collection stops the daemon, for longer the more there is to free."""
+    async with machine.roost() as roost:
+        await roost.refresh(deadline=60)
+        gc.collect()
+        gc.disable()
+        try:
+            await roost.refresh(deadline=60)
+            await roost.which(machine.workspace, deadline=60)
+            assert not [each for each in gc.get_objects() if isinstance(each, Ticket)]
+        finally:
+            gc.enable()
+
+
+async def test_an_errand_whose_time_has_gone_waits_for_nobody():
+    async with open_runtime() as runtime:
+        over = Deadline.after(0, trio.current_time())
+        with pytest.raises(DeadlineExceeded, match="before its turn"):
+            await runtime.run_errand(follow_links, "/", context=NO_CONTEXT, deadline=over)
+        assert runtime.statistics().managers == ()
