@@ -71,17 +71,17 @@ class Checklist:
         folders = {os.path.dirname(path) for path, expected in local if expected == _ABSENT}
         quiet = self._quiet_among(folders, state_of)  # first, so that no name can come between
         for path, expected in local:
-            summary.reliable &= expected in state_of(path)
             # While a folder keeps its signature, it has gained no name.
             if expected == _ABSENT and (folder := os.path.dirname(path)) in quiet:
                 summary.signatures[folder] = quiet[folder]
             elif isinstance(summary.signatures.get(path, 0), int):
                 summary.signatures[path] = expected
-        self._summary = summary
         self._verdicts = bytes(
             line is not None and all(expected in state_of(path) for path, expected in line.items())
             for line in lines
         )
+        summary.reliable = self._verdicts == bytes(line is not None for line in lines)
+        self._summary = summary
 
     def _quiet_among(
         self, folders: set[str], state_of: Callable[[str], _State]

@@ -119,8 +119,10 @@ class _Scout:
         has_spoken = reader.notices or reader.has_gaps or reader.unsettled
         if has_spoken or not (is_whole and reader.fingerprint.reliable):
             self._reader = self._new_reader()
-        news = Foreseen(key, is_too_many=finished.how == "too-many")
-        news = Foreseen(key, tuple(batches), finished) if is_whole else news
+        if is_whole:
+            news = Foreseen(key, tuple(batches), finished)
+        else:
+            news = Foreseen(key, is_too_many=finished.how == "too-many")
         self._host.write(frame(codec.encode(news)))
         self._host.flush()
         for record in (r for each in news.batches for rs in each.sightings.values() for r in rs):

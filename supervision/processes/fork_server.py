@@ -25,7 +25,7 @@ from pyroost.supervision.processes import forked_helper, tree
 from pyroost.supervision.processes.interpreter import start_helper
 
 END_PRELUDE = getattr(signal, "SIGURG", 0)
-"""The signal that asks for that. At any other time it is ignored."""
+"""The signal that asks a prelude to end. At any other time it is ignored."""
 
 _SPARE, _PRELUDE = b"s", b"p"
 _ORPHAN_TIMEOUT = 0.2
