@@ -135,13 +135,13 @@ def settle(look: Look, gathering: Gathering, union: Union) -> Settled:
 def _records(look: Look, outcomes: Sequence[Outcome], union: Union) -> tuple[Environment, ...]:
     answers = list(zip(look.questions, outcomes, strict=True))
     vouching = {question.manager for question, outcome in answers if outcome.committed}
-    whole = {
-        (question.manager, workspace)
+    read = {
+        (question.manager, workspace): outcome.blocked_on
         for question, outcome in answers
-        if outcome.status == "ok"
+        if outcome.committed
         for workspace in question.workspaces
     }
-    records = union.records(set(look.setup.managers) - vouching, whole)
+    records = union.records(set(look.setup.managers) - vouching, read)
     if look.scope == "all":
         return records
     if look.scope == "global":

@@ -1,6 +1,6 @@
 """The union of every manager's collection for one caller, and the changes to it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pyroost.actors.contracts.messages import Committed
 from pyroost.actors.contracts.setup import ManagerSpec
 from pyroost.actors.core.changes import Added, Change, Removed, Selected, Subscription
-from pyroost.locators.model.record import CLAIMED, Environment, is_within, merge
+from pyroost.locators.model.record import CLAIMED, Environment, is_within, lies_under, merge
 from pyroost.locators.model.selection import Selection
 from pyroost.locators.model.versions import version_key
 
@@ -158,11 +158,12 @@ class Union:
         return self.sequence, self._sorted
 
     def records(
-        self, unconfirmed: Collection[ManagerSpec], whole: Collection[_Shelf] = ()
+        self, unconfirmed: Collection[ManagerSpec], read: Mapping[_Shelf, Sequence[str]]
     ) -> tuple[Environment, ...]:
         """Every record, marked stale unless a manager that has just answered vouches for it.
 
-        The ``whole`` shelves were read in full for this call, whatever a later look could not see.
+        ``read`` has the shelves that were read for this call, each with the places that it lacks.
+        The rest of such a shelf is vouched for, whatever a later look could not see.
         """
         _, records = self.state()
         doubtful = [shelf for (spec, _), shelf in self._shelves.items() if spec in unconfirmed]
@@ -172,7 +173,12 @@ class Union:
             for id in shelf
             if all(p[0] in unconfirmed or self._shelves[p][id].stale for p in self._shelved_on[id])
         }
-        stale = {id for id in stale if not any(p in whole for p in self._shelved_on[id])}
+
+        def was_read(id: str) -> bool:
+            places = (place for place in self._shelved_on[id] if place in read)
+            return any(not lies_under(self._shelves[each][id], read[each]) for each in places)
+
+        stale = {id for id in stale if not was_read(id)}
         if not stale:
             return records
         return tuple(replace(each, stale=True) if each.id in stale else each for each in records)

@@ -39,6 +39,8 @@ class Plan:
     """Or: stubborn (it ignores cancellation), blocking (it holds up the event loop)."""
     ending: float = 0.0
     held: bool = False
+    lacks: str = "/far"
+    """The place that does not answer, if it finds only part."""
 
     @property
     def overdue(self):
@@ -92,10 +94,11 @@ class FakeWork:
         return any(request.deadline.start is call.deadline.start for request in waiting)
 
     async def run(self):
-        plan, part = self.plan, self.plan.then == "finds part"
+        plan = self.plan
+        lacking = [plan.lacks] if plan.then == "finds part" else []
         self.findings = Outcome(
-            shelves={w: self.stage.read(self.manager, w, part) for w in self.key.workspaces},
-            undecided={"/far": "no answer from /far"} if part else {},
+            shelves={w: self.stage.read(self.manager, w, lacking) for w in self.key.workspaces},
+            undecided={place: f"no answer from {place}" for place in lacking},
             # So that a report shows which work answered it.
             notices=(Notice("work", str(self.number)),),
         )
@@ -216,11 +219,11 @@ class Stage(Runtime):
     def delete(self, manager, prefix, workspace=MACHINE):
         self.disk.pop((manager, workspace, prefix), None)
 
-    def read(self, manager, workspace, only_part=False):
+    def read(self, manager, workspace, lacking=()):
         return {
             prefix: Environment(id=prefix, prefix=prefix, manager="venv", version=version)
             for (*place, prefix), (version, _) in self.disk.items()
-            if place == [manager, workspace] and not (only_part and prefix.startswith("/far/"))
+            if place == [manager, workspace] and not prefix.startswith(tuple(lacking))
         }
 
     def stall(self, seconds):
@@ -281,7 +284,7 @@ class Stage(Runtime):
         self.expect(not superseded, "late write: the configuration had changed")
         for workspace, shelf in work.findings.shelves.items():
             number, ids = self.committed.get((view, work.manager, workspace), (-1, set()))
-            kept = {id for id in ids if work.findings.undecided and id.startswith("/far/")}
+            kept = {id for id in ids if id.startswith(tuple(work.findings.undecided))}
             if number < work.number:
                 self.committed[view, work.manager, workspace] = work.number, kept | set(shelf)
 

@@ -167,6 +167,22 @@ async def test_slow_look_overtaken_by_a_partial_one_is_not_called_complete(autoj
         assert prefixes(await stage.look(caller, fresh=False)) == ["/far/env"]
 
 
+async def test_a_later_and_poorer_look_makes_nothing_stale_that_a_call_has_read(autojump_clock):
+    async with open_stage() as stage:
+        caller = stage.caller("/a")
+        stage.put(WORKSPACE, "/far/env", "/a")
+        stage.put(WORKSPACE, "/near/env", "/a")
+        await stage.look(caller)
+        stage.plan("conda", Plan(takes=2))  # holds the first call open
+        stage.plan(WORKSPACE, Plan(then="finds part"), Plan(then="finds part", lacks="/"))
+        first = stage.start(caller)
+        await trio.sleep(1)
+        second = await stage.look(caller)
+        assert [each.stale for each in second.environments] == [True, True]
+        records = (await first.result()).environments
+        assert {r.prefix: r.stale for r in records} == {"/far/env": True, "/near/env": False}
+
+
 async def test_callers_do_not_see_each_others_records(autojump_clock):
     async with open_stage() as stage:
         stage.put(WORKSPACE, "/a/.venv", "/a")
