@@ -20,7 +20,7 @@ from pyroost.supervision.policy.deadline import GRACE
 logger = logging.getLogger("pyroost")
 logger.addHandler(logging.NullHandler())
 
-CONFIRMATION_TIMEOUT = GRACE * 0.75
+CONFIRMATION_TIMEOUT = GRACE * 0.65
 """How long a manager has to say what became of its work. The rest of the grace is for answering."""
 
 

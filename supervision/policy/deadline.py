@@ -8,7 +8,7 @@ GRACE = 1.0
 """A call returns at most this long after its deadline. The parts below fit inside it."""
 STOP_TIMEOUT = 0.3
 """How long a process that was asked to stop has to answer."""
-KILL_TIMEOUT = 0.4
+KILL_TIMEOUT = 0.3
 """How long the kernel has to release a killed process."""
 CLOSING_MARGIN = 0.5
 
