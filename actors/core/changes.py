@@ -87,6 +87,11 @@ class Subscription:
         self.closed = True
         self._readers.unpark_all()
 
+    def drain(self) -> list[Change]:
+        """Take the changes that are ready, without waiting."""
+        ready, self._backlog = list(self._backlog), deque()
+        return ready
+
     def __aiter__(self) -> Self:
         return self
 

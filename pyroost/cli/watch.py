@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    from pyroost.actors.core.changes import Change, Selected
+    from pyroost.actors.core.changes import Selected
     from pyroost.actors.runtime.runtime import Runtime
     from pyroost.daemon.client import Client
     from pyroost.locators.model.record import Environment
@@ -61,13 +61,14 @@ def _watch_locally(fields: "dict[str, Any]", printer: "_Printer") -> None:
 
         from pyroost.actors.runtime.caller import Caller
         from pyroost.service.method import Params, starting_now
-        from pyroost.service.watching import Coverage, follow_settings
+        from pyroost.service.watching import Coverage, News, follow_settings
 
-        async def tell(news: "Change | Coverage") -> None:
+        async def tell(news: News) -> None:
             if isinstance(news, Coverage):
                 report_shortfalls(news)
             else:
-                printer.print(str(news.__struct_config__.tag), news)
+                for change in news:
+                    printer.print(str(change.__struct_config__.tag), change)
 
         params = Params.among(fields)
         await follow_settings(

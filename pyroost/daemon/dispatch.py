@@ -13,14 +13,13 @@ from msgspec.structs import replace
 from pyroost import __version__
 from pyroost.actors.contracts.errors import DeadlineExceeded, PyroostError, UsageError
 from pyroost.actors.contracts.reports import Progress
-from pyroost.actors.core.changes import Change
 from pyroost.actors.runtime.runtime import Runtime
 from pyroost.daemon import messages, protocol
 from pyroost.daemon.callers import Callers
 from pyroost.daemon.messages import Limits, NoParams, SubscribeParams
 from pyroost.service.method import Params, starting_now
 from pyroost.service.table import all_methods
-from pyroost.service.watching import Coverage, follow, follow_settings
+from pyroost.service.watching import Coverage, News, follow, follow_settings
 from pyroost.supervision.policy.groups import ungrouped
 from pyroost.supervision.wire.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Request, RpcError
 from pyroost.supervision.wire.rpc_server import OVER_LIMIT, Connection
@@ -99,12 +98,13 @@ class Dispatcher:
         return replace(result, served_by="daemon") if hasattr(result, "served_by") else result
 
     async def _subscribe(self, connection: Connection, request: Request) -> object:
-        async def tell(news: Change | Coverage) -> None:
+        async def tell(news: News) -> None:
             if isinstance(news, Coverage):
                 coverage = messages.CoverageParams(request.id, news)
                 await connection.notify(protocol.COVERAGE, coverage)
             else:
-                await connection.notify(protocol.CHANGE, messages.ChangeParams(request.id, news))
+                changes = (messages.ChangeParams(request.id, change) for change in news)
+                await connection.notify(protocol.CHANGE, *changes)
 
         params = self._params(request, SubscribeParams)
         deadline = starting_now(params.deadline)
@@ -182,10 +182,11 @@ async def _progress_sent(
             to_sender.send_nowait(replace(progress, environments=()))
 
     async def send() -> None:
-        async for progress in backlog:
-            await connection.notify(
-                protocol.PROGRESS, messages.ProgressParams(request.id, progress)
-            )
+        async for first in backlog:
+            more = range(backlog.statistics().current_buffer_used)
+            ready = [first, *(backlog.receive_nowait() for _ in more)]
+            news = (messages.ProgressParams(request.id, progress) for progress in ready)
+            await connection.notify(protocol.PROGRESS, *news)
 
     with ungrouped():
         async with trio.open_nursery() as nursery:

@@ -163,5 +163,5 @@ class PetServer:
         # The extension's default search paths rarely all exist, so warnings are routine.
         lines = [("debug", warning) for warning in found.warnings]
         lines += [("warning", describe_omission(report)) for report in found.omitted]
-        for level, message in lines:
-            await self._connection.notify("log", {"level": level, "message": message})
+        entries = ({"level": level, "message": message} for level, message in lines)
+        await self._connection.notify("log", *entries)

@@ -38,6 +38,10 @@ class Coverage(Struct, frozen=True):
     managers: tuple[ManagerReport, ...]
 
 
+News = list[Change] | Coverage
+"""Changes that are ready together are told together, or a backlog would hold up the coverage."""
+
+
 @contextmanager
 def subscribe(caller: Caller, *, watch: bool) -> Iterator[Subscription]:
     with ExitStack() as stack:
@@ -51,7 +55,7 @@ def subscribe(caller: Caller, *, watch: bool) -> Iterator[Subscription]:
 async def follow(
     caller: Caller,
     deadline: Deadline,
-    tell: Callable[[Change | Coverage], Awaitable[None]],
+    tell: Callable[[News], Awaitable[None]],
     *,
     watch: bool,
 ) -> None:
@@ -75,9 +79,9 @@ async def follow(
             with trio.move_on_after(SNAPSHOT_TIMEOUT):
                 await looked.wait()
             with subscribe(caller, watch=watch) as changes:
-                async for change in changes:
-                    await tell(change)
-                    last_told = change.sequence
+                async for first in changes:
+                    await tell(ready := [first, *changes.drain()])
+                    last_told = ready[-1].sequence
                     news_told.set()
 
 
@@ -86,22 +90,23 @@ async def follow_settings(
     invocation: Invocation,
     deadline: Deadline,
     caller_for: Callable[[Setup], AbstractAsyncContextManager[Caller]],
-    tell: Callable[[Change | Coverage], Awaitable[None]],
+    tell: Callable[[News], Awaitable[None]],
 ) -> None:
     """Like ``follow`` with ``watch``, but start again, with a resync, when the settings change."""
     setup = await runtime.prepare(invocation, deadline)
     sequence: int | None = None
     offset = 0
 
-    async def tell_in_one_series(news: Change | Coverage) -> None:
+    def in_one_series(change: Change) -> Change:
         nonlocal sequence, offset
-        if isinstance(news, Snapshot) and sequence is not None:
-            offset = sequence + 1 - news.sequence
-            news = Resync(news.sequence, news.environments)
-        if not isinstance(news, Coverage):
-            sequence = news.sequence + offset
-            news = replace(news, sequence=sequence)
-        await tell(news)
+        if isinstance(change, Snapshot) and sequence is not None:
+            offset = sequence + 1 - change.sequence
+            change = Resync(change.sequence, change.environments)
+        sequence = change.sequence + offset
+        return replace(change, sequence=sequence)
+
+    async def tell_in_one_series(news: News) -> None:
+        await tell(news if isinstance(news, Coverage) else list(map(in_one_series, news)))
 
     async def look_at_settings() -> Signatures | None:
         nonlocal setup

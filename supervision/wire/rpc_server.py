@@ -1,7 +1,7 @@
 """Serve JSON-RPC on one connection. Whatever the peer does, it ends only its own work."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -35,14 +35,14 @@ class Connection:
     """Each request runs in a task of its own, which ``$/cancelRequest`` cancels.
 
     One task writes, so that cancelling a request never leaves half a message on the stream. It
-    encodes each message only in its turn, so a peer that does not read holds one message's bytes.
+    encodes each message only in its turn, so a peer that does not read holds few bytes beyond one.
     """
 
     def __init__(self, stream: trio.abc.Stream, handler: Handler, limits: ConnectionLimits) -> None:
         self._channel = Channel(stream, limits.message_size)
         self._handler = handler
         self._limits = limits
-        self._to_writer, self._outgoing = trio.open_memory_channel[Message | bytes](0)
+        self._to_writer, self._outgoing = trio.open_memory_channel[Sequence[Message] | bytes](0)
         self._reading = trio.CancelScope()
         self._why_cancelled = "cancelled"
         self.requests: dict[Id, trio.CancelScope] = {}
@@ -65,11 +65,12 @@ class Connection:
         """Take no more requests, and answer those in flight as cancelled. ``serve`` returns."""
         self._reading.cancel()
 
-    async def notify(self, method: str, params: object) -> None:
-        await self.send(Notification(method, params))
+    async def notify(self, method: str, *each_params: object) -> None:
+        """Give all that are ready at once: on a busy loop, a turn for each would take long."""
+        await self.send(*(Notification(method, params) for params in each_params))
 
-    async def send(self, message: Message) -> None:
-        await self._to_writer.send(message)
+    async def send(self, *messages: Message) -> None:
+        await self._to_writer.send(messages)
 
     async def send_packed(self, frames: bytes) -> None:
         """Send whole, framed messages. Waits while the peer is behind."""
@@ -77,11 +78,11 @@ class Connection:
 
     async def _write(self, connection: trio.CancelScope) -> None:
         with suppress(Disconnected, trio.TooSlowError):
-            async for message in self._outgoing:
-                frames = message if isinstance(message, bytes) else _packed(message)
-                for start in range(0, len(frames), _SLICE):
-                    with trio.fail_after(self._limits.stall):
-                        await self._channel.send_framed(frames[start : start + _SLICE])
+            async for messages in self._outgoing:
+                for frames in [messages] if isinstance(messages, bytes) else _joined(messages):
+                    for start in range(0, len(frames), _SLICE):
+                        with trio.fail_after(self._limits.stall):
+                            await self._channel.send_framed(frames[start : start + _SLICE])
         connection.cancel()
 
     async def _read(self, requests: trio.Nursery) -> RpcError | None:
@@ -148,6 +149,18 @@ class Connection:
 
     async def _refuse(self, id: Id, error: RpcError) -> None:
         await self.send(Response(id, error=error))
+
+
+def _joined(messages: Sequence[Message]) -> Iterator[bytes]:
+    frames: list[bytes] = []
+    size = 0
+    for message in messages:
+        frames.append(_packed(message))
+        size += len(frames[-1])
+        if size >= _SLICE:
+            yield b"".join(frames)
+            frames, size = [], 0
+    yield b"".join(frames)
 
 
 def _packed(message: Message) -> bytes:

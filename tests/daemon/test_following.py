@@ -9,7 +9,7 @@ from tests.actors.stage import FOREVER, Plan, open_stage
 
 async def test_coverage_comes_after_all_that_the_first_look_found(autojump_clock):
     async def tell(news):
-        told.append(type(news).__name__)
+        told.append([type(each).__name__ for each in (news if isinstance(news, list) else [news])])
         await trio.sleep(0.1)
 
     told = []
@@ -19,7 +19,7 @@ async def test_coverage_comes_after_all_that_the_first_look_found(autojump_clock
             stage.put("conda", f"/{name}")
         with trio.move_on_after(100):
             await follow(stage.caller(), Deadline.after(10, trio.current_time()), tell, watch=False)
-    assert told == ["Snapshot", "Added", "Added", "Added", "Coverage"]
+    assert told == [["Snapshot"], ["Added", "Added", "Added"], ["Coverage"]]
 
 
 async def test_a_manager_that_cannot_be_watched_is_polled_twice_a_second_while_another_hangs(

@@ -4,21 +4,29 @@ import gc
 import os
 import signal
 from contextlib import suppress
+from itertools import count
 from unittest import mock
 
 import psutil
 import pytest
 import trio
+from trio.testing import memory_stream_pair
 
 from pyroost.actors.contracts.errors import DeadlineExceeded
 from pyroost.actors.contracts.jobs import DeadPath
+from pyroost.actors.contracts.reports import Progress
 from pyroost.actors.contracts.setup import NO_CONTEXT
 from pyroost.actors.core.gathering import Ticket
 from pyroost.actors.runtime.runtime import open_runtime
 from pyroost.actors.worker.errands import follow_links
+from pyroost.daemon.dispatch import _progress_sent
+from pyroost.service.method import Params
 from pyroost.supervision.policy.deadline import Deadline
 from pyroost.supervision.processes.process import Process
 from pyroost.supervision.processes.tree import identity_of
+from pyroost.supervision.wire import jsonrpc
+from pyroost.supervision.wire.jsonrpc import Request
+from pyroost.supervision.wire.rpc_server import Connection, ConnectionLimits
 from tests.daemon.wire import Sleeper, is_alive
 from tests.support.machine import eventually
 from tests.support.patience import DEADLINES
@@ -150,3 +158,30 @@ async def test_an_errand_whose_time_has_gone_waits_for_nobody():
         with pytest.raises(DeadlineExceeded, match="before its turn"):
             await runtime.run_errand(follow_links, "/", context=NO_CONTEXT, deadline=over)
         assert runtime.statistics().managers == ()
+
+
+async def test_an_answer_waits_no_more_turns_of_the_loop_behind_much_progress_than_little():
+    """On a busy daemon each turn takes many milliseconds."""
+
+    async def handle(connection, request):
+        async with _progress_sent(connection, request, Params(progress="environments")) as tell:
+            for _ in range(request.params):
+                tell(Progress((), None, ()))
+
+    async def turns_behind(news):
+        await ours.send_all(jsonrpc.pack(Request(1, "refresh", news)))
+        heard = b""
+        for turns in count():
+            await trio.lowlevel.checkpoint()
+            with suppress(trio.WouldBlock):
+                heard += theirs.send_stream.get_data_nowait()
+            if b'"result"' in heard:
+                assert heard.count(b'"progress"') == 2 * news
+                return turns
+
+    ours, theirs = memory_stream_pair()
+    theirs.send_stream.send_all_hook = None  # so what it sends stays there
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(Connection(theirs, handle, ConnectionLimits()).serve)
+        assert await turns_behind(100) < 2 * await turns_behind(1)
+        nursery.cancel_scope.cancel()

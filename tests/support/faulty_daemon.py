@@ -80,9 +80,10 @@ def plant_in_the_daemon():
                 raise RuntimeError("a planted fault")
 
     @planted(Connection)
-    async def notify(sound, self, method, params):
-        if not (self in deaf and method == protocol.CHANGE and isinstance(params.change, Added)):
-            await sound(self, method, params)
+    async def notify(sound, self, method, *each_params):
+        if self in deaf and method == protocol.CHANGE:
+            each_params = [each for each in each_params if not isinstance(each.change, Added)]
+        await sound(self, method, *each_params)
 
     @planted(Watcher)
     async def _wait_for_change(sound, self, consulted):
