@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pyroost.actors.contracts.setup import Forecast
 
 FORK_ENTRY = "pyroost.actors.worker.main:serve_forks"
-_SCOUT_ENTRY = "pyroost.actors.worker.main:scout_and_serve_forks"
+_SCOUT_ENTRY = "pyroost.actors.worker.lean_main:scout_and_serve_forks"
 PIPE_ENTRY = "pyroost.actors.worker.main:serve_pipes"
 SHARED_WORKERS = 2
 ENOUGH_FOR_A_LISTING = SHARED_WORKERS + 3

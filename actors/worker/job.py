@@ -4,7 +4,10 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pyroost.actors.contracts.jobs import Batch, Census, DeadPath, Errand, Finished, Scan, Start
 from pyroost.actors.worker import plugins
@@ -36,7 +39,7 @@ class _TooMany(Exception):
     pass
 
 
-class Memory(NamedTuple):
+class Memory(Struct, frozen=True):
     """What lets a worker say that a job's last answer still holds."""
 
     fingerprint: Fingerprint
@@ -123,7 +126,7 @@ class Job:
             return None
         if len(memory.fingerprint.signatures) > self.start.paths_wanted and not self.start.polling:
             return None
-        self.memory = memory._replace(sent=True)
+        self.memory = replace(memory, sent=True)
         return memory.fingerprint.signatures
 
     def release(self) -> None:

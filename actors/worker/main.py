@@ -57,20 +57,10 @@ def serve_forks() -> None:
 
     _rehearse(manager_names(sys.platform))
     Errand.of(errands.read_setup).load()
-    fork_server.serve(_work_as_fork)
+    fork_server.serve(work_as_fork)
 
 
-def scout_and_serve_forks() -> None:
-    """Scouting does for the workers what a rehearsal would."""
-    if sys.platform != "linux":
-        raise NotImplementedError("only Linux has a scout")
-    from pyroost.actors.worker import scout
-    from pyroost.supervision.processes import fork_server
-
-    fork_server.serve(_work_as_fork, scout.serve)
-
-
-def _work_as_fork(descriptor: int, spare: bool) -> None:
+def work_as_fork(descriptor: int, spare: bool) -> None:
     if spare:  # it has time to copy the pages that a scan writes to
         _rehearse(["venv"])
     _WorkerProcess(descriptor, descriptor).run()

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pyroost.actors.contracts.setup import Invocation, ManagerSpec, Setup
 from pyroost.actors.worker.dead_path_files import read_dead_paths
-from pyroost.actors.worker.plugins import entry_points
+from pyroost.actors.worker.entry_points import entry_points
 from pyroost.actors.worker.settings import Settings, read_settings, settings_file
 from pyroost.locators.common.variables import names_in, names_in_settings
 from pyroost.locators.disk.context import DEFAULT_DEPTH, Context

@@ -66,7 +66,8 @@ class Calls:
         if self.closed_places or self.late_results:
             if call in self.late_results:
                 return cast(T, _unwrap(self.late_results[call]))
-            self._refuse_if_closed(path)
+            if path.startswith(tuple(self.closed_places)) or os.name != "posix":  # a quick test
+                self._refuse_if_closed(path)
         self.in_flight.append(call)
         result: T | OSError
         try:
@@ -121,8 +122,6 @@ class Calls:
             self.events.put((key, error))
 
     def _refuse_if_closed(self, path: str) -> None:
-        if os.name == "posix" and not path.startswith(tuple(self.closed_places)):
-            return  # as for nearly every call, and far quicker to tell
         places = [place for place in self.closed_places if is_within(path, place)]
         if places:
             self.skipped_places.add(place := min(places))

@@ -7,7 +7,9 @@ import sys
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
+
+from msgspec import Struct
 
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.calls import Calls, Unanswered
@@ -59,7 +61,7 @@ class Runner(Protocol):
         """
 
 
-class Tools(NamedTuple):
+class Tools(Struct, frozen=True):
     """What the layers above know of environments, handed down by ``search.registry``."""
 
     locators: Sequence[Any]

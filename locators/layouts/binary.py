@@ -4,7 +4,9 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pyroost.locators.disk.calls import Unanswered
 from pyroost.locators.disk.context import Context
@@ -25,7 +27,7 @@ _SPELLINGS = {
 _ALSO_RUNS = {("x86_64", "x86"), ("aarch64", "arm"), ("ppc64", "ppc")}
 
 
-class Executable(NamedTuple):
+class Executable(Struct, frozen=True):
     """What a program's own file tells, without running it."""
 
     native: bool = False
@@ -58,11 +60,11 @@ def inspect_program(real: str, context: Context) -> Executable:
     if os.name != "posix" or is_foreign:  # which often arrives without its permissions
         return program
     if not status.st_mode & 0o111:
-        return program._replace(problem=Problem("not-executable", f"{real} is not executable"))
+        return replace(program, problem=Problem("not-executable", f"{real} is not executable"))
     with suppress(OSError):
         if not context.disk.once(context.disk.call, may_execute, real):
             message = f"{real} may not be run by this user, or from its mount"
-            return program._replace(problem=Problem("not-executable", message))
+            return replace(program, problem=Problem("not-executable", message))
     return program
 
 

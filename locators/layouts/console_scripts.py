@@ -6,8 +6,10 @@ all, so one is read as a sample, and an environment that has none costs no read.
 
 import os
 import re
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+from msgspec import Struct
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.syscalls import Kind
@@ -39,7 +41,7 @@ _BY_AN_INSTALLER = lazy_pattern(rb"sys\.argv\[0\]|\A.*\nimport sys\nfrom .*\n\ni
 _INERT_HOOKS = ("_virtualenv.pth", "distutils-precedence.pth")
 
 
-class ConsoleScript(NamedTuple):
+class ConsoleScript(Struct, frozen=True):
     """One of an environment's commands."""
 
     path: str
@@ -62,7 +64,7 @@ def sample_script(folder: str, context: Context) -> ConsoleScript | None:
 
 
 def _sample_script(folder: str, context: Context) -> ConsoleScript | None:
-    for name in _candidates(context.disk.listing(folder))[:_MAX_TRIED]:
+    for name in islice(_candidates(context.disk.listing(folder)), _MAX_TRIED):
         path = os.path.join(folder, name)
         try:
             status, head = context.disk.peek(path)
@@ -78,15 +80,11 @@ def _sample_script(folder: str, context: Context) -> ConsoleScript | None:
     return None
 
 
-def _candidates(names: Mapping[str, Kind]) -> list[str]:
-    others = [
-        name
-        for name, kind in names.items()
-        if kind == "file"
-        and name not in _OF_EVERY_VENV
-        and not (name.startswith(_NO_COMMANDS) or is_python_name(name) or name in _LIKELIEST)
-    ]
-    return [name for name in _LIKELIEST if name in names] + sorted(others)
+def _candidates(names: Mapping[str, Kind]) -> Iterator[str]:
+    yield from (name for name in _LIKELIEST if name in names)
+    for name in sorted(names.keys() - _OF_EVERY_VENV - {*_LIKELIEST}):
+        if names[name] == "file" and not (name.startswith(_NO_COMMANDS) or is_python_name(name)):
+            yield name
 
 
 def _is_an_environment_s(python: str, own_folder: str, context: Context) -> bool:

@@ -3,7 +3,8 @@
 import errno
 import os
 import struct
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.reader import Reader
@@ -20,7 +21,7 @@ _USUAL_FOLDERS = ("/lib", "/usr/lib", "/lib64", "/usr/lib64", "/usr/local/lib")
 _STORES = ("/nix/", "/gnu/", "/cvmfs/")
 
 
-class Linkage(NamedTuple):
+class Linkage(Struct, frozen=True):
     """The parts of an ELF file's headers that the kernel and the loader act on."""
 
     whole: bool = True
@@ -31,7 +32,7 @@ class Linkage(NamedTuple):
     """Where it says that its libraries are. ``$ORIGIN`` is its own folder."""
 
 
-class _Segment(NamedTuple):
+class _Segment(Struct, frozen=True):
     kind: int
     offset: int
     address: int

@@ -60,9 +60,10 @@ def prefix_of(executable: str) -> str:
 
 
 def conda_python(prefix: str, arch: str | None, context: Context) -> PythonInfo | None:
-    names = sorted(context.disk.listing(os.path.join(prefix, "conda-meta")))
+    listing = context.disk.listing(os.path.join(prefix, "conda-meta"))
+    names = sorted([name for name in listing if name.startswith(("python-", "pypy"))])
     for name in names:
-        if name.startswith("python-") and (match := _CONDA_PYTHON.fullmatch(name)):
+        if match := _CONDA_PYTHON.fullmatch(name):
             label = match[2]
             implementation = next((i for i in ("pypy", "graalpy") if i in label), "cpython")
             free_threaded = re.search(r"cp\d+t", label) is not None

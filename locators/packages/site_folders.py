@@ -5,7 +5,8 @@
 
 import os
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.interpreters import prefix_of
@@ -19,7 +20,7 @@ VARIABLES = ("PYTHONUSERBASE", "PYTHONNOUSERSITE", "APPDATA")
 _LIBRARY = lazy_pattern(r"(?:python|pypy)(\d\.\d+)t?", re.ASCII)
 
 
-class SiteFolder(NamedTuple):
+class SiteFolder(Struct, frozen=True):
     path: str
     """It need not exist."""
     inherited: bool = False

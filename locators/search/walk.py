@@ -142,14 +142,15 @@ class _Walk:
 
     def _owners_above(self, base: str) -> dict[str, str]:
         """What projects above a workspace own, so that naming a part of one changes no record."""
-        if base not in self._owned_from_above:
-            owners = self._owned_from_above[base] = {}
-            for folder in possible_projects(os.path.dirname(base), self._context):
+        parent = os.path.dirname(base)  # which many workspaces may share
+        if parent not in self._owned_from_above:
+            owners = self._owned_from_above[parent] = {}
+            for folder in possible_projects(parent, self._context):
                 present = (m for m in self._by_marker if self._disk.is_file(f"{folder}/{m}"))
                 owners |= {
                     self._disk.real(path): folder for path in self._owned_by(folder, present)
                 }
-        return self._owned_from_above[base]
+        return self._owned_from_above[parent]
 
     def _of_project(
         self, workspace: str, base: str, folder: str, names: Mapping[str, Kind]

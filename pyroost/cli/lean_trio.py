@@ -8,16 +8,18 @@ Most of those parts are private to Trio, so a release that has not been tried is
 """
 
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-from pyroost.cli.stand_ins import stand_ins
+from pyroost.supervision.processes.stand_ins import stand_ins
 
 TRIED = ("0.30.", "0.31.", "0.32.", "0.33.", "0.34.", "0.35.")
 _PARTS = ("_core", "_timeouts", "_sync", "_highlevel_generic", "_highlevel_socket")
 _SUBMODULES = ("abc", "lowlevel", "socket")
-_THREADS = "trio._core._thread_cache"
+_UNUSED = ("attrs.validators", "idna", "inspect", "traceback")
+_THREADS = "trio._core._thread_cache"  # importing it starts ldconfig
 
 
 def import_trio_leanly() -> None:
@@ -25,21 +27,25 @@ def import_trio_leanly() -> None:
         return
     if not import_module("trio._version").__version__.startswith(TRIED):
         return _finish(trio)
-    for unused in ("attr.validators", "attrs.validators", "idna"):
-        _put_off(unused)
     _put_off("trio.lowlevel", ("_core",))
-    with stand_ins("inspect", "traceback", _THREADS) as modules:
-        if threads := modules.get(_THREADS):  # importing it starts ldconfig
-            vars(threads)["start_thread_soon"] = _start_thread_soon
+    validators = {"attr.validators": {"instance_of": _instance_of}}
+    with stand_ins(*_UNUSED, functions_of=[_THREADS], knowing=validators):
         import_module("trio._core")
+        import_module("trio._socket")
 
 
-def _start_thread_soon(*arguments: object, **options: object) -> None:
-    import_module(_THREADS).start_thread_soon(*arguments, **options)
+def _instance_of(kind: type) -> Callable[[object, object, object], None]:
+    """The one validator that ``outcome`` uses. Only a refusal needs the real one."""
+
+    def validate(instance: object, attribute: object, value: object) -> None:
+        if not isinstance(value, kind):
+            import_module("attr.validators").instance_of(kind)(instance, attribute, value)
+
+    return validate
 
 
 def _put_off(
-    name: str, parts: tuple[str, ...] = (), submodules: tuple[str, ...] = ()
+    name: str, parts: tuple[str, ...], submodules: tuple[str, ...] = ()
 ) -> ModuleType | None:
     def look_up(wanted: str) -> object:
         if wanted.startswith("_"):

@@ -1,16 +1,17 @@
 """Work without the daemon. Trio is imported late, while the fork server is starting."""
 
 import gc
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from pyroost.actors.runtime.early_start import ENOUGH_FOR_A_LISTING, brief_scout, start_early
 from pyroost.cli.lean_trio import import_trio_leanly
 from pyroost.cli.output import ERROR, INCOMPLETE, USAGE, CommandError
-from pyroost.cli.stand_ins import stand_ins
 from pyroost.cli.waiting import Waiting
 from pyroost.supervision.processes import interrupts
 from pyroost.supervision.processes.fork_server import ForkServer
+from pyroost.supervision.processes.stand_ins import stand_ins
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -135,7 +136,9 @@ def run_tidily(
 
 def start_on(name: str, fields: "dict[str, Any]") -> ForkServer | None:
     """Set the workers going on a method, before the command has all that it needs to ask."""
-    with stand_ins("textwrap", "msgspec.inspect"):
+    unused = (f"msgspec.{each}" for each in ("inspect", "msgpack", "toml", "yaml"))
+    for_uuid = {"platform": {"system": lambda: os.uname().sysname}}
+    with stand_ins("textwrap", *unused, knowing=for_uuid):
         import msgspec  # noqa: F401 (before the fork, since both sides need it)
     early = start_early(spares=ENOUGH_FOR_A_LISTING if name == "refresh" else 0, scouting=True)
     if early and early.prelude:

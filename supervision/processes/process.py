@@ -18,11 +18,11 @@ class LaunchError(Explained):
 
 async def wait_until(condition: Callable[[], bool], timeout: float) -> bool:
     """Poll for what has no event to wait on. Shielded, and bounded by ``timeout``."""
-    pause = 0.001
+    began = trio.current_time()
     with trio.CancelScope(shield=True, relative_deadline=timeout):
         while not condition():
-            await trio.sleep(pause)
-            pause = min(pause * 1.5, 0.02)
+            waited = trio.current_time() - began
+            await trio.sleep(min(max(waited / 8, 0.0005), 0.02))
     return condition()
 
 

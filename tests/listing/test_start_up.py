@@ -104,7 +104,7 @@ def test_each_name_of_a_lean_trio_is_the_whole_ones():
 
 STAND_INS = """
 import sys
-from pyroost.cli.stand_ins import stand_ins
+from pyroost.supervision.processes.stand_ins import stand_ins
 
 with stand_ins("sys", "colorsys", "textwrap", "this"):
     import colorsys, sys as loaded, this

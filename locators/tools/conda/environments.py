@@ -19,8 +19,8 @@ from pyroost.locators.layouts.trust import supplied_by_workspace
 from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan, Run, Unregister
 from pyroost.locators.model.record import Tool, is_within
+from pyroost.locators.packages import remaking
 from pyroost.locators.packages.files import came_with_a_package
-from pyroost.locators.packages.remaking import UNSET
 from pyroost.locators.tools.conda import settings
 from pyroost.locators.tools.conda.exports import name_and_prefix
 from pyroost.locators.tools.conda.settings import (
@@ -53,7 +53,7 @@ def _is_environment(prefix: str, context: Context) -> bool:
 def claim(layout: Layout, context: Context) -> Claim:
     name = _name(layout.prefix, context)
     root = layout.prefix if name == "base" else root_above(layout.prefix, context)
-    tool = _tool(_creator(layout.prefix, context), root, context)
+    tool = context.disk.shared(_tool, _creator(layout.prefix, context), root, context=context)
     if tool.executable is None and (root := _creators_root(layout.prefix, context)):
         tool = _tool(tool.name, root, context)
     return Claim("conda", tool, name)
@@ -263,7 +263,9 @@ def plan_repair(draft: Plan, context: Context) -> Plan:
     packages.sort(key=lambda each: each.name != "python")  # the others' scripts may need it
     options = ["--no-default-packages"] if tool.name == "conda" else []
     command = [tool.executable, "create", "--yes", *options, "--prefix", draft.prefix]
-    return draft.adding(Run((*command, *(str(each.url) for each in packages)), variables=UNSET))
+    return draft.adding(
+        Run((*command, *(str(each.url) for each in packages)), variables=remaking.UNSET)
+    )
 
 
 def _tool_for(draft: Plan, context: Context) -> Tool:

@@ -20,8 +20,7 @@ from pyroost.locators.disk.places import find_tool, local_app_data, real_folders
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
 from pyroost.locators.model.record import is_within
-from pyroost.locators.tools.mise import settings
-from pyroost.locators.tools.mise.choosing import View
+from pyroost.locators.tools.mise import choosing, settings
 
 
 def _is_own_shims(folder: str, context: Context) -> bool:
@@ -85,8 +84,8 @@ def _is_installed(context: Context) -> bool:
     return has_versions or find_tool("mise", context).executable is not None
 
 
-def _view(start: str, context: Context) -> View:
-    return View(start, _version_folders(context), context)
+def _view(start: str, context: Context) -> "choosing.View":
+    return choosing.View(start, _version_folders(context), context)
 
 
 def prefer(project: str, context: Context) -> Preference | None:

@@ -42,7 +42,6 @@ from pyroost.locators.model.versions import series
 from pyroost.locators.tools.pdm import settings
 from pyroost.locators.tools.pdm.settings import IN_PROJECT, SELECTION
 
-INSTALL = "pdm install"
 _PACKAGES = "__pypackages__"
 # A project that is only built with pdm-backend has these tables too.
 _BACKEND_KEYS = frozenset({"build", "version"})
@@ -93,7 +92,7 @@ def _resolve(project: str, context: Context) -> Preference:
     if saved and saved.path and _python_at(saved.path, context) is None:
         return if_made(saved.path, saved.reason, "pdm use", context)
     has = "seems to have" if may_have_missed(context) else "has"
-    return Preference(f"PDM {has} no environment that suits it yet: run `{INSTALL}`", None)
+    return Preference(f"PDM {has} no environment that suits it yet: run `{settings.INSTALL}`", None)
 
 
 def _python_at(path: str | None, context: Context) -> Environment | None:

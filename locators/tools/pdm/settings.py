@@ -21,6 +21,7 @@ from pyroost.locators.disk.formats import lookup, read_toml
 
 IN_PROJECT = (".venv", "venv", "env")
 SELECTION = ".pdm-python"
+INSTALL = "pdm install"
 VARIABLES = (
     *("PDM_CONFIG_FILE", "PDM_PROJECT", "PDM_USE_VENV", "XDG_CONFIG_DIRS"),
     *("PDM_PYTHON", "PDM_PYTHON_VERSION", "PDM_USE_PYTHON_VERSION", "CONDA_DEFAULT_ENV"),

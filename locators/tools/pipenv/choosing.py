@@ -21,7 +21,6 @@ from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.tools.pipenv import settings
 
-INSTALL = "pipenv install"
 _DEFAULT_DEPTH = 10
 
 
@@ -71,7 +70,7 @@ def _choose(project: str, context: Context) -> Preference:
     path, reason = location(named, context)
     if named != project:
         reason += f", as PIPENV_PIPFILE names one in {named}"
-    return if_made(path, reason, INSTALL, context)
+    return if_made(path, reason, settings.INSTALL, context)
 
 
 def _uses_system(context: Context) -> bool:

@@ -22,6 +22,7 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, read_toml
 from pyroost.locators.disk.places import xdg_data
 
+INSTALL = "pipenv install"
 VARIABLES = (
     *("WORKON_HOME", "PIPENV_CUSTOM_VENV_NAME", "PIPENV_PYTHON", "PIPENV_PIPFILE"),
     *("PIPENV_VENV_IN_PROJECT", "PIPENV_NO_VENV_IN_PROJECT", "PIPENV_ACTIVE"),

@@ -28,7 +28,6 @@ from pyroost.locators.model.record import Environment
 from pyroost.locators.model.versions import pep440, satisfies, series, version_key
 from pyroost.locators.tools.poetry import settings
 
-INSTALL = "poetry install"
 _TERM = lazy_pattern(r"(\^|~=?|[<>=!]=?)?\s*(\d+(?:\.\d+)*)(\.\*)?")
 
 
@@ -75,7 +74,7 @@ def _checked(reason: str, path: str, project: str, context: Context) -> Preferen
 
 def _unmade(detail: str, context: Context) -> Preference:
     has = "seems to have" if may_have_missed(context) else "has"
-    return Preference(f"Poetry {has} no environment {detail}: run `{INSTALL}`", None)
+    return Preference(f"Poetry {has} no environment {detail}: run `{settings.INSTALL}`", None)
 
 
 def _without_an_environment(project: str, context: Context) -> Preference | None:

@@ -24,6 +24,7 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_toml
 from pyroost.locators.model.record import Tool
 
+INSTALL = "poetry install"
 VARIABLES = (
     *("POETRY_HOME", "POETRY_CONFIG_DIR", "POETRY_CACHE_DIR", "POETRY_DATA_DIR"),
     *("POETRY_VIRTUALENVS_*", "POETRY_PYTHON_INSTALLATION_DIR", "CONDA_DEFAULT_ENV"),

@@ -27,8 +27,7 @@ from pyroost.locators.model.problems import runs
 from pyroost.locators.model.record import is_within
 from pyroost.locators.tools.uv import requests, syncing
 from pyroost.locators.tools.uv.names import label
-from pyroost.locators.tools.uv.settings import ENVIRONMENTS, setting, workspace_root
-from pyroost.locators.tools.uv.syncing import MOVED
+from pyroost.locators.tools.uv.settings import ENVIRONMENTS, MOVED, setting, workspace_root
 
 _CENTRALISED = "centralized-project-envs"
 _ELSEWHERE = ("UV_WORKING_DIR", "UV_PROJECT")

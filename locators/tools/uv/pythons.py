@@ -12,7 +12,7 @@ from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.versions import pep440
 from pyroost.locators.tools.uv import requests
-from pyroost.locators.tools.uv.settings import state_folders, uv_tool
+from pyroost.locators.tools.uv.settings import REQUEST_VARIABLES, state_folders, uv_tool
 
 # `--install-dir` can put one anywhere, so the name decides.
 _KEY = lazy_pattern(r"(?:cpython|pypy|graalpy)-(\d+\.\d+[\w.+]*)-(?:linux|macos|windows)-\w+-\w+")
@@ -50,7 +50,7 @@ def plan_removal(plan: Plan, context: Context) -> Plan:
 LOCATOR = Locator(
     manager="uv",
     kinds={"uv-python": "Uv"},
-    variables=("UV_PYTHON_INSTALL_DIR", "CONDA_DEFAULT_ENV", *_BIN_VARIABLES, *requests.VARIABLES),
+    variables=("UV_PYTHON_INSTALL_DIR", "CONDA_DEFAULT_ENV", *_BIN_VARIABLES, *REQUEST_VARIABLES),
     find=find,
     styles=("base",),
     claim=claim,

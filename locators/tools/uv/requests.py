@@ -22,7 +22,6 @@ from pyroost.locators.model.version_requests import VersionRequest
 from pyroost.locators.model.versions import satisfies, version_key
 from pyroost.locators.tools.uv.settings import python_folders, reads_settings, setting, user_folder
 
-VARIABLES = ("UV_PYTHON", "UV_PYTHON_PREFERENCE", "UV_MANAGED_PYTHON", "UV_NO_MANAGED_PYTHON")
 _VERSION_FILES = (".python-version", ".python-versions")
 _PREFERENCES = ("only-managed", "managed", "system", "only-system")
 

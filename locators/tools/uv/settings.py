@@ -12,10 +12,14 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, read_toml
 from pyroost.locators.model.record import Tool
 
+MOVED = "UV_PROJECT_ENVIRONMENT"
 ENVIRONMENTS = "environments-v2"
 """The part of the cache that holds the environments of scripts and centralised projects."""
 
 CACHE_VARIABLES = ("UV_CACHE_DIR", "UV_CONFIG_FILE", "UV_NO_CONFIG", "XDG_CONFIG_DIRS")
+REQUEST_VARIABLES = (
+    *("UV_PYTHON", "UV_PYTHON_PREFERENCE", "UV_MANAGED_PYTHON", "UV_NO_MANAGED_PYTHON"),
+)
 
 
 def uv_tool(context: Context) -> Tool:

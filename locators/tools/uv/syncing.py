@@ -28,9 +28,8 @@ from pyroost.locators.model.record import Environment
 from pyroost.locators.model.versions import satisfies
 from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.tools.uv import requests
-from pyroost.locators.tools.uv.settings import uv_tool, workspace_root
+from pyroost.locators.tools.uv.settings import MOVED, uv_tool, workspace_root
 
-MOVED = "UV_PROJECT_ENVIRONMENT"
 _DEPTH = 2
 _LOCKED_NAME = lazy_pattern(r'^name = "(.+)"', re.MULTILINE)
 _REQUIRES_PYTHON = lazy_pattern(r"""^requires-python\s*=\s*["']([^"'\n]*)""", re.MULTILINE)
