@@ -1,7 +1,7 @@
 """Start the fork server before Trio is imported, so that the two start-ups overlap."""
 
+import _socket
 import os
-import socket
 import sys
 import threading
 from contextlib import suppress
@@ -43,11 +43,11 @@ def start_early(
     return server
 
 
-def brief_scout(scout: socket.socket, forecast: "Forecast") -> None:
+def brief_scout(scout: _socket.socket, forecast: "Forecast") -> None:
     """A forecast that does not fit in the socket is cut off, and the scout then does nothing."""
     from pyroost.supervision.wire import codec
 
     with suppress(OSError):
-        scout.send(codec.encode(forecast), getattr(socket, "MSG_DONTWAIT", 0))
+        scout.send(codec.encode(forecast), getattr(_socket, "MSG_DONTWAIT", 0))
     with suppress(OSError):
-        scout.shutdown(socket.SHUT_WR)
+        scout.shutdown(_socket.SHUT_WR)

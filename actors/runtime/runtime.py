@@ -274,7 +274,11 @@ async def _run_tree(
                         task_status.started(
                             Runtime(actors, launcher, lasting=lasting, python=python, scout=scout)
                         )
-                        await trio.sleep_forever()
+                        try:
+                            await trio.sleep_forever()
+                        finally:
+                            if scout:  # the kernel then clears it away while the actors stop
+                                scout.kill_if_unused()
             except LaunchError as error:
                 raise PyroostError(str(error)) from None
             finally:

@@ -1,6 +1,6 @@
 """The host's side of the fork server, which it replaces if it dies."""
 
-import array
+import _socket
 import signal
 import socket
 import sys
@@ -19,9 +19,13 @@ from pyroost.supervision.wire.channel import Channel
 assert sys.platform != "win32"
 
 
+def _for_trio(end: _socket.socket) -> trio.socket.SocketType:
+    return trio.socket.from_stdlib_socket(socket.socket(fileno=end.detach()))
+
+
 class _ForkRequest:
-    def __init__(self, ours: socket.socket, theirs: socket.socket) -> None:
-        self.stream = trio.SocketStream(trio.socket.from_stdlib_socket(ours))
+    def __init__(self, ours: _socket.socket, theirs: _socket.socket) -> None:
+        self.stream = trio.SocketStream(_for_trio(ours))
         self.theirs = theirs
         self.process: Process | None = None
         self.filled = trio.Event()
@@ -49,7 +53,7 @@ class _ServerConnection:
 
     def __init__(self, server: ForkServer) -> None:
         self._server = server.process
-        self._socket = trio.socket.from_stdlib_socket(server.socket)
+        self._socket = _for_trio(server.socket)
         self._spares = deque(_ForkRequest(*ends) for ends in server.spares)
         self._orders = self._spares.copy()
         self._workers: dict[int, Process] = {}
@@ -88,14 +92,17 @@ class _ServerConnection:
     def send_signal(self, number: int) -> None:
         self._server.send_signal(number)
 
+    def kill_if_unused(self) -> None:
+        if not (self.ready.is_set() and self._may_have_forked) and self._server.poll() is None:
+            kill_tree(identity_of(self._server.pid))  # it has forked nothing yet
+
     async def _place(self, order: _ForkRequest) -> None:
-        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [order.theirs.fileno()]))]
         async with self._sending:
             self._server.send_signal(signal.SIGCONT)  # in case something stopped it
             self._orders.append(order)
             self._may_have_forked = True
             try:
-                await self._socket.sendmsg([b"f"], rights)
+                await self._socket.sendmsg([b"f"], fork_server.attached(order.theirs))
             except BaseException:
                 with suppress(ValueError):
                     self._orders.remove(order)
@@ -130,8 +137,7 @@ class _ServerConnection:
         while self._spares:
             self._spares.popleft().stream.socket.close()
         self._server.send_signal(signal.SIGCONT)
-        if not (self.ready.is_set() and self._may_have_forked) and self._server.poll() is None:
-            kill_tree(identity_of(self._server.pid))  # it has forked nothing yet
+        self.kill_if_unused()
         self.ready.set()
         while self._orders:
             self._orders.popleft().fill(None)
@@ -146,12 +152,15 @@ class _ServerConnection:
 
 
 class _Prelude:
-    def __init__(self, ours: socket.socket, server: _ServerConnection) -> None:
-        self.channel = Channel(trio.SocketStream(trio.socket.from_stdlib_socket(ours)))
+    def __init__(self, ours: _socket.socket, server: _ServerConnection) -> None:
+        self.channel = Channel(trio.SocketStream(_for_trio(ours)))
         self._server = server
 
     def interrupt(self) -> None:
         self._server.send_signal(fork_server.END_PRELUDE)
+
+    def kill_if_unused(self) -> None:
+        self._server.kill_if_unused()
 
     async def abandon(self) -> None:
         self._server.send_signal(signal.SIGKILL)

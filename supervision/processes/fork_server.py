@@ -10,15 +10,15 @@ The host keeps its copy of an attached socket until it hears ``forked``. macOS m
 socket that is open in no process while it is on its way (bpo-14669).
 """
 
+import _socket  # socket would add a fiftieth to the time of a command
 import gc
 import os
 import select
 import signal
-import socket
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, NamedTuple, NoReturn, Protocol
 
 from pyroost.supervision.processes import forked_helper, tree
@@ -29,6 +29,7 @@ END_PRELUDE = getattr(signal, "SIGURG", 0)
 
 _SPARE, _PRELUDE = b"s", b"p"
 _ORPHAN_TIMEOUT = 0.2
+_INT_SIZE = 4
 
 
 class _Child(Protocol):
@@ -41,10 +42,10 @@ class _Child(Protocol):
 
 class ForkServer(NamedTuple):
     process: _Child
-    socket: socket.socket
-    spares: "list[tuple[socket.socket, socket.socket]]"
+    socket: _socket.socket
+    spares: list[tuple[_socket.socket, _socket.socket]]
     """For each worker that was ordered in advance, our end of its connection, and its own."""
-    prelude: "socket.socket | None" = None
+    prelude: _socket.socket | None = None
     """Our end of the prelude's connection, which the server closes when it is ready to fork."""
 
 
@@ -55,8 +56,8 @@ def start_fork_server(
     entry: str, python: str | None = None, spares: int = 0, *, by_forking: bool = False
 ) -> ForkServer:
     """Returns at once, so that the server can start up while the host imports Trio."""
-    ours, theirs = socket.socketpair()
-    with theirs:
+    ours, theirs = _socket.socketpair()
+    with closing(theirs):
         try:
             # Until it is ready, what it prints comes to us: that is why it failed to start.
             end = theirs.fileno()
@@ -71,20 +72,32 @@ def start_fork_server(
     server = ForkServer(process, ours, [])
     with suppress(OSError):  # they are only a head start
         for _ in range(spares):
-            near, far = socket.socketpair()
-            with far, near:
-                kept = far.dup()
-                socket.send_fds(ours, [_SPARE], [kept.fileno()])
-                server.spares.append((near.dup(), kept))
+            server.spares.append(_order(server, _SPARE))
     return server
 
 
 def with_prelude(server: ForkServer) -> ForkServer:
     """For a server that has had no order yet. Raises ``OSError``."""
-    near, far = socket.socketpair()
-    with near, far:
-        socket.send_fds(server.socket, [_PRELUDE], [far.fileno()])
-        return server._replace(prelude=near.dup())
+    near, far = _order(server, _PRELUDE)
+    far.close()
+    return server._replace(prelude=near)
+
+
+def attached(end: _socket.socket) -> list[tuple[int, int, bytes]]:
+    """The ancillary data that sends this end of a connection along with an order."""
+    number = end.fileno().to_bytes(_INT_SIZE, sys.byteorder)
+    return [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, number)]
+
+
+def _order(server: ForkServer, what: bytes) -> tuple[_socket.socket, _socket.socket]:
+    near, far = _socket.socketpair()
+    try:
+        server.socket.sendmsg([what], attached(far))
+    except OSError:
+        near.close()
+        far.close()
+        raise
+    return near, far
 
 
 def serve(
@@ -106,9 +119,9 @@ class _Server:
         self._work = work
         self._prelude = prelude
         self._has_forked = False
-        self._host = socket.socket(fileno=os.dup(0))
+        self._host = _socket.socket(fileno=os.dup(0))
         self._workers: set[int] = set()
-        self._wake, self._waker = socket.socketpair()
+        self._wake, self._waker = _socket.socketpair()
 
     def run(self) -> None:
         with open(os.devnull, "r+b") as nothing:
@@ -126,14 +139,15 @@ class _Server:
                 self._wake.recv(4096)
                 self._reap()
             if self._host in ready:
-                request, descriptors, _, _ = socket.recv_fds(self._host, 1, 1)
+                request, ancillary, _, _ = self._host.recvmsg(1, _socket.CMSG_LEN(_INT_SIZE))
                 if not request:
                     return
+                descriptor = int.from_bytes(ancillary[0][2], sys.byteorder)
                 if request == _PRELUDE:
-                    self._prelude(descriptors[0])
-                    os.close(descriptors[0])
+                    self._prelude(descriptor)
+                    os.close(descriptor)
                 else:
-                    self._fork(descriptors[0], spare=request == _SPARE)
+                    self._fork(descriptor, spare=request == _SPARE)
 
     def _fork(self, descriptor: int, *, spare: bool) -> None:
         if not self._has_forked:

@@ -56,6 +56,9 @@ class Prelude(Protocol):
     def interrupt(self) -> None:
         """Ask it to end."""
 
+    def kill_if_unused(self) -> None:
+        """Kill that process, unless a worker has been asked of it."""
+
     async def abandon(self) -> None:
         """Kill that process. The launcher starts another, and the launches that waited fail."""
 

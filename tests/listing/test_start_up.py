@@ -1,5 +1,6 @@
 """A command starts without argparse, and with only part of Trio. Neither changes what it does."""
 
+import hashlib
 import subprocess
 import sys
 from random import Random
@@ -7,6 +8,7 @@ from random import Random
 import pytest
 import trio
 
+from pyroost.actors.worker.lean_main import new_digest
 from pyroost.cli import lean_trio, options
 from pyroost.cli.main import build_parser, parse_plainly
 from pyroost.cli.output import CommandError
@@ -86,7 +88,14 @@ for module, found in early.items():
 assert trio.Path and trio.lowlevel.open_process and "trio._ssl" in sys.modules
 public = [(vars(m)[n], early[m][n]) for m in early for n in early[m].keys() & vars(m).keys()]
 assert len(public) > 60 and all(later is value for later, value in public)
-import attrs, idna
+import attrs, idna, outcome
+assert outcome.Error(KeyError()).error
+try:
+    outcome.Error("no exception")
+except TypeError as error:
+    assert "must be <class 'BaseException'>" in str(error)
+else:
+    raise AssertionError("the validator let it pass")
 assert attrs.validators.instance_of(int) and idna.encode("ü") == b"xn--tda"
 assert trio.run(trio.to_thread.run_sync, int, "7") == 7
 """
@@ -119,6 +128,61 @@ def test_a_stand_in_leads_to_the_real_module_and_is_seen_by_no_later_import():
     python(STAND_INS)
 
 
+FUNCTIONS = """
+import sys
+from pyroost.supervision.processes.stand_ins import stand_ins
+
+with stand_ins(functions_of=["colorsys", "calendar"], knowing={"this": {"answer": 42}}):
+    import colorsys
+    from calendar import SUNDAY
+    from colorsys import rgb_to_hls
+    from this import answer
+assert (SUNDAY, answer) == (6, 42) and not {"colorsys", "this"} & sys.modules.keys()
+assert rgb_to_hls(1, 0, b=0) == (0, 0.5, 1)
+assert colorsys.rgb_to_hls is sys.modules["colorsys"].rgb_to_hls
+"""
+
+
+def test_a_function_imports_its_module_only_when_it_is_called():
+    python(FUNCTIONS)
+
+
+LEAN_SCOUT = """
+import importlib, inspect, sys
+from pyroost.actors.worker import lean_main
+from pyroost.supervision.processes import fork_server, stand_ins
+
+taken, look_up = [], stand_ins._FunctionsOf.__getattr__
+
+def note(module, name):
+    if sys.modules.get(module.__name__) is module and not name.startswith("__"):
+        taken.append((module.__name__, name))
+    return look_up(module, name)
+
+stand_ins._FunctionsOf.__getattr__ = note
+fork_server.serve = lambda work, prelude: None
+lean_main.scout_and_serve_forks()
+put_off = {*lean_main.SELDOM_USED, *lean_main.SELDOM_CALLED, "_hashlib"}
+assert not put_off & sys.modules.keys(), put_off & sys.modules.keys()
+for module in lean_main.SELDOM_CALLED:
+    importlib.import_module(module)
+assert len(taken) > 20
+for module, name in taken:
+    assert inspect.isfunction(getattr(sys.modules[module], name)), (module, name)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a scout")
+def test_the_scout_starts_without_what_it_puts_off_and_takes_only_functions_from_that():
+    python(LEAN_SCOUT)
+
+
+@pytest.mark.parametrize("name", ["md5", "sha256", "sha1"])
+def test_a_digest_without_openssl_is_hashlibs(name):
+    ours = new_digest(name, b"/a/project", usedforsecurity=False)
+    assert ours.digest() == hashlib.new(name, b"/a/project").digest()
+
+
 def test_an_untried_release_is_imported_whole():
     python(
         "import sys; from pyroost.cli import lean_trio; lean_trio.TRIED = ();"
@@ -136,5 +200,7 @@ def test_a_command_needs_neither_argparse_nor_the_rest_of_trio(machine, command)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "trio._core._run" in imported
     assert "argparse" not in imported
-    is_lean = imported.isdisjoint({"ssl", "idna.core", "trio._subprocess", "ctypes.util"})
+    is_lean = imported.isdisjoint(
+        {"ssl", "idna.core", "inspect", "trio._subprocess", "ctypes.util"}
+    )
     assert is_lean == trio.__version__.startswith(lean_trio.TRIED)
