@@ -3,8 +3,6 @@
 Importing this imports every tool, so a host does not do so on its way to ``list`` or ``which``.
 """
 
-from functools import cache
-
 from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.reader import Reader, Runner, Tools
 from pyroost.locators.layouts.identify import identify
@@ -82,10 +80,9 @@ def new_reader(calls: Calls | None = None, runner: Runner | None = None) -> Read
     return Reader(calls, runner, Tools(LOCATORS, identify))
 
 
-@cache
-def locators_for(platform: str) -> tuple[Locator, ...]:
+def locators_for(platform: str) -> list[Locator]:
     """For use outside a scan. Inside one there is ``locators_of``."""
-    return tuple(each for each in LOCATORS if each.runs_on(platform))
+    return [each for each in LOCATORS if each.runs_on(platform)]
 
 
 def manager_names(platform: str) -> list[str]:

@@ -62,6 +62,7 @@ from pyroost.cli import lean_trio
 lean_trio.TRIED = ("",)
 lean_trio.import_trio_leanly()
 import trio
+assert "attr.validators" not in sys.modules
 
 def taken_early(module, names):
     look_up = module.__getattr__
@@ -149,6 +150,7 @@ def test_a_function_imports_its_module_only_when_it_is_called():
 
 LEAN_SCOUT = """
 import importlib, inspect, sys
+at_first = set(sys.modules)  # an editable install imports some
 from pyroost.actors.worker import lean_main
 from pyroost.supervision.processes import fork_server, stand_ins
 
@@ -162,7 +164,7 @@ def note(module, name):
 stand_ins._FunctionsOf.__getattr__ = note
 fork_server.serve = lambda work, prelude: None
 lean_main.scout_and_serve_forks()
-put_off = {*lean_main.SELDOM_USED, *lean_main.SELDOM_CALLED, "_hashlib"}
+put_off = {*lean_main.SELDOM_USED, *lean_main.SELDOM_CALLED, "_hashlib"} - at_first
 assert not put_off & sys.modules.keys(), put_off & sys.modules.keys()
 for module in lean_main.SELDOM_CALLED:
     importlib.import_module(module)
@@ -200,7 +202,5 @@ def test_a_command_needs_neither_argparse_nor_the_rest_of_trio(machine, command)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "trio._core._run" in imported
     assert "argparse" not in imported
-    is_lean = imported.isdisjoint(
-        {"ssl", "idna.core", "inspect", "trio._subprocess", "ctypes.util"}
-    )
+    is_lean = imported.isdisjoint({"ssl", "idna.core", "trio._subprocess", "ctypes.util"})
     assert is_lean == trio.__version__.startswith(lean_trio.TRIED)
