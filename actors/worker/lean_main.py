@@ -4,12 +4,10 @@ The command waits for this process, and importing takes it as long as a scan doe
 with only what finding environments needs. Nothing here changes what any of that does.
 """
 
-import os
 import sys
-from _blake2 import blake2b  # which is hashlib's own
-from collections.abc import Sequence
+from _blake2 import blake2b
+from _queue import Empty, SimpleQueue
 from importlib import import_module
-from importlib.machinery import ModuleSpec, SourceFileLoader
 
 from pyroost.supervision.processes.stand_ins import stand_ins
 
@@ -33,12 +31,13 @@ def scout_and_serve_forks() -> None:
     """Scouting does for the workers what a rehearsal would."""
     if sys.platform != "linux":
         raise NotImplementedError("only Linux has a scout")
-    without_openssl = {"hashlib": {"blake2b": blake2b, "new": new_digest}}
-    sys.meta_path.insert(0, _OwnModules)
-    with stand_ins(*SELDOM_USED, functions_of=SELDOM_CALLED, knowing=without_openssl):
+    cheaply: dict[str, dict[str, object]] = {
+        "hashlib": {"blake2b": blake2b, "new": new_digest},  # without OpenSSL
+        "queue": {"Empty": Empty, "SimpleQueue": SimpleQueue},
+    }
+    with stand_ins(*SELDOM_USED, functions_of=SELDOM_CALLED, knowing=cheaply):
         from pyroost.actors.worker import prepare, scout  # noqa: F401
         from pyroost.actors.worker.main import work_as_fork
-    sys.meta_path.remove(_OwnModules)
     from pyroost.supervision.processes import fork_server
 
     fork_server.serve(work_as_fork, scout.serve)
@@ -50,14 +49,3 @@ def new_digest(name: str, data: bytes, **options: bool) -> object:
         return getattr(import_module(_DIGESTS[name]), name)(data, **options)
     except (KeyError, ImportError):
         return import_module("hashlib").new(name, data, **options)
-
-
-class _OwnModules:
-    """Finds a module of ours from its name, in a third of the time of Python's own search."""
-
-    @staticmethod
-    def find_spec(name: str, path: Sequence[str] | None, _: object = None) -> ModuleSpec | None:
-        if not (path and name.startswith("pyroost.")):
-            return None
-        file = f"{path[0]}/{name.rpartition('.')[2]}.py"
-        return ModuleSpec(name, SourceFileLoader(name, file)) if os.path.isfile(file) else None

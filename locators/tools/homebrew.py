@@ -45,7 +45,7 @@ def find(context: Context) -> Iterator[str]:
 
 
 def claim(layout: Layout, context: Context) -> Claim | None:
-    keg = _KEG.match(layout.prefix)
+    keg = _KEG.match(layout.prefix) if "/Cellar/" in layout.prefix else None
     if keg is None:
         return None
     # A PyPy keg is named for PyPy's own version.

@@ -121,7 +121,7 @@ def _folder(key: str, default: str, project: str | None, context: Context) -> st
             if f"{{{name}}}" in value:
                 folder = _setting(name, project, context) or usual(context)
                 value = value.replace(f"{{{name}}}", str(folder))
-        if other := re.search(r"\{[a-z-]+\.[a-z.-]+\}", value):
+        if "{" in value and (other := re.search(r"\{[a-z-]+\.[a-z.-]+\}", value)):
             cannot_follow(f"Poetry's {key}", f"it refers to {other[0]}", context)
             return None
     return path_setting(f"Poetry's {key}", value, project, context)
