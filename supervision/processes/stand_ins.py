@@ -16,7 +16,7 @@ class _StandIn(ModuleType):
     def __getattr__(self, name: str) -> object:
         if name == "__path__":  # the import system asks every module for this
             raise AttributeError(name)
-        return getattr(self.real(), name)
+        return vars(self).setdefault(name, getattr(self.real(), name))
 
     def real(self) -> ModuleType:
         self.step_aside()
