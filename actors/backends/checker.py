@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import trio
 
-from pyroost.actors.backends.helper import Helper
+from pyroost.actors.backends.helper import ANSWER_TIMEOUT, Helper
 from pyroost.actors.core.mailbox import Mailbox
 from pyroost.actors.worker.errands import serve_checks
 from pyroost.supervision.processes.process import Launcher
@@ -55,7 +55,8 @@ class Checker:
                 await self._answer_until_stalled(channel)
                 if channel.torn:
                     raise Disconnected("its process has stopped reading")
-                await channel.receive()  # the verdicts that came too late
+                with trio.fail_after(ANSWER_TIMEOUT):
+                    await channel.receive()  # the verdicts that came too late
 
     async def _answer_until_stalled(self, channel: Channel) -> None:
         checks: list[_Check] = []

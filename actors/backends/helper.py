@@ -12,7 +12,8 @@ from pyroost.supervision.processes.process import Launcher
 from pyroost.supervision.wire import codec
 from pyroost.supervision.wire.channel import Channel
 
-START_TIMEOUT = 5.0
+ANSWER_TIMEOUT = 5.0
+"""A process that takes longer over one order is blocked or stopped, and is replaced."""
 
 
 class Helper:
@@ -44,7 +45,7 @@ class Helper:
         process = await self._launcher.launch()
         self._processes = (process.identity.pid,)
         try:
-            with trio.fail_after(START_TIMEOUT):
+            with trio.fail_after(ANSWER_TIMEOUT):
                 await process.channel.send(codec.encode(Become(name_of(serve))))
                 await process.channel.receive()  # until then, the worker would swallow our orders
             yield process.channel

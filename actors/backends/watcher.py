@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import trio
 
-from pyroost.actors.backends.helper import Helper
+from pyroost.actors.backends.helper import ANSWER_TIMEOUT, Helper
 from pyroost.actors.contracts.errors import PyroostError
 from pyroost.actors.contracts.jobs import Changed, Watch
 from pyroost.actors.core.mailbox import Mailbox
@@ -25,8 +25,6 @@ SETTLING_TIME = 0.025
 """The first pause after a change. A fingerprint any younger could not be relied on."""
 SAFETY_INTERVAL = 300.0
 """No event tells of a write through a hard link in another folder."""
-ANSWER_TIMEOUT = 5.0
-"""A process that takes longer over one watch is blocked, and deaf to every other caller's."""
 
 
 class Watcher:

@@ -149,7 +149,7 @@ class Foreseen(Struct, frozen=True):
     key: bytes
     batches: tuple[Batch, ...] = ()
     finished: Finished | None = None
-    is_too_many: bool = False
+    """``None`` if it was given up, unless that was for having too many candidates."""
 
     @staticmethod
     def key_of(task: Scan | Errand, context: Context) -> bytes:

@@ -3,13 +3,23 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.actors.contracts.jobs import Batch, Census, DeadPath, Errand, Finished, Scan, Start
+from pyroost.actors.contracts.jobs import (
+    Batch,
+    Census,
+    DeadPath,
+    Errand,
+    Finished,
+    Scan,
+    Slice,
+    Start,
+)
 from pyroost.actors.worker import plugins
 from pyroost.actors.worker.slices import MANY_CANDIDATES, reading_ahead, take_slice
 from pyroost.locators.disk.calls import Calls, Cancelled
@@ -19,15 +29,9 @@ from pyroost.locators.disk.mounts import mount_of
 from pyroost.locators.disk.passes import Passes, StartWork
 from pyroost.locators.disk.reader import Reader
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.record import SCRIPT, WORKSPACE, Environment, merge
+from pyroost.locators.model.record import SCRIPT, Environment, merge
 from pyroost.locators.search.registry import new_reader
-from pyroost.locators.search.scans import (
-    Candidate,
-    Sighting,
-    candidates_of,
-    identify_all,
-    scan,
-)
+from pyroost.locators.search.scans import Candidate, Sighting, scan
 from pyroost.supervision.policy.errors import Explained, describe
 from pyroost.supervision.processes.tree import end_own_children, identity_of
 
@@ -149,24 +153,21 @@ class Job:
         context = self.start.context
         for workspace in filter(None, task.workspaces):
             self._real_workspaces[workspace] = context.disk.real(literal_base(workspace, context))
-        if task.manager in (WORKSPACE, SCRIPT):  # finding their candidates is most of their work
-            return scan(task.manager, task.workspaces, context)
-        return identify_all(self._candidates(task), task.manager, context)
+        # Finding scripts' environments is most of that manager's work, so it is never sliced.
+        share = chain if task.manager == SCRIPT else partial(self._share, task.slice)
+        return scan(task.manager, task.workspaces, context, share)
 
-    def _candidates(self, task: Scan) -> Iterator[Candidate]:
-        context = self.start.context
-        found = candidates_of(task.manager, context, slow=False)
-        if task.slice is None:
-            first = list(islice(found, MANY_CANDIDATES + 1))
+    def _share(
+        self, slice: Slice | None, quick: Iterator[Candidate], slow: Iterator[Candidate]
+    ) -> Iterable[Candidate]:
+        if slice is None:
+            first = list(islice(quick, MANY_CANDIDATES + 1))
             # Once a call has stalled, ending this job would take longer than slices save.
             if len(first) > MANY_CANDIDATES and not self.passes.stalled_places:
                 raise _TooMany
-            yield from chain(first, found)
-        else:
-            share, self._census = take_slice(list(found), task.slice, context)
-            yield from reading_ahead(share, context)
-        if task.slice is None or task.slice.number == 0:
-            yield from candidates_of(task.manager, context, slow=True)
+            return chain(first, quick, slow)
+        own, self._census = take_slice(list(quick), slice, self.start.context)
+        return chain(reading_ahead(own, self.start.context), () if slice.number else slow)
 
     def _plugin_sightings(self, target: str) -> Iterator[Sighting]:
         manager = plugins.load(target)

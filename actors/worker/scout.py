@@ -44,7 +44,7 @@ assert sys.platform == "linux" or not TYPE_CHECKING
 
 T = TypeVar("T")
 
-PATIENCE = 2
+PATIENCE = 3
 """A scan may take this many times the processor time in which the scout started, which measures
 the machine. A longer one is left to a worker, so that the rest need not wait for it."""
 
@@ -122,12 +122,12 @@ class _Scout:
         if is_whole:
             news = Foreseen(key, tuple(batches), finished)
         else:
-            news = Foreseen(key, is_too_many=finished.how == "too-many")
+            news = Foreseen(key, finished=finished if finished.how == "too-many" else None)
         self._host.write(frame(codec.encode(news)))
         self._host.flush()
         for record in (r for each in news.batches for rs in each.sightings.values() for r in rs):
             self._sightings.setdefault(record.id, []).append(record)
-        return news.finished
+        return finished if is_whole else None
 
     def _new_reader(self) -> Reader:
         return new_reader(_NothingAside(self._avoided), _never_run)

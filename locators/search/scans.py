@@ -1,6 +1,6 @@
 """What each built-in manager does when it is asked to look."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 from pyroost.locators.disk.context import Context, Run
@@ -15,31 +15,30 @@ Candidate = tuple[str, Run]
 """A path that may be an environment, and what may be run to tell."""
 
 
-def scan(manager: str, workspaces: Sequence[str], context: Context) -> Iterator[Sighting]:
+def scan(
+    manager: str,
+    workspaces: Sequence[str],
+    context: Context,
+    share: Callable[[Iterator[Candidate], Iterator[Candidate]], Iterable[Candidate]] = chain,
+) -> Iterator[Sighting]:
+    """``share`` takes the candidates that are quick and slow to find, and gives this scan's."""
     if manager == WORKSPACE:
         yield from walk(workspaces, context)
-        _name_forbidden(context)
     else:
-        candidates = (candidates_of(manager, context, slow=each) for each in (False, True))
-        yield from identify_all(chain(*candidates), manager, context)
+        quick, slow = (_candidates_of(manager, context, slow=each) for each in (False, True))
+        for path, run in share(quick, slow):
+            environment = identify(path, context, run)
+            # Only its own manager knows whether a script's environment is finished.
+            if environment and (environment.kind != SCRIPT or manager == SCRIPT):
+                yield MACHINE, environment
+    _name_forbidden(context)
 
 
-def candidates_of(manager: str, context: Context, *, slow: bool) -> Iterator[Candidate]:
+def _candidates_of(manager: str, context: Context, *, slow: bool) -> Iterator[Candidate]:
     """What lies in the own places of a manager's tools: those that find slowly, or the others."""
     for locator in locators_of(context):
         if locator.manager == manager and locator.find and locator.finds_slowly == slow:
             yield from ((path, locator.run) for path in locator.find(context))
-
-
-def identify_all(
-    candidates: Iterable[Candidate], manager: str, context: Context
-) -> Iterator[Sighting]:
-    for path, run in candidates:
-        environment = identify(path, context, run)
-        # Only its own manager knows whether a script's environment is finished.
-        if environment and (environment.kind != SCRIPT or manager == SCRIPT):
-            yield MACHINE, environment
-    _name_forbidden(context)
 
 
 def _name_forbidden(context: Context) -> None:

@@ -139,7 +139,8 @@ async def test_an_unchanged_manager_gets_no_job_and_a_changed_one_does(machine, 
 
 
 @pytest.mark.parametrize("fault", [signal.SIGSTOP, signal.SIGKILL])
-async def test_answers_do_not_depend_on_its_process(machine, scans, monkeypatch, fault):
+async def test_its_process_costs_no_answer_and_is_replaced(machine, scans, monkeypatch, fault):
+    monkeypatch.setattr(checker, "ANSWER_TIMEOUT", 0.5)
     first = venv(machine.workspace / ".venv")
     async with machine.roost([machine.workspace]) as roost:
         with monkeypatch.context() as patient:
@@ -150,3 +151,8 @@ async def test_answers_do_not_depend_on_its_process(machine, scans, monkeypatch,
         second = venv(machine.workspace / "other")
         for _ in range(3):
             assert await listed(machine, roost) == {str(first), str(second)}
+        monkeypatch.setattr(checker, "CHECK_TIMEOUT", 30)
+        with trio.fail_after(60):
+            while "workspace" in scans:
+                scans.clear()
+                await listed(machine, roost)

@@ -1,16 +1,19 @@
 """Turns on shared workers. The policy is tested on a virtual clock."""
 
+import os
+
 import pytest
 import trio
 import trio.testing
 
 from pyroost.actors.backends.worker_pool import TURN_TIMEOUT, FrugalPool, SharedPool
+from pyroost.actors.backends.workers import MAX_HELD, _Held
 from pyroost.actors.contracts.setup import ManagerSpec
 from pyroost.actors.runtime.runtime import Runtime
 from pyroost.locators.search.registry import manager_names
 from pyroost.supervision.policy.deadline import Deadline
 from pyroost.supervision.processes.process import LaunchError, Process
-from pyroost.supervision.processes.tree import Identity
+from pyroost.supervision.processes.tree import Identity, identity_of
 from tests.support.trees import conda_environment, installation, venv
 
 NOBODY = Identity(2**30, 1)
@@ -118,6 +121,15 @@ async def test_plug_ins_the_walk_and_path_share_with_nobody(nursery):
     pools["plug-in"] = backend_of(ManagerSpec("nix", plugin="a:B")).pool
     alone = {name for name, pool in pools.items() if pool.users == 1}
     assert alone == {"system", "workspace", "plug-in"}
+
+
+async def test_held_workers_count_once_for_each_operation_however_many_its_slices(nursery):
+    backend = Runtime(nursery, Launcher(), lasting=True)._make_backend(ManagerSpec("venv"))
+    for operation in range(MAX_HELD):
+        assert not backend.is_held_up()
+        for _slice in range(4):
+            backend.note_held(_Held(operation, [identity_of(os.getpid())], True))
+    assert backend.is_held_up()
 
 
 async def test_managers_that_share_a_worker_each_keep_their_own_answer(machine):
