@@ -55,8 +55,12 @@ class Checker:
                 await self._answer_until_stalled(channel)
                 if channel.torn:
                     raise Disconnected("its process has stopped reading")
-                with trio.fail_after(ANSWER_TIMEOUT):
+                with trio.move_on_after(ANSWER_TIMEOUT):
                     await channel.receive()  # the verdicts that came too late
+                    continue
+                # One that the kernel holds is not replaced, or a dead mount would catch the next.
+                self.helper.kill()
+                await channel.receive()
 
     async def _answer_until_stalled(self, channel: Channel) -> None:
         checks: list[_Check] = []

@@ -44,10 +44,10 @@ class HeadStart:
         if not (self._is_over or key in self._news):
             await self._arrivals.setdefault(key, trio.Event()).wait()
         news = self._news.pop(key, None)
+        if news and news.is_too_many:
+            raise TooMany
         if news is None or news.finished is None:
             return None
-        if news.finished.how == "too-many":
-            raise TooMany
         draft = JobDraft()
         for batch in news.batches:
             draft.add(batch)

@@ -8,7 +8,7 @@ import trio
 from pyroost.actors.contracts.jobs import Become, name_of
 from pyroost.actors.contracts.reports import ManagerStatistics
 from pyroost.supervision.policy.supervisor import Child, RestartPolicy, Supervisor
-from pyroost.supervision.processes.process import Launcher
+from pyroost.supervision.processes.process import Launcher, Process
 from pyroost.supervision.wire import codec
 from pyroost.supervision.wire.channel import Channel
 
@@ -25,7 +25,7 @@ class Helper:
         self._nursery = nursery
         self._launcher = launcher
         self._is_started = False
-        self._processes: tuple[int, ...] = ()
+        self._process: Process | None = None
 
     def start_once(self, actor: Child) -> None:
         if not self._is_started:
@@ -34,22 +34,26 @@ class Helper:
 
     def statistics(self) -> list[ManagerStatistics]:
         life = self.supervisor.state, self.supervisor.restarts, self.supervisor.cause
-        row = ManagerStatistics(self._name, *life, 0, 0, self._processes, ())
+        processes = (self._process.identity.pid,) if self._process else ()
+        row = ManagerStatistics(self._name, *life, 0, 0, processes, ())
         return [row] if self._is_started else []
+
+    def kill(self) -> None:
+        if self._process:
+            self._process.kill()
 
     @asynccontextmanager
     async def open_process(
         self, serve: Callable[[int, int, object], None]
     ) -> AsyncIterator[Channel]:
         """A worker that has become ``serve``. It is killed when the block ends."""
-        process = await self._launcher.launch()
-        self._processes = (process.identity.pid,)
+        process = self._process = await self._launcher.launch()
         try:
             with trio.fail_after(ANSWER_TIMEOUT):
                 await process.channel.send(codec.encode(Become(name_of(serve))))
                 await process.channel.receive()  # until then, the worker would swallow our orders
             yield process.channel
         finally:
-            self._processes = ()
+            self._process = None
             process.kill()
             await trio.aclose_forcefully(process.channel.stream)

@@ -149,7 +149,7 @@ class Foreseen(Struct, frozen=True):
     key: bytes
     batches: tuple[Batch, ...] = ()
     finished: Finished | None = None
-    """``None`` if it was given up, unless that was for having too many candidates."""
+    is_too_many: bool = False
 
     @staticmethod
     def key_of(task: Scan | Errand, context: Context) -> bytes:

@@ -158,16 +158,16 @@ class Job:
         return scan(task.manager, task.workspaces, context, share)
 
     def _share(
-        self, slice: Slice | None, quick: Iterator[Candidate], slow: Iterator[Candidate]
+        self, part: Slice | None, quick: Iterator[Candidate], slow: Iterator[Candidate]
     ) -> Iterable[Candidate]:
-        if slice is None:
+        if part is None:
             first = list(islice(quick, MANY_CANDIDATES + 1))
             # Once a call has stalled, ending this job would take longer than slices save.
             if len(first) > MANY_CANDIDATES and not self.passes.stalled_places:
                 raise _TooMany
             return chain(first, quick, slow)
-        own, self._census = take_slice(list(quick), slice, self.start.context)
-        return chain(reading_ahead(own, self.start.context), () if slice.number else slow)
+        own, self._census = take_slice(list(quick), part, self.start.context)
+        return chain(reading_ahead(own, self.start.context), () if part.number else slow)
 
     def _plugin_sightings(self, target: str) -> Iterator[Sighting]:
         manager = plugins.load(target)

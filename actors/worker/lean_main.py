@@ -40,7 +40,11 @@ def scout_and_serve_forks() -> None:
         from pyroost.actors.worker.main import work_as_fork
     from pyroost.supervision.processes import fork_server
 
-    fork_server.serve(work_as_fork, scout.serve)
+    def prelude(host: int) -> None:
+        scout.serve(host)
+        from pyroost.actors.worker import main  # noqa: F401 (once, and not in every worker)
+
+    fork_server.serve(work_as_fork, prelude)
 
 
 def new_digest(name: str, data: bytes, **options: bool) -> object:

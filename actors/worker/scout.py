@@ -122,12 +122,12 @@ class _Scout:
         if is_whole:
             news = Foreseen(key, tuple(batches), finished)
         else:
-            news = Foreseen(key, finished=finished if finished.how == "too-many" else None)
+            news = Foreseen(key, is_too_many=finished.how == "too-many")
         self._host.write(frame(codec.encode(news)))
         self._host.flush()
         for record in (r for each in news.batches for rs in each.sightings.values() for r in rs):
             self._sightings.setdefault(record.id, []).append(record)
-        return finished if is_whole else None
+        return news.finished
 
     def _new_reader(self) -> Reader:
         return new_reader(_NothingAside(self._avoided), _never_run)

@@ -4,8 +4,6 @@ Every function here is pure: it depends on its arguments and on what it reads th
 ``context.disk``, keeps nothing, runs nothing, and may be called again for the same scan.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
@@ -208,11 +206,11 @@ class Locator(Struct, frozen=True, kw_only=True, eq=False):
 
     # Mending.
 
-    plan_repair: Callable[[Plan, Context], Plan] | None = None
+    plan_repair: "Callable[[Plan, Context], Plan] | None" = None
     """Its part in a repair or a restore, added to the draft: see ``packages/remaking.py``."""
     create: str | None = None
     """The command that makes a project's environment, when it is run in the project."""
-    plan_removal: Callable[[Plan, Context], Plan] | None = None
+    plan_removal: "Callable[[Plan, Context], Plan] | None" = None
     """Its part in a removal, added to the draft. Without it, no installation of its can go."""
     own_names: tuple[str, ...] = ()
     """What the tool keeps at the top of a prefix. What belongs to nobody stops a removal."""

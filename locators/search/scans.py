@@ -21,7 +21,7 @@ def scan(
     context: Context,
     share: Callable[[Iterator[Candidate], Iterator[Candidate]], Iterable[Candidate]] = chain,
 ) -> Iterator[Sighting]:
-    """``share`` takes the candidates that are quick and slow to find, and gives this scan's."""
+    """``share`` picks which to identify, from the quickly and the slowly found candidates."""
     if manager == WORKSPACE:
         yield from walk(workspaces, context)
     else:

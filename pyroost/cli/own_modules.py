@@ -13,7 +13,9 @@ class OwnModules:
     """For the front of ``sys.meta_path``. Packages, and all else, are left to the other finders."""
 
     @staticmethod
-    def find_spec(name: str, path: "Sequence[str] | None", _: object = None) -> ModuleSpec | None:
+    def find_spec(
+        name: str, path: "Sequence[str] | None", target: object = None
+    ) -> ModuleSpec | None:
         if not (path and name.startswith("pyroost.")):
             return None
         file = f"{path[0]}{os.sep}{name.rpartition('.')[2]}.py"

@@ -1,6 +1,7 @@
 """Put off the imports that a short-lived process seldom has a use for. No Trio.
 
-Only what is imported within a block gets a stand-in. Any later import gets the real module.
+Only what is imported within a block gets a stand-in, and keeps it. So does a package that imports
+its own submodule there. Any other later import gets the real module.
 """
 
 import sys
@@ -33,7 +34,12 @@ class _FunctionsOf(_StandIn):
     def __getattr__(self, name: str) -> object:
         if not name[0].islower() or sys.modules.get(self.__name__) is not self:
             return super().__getattr__(name)
-        return lambda *arguments, **options: getattr(self.real(), name)(*arguments, **options)
+
+        def call(*arguments: object, **options: object) -> object:
+            return getattr(self.real(), name)(*arguments, **options)
+
+        call.__module__, call.__qualname__ = self.__name__, name  # functions travel by name
+        return call
 
 
 @contextmanager

@@ -35,7 +35,8 @@ class Connection:
     """Each request runs in a task of its own, which ``$/cancelRequest`` cancels.
 
     One task writes, so that cancelling a request never leaves half a message on the stream. It
-    encodes each message only in its turn, so a peer that does not read holds few bytes beyond one.
+    encodes messages only in their turn, so a peer that does not read holds the bytes of one message
+    and of one slice at most.
     """
 
     def __init__(self, stream: trio.abc.Stream, handler: Handler, limits: ConnectionLimits) -> None:

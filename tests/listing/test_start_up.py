@@ -139,6 +139,7 @@ with stand_ins(functions_of=["colorsys", "calendar"], knowing={"this": {"answer"
     from colorsys import rgb_to_hls
     from this import answer
 assert (SUNDAY, answer) == (6, 42) and not {"colorsys", "this"} & sys.modules.keys()
+assert (rgb_to_hls.__module__, rgb_to_hls.__qualname__) == ("colorsys", "rgb_to_hls")
 assert rgb_to_hls(1, 0, b=0) == (0, 0.5, 1)
 assert colorsys.rgb_to_hls is sys.modules["colorsys"].rgb_to_hls
 """
