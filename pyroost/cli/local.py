@@ -1,7 +1,7 @@
 """Work without the daemon. Trio is imported late, while the fork server is starting."""
 
 import gc
-import os
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -137,7 +137,7 @@ def run_tidily(
 def start_on(name: str, fields: "dict[str, Any]") -> ForkServer | None:
     """Set the workers going on a method, before the command has all that it needs to ask."""
     unused = (f"msgspec.{each}" for each in ("inspect", "msgpack", "toml", "yaml"))
-    for_uuid = {"platform": {"system": lambda: os.uname().sysname}}
+    for_uuid = {"platform": {"system": lambda: "Linux"}} if sys.platform == "linux" else {}
     with stand_ins("textwrap", *unused, knowing=for_uuid):
         import msgspec  # noqa: F401 (before the fork, since both sides need it)
     early = start_early(spares=ENOUGH_FOR_A_LISTING if name == "refresh" else 0, scouting=True)
