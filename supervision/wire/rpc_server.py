@@ -71,7 +71,8 @@ class Connection:
         await self.send(*(Notification(method, params) for params in each_params))
 
     async def send(self, *messages: Message) -> None:
-        await self._to_writer.send(messages)
+        if messages:
+            await self._to_writer.send(messages)
 
     async def send_packed(self, frames: bytes) -> None:
         """Send whole, framed messages. Waits while the peer is behind."""
