@@ -29,7 +29,8 @@ class Mailbox(Generic[T]):
     def post(self, message: T) -> None:
         if not self.closed:
             self._messages.append(message)
-            self._receiver.unpark()
+            if self._receiver:  # most often it is awake already, and unparking is not free
+                self._receiver.unpark()
 
     async def wait(self) -> None:
         """Wait until there is a message."""
