@@ -9,6 +9,7 @@ from bench.simulation.disk import FAR, STEADY, Planned, Shelves
 from pyroost.actors.contracts.messages import Ask, Key, Outcome
 from pyroost.actors.core.backend import ManagerError, Operation
 from pyroost.locators.disk.context import Context
+from pyroost.supervision.policy.deadline import KILL_TIMEOUT, STOP_TIMEOUT
 
 if TYPE_CHECKING:
     from bench.simulation.stage import Stage
@@ -35,16 +36,18 @@ class Manner(NamedTuple):
     """The kernel does not release it."""
 
 
+_END = STOP_TIMEOUT + KILL_TIMEOUT
+"""The longest that a backend may take to end its work."""
 _GOOD = Manner()
 _BAD = (
-    *(Manner(takes, ending=end) for takes in (0.1, 0.3, 1.0, 60.0) for end in (0.0, 0.05, 0.7)),
+    *(Manner(takes, ending=end) for takes in (0.1, 0.3, 1.0, 60.0) for end in (0.0, 0.05, _END)),
     *(Manner(takes, "finds part") for takes in (0.0, QUICK, 0.3)),
     *(Manner(takes, "fails") for takes in (0.0, 0.3)),
     *(Manner(0.1, then, ending=end) for then in ("crashes", "crashes saving") for end in (0, 0.3)),
-    *(Manner(takes, stubborn=True) for takes in (0.05, 0.1, 0.3, 0.7)),
+    *(Manner(takes, stubborn=True) for takes in (0.05, 0.1, 0.3, _END)),
     Manner(0.3, "crashes", stubborn=True),
-    Manner(0.1, "finds part", ending=0.7, held=True),
-    Manner(60.0, ending=0.7, held=True),
+    Manner(0.1, "finds part", ending=_END, held=True),
+    Manner(60.0, ending=_END, held=True),
 )
 _LAWLESS = (Manner(1.0, blocking=True), Manner(0.3, blocking=True), Manner(0.3, ending=3.0))
 """These break a backend's own duties, which costs some promises but must not cost the truth."""
