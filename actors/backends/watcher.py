@@ -92,11 +92,10 @@ class Watcher:
         """Orders are obeyed in turn. So once a later one is answered, this one did not block."""
         with trio.fail_after(ANSWER_TIMEOUT):
             await channel.send(codec.encode(order))
-            if order.signatures is not None:
-                number = next(self._numbers)
-                answers = self._waiters[number] = Mailbox[Changed]()
-                await channel.send(codec.encode(Watch(number, None)))
-                await answers.receive()
+            number = next(self._numbers)
+            answers = self._waiters[number] = Mailbox[Changed]()
+            await channel.send(codec.encode(Watch(number, None)))
+            await answers.receive()
 
     async def stand_by(self, cause: str, *, given_up: bool) -> None:
         while True:

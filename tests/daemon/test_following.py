@@ -2,6 +2,9 @@
 
 import trio
 
+from bench.simulation.disk import Disk
+from pyroost.actors.backends.helper import ANSWER_TIMEOUT
+from pyroost.actors.backends.watcher import Watcher
 from pyroost.service.watching import SNAPSHOT_TIMEOUT, follow, stay_current
 from pyroost.supervision.policy.deadline import Deadline
 from tests.actors.stage import FOREVER, Plan, open_stage
@@ -30,3 +33,20 @@ async def test_a_manager_that_cannot_be_watched_is_polled_twice_a_second_while_a
         with trio.move_on_after(1.9):
             await stay_current(stage.caller())
         assert (len(stage.works_of("venv")), len(stage.works_of("conda"))) == (4, 1)
+
+
+async def test_a_watching_process_that_blocks_on_a_call_off_is_replaced(nursery, autojump_clock):
+    async def look():
+        looks.append(trio.current_time())
+        return dict(disk.stamps)
+
+    looks, disk = [], Disk()
+    watcher = Watcher(nursery, disk)
+    nursery.start_soon(watcher.keep_current, look)
+    with trio.move_on_after(1):
+        async with trio.open_nursery() as passing:
+            passing.start_soon(watcher.keep_current, look)
+            await trio.sleep(0.5)
+            disk.watching.suffer("blocks")
+    await trio.sleep(ANSWER_TIMEOUT + 1)
+    assert len(looks) == 3 and watcher.helper.supervisor.restarts == 1
