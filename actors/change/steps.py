@@ -5,7 +5,7 @@ import os
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import IO, assert_never
 
@@ -42,6 +42,9 @@ _LINES_IN_A_REASON = 6
 
 interruption: ContextVar[threading.Event] = ContextVar("interruption")
 """During a ``Call``. One that waits watches this, and raises ``Interrupted`` once it is set."""
+
+asides: ContextVar[Mapping[str, str]] = ContextVar("asides")
+"""During a ``Call``: for each path that the plan replaces, where the old one lies."""
 
 
 class Interrupted(Exception):
@@ -139,6 +142,7 @@ class Steps:
         # Not in passes, as a scan is, since a pass may be run again.
         active_reader.set(new_reader(runner=capture_line))
         interruption.set(self._cancelled)
+        asides.set({each.path: each.aside for each in self._journal.entries if each.aside})
         function(self._order.context, *arguments)
 
     def _run(self, step: Run) -> None:
