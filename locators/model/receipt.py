@@ -17,6 +17,17 @@ class SavedPackage(Struct, frozen=True, omit_defaults=True):
     """Where it came from, as pip or conda takes it. ``None`` stands for the package index."""
     editable: str | None = None
     """The folder of an editable install."""
+    digest: str | None = None
+    """What a reinstall must match: a hash of its files, or for conda that of its archive.
+
+    In a receipt that has been examined, a package with none was kept whole.
+    """
+    outline: str | None = None
+    """A hash of what its builds for all Pythons have in common."""
+    pure: bool = False
+    """One wheel serves every Python."""
+    modes: str = ""
+    """Those of the files in ``digest``, in the order of their paths: ``644*12 755``."""
 
 
 class Receipt(Struct, frozen=True, kw_only=True):
@@ -45,3 +56,12 @@ class Receipt(Struct, frozen=True, kw_only=True):
     """By absolute path, the target of each link that led into it."""
     registered_in: tuple[str, ...] = ()
     """The tools' lists that it was taken out of, such as conda's ``environments.txt``."""
+    own: tuple[str, ...] | None = None
+    """What was kept, since no index can give it back. ``None`` until the files are examined.
+
+    These paths, like those below, are relative and have ``/``. A folder stands for all it holds.
+    """
+    deleted: tuple[str, ...] = ()
+    """The files that a package lists, and that were not there."""
+    modes: dict[str, int] = {}
+    """That of each folder, launcher or file of metadata that does not follow from its folder's."""

@@ -1,18 +1,119 @@
-"""Which of an environment's files came with a package, and so would come back with it."""
+"""Which files a package installed, and whether they are still what it installed.
+
+The lists are ``RECORD``, an egg's ``installed-files.txt`` and conda's records. A list that
+cannot be read is empty, so its files are taken for the user's. Reading does not count as use.
+"""
 
 import os
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 
+from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import upwards
 from pyroost.locators.disk.reader import decode_text
+from pyroost.locators.model.packages import normalised
 from pyroost.locators.model.record import Environment
-from pyroost.locators.packages.installed import read_packages
+from pyroost.locators.packages.site_folders import folders_in, own_folders
 
 
-class _CondaFiles(msgspec.Struct):
+class ListedFile(NamedTuple):
+    """What a package's list says of one file."""
+
+    size: int | None = None
+    hash: str | None = None
+    """As ``RECORD`` spells it, ``sha256=…``. Only conda's is in hexadecimal."""
+    is_link: bool = False
+
+
+class FileList(NamedTuple):
+    """The files of one installed package."""
+
+    metadata: str
+    """Its ``.dist-info``, its ``.egg-info`` or its record in ``conda-meta``."""
+    name: str
+    version: str
+    files: dict[str, ListedFile]
+    """By absolute path."""
+    url: str | None = None
+    """For conda, its archive, with any credentials that the record has."""
+    archive_hash: str | None = None
+
+    @property
+    def is_conda(self) -> bool:
+        return self.metadata.endswith(".json")
+
+
+class _CondaPath(msgspec.Struct):
+    path: str = msgspec.field(name="_path")
+    path_type: str = ""
+    sha256: str | None = None
+    sha256_in_prefix: str | None = None
+    size_in_bytes: int | None = None
+
+
+class _CondaPaths(msgspec.Struct):
+    paths: list[_CondaPath] = []
+
+
+class _CondaRecord(msgspec.Struct):
+    name: str = ""
+    version: str = ""
+    url: str | None = None
+    md5: str | None = None
+    sha256: str | None = None
     files: list[str] = []
+    paths_data: _CondaPaths | None = None
+
+
+def file_lists(prefix: str, context: Context, folders: list[str] | None = None) -> list[FileList]:
+    """The list of every package in a prefix, even of one that another of its name hides.
+
+    conda alters the files that it installs, so its record stands in for their ``RECORD``.
+    """
+    meta = os.path.join(prefix, "conda-meta")
+    records = [os.path.join(meta, n) for n in names_in(meta, context) if n.endswith(".json")]
+    lists = [_conda_list(path, context) for path in records]
+    condas = {os.path.dirname(path) for each in lists for path in each.files if "-info" in path}
+    for folder in folders_in(prefix, context) if folders is None else folders:
+        for name in names_in(folder, context):
+            path = os.path.join(folder, name)
+            if name.endswith((".dist-info", ".egg-info")) and path not in condas:
+                lists.append(_python_list(path, context))
+    return lists
+
+
+def is_as_installed(path: str, listed: ListedFile) -> bool:
+    """Whether a file is what its package installed. Not if there is no hash, or no reading it."""
+    from base64 import urlsafe_b64encode  # every worker imports this module, and few get here
+
+    algorithm, _, recorded = (listed.hash or "").partition("=")
+    try:
+        if not recorded or os.path.islink(path) != listed.is_link:
+            return False
+        digest = file_hash(path, algorithm)  # for a link, conda records that of its target
+    except (OSError, ValueError, TypeError):  # the last two for an algorithm that is not one
+        return False
+    return recorded.rstrip("=") in (digest.hex(), urlsafe_b64encode(digest).decode().rstrip("="))
+
+
+def file_hash(path: str, algorithm: str = "sha256") -> bytes:
+    """The hash of a regular file of any size. Raises ``OSError``."""
+    import hashlib
+
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise OSError(f"{path} is not a regular file")
+    with open(path, "rb", buffering=0, opener=syscalls.open_quietly) as file:
+        return hashlib.file_digest(file, algorithm).digest()
+
+
+def listed_sizes(prefix: str, context: Context) -> dict[str, int | None]:
+    """By absolute path, each file that a package lists, with the size that it records."""
+    lists = file_lists(prefix, context)
+    return {path: listed.size for each in lists for path, listed in each.files.items()}
 
 
 def came_with_a_package(path: str, record: Environment, context: Context) -> bool:
@@ -28,28 +129,68 @@ def names_in(folder: str, context: Context) -> list[str]:
         return []
 
 
+def text_of(path: str, context: Context) -> str:
+    """A file of metadata, read so that it does not count as use. Empty if it cannot be."""
+    try:
+        return decode_text(context.disk.read_quietly(path))
+    except OSError:
+        return ""
+
+
 def _installed_paths(record: Environment, context: Context) -> set[str]:
+    assert record.prefix
     paths: set[str] = set()
-    for package in read_packages(record, context, inherited=False).packages:
-        for file in _files_of(package.location, context):
-            for path in upwards(os.path.normpath(file)):
+    for each in file_lists(record.prefix, context, own_folders(record, context)):
+        for file in each.files:
+            for path in upwards(file):
                 if path in paths:
                     break
                 paths.add(path)
     return paths
 
 
-def _files_of(metadata: str, context: Context) -> list[str]:
-    """Empty if its list cannot be read, so that its files are taken for the user's."""
-    import csv  # every worker imports this module, and few get here
+def _python_list(metadata: str, context: Context) -> FileList:
+    name, _, rest = os.path.basename(metadata).rpartition(".")[0].partition("-")
+    files = {os.path.normpath(path): listed for path, listed in _rows(metadata, context)}
+    return FileList(metadata, normalised(name), rest.partition("-")[0], files)
 
-    folder = os.path.dirname(metadata)
+
+def _rows(metadata: str, context: Context) -> Iterator[tuple[str, ListedFile]]:
+    import csv
+
+    if metadata.endswith(".egg-info"):
+        for line in text_of(os.path.join(metadata, "installed-files.txt"), context).splitlines():
+            yield os.path.join(metadata, line), ListedFile()
+        return
     try:
-        if metadata.endswith(".json"):
-            text = decode_text(context.disk.read_quietly(metadata))
-            names = msgspec.json.decode(text, type=_CondaFiles).files
-            return [os.path.join(os.path.dirname(folder), name) for name in names]
-        text = decode_text(context.disk.read_quietly(os.path.join(metadata, "RECORD")))
-        return [os.path.join(folder, row[0]) for row in csv.reader(text.splitlines()) if row]
-    except (OSError, ValueError, csv.Error):
-        return []
+        rows = list(csv.reader(text_of(os.path.join(metadata, "RECORD"), context).splitlines()))
+    except csv.Error:
+        return
+    folder = os.path.dirname(metadata)
+    for row in filter(None, rows):
+        name, digest, size, *_ = *row, "", ""
+        is_size = size.isdecimal() and len(size) < 20
+        yield os.path.join(folder, name), ListedFile(int(size) if is_size else None, digest or None)
+
+
+def _conda_list(path: str, context: Context) -> FileList:
+    try:
+        record = msgspec.json.decode(text_of(path, context), type=_CondaRecord)
+    except (ValueError, RecursionError):
+        record = _CondaRecord()
+    described = {each.path: each for each in (record.paths_data or _CondaPaths()).paths}
+    prefix, files = os.path.dirname(os.path.dirname(path)), {}
+    for name in record.files:
+        # A noarch package is described as it lay in its archive.
+        in_archive = "site-packages/" + name.partition("/site-packages/")[2]
+        script = "python-scripts/" + name.partition("/")[2]
+        entry = described.get(name) or described.get(in_archive) or described.get(script)
+        listed = ListedFile()
+        if entry and (digest := entry.sha256_in_prefix or entry.sha256):
+            listed = ListedFile(
+                entry.size_in_bytes, f"sha256={digest}", entry.path_type == "softlink"
+            )
+        files[os.path.normpath(os.path.join(prefix, name))] = listed
+    # Every release of conda and mamba takes an MD5 after a URL, and only the later a SHA-256.
+    archive_hash = record.md5 or record.sha256
+    return FileList(path, record.name, record.version, files, record.url, archive_hash)
