@@ -155,7 +155,7 @@ class Roost:
     async def plan(
         self,
         action: str,
-        environment: Environment | StrPath,
+        environment: Environment | StrPath | None = None,
         *,
         force: bool = False,
         python: StrPath | None = None,
@@ -163,13 +163,16 @@ class Roost:
     ) -> "Plan":
         """What a change would do, with any reasons to refuse it. Nothing is changed.
 
-        ``action`` is ``"remove"``, ``"repair"``, ``"restore"`` or ``"sync"``.
+        ``action`` is ``"remove"``, ``"repair"``, ``"restore"``, ``"sync"``, ``"undo"`` or
+        ``"empty"``. With no ``environment``, those two take the last change and the whole trash.
         ``python``, a version or a path, gives a repair or a restore another base.
         """
         from pyroost.service.planning import plan
 
         named = (
-            environment if isinstance(environment, Environment) else _arguments.path(environment)
+            environment
+            if environment is None or isinstance(environment, Environment)
+            else _arguments.path(environment)
         )
         base = None if python is None else _arguments.python(python)
         ending = starting_now(deadline)

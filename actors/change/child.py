@@ -6,27 +6,32 @@ the plan in hand, and only then unlocks. If it is killed itself, the journal is 
 next one, which settles that before anything else.
 """
 
-import errno
 import os
+import re
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
 from typing import NoReturn
 
-import msgspec
 from msgspec.structs import replace
 
-from pyroost.actors.change.journal import BEGUN, COMMITTED, Journal, Transaction, journal_folder
-from pyroost.actors.change.lock import Lock, key_of, lock_for
+from pyroost.actors.change import files, registers
+from pyroost.actors.change.journal import BEGUN, COMMITTED, JOURNALS, Journal, Transaction
+from pyroost.actors.change.lock import Lock, LockState, key_of, lock_for, lock_stem
 from pyroost.actors.change.messages import Event, Order, PlanCommitted, PlanEnded, Remark
-from pyroost.actors.change.steps import Interrupted, Steps, ToolLives
+from pyroost.actors.change.steps import Interrupted, Steps, ToolLives, read_afresh
+from pyroost.actors.change.store import NO_ROOM, Store
+from pyroost.actors.change.trash import Trash, folder_for, size_of
 from pyroost.locators.disk.places import state_folder
 from pyroost.locators.disk.sealing import first_changed
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.plan import Call, Plan, Result, Run
+from pyroost.locators.model.plan import Call, Empty, Plan, Result, Run
+from pyroost.locators.model.trash import Displaced, Item
 from pyroost.supervision.policy.errors import describe
 from pyroost.supervision.processes.tree import adopt_orphans, end_own_children
 from pyroost.supervision.processes.usage import Usage, processes_using
@@ -88,7 +93,7 @@ class Applier:
         self._cancelled = cancelled
         self._tell = tell
         self._state = state_folder(order.context)
-        self._journals = journal_folder(self._state)
+        self._change = os.urandom(8).hex()
         self._users: dict[str, list[Usage]] = {}
         self._users_expire = 0.0
         self._looking = threading.Lock()
@@ -105,6 +110,8 @@ class Applier:
                 self._report(pool.map(self._apply, plans))
         else:
             self._report(map(self._apply, plans))
+        if not self._order.minor:
+            self._bring_records_home()
 
     def _report(self, results: Iterable[Result]) -> None:
         for result in results:
@@ -114,19 +121,18 @@ class Applier:
         if plan.refusals:
             return Result.unapplied(plan)
         try:
-            os.makedirs(self._state, mode=0o700, exist_ok=True)
-            os.makedirs(self._journals, exist_ok=True)
-            lock = lock_for(plan.prefix, self._state, beside=plan.lock_beside)
+            store = Store(self._state, may_use_spare=plan.uses_trash or plan.action == "empty")
+            lock = lock_for(plan.prefix, store.folder, beside=plan.lock_beside)
             try:
-                self._acquire(lock, plan)
+                self._acquire(lock, plan, store)
                 # Whoever we waited for may have been killed.
-                self._settle(key_of(plan.prefix))
+                self._settle(key_of(plan.prefix), store)
                 if changed := first_changed(plan):
                     reason = f"{changed} has changed since the plan was made"
                     return Result.of(plan, "refused", reason, "stale")
                 if plan.needs_idle and (users := self._users_of(plan.prefix)):
                     return Result.of(plan, "refused", str(users[0]), "in-use")
-                return self._transact(plan, lock)
+                return self._transact(plan, lock, store)
             finally:
                 lock.release()
         except Interrupted:
@@ -141,7 +147,7 @@ class Applier:
     def _explain(self, error: OSError, plan: Plan) -> str:
         cause = error.strerror or str(error)
         reason = f"{error.filename}: {cause}" if error.filename else cause
-        if plan.action == "remove" and error.errno == errno.ENOSPC:  # just when one is wanted
+        if plan.action == "remove" and error.errno in NO_ROOM:  # just when one is wanted
             remedy = "free a little space there, or point PYROOST_STATE_DIR at another disk"
             return f"{reason}; a removal first writes to {self._state}: {remedy}"
         return reason
@@ -156,11 +162,20 @@ class Applier:
                 self._users_expire = time.monotonic() + _USERS_LIFETIME
             return self._users.get(prefix, [])
 
-    def _transact(self, plan: Plan, lock: Lock) -> Result:
-        transaction = Transaction(self._state, Journal.of(plan))
-        transaction.begin()
+    def _transact(self, plan: Plan, lock: Lock, store: Store) -> Result:
+        transaction = self._begin(plan, _item_name(plan) if plan.uses_trash else None, store)
+        journal = transaction.journal
         try:
-            Steps(plan, self._order, transaction, lock, self._cancelled, self._tell).take_all()
+            steps = Steps(plan, self._order, transaction, lock, self._cancelled, self._tell)
+            steps.take_all()
+            for path in steps.overwritten():
+                plan = plan.warning(f"the tool rewrote {path} in place, so no old copy is left")
+            item = self._put_in_trash(plan, transaction, store)
+            for name in journal.empty:
+                read_afresh()
+                Trash(store).examine(name, self._order.context)
+                if self._cancelled.is_set():
+                    raise Interrupted
             transaction.commit()
         except ToolLives as error:
             if plan.lock_beside:  # VS Code cannot see that the tool still holds it
@@ -170,10 +185,51 @@ class Applier:
             self._undo(transaction)
             raise
         self._tell(PlanCommitted(plan.prefix))
-        warnings = transaction.finish()
-        if any(each.aside and os.path.lexists(each.aside) for each in transaction.journal.entries):
-            plan = replace(plan, bytes=0)  # a warning names what is left
-        return Result.of(replace(plan, warnings=(*plan.warnings, *warnings)), "done")
+        result = Result.of(plan.warning(*transaction.finish()), "done")
+        if journal.empty:
+            return replace(result, bytes=transaction.freed)
+        if item:
+            until = item.kept_until(self._order.context.trash_days)
+            held = plan.bytes if plan.action == "remove" else size_of(item.kept)
+            return replace(result, bytes=held, kept_until=until and until.isoformat())
+        is_left = any(each.aside and os.path.lexists(each.aside) for each in journal.entries)
+        return replace(result, bytes=0) if is_left else result  # a warning names what is left
+
+    def _begin(self, plan: Plan, name: str | None, store: Store) -> Transaction:
+        if name:
+            places = partial(
+                folder_for, name=name, state=self._state, home=self._order.context.home
+            )
+            with suppress(OSError):  # such as no room for a folder, which a rename does not need
+                (transaction := Transaction(store, Journal.of(plan, name, places))).begin()
+                return transaction
+        (transaction := Transaction(store, Journal.of(plan, name))).begin()
+        return transaction
+
+    def _put_in_trash(self, plan: Plan, transaction: Transaction, store: Store) -> Item | None:
+        """Record what the steps displaced. A path that is as it was leaves nothing."""
+        journal, paths = transaction.journal, []
+        if journal.item is None:
+            return None
+        for entry in journal.entries:
+            if entry.aside and not entry.source and files.is_same(entry.aside, entry.path):
+                transaction.discard(entry.aside)
+            elif entry.aside or os.path.lexists(entry.path):
+                paths.append(Displaced(entry.path, entry.aside))
+        item = Item(
+            name=journal.item,
+            change=self._change,
+            saved=datetime.now(UTC),
+            action=plan.action,
+            prefix=plan.prefix,
+            paths=tuple(paths),
+            registers=tuple(map(registers.reverse_of, journal.unregister)),
+            folders=journal.folders,
+        )
+        if not (item.kept or (item.is_undoable and item.paths)):
+            return None
+        Trash(store).add(item, plan.receipt if item.tree else None)
+        return item
 
     def _undo(self, transaction: Transaction) -> None:
         try:
@@ -184,11 +240,11 @@ class Applier:
         for warning in warnings:
             self._tell(Remark(warning))
 
-    def _acquire(self, lock: Lock, plan: Plan) -> None:
+    def _acquire(self, lock: Lock, plan: Plan, store: Store) -> None:
         began = time.monotonic()
         announced = False
         while not self._cancelled.is_set():
-            obstacle = lock.try_acquire(from_retained=plan.action == "remove")
+            obstacle = _try_lock(lock, plan.prefix, store, from_retained=plan.action == "remove")
             if obstacle is None:
                 return
             waited = time.monotonic() - began
@@ -210,53 +266,91 @@ class Applier:
     def _settle_abandoned(self) -> None:
         """Settle each journal whose lock is free. The others belong to changes in progress."""
         try:
-            names = os.listdir(self._journals)
+            store = Store(self._state, may_use_spare=True)
+            folders = [os.path.join(folder, JOURNALS) for folder in store.folders]
+            names = [name for each in folders if os.path.isdir(each) for name in os.listdir(each)]
         except OSError:
             return
-        for name in sorted(names):
-            key, suffix = os.path.splitext(name)
+        for name in sorted(name for name in names if name.endswith((BEGUN, COMMITTED))):
             try:
-                journal = self._read(key, suffix) if suffix in (BEGUN, COMMITTED) else None
-                if journal is None:
-                    continue
-                lock = lock_for(journal.prefix, self._state, beside=journal.lock_beside)
-                if lock.try_acquire() is None:
-                    try:
-                        self._settle(key)
-                    finally:
-                        lock.release()
+                if journal := store.read(os.path.join(JOURNALS, name), Journal):
+                    with _if_free(journal.prefix, store, beside=journal.lock_beside) as is_ours:
+                        if is_ours:
+                            self._settle(key_of(journal.prefix), store)
             except (OSError, BadInput) as error:
                 self._tell(Remark(f"an earlier change is still unfinished: {error}"))
 
-    def _settle(self, key: str) -> None:
-        if journal := self._read(key, COMMITTED):
-            if not self._order.plans:  # this child stands in for one that was killed
-                self._tell(PlanCommitted(journal.prefix))
-            verb, warnings = "finished", Transaction(self._state, journal).finish()
-        elif journal := self._read(key, BEGUN):
-            verb, warnings = "undid", Transaction(self._state, journal).undo(late=True)
+    def _settle(self, key: str, store: Store) -> None:
+        for suffix in (COMMITTED, BEGUN):
+            name = os.path.join(JOURNALS, key + suffix)
+            if journal := store.read(name, Journal):
+                break
         else:
             return
+        folder = next(each for each in store.folders if os.path.lexists(os.path.join(each, name)))
+        transaction = Transaction(store, journal, folder)
+        if suffix == BEGUN:
+            verb, warnings = "undid", transaction.undo(late=True)
+        else:
+            if not self._order.plans:  # this child stands in for one that was killed
+                self._tell(PlanCommitted(journal.prefix))
+            verb, warnings = "finished", transaction.finish()
         change = f"{journal.action} {journal.prefix}"
         for message in warnings or [f"{verb} an earlier change that was cut short: {change}"]:
             self._tell(Remark(message))
 
-    def _read(self, key: str, suffix: str) -> Journal | None:
-        path = os.path.join(self._journals, key + suffix)
-        try:
-            with open(path, "rb") as file:
-                journal: Journal = codec.decode(file.read(), Journal)
-        except FileNotFoundError:
-            return None
-        except msgspec.DecodeError as error:
-            message = f"the journal {path} is damaged, or from a later pyroost: {error}"
-            raise BadInput(message, "journal-unreadable") from None
-        return journal
+    def _bring_records_home(self) -> None:
+        """Move what a full disk sent to the spare folder, which lasts only until a restart."""
+        with suppress(OSError, BadInput):
+            store = Store(self._state, may_use_spare=True)
+            for item in (trash := Trash(store)).stranded():
+                if store.folder != self._state:
+                    where = f"until a change finds room in {self._state}, only memory has"
+                    self._tell(Remark(f"{where} that {item.prefix} is kept in {item.tree}"))
+                    continue
+                with _if_free(item.prefix, store) as is_ours:
+                    if is_ours:
+                        trash.bring_home(item.name)
+            if store.folder == self._state:
+                store.drop_spare()
+
+
+def _try_lock(
+    lock: Lock, prefix: str, store: Store, *, from_retained: bool = False
+) -> LockState | None:
+    """As ``Lock.try_acquire``. On a full disk, a rival may have locked in another folder."""
+    if obstacle := lock.try_acquire(from_retained=from_retained):
+        return obstacle
+    for folder in set(store.folders) - {store.folder}:
+        if (rival := Lock(lock_stem(prefix, folder)).state()).name == "held":
+            lock.release()
+            return rival
+    return None
+
+
+@contextmanager
+def _if_free(prefix: str, store: Store, *, beside: bool = False) -> Iterator[bool]:
+    """Hold a prefix's lock if nobody else does, and say whether that is so."""
+    lock = lock_for(prefix, store.folder, beside=beside)
+    try:
+        yield _try_lock(lock, prefix, store) is None
+    finally:
+        lock.release()
+
+
+def _item_name(plan: Plan) -> str:
+    label = plan.environment.id if plan.environment else key_of(plan.prefix)[:16]
+    label = re.sub(r"[^\w-]", "_", label, flags=re.ASCII)[:64]
+    return f"{datetime.now(UTC):%Y%m%d%H%M%S%f}-{label}"
 
 
 def _only_deletes(plan: Plan) -> bool:
-    """A plan that starts a program must be alone, since it ends every child of this process."""
-    return plan.action == "remove" and not any(isinstance(s, Run | Call) for s in plan.steps)
+    """Whether it spends its time deleting, and may do so beside others.
+
+    A plan that starts a program must be alone, since it ends every child of this process.
+    """
+    deletes = plan.is_cache or any(isinstance(step, Empty) for step in plan.steps)
+    return deletes and not any(isinstance(step, Run | Call) for step in plan.steps)
 
 
 def _real_if_like(path: str, names: set[str]) -> str:

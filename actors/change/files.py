@@ -1,25 +1,34 @@
-"""Deleting, copying and writing files, without ever following a link or entering a mount."""
+"""Deleting, moving, copying and writing files, never following a link or entering a mount."""
 
 import errno
+import filecmp
 import os
 import shutil
 import stat
 import sys
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from pyroost.locators.disk.mounts import mounts_under
 from pyroost.locators.disk.writing import replace_file
 
-_MAX_COPIED = 1 << 20
+_BYTECODE = "__pycache__"
+
+MayShare = Callable[[str, os.stat_result], bool]
+"""Whether a copy of the file at this path may be a hard link to it."""
 
 
 def delete(path: str) -> None:
     """Delete whatever has this name, if anything does."""
-    if not _is_folder(path):
+    if not is_folder(path):
         with suppress(FileNotFoundError, NotADirectoryError):
             os.unlink(path)
         return
     refuse_mounts(path)
+    _delete_folder(path)
+
+
+def _delete_folder(path: str) -> None:
     try:
         shutil.rmtree(path)
     except PermissionError:  # some packages install read-only folders
@@ -29,18 +38,105 @@ def delete(path: str) -> None:
             shutil.rmtree(path)
 
 
+def prune(top: str, wanted: Iterable[str]) -> None:
+    """Delete all under ``top`` but these paths, which are relative to it and written with ``/``."""
+    refuse_mounts(top)
+    whole = {os.path.join(top, *name.split("/")) for name in wanted}
+    above = set()
+    for path in whole:
+        while (path := os.path.dirname(path)) not in above and len(path) > len(top):
+            above.add(path)
+    for folder in sorted({top, *above} - whole):
+        if not is_folder(folder):
+            continue
+        mode = stat.S_IMODE(os.lstat(folder).st_mode)
+        if is_sealed := not os.access(folder, os.W_OK):
+            os.chmod(folder, mode | stat.S_IRWXU)
+        for path in {os.path.join(folder, name) for name in os.listdir(folder)} - whole - above:
+            _delete_folder(path) if is_folder(path) else os.unlink(path)
+        if is_sealed:
+            os.chmod(folder, mode)
+
+
 def refuse_mounts(path: str) -> None:
     for point in mounts_under(path):
         raise OSError(errno.EBUSY, "a file system is mounted here", point)
 
 
-def copy(source: str, target: str) -> None:
-    """A copy that can take the original's place, with its modes and times."""
-    if _is_folder(source):
+def move_or_copy(source: str, target: str, scratch: str) -> bool:
+    """Rename, or where that is impossible, as in a Docker image, copy by way of ``scratch``.
+
+    Returns whether ``source`` has gone. Either way, ``target`` is absent or whole.
+    """
+    refuse_mounts(source)
+    try:
+        os.rename(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        copy(source, scratch)
+        os.rename(scratch, target)
+        return False
+    return True
+
+
+def copy(source: str, target: str, may_share: MayShare = lambda path, status: True) -> None:
+    """Make what can take the original's place, with its modes, owners and times.
+
+    Files are hard links where ``may_share`` and the file system allow.
+    """
+    if is_folder(source):
         refuse_mounts(source)
-        shutil.copytree(source, target, symlinks=True, copy_function=_copy_or_share)
+    _copy(source, target, may_share)
+
+
+def _copy(source: str, target: str, may_share: MayShare) -> None:
+    status = os.lstat(source)
+    if stat.S_ISREG(status.st_mode):
+        if may_share(source, status):
+            with suppress(OSError):
+                return os.link(source, target)
+        shutil.copyfile(source, target)
+    elif _is_folder(status):
+        os.mkdir(target, 0o700)
+        for name in os.listdir(source):
+            _copy(source + os.sep + name, target + os.sep + name, may_share)
+    elif stat.S_ISLNK(status.st_mode) or stat.S_ISDIR(status.st_mode):  # or a junction
+        os.symlink(os.readlink(source), target, os.path.isdir(source) if os.name == "nt" else False)
     else:
-        shutil.copy2(source, target, follow_symlinks=False)
+        return os.link(source, target)
+    if sys.platform != "win32" and (status.st_uid, status.st_gid) != (os.geteuid(), os.getegid()):
+        with suppress(PermissionError):  # only root gives files away
+            os.lchown(target, status.st_uid, status.st_gid)
+    shutil.copystat(source, target, follow_symlinks=False)
+
+
+def is_same(first: str, second: str) -> bool:
+    """Whether two files or folders have the same names, modes and bytes, bytecode apart."""
+    return is_part_of(first, second) and is_part_of(second, first)
+
+
+def is_part_of(part: str, whole: str) -> bool:
+    """Whether ``whole`` has all that ``part`` has, so that deleting ``part`` loses nothing."""
+    try:
+        ours, theirs = os.lstat(part), os.lstat(whole)
+    except (FileNotFoundError, NotADirectoryError):
+        return not os.path.lexists(part)
+    if ours.st_mode != theirs.st_mode:
+        return False
+    if stat.S_ISLNK(ours.st_mode):
+        return os.readlink(part) == os.readlink(whole)
+    if not _is_folder(ours):
+        return os.path.samestat(ours, theirs) or filecmp.cmp(part, whole, shallow=False)
+    with os.scandir(whole) as entries:
+        inodes = {each.name: each.inode() for each in entries}
+    with os.scandir(part) as entries:
+        names = [e.name for e in entries if not e.inode() or e.inode() != inodes.get(e.name)]
+    return all(
+        is_part_of(part + os.sep + name, whole + os.sep + name)
+        for name in names
+        if name != _BYTECODE
+    )
 
 
 def write_file(path: str, contents: bytes, scratch: str, mode: int | None = None) -> None:
@@ -54,10 +150,10 @@ def write_file(path: str, contents: bytes, scratch: str, mode: int | None = None
 
 def written_since(path: str, moment: float) -> bool:
     """Whether anything was written or put at or under ``path`` since. Bytecode does not count."""
-    if not _is_folder(path):
+    if not is_folder(path):
         return os.path.lexists(path) and _came_since(path, moment)
     for folder, folders, files in os.walk(path):
-        folders[:] = [name for name in folders if name != "__pycache__"]
+        folders[:] = [name for name in folders if name != _BYTECODE]
         paths = [folder, *(os.path.join(folder, name) for name in files)]
         if any(_came_since(each, moment) for each in paths):
             return True
@@ -73,11 +169,15 @@ def _came_since(path: str, moment: float) -> bool:
     return status.st_mtime > moment or (status.st_nlink == 1 and status.st_ctime > moment)
 
 
-def _is_folder(path: str) -> bool:
+def is_folder(path: str) -> bool:
+    """Whether it is a folder itself, and no link to one."""
     try:
-        status = os.lstat(path)
+        return _is_folder(os.lstat(path))
     except (FileNotFoundError, NotADirectoryError):
         return False
+
+
+def _is_folder(status: os.stat_result) -> bool:
     if sys.platform == "win32" and status.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:
         return False  # a junction
     return stat.S_ISDIR(status.st_mode)
@@ -90,17 +190,8 @@ def _make_deletable(folder: str) -> None:
         return
     for name in os.listdir(folder):
         path = os.path.join(folder, name)
-        if _is_folder(path):
+        if is_folder(path):
             _make_deletable(path)
         elif sys.platform == "win32" and not os.path.islink(path):
             # Only there does a file's own mode matter. It is shared with the file's hard links.
             os.chmod(path, stat.S_IWRITE)
-
-
-def _copy_or_share(source: str, target: str) -> None:
-    """Installers replace, and never edit, a large file or one that they share with their cache."""
-    status = os.lstat(source)
-    if status.st_size > _MAX_COPIED or status.st_nlink > 1:
-        with suppress(OSError):
-            return os.link(source, target)
-    shutil.copy2(source, target)

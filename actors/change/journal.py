@@ -8,22 +8,34 @@ finished. Either can be cut short and begun again. Whoever does so holds the pre
 This is a stored format (see docs/files.md), which every later release must read.
 """
 
+import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Literal, Self
 
 from msgspec import Struct
 
-from pyroost.actors.change import files
+from pyroost.actors.change import files, registers, trash
 from pyroost.actors.change.lock import key_of
-from pyroost.actors.change.registers import unregister
+from pyroost.actors.change.store import Store
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.places import state_folder, upwards
-from pyroost.locators.model.plan import ASIDE, Call, Plan, Remove, Run, Unregister
+from pyroost.locators.disk.places import state_folders, upwards
+from pyroost.locators.model.notices import BadInput
+from pyroost.locators.model.plan import (
+    ASIDE,
+    Delete,
+    Empty,
+    Plan,
+    PutBack,
+    Register,
+    Remove,
+    Unregister,
+)
 from pyroost.locators.model.record import is_within
 from pyroost.supervision.wire import codec
 
+JOURNALS = "journal"
 BEGUN = ".begun"
 COMMITTED = ".committed"
 
@@ -41,10 +53,14 @@ class Entry(Struct, frozen=True):
     """Whether the change puts something new there."""
     new_parents: tuple[str, ...] = ()
     """The folders that were missing above it, innermost first."""
+    source: str | None = None
+    """Where in the trash the new thing comes from, and so where undoing returns it."""
 
 
 class Journal(Struct, frozen=True, kw_only=True):
-    format: Literal[1] = 1
+    """What one change will touch, and what is left to do once it is committed."""
+
+    format: Literal[1, 2] = 2
     action: str
     prefix: str
     lock_beside: bool
@@ -52,23 +68,37 @@ class Journal(Struct, frozen=True, kw_only=True):
     """The name under which a file or a copy is prepared, beside its final place."""
     entries: tuple[Entry, ...]
     unregister: tuple[Unregister, ...]
+    register: tuple[Register, ...] = ()
+    item: str | None = None
+    """The name under which the trash keeps what waits aside. Without one, that is deleted."""
+    folders: tuple[str, ...] = ()
+    """The hidden folders that are made for what waits aside."""
+    empty: tuple[str, ...] = ()
+    """The items of the trash that finishing empties."""
+    delete: tuple[str, ...] = ()
+    """The paths that finishing deletes."""
 
     @classmethod
-    def of(cls, plan: Plan) -> Self:
+    def of(
+        cls, plan: Plan, item: str | None, folder_for: Callable[[str], str | None] | None = None
+    ) -> Self:
+        """A path waits aside in the folder that ``folder_for`` gives, or else beside itself."""
         scratch = ASIDE + os.urandom(6).hex()
-        steps = [step for step in plan.steps if not isinstance(step, Run | Call | Unregister)]
+        steps = plan.path_steps
+        sources = {step.path: step.source for step in steps if isinstance(step, PutBack)}
         entries: list[Entry] = []
-        for step in steps:
-            if any(is_within(step.path, entry.path) for entry in entries):
+        folders: dict[str, None] = {}
+        for path in (step.path for step in steps):
+            if any(is_within(path, entry.path) for entry in entries):
                 continue
-            folder = os.path.dirname(step.path)
-            aside = os.path.join(folder, f"{scratch}-{len(entries)}")
-            rebuilt = any(
-                is_within(each.path, step.path) and not isinstance(each, Remove) for each in steps
-            )
-            was_there = os.path.lexists(step.path)
-            parents = tuple(_missing(folder))
-            entries.append(Entry(step.path, aside if was_there else None, rebuilt, parents))
+            parent, aside = os.path.dirname(path), None
+            if os.path.lexists(path):
+                aside = os.path.join(parent, f"{scratch}-{len(entries)}")
+                if folder := folder_for and folder_for(path):
+                    aside, folders[folder] = os.path.join(folder, str(len(entries))), None
+            rebuilt = any(is_within(s.path, path) and not isinstance(s, Remove) for s in steps)
+            entries.append(Entry(path, aside, rebuilt, tuple(_missing(parent)), sources.get(path)))
+        emptied = [(*s.items, item) for s in plan.steps if isinstance(s, Empty)]
         return cls(
             action=plan.action,
             prefix=plan.prefix,
@@ -76,6 +106,11 @@ class Journal(Struct, frozen=True, kw_only=True):
             scratch=scratch,
             entries=tuple(entries),
             unregister=tuple(step for step in plan.steps if isinstance(step, Unregister)),
+            register=tuple(step for step in plan.steps if isinstance(step, Register)),
+            item=item,
+            folders=tuple(folders),
+            empty=tuple(name for names in emptied for name in names if name),
+            delete=tuple(p for step in plan.steps if isinstance(step, Delete) for p in step.paths),
         )
 
     def scratch_beside(self, path: str) -> str:
@@ -83,37 +118,63 @@ class Journal(Struct, frozen=True, kw_only=True):
 
 
 class Transaction:
-    """One change's journal, as a file in the state folder."""
+    """One change's journal, as a file of the store: in ``folder``, or else where it now writes."""
 
-    def __init__(self, state: str, journal: Journal) -> None:
+    def __init__(self, store: Store, journal: Journal, folder: str | None = None) -> None:
         self.journal = journal
-        self._state = state
-        self._stem = os.path.join(journal_folder(state), key_of(journal.prefix))
+        self.freed = 0
+        """The space that finishing freed, by emptying the trash."""
+        self._store = store
+        self._stem = os.path.join(folder or store.folder, JOURNALS, key_of(journal.prefix))
 
     def begin(self) -> None:
+        """If it raises, nothing is left."""
+        os.makedirs(os.path.dirname(self._stem), exist_ok=True)
         files.delete(self._stem)
         files.write_file(self._stem + BEGUN, codec.encode(self.journal), scratch=self._stem)
+        try:
+            for folder in self.journal.folders:
+                trash.make_folder(folder)
+        except OSError:
+            self.undo()
+            raise
 
     def show_life(self) -> None:
         os.utime(self._stem + BEGUN)
+
+    def discard(self, path: str) -> None:
+        """Delete, so that what is left by a kill never has the old name."""
+        scratch = self.journal.scratch_beside(path)
+        try:
+            os.rename(path, scratch)
+        except OSError as error:
+            if error.errno != errno.EXDEV:  # a folder of a Docker image
+                raise
+            scratch = path
+        files.delete(scratch)
 
     def commit(self) -> None:
         os.rename(self._stem + BEGUN, self._stem + COMMITTED)
 
     def finish(self) -> list[str]:
-        """Delete what waited aside, and tell the tools. Returns what could not be done."""
-        warnings = []
-        for entry in self.journal.entries:  # first, since on a full disk this makes room
+        """Delete what is not kept, and tell the tools. Returns what could not be done."""
+        journal, warnings = self.journal, []
+        unwanted = [] if journal.item else [each.aside for each in journal.entries if each.aside]
+        for path in (*unwanted, *journal.delete):  # first, since on a full disk this makes room
             try:
-                if entry.aside:
-                    files.delete(entry.aside)
+                files.delete(path)
             except (OSError, RecursionError) as error:
-                warnings.append(f"part of the old {entry.path} is left in {entry.aside}: {error}")
-        for step in self.journal.unregister:
+                warnings.append(f"part of the old {journal.prefix} is left in {path}: {error}")
+        for name in journal.empty:
             try:
-                # After a kill, someone may have made it again, and so registered it again.
-                if not os.path.lexists(self.journal.prefix):
-                    unregister(step, self.journal.scratch, self._state)
+                self.freed += trash.Trash(self._store).empty(name)
+            except (OSError, RecursionError, BadInput) as error:
+                warnings.append(f"part of the old {journal.prefix} is still in the trash: {error}")
+        trash.drop_if_empty(journal.folders)
+        # After a kill, someone may have made it again, and so registered it again.
+        for step in journal.register if os.path.lexists(journal.prefix) else journal.unregister:
+            try:
+                registers.edit(step, journal.scratch, self._store.folder)
             except (OSError, ValueError) as error:
                 warnings.append(f"could not {step}: {error}")
         os.unlink(self._stem + COMMITTED)
@@ -125,38 +186,46 @@ class Transaction:
         When this is ``late``, people have had time to use those paths, and their work stays.
         """
         quiet_from = os.stat(self._stem + BEGUN).st_mtime + _QUIET_AFTER
+        if self.journal.item:
+            trash.Trash(self._store).withdraw(self.journal.item)
         warnings: list[str] = []
         for entry in reversed(self.journal.entries):
-            scratch = self.journal.scratch_beside(entry.path)
-            files.delete(scratch)
+            for path in filter(None, (entry.path, entry.aside)):
+                files.delete(self.journal.scratch_beside(path))
             if entry.aside and not os.path.lexists(entry.aside):
                 continue  # it never left, or is back already
-            if warnings and not entry.aside:
+            if warnings and not (entry.aside or entry.source):
                 continue  # such as the receipt of what could not be put back
-            if os.path.lexists(entry.path):
-                if not entry.rebuilt or (late and files.written_since(entry.path, quiet_from)):
-                    old = f", and the old one in {entry.aside}" if entry.aside else ""
-                    warnings.append(f"{entry.path} has been written to since, so it is kept{old}")
-                    continue
-                os.rename(entry.path, scratch)
+            if os.path.lexists(entry.path) and not self._clear(entry, quiet_from if late else None):
+                old = f", and the old one in {entry.aside}" if entry.aside else ""
+                warnings.append(f"{entry.path} has been written to since, so it is kept{old}")
+                continue
             if entry.aside:
                 os.rename(entry.aside, entry.path)
-            files.delete(scratch)
             for folder in entry.new_parents:
                 with suppress(OSError):  # others may have put something there
                     os.rmdir(folder)
+        trash.drop_if_empty(self.journal.folders)
         os.unlink(self._stem + BEGUN)
         return warnings
 
-
-def journal_folder(state: str) -> str:
-    return os.path.join(state, "journal")
+    def _clear(self, entry: Entry, quiet_from: float | None) -> bool:
+        """Take away what is at the path, unless it is someone else's work."""
+        if entry.source and not os.path.lexists(entry.source):
+            os.rename(entry.path, entry.source)
+            return True
+        is_ours = entry.rebuilt and not (quiet_from and files.written_since(entry.path, quiet_from))
+        # Where a move had to copy, a kill may have left part of the original.
+        if is_ours or (entry.aside and files.is_part_of(entry.path, entry.aside)):
+            self.discard(entry.path)
+            return True
+        return False
 
 
 def has_journals(context: Context) -> bool:
     """An errand: whether any change is in progress, or was cut short."""
-    names = context.disk.listing(journal_folder(state_folder(context)))
-    return any(name.endswith((BEGUN, COMMITTED)) for name in names)
+    listings = (context.disk.listing(os.path.join(f, JOURNALS)) for f in state_folders(context))
+    return any(name.endswith((BEGUN, COMMITTED)) for names in listings for name in names)
 
 
 def _missing(folder: str) -> Iterator[str]:

@@ -166,9 +166,13 @@ class Lock:
 
 
 def lock_for(path: str, state: str, *, beside: bool = False) -> Lock:
-    stem = path if beside else os.path.join(state, "locks", key_of(path))
+    stem = path if beside else lock_stem(path, state)
     os.makedirs(os.path.dirname(stem), mode=0o700, exist_ok=True)
     return Lock(stem)
+
+
+def lock_stem(path: str, state: str) -> str:
+    return os.path.join(state, "locks", key_of(path))
 
 
 def key_of(path: str) -> str:

@@ -1,18 +1,23 @@
-"""Take an entry out of a list that a tool keeps, and leave every other byte as it is."""
+"""Edit a list that a tool keeps: take an entry out or put it back, and leave every other byte."""
 
 import os
 import time
 
 from pyroost.actors.change import files
 from pyroost.actors.change.lock import lock_for
-from pyroost.locators.model.plan import Unregister
+from pyroost.locators.model.plan import Register, Unregister
 
 _LOCK_TIMEOUT = 10.0
 _LOCK_POLL = 0.01
 _BOM = "\ufeff"
 
 
-def unregister(step: Unregister, scratch_name: str, state: str) -> None:
+def reverse_of(step: Unregister) -> Register:
+    """The step that will undo this one, which has not been taken yet."""
+    return Register(step.path, step.entry, step.form, _read(step.path))
+
+
+def edit(step: Register | Unregister, scratch_name: str, state: str) -> None:
     """Raises ``OSError``, or ``ValueError`` for a file that cannot be parsed."""
     path = os.path.realpath(step.path)  # it may be a link into the user's dotfiles
     scratch = os.path.join(os.path.dirname(path), scratch_name)
@@ -24,25 +29,45 @@ def unregister(step: Unregister, scratch_name: str, state: str) -> None:
         time.sleep(_LOCK_POLL)
     try:
         files.delete(scratch)
-        with open(path, encoding="utf-8", errors="surrogateescape", newline="") as file:
-            old = file.read()
-        without = _without_line if step.form == "line" else _without_table
-        new = _BOM * old.startswith(_BOM) + without(old.removeprefix(_BOM), step.entry)
+        old = _read(path)
+        new = _with(old, step) if isinstance(step, Register) else _without(old, step)
         if new != old:
             files.write_file(path, new.encode("utf-8", "surrogateescape"), scratch)
-    except FileNotFoundError:
-        pass
     finally:
         lock.release()
 
 
-def _without_line(text: str, entry: str) -> str:
-    return "".join(line for line in text.splitlines(keepends=True) if line.strip() != entry)
+def _read(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8", errors="surrogateescape", newline="") as file:
+            return file.read()
+    except FileNotFoundError:
+        return ""
 
 
-def _without_table(text: str, entry: str) -> str:
+def _without(text: str, step: Register | Unregister) -> str:
+    start, text = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
+    if step.form == "line":
+        lines = text.splitlines(keepends=True)
+        return start + "".join(line for line in lines if line.strip() != step.entry)
     import tomlkit
 
     document = tomlkit.parse(text)
-    document.pop(entry, None)
-    return document.as_string()
+    document.pop(step.entry, None)
+    return start + document.as_string()
+
+
+def _with(text: str, step: Register) -> str:
+    """The old file, if nobody has edited it since. An entry that has been made again stays."""
+    rest = _without(step.before, step)
+    if text == rest:
+        return step.before
+    if rest == step.before or _without(text, step) != text:
+        return text
+    entry = step.entry + "\n"
+    if step.form == "table":
+        import tomlkit
+
+        table = tomlkit.parse(step.before.removeprefix(_BOM))[step.entry]
+        entry = tomlkit.dumps({step.entry: table})
+    return text + "\n" * (text.removeprefix(_BOM)[-1:] not in ("", "\n")) + entry

@@ -6,6 +6,7 @@ import subprocess
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import IO, assert_never
 
@@ -13,27 +14,31 @@ from pyroost.actors.change import files
 from pyroost.actors.change.journal import Transaction
 from pyroost.actors.change.lock import Lock
 from pyroost.actors.change.messages import Event, Order, StepBegan, ToolOutput
+from pyroost.actors.change.snapshot import Snapshot
 from pyroost.actors.contracts.jobs import Errand
 from pyroost.locators.disk.reader import active_reader
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import (
     Call,
     Create,
+    Delete,
+    Empty,
     Link,
     Plan,
+    PutBack,
+    Register,
     Remove,
     Replace,
     Run,
-    SaveReceipt,
     Step,
     Unregister,
     Update,
     Write,
 )
 from pyroost.supervision.processes.tree import end_own_children
-from pyroost.supervision.wire import codec
 
 _POLL = 0.02
+_HEARTBEAT = 1.0
 _KILL_TIMEOUT = 5.0
 _LAST_OUTPUT_TIMEOUT = 1.0
 _MAX_LINE = 4096
@@ -53,6 +58,15 @@ class Interrupted(Exception):
 
 class ToolLives(Exception):
     """A tool was killed, but the kernel has not released it, so it may still write."""
+
+
+def read_afresh() -> None:
+    """Give this thread a reader that remembers nothing of the disk."""
+    from pyroost.locators.search.registry import new_reader  # slow, and seldom needed
+    from pyroost.supervision.processes.capture import capture_line
+
+    # Not in passes, as a scan is, since a pass may be run again.
+    active_reader.set(new_reader(runner=capture_line))
 
 
 class Steps:
@@ -76,14 +90,31 @@ class Steps:
         self._tell = tell
         self._asides = {entry.path: entry.aside for entry in self._journal.entries}
         """Only the first step on a path finds its name here."""
+        self._snapshots: dict[str, Snapshot] = {}
 
     def take_all(self) -> None:
-        for step in self._plan.steps:
-            if self._cancelled.is_set():
-                raise Interrupted
-            self._tell(StepBegan(self._plan.prefix, str(step)))
-            self._take(step)
-            self._transaction.show_life()
+        over = threading.Event()
+        heart = threading.Thread(target=self._show_life, args=(over,), daemon=True)
+        heart.start()
+        try:
+            for step in self._plan.steps:
+                if self._cancelled.is_set():
+                    raise Interrupted
+                self._tell(StepBegan(self._plan.prefix, str(step)))
+                self._take(step)
+                self._transaction.show_life()
+        finally:
+            over.set()
+            heart.join()
+
+    def overwritten(self) -> list[str]:
+        """The files that a tool rewrote in place, and so in their snapshots too."""
+        return [path for aside, each in self._snapshots.items() for path in each.overwritten(aside)]
+
+    def _show_life(self, over: threading.Event) -> None:
+        while not over.wait(_HEARTBEAT):
+            with suppress(OSError):
+                self._transaction.show_life()
 
     def _take(self, step: Step) -> None:
         match step:
@@ -100,8 +131,10 @@ class Steps:
                 self._keep_copy(path)
             case Write(path, text, mode):
                 self._write(path, text.encode("utf-8", "surrogateescape"), mode)
-            case SaveReceipt(path):
-                self._write(path, codec.encode(self._plan.receipt) + b"\n", 0o600)
+            case PutBack(path, source):
+                self._clear(path)
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                files.move_or_copy(source, path, self._journal.scratch_beside(path))
             case Link(path, target):
                 self._keep_copy(path)
                 os.symlink(target, scratch := self._journal.scratch_beside(path))
@@ -110,22 +143,25 @@ class Steps:
                 self._run(step)
             case Call():
                 self._call(step)
-            case Unregister():
+            case Unregister() | Register() | Empty() | Delete():
                 pass  # it waits for the commit
             case _:
                 assert_never(step)
 
     def _clear(self, path: str) -> None:
         if aside := self._asides.pop(path, None):
-            files.refuse_mounts(path)
-            os.rename(path, aside)
+            if not files.move_or_copy(path, aside, self._journal.scratch_beside(aside)):
+                files.delete(path)
         else:  # it is new, or lies in what is already saved
             files.delete(path)
 
     def _keep_copy(self, path: str) -> None:
         if aside := self._asides.pop(path, None):
             # Under its final name, a copy must be whole.
-            files.copy(path, scratch := self._journal.scratch_beside(path))
+            scratch = self._journal.scratch_beside(aside)
+            if files.is_folder(path):
+                read_afresh()
+            self._snapshots[aside] = Snapshot(path, scratch, self._order.context)
             os.rename(scratch, aside)
         else:
             os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -136,11 +172,7 @@ class Steps:
 
     def _call(self, step: Call) -> None:
         function, arguments = Errand(step.function, step.arguments).load()
-        from pyroost.locators.search.registry import new_reader  # slow, and seldom needed
-        from pyroost.supervision.processes.capture import capture_line
-
-        # Not in passes, as a scan is, since a pass may be run again.
-        active_reader.set(new_reader(runner=capture_line))
+        read_afresh()
         interruption.set(self._cancelled)
         asides.set({each.path: each.aside for each in self._journal.entries if each.aside})
         function(self._order.context, *arguments)
@@ -168,7 +200,6 @@ class Steps:
         name = os.path.basename(step.command[0])
         try:
             while (status := process.poll()) is None:
-                self._transaction.show_life()
                 if self._cancelled.wait(_POLL):
                     raise Interrupted
         finally:

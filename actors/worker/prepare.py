@@ -160,6 +160,7 @@ def _with_settings(
         search_paths=_absolute(invocation.search_paths, invocation.cwd, context)
         + _absolute(settings.search_paths, folder, context),
         executables=executables,
+        trash_days=settings.trash_days,
         cache_dir=first_path(invocation.cache_dir, "PYROOST_CACHE_DIR", settings.cache_dir)
         or os.path.join(user_cache(context), "pyroost"),
     )

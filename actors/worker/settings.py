@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from pyroost.locators.disk.calls import Unanswered
-from pyroost.locators.disk.context import MAX_DEPTH, Context
+from pyroost.locators.disk.context import DEFAULT_TRASH_DAYS, MAX_DEPTH, Context
 from pyroost.locators.disk.parsers import parse_toml
 from pyroost.locators.disk.places import roaming_app_data, xdg_config
 from pyroost.locators.disk.reader import decode_text
@@ -21,6 +21,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cache_dir: str | None = None
     script_cache: str | None = None
     scripts: bool = True
+    trash_days: Annotated[int, msgspec.Meta(ge=0, le=36500)] = DEFAULT_TRASH_DAYS
     deadlines: dict[str, Annotated[float, msgspec.Meta(gt=0)]] = {}
     executables: dict[str, str] = {}
 

@@ -10,7 +10,6 @@ from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.locator import Locator, locator_of
 from pyroost.locators.layouts.projects import is_marked
 from pyroost.locators.model.patterns import lazy_pattern
-from pyroost.locators.model.plan import ASIDE
 from pyroost.locators.model.record import WORKSPACE, Environment, is_base, is_within
 from pyroost.locators.model.versions import version_key
 from pyroost.locators.search.registry import manager_names
@@ -52,8 +51,7 @@ def owned_by(folder: str, others: Sequence[Environment], context: Context) -> li
     found = found_in(folder, context) if searched else []
     records = (*others, *disk.shared(_linked, context=context), *found)
     owned = {record.id: record for record in records if record.project == folder}
-    # While an environment is being changed, its old copy waits beside it.
-    return [r for r in owned.values() if not os.path.basename(r.prefix or "").startswith(ASIDE)]
+    return list(owned.values())
 
 
 def found_in(folder: str, context: Context) -> list[Environment]:

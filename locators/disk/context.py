@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 DEFAULT_DEPTH = 4
 MAX_DEPTH = 64
+DEFAULT_TRASH_DAYS = 30
 
 Run = Literal["never", "known", "trusted", "any"]
 """What may be run to learn what it is.
@@ -60,6 +61,7 @@ class Context(Struct, frozen=True, kw_only=True):
     """The real folders that the roots stand for, so that trust is decided without asking them."""
     retry_unresponsive: bool = False
     """Wait again for an interpreter that is remembered not to answer."""
+    trash_days: int = DEFAULT_TRASH_DAYS
 
     @property
     def searched(self) -> tuple[str, ...]:

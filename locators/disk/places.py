@@ -1,6 +1,9 @@
 """The folders and programs that many tools look for in the same way."""
 
 import os
+import stat
+import sys
+import zlib
 from collections.abc import Iterable, Iterator
 
 from pyroost.locators.disk.context import Context
@@ -62,6 +65,31 @@ def user_config(context: Context) -> str:
 def state_folder(context: Context) -> str:
     """Where pyroost keeps what, unlike its cache, cannot be made again."""
     return state_folder_in(context.home, context.platform, context.variable_path)
+
+
+def spare_folder(state: str) -> str | None:
+    """The folder in memory that stands in for a state folder while that one's disk is full."""
+    if sys.platform != "linux":
+        return None
+    return f"/dev/shm/pyroost-{os.geteuid()}-{zlib.crc32(os.fsencode(state)):08x}"
+
+
+def is_private_folder(path: str) -> bool:
+    """Whether it is this user's alone. Anyone can make a folder where the spare one lies."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    is_own = sys.platform == "win32" or status.st_uid == os.geteuid()
+    return is_own and stat.S_ISDIR(status.st_mode) and not status.st_mode & 0o077
+
+
+def state_folders(context: Context) -> list[str]:
+    """The real folders that hold the state: the spare one, if it is in use, and the usual one."""
+    state = state_folder(context)
+    spare = spare_folder(state)
+    in_use = spare and context.disk.is_folder(spare) and is_private_folder(spare)
+    return [*([spare] if spare and in_use else []), context.disk.real(state)]
 
 
 def real_folders(folders: Iterable[str | None], context: Context) -> frozenset[str]:

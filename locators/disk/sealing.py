@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from pyroost.locators.disk.calls import Unanswered
 from pyroost.locators.disk.context import Context
-from pyroost.locators.model.plan import Call, Plan, Run, Unregister
+from pyroost.locators.model.plan import Plan
 
 
 def seal(plan: Plan, context: Context, relied_on: Iterable[str] = ()) -> Plan:
     """Note the state of each path that a step names, and of those that it ``relied_on``."""
-    paths = [step.path for step in plan.steps if not isinstance(step, Run | Call | Unregister)]
+    paths = [step.path for step in plan.path_steps]
     states = dict(plan.fingerprint)  # an earlier sealing stands
     for path in (*paths, *relied_on):
         if path not in states:

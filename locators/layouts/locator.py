@@ -212,8 +212,6 @@ class Locator(Struct, frozen=True, kw_only=True, eq=False):
     """The command that makes a project's environment, when it is run in the project."""
     plan_removal: "Callable[[Plan, Context], Plan] | None" = None
     """Its part in a removal, added to the draft. Without it, no installation of its can go."""
-    own_names: tuple[str, ...] = ()
-    """What the tool keeps at the top of a prefix. What belongs to nobody stops a removal."""
     on_redirect: Callable[[Redirect, Context], Consequence | None] | None = None
     """What the tool would do after ``use``. Without this, a project's tool ignores ``.venv``."""
     sync: Callable[[SyncRequest, Context], Recipe | None] | None = None

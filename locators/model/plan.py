@@ -5,6 +5,9 @@ in order, all or none: a step that names a path also says how that path is put b
 
 ``Run`` and ``Call`` have no undo of their own. So an earlier ``Create``, ``Replace`` or
 ``Update`` must name each path that they write to.
+
+What the steps of an environment's change displace goes to the trash, from which a later plan
+can put it back.
 """
 
 import shlex
@@ -17,11 +20,11 @@ from msgspec.structs import replace
 from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import Environment
 
-Action = Literal["remove", "restore", "repair", "sync", "use", "build"]
+Action = Literal["remove", "restore", "repair", "sync", "undo", "empty", "use", "build"]
 Status = Literal["planned", "done", "refused", "failed", "interrupted"]
 
 ASIDE = ".pyroost-"
-"""How the name of a hidden sibling begins, under which the old waits or the new is prepared."""
+"""How a hidden name begins, under which the old waits or the new is prepared. No listing has it."""
 
 
 class _Step(Struct, frozen=True, tag_field="step", tag=str.lower):
@@ -29,7 +32,7 @@ class _Step(Struct, frozen=True, tag_field="step", tag=str.lower):
 
 
 class Remove(_Step, frozen=True):
-    """Move a folder, file or link aside. It is deleted once every step has succeeded."""
+    """Take a folder, file or link away."""
 
     path: str
 
@@ -47,21 +50,21 @@ class Create(_Step, frozen=True):
 
 
 class Replace(_Step, frozen=True):
-    """Later steps make ``path`` anew. What is there waits aside until they have succeeded."""
+    """Later steps make ``path`` anew. What is there is first taken away."""
 
     path: str
 
     def __str__(self) -> str:
-        return f"replace {self.path}, keeping the old one until the new one works"
+        return f"replace {self.path}"
 
 
 class Update(_Step, frozen=True):
-    """Later steps change or make ``path`` in place. A copy is kept until they have succeeded."""
+    """Later steps change or make ``path`` in place. A snapshot of it is taken first."""
 
     path: str
 
     def __str__(self) -> str:
-        return f"update {self.path}, keeping a copy until that has worked"
+        return f"update {self.path}"
 
 
 class Write(_Step, frozen=True):
@@ -86,13 +89,14 @@ class Link(_Step, frozen=True):
         return f"link {self.path} to {self.target}"
 
 
-class SaveReceipt(_Step, frozen=True):
-    """Store the plan's receipt at ``path``."""
+class PutBack(_Step, frozen=True):
+    """Move what the trash keeps at ``source`` to ``path``, in place of whatever is there."""
 
     path: str
+    source: str
 
     def __str__(self) -> str:
-        return f"save the receipt {self.path}"
+        return f"put back {self.path}"
 
 
 class Unregister(_Step, frozen=True):
@@ -109,6 +113,38 @@ class Unregister(_Step, frozen=True):
 
     def __str__(self) -> str:
         return f"take {self.entry} out of {self.path}"
+
+
+class Register(_Step, frozen=True):
+    """Put back what an ``Unregister`` took out, once every other step has succeeded."""
+
+    path: str
+    entry: str
+    form: Literal["line", "table"]
+    before: str
+    """The file's text when it still had the entry."""
+
+    def __str__(self) -> str:
+        return f"put {self.entry} back in {self.path}"
+
+
+class Empty(_Step, frozen=True):
+    """Empty these items of the trash, and the one that this plan makes. The user's files stay."""
+
+    items: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return "empty it from the trash, keeping its receipt and your own files"
+
+
+class Delete(_Step, frozen=True):
+    """Delete files of the trash or receipts for good, once every other step has succeeded."""
+
+    description: str
+    paths: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return self.description
 
 
 class Run(_Step, frozen=True):
@@ -145,7 +181,9 @@ class Call(_Step, frozen=True):
         return self.description
 
 
-Step = Remove | Create | Replace | Update | Write | Link | SaveReceipt | Unregister | Run | Call
+PathStep = Remove | Create | Replace | Update | Write | Link | PutBack
+"""The steps whose paths the journal puts back."""
+Step = PathStep | Unregister | Register | Empty | Delete | Run | Call
 
 
 class Refusal(Struct, frozen=True):
@@ -171,9 +209,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
     """What the user should know before agreeing."""
     bytes: int = 0
-    """The disk space that it frees."""
+    """The disk space that it frees, at the latest when the trash is emptied."""
     environment: Environment | None = None
     receipt: Receipt | None = None
+    """Of what is at the prefix now. It is stored if that goes to the trash."""
     fingerprint: dict[str, str] = {}
     """The state of each path that it touches or relies on. If one has changed, it is refused."""
     lock_beside: bool = False
@@ -182,6 +221,19 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Refuse it if, by the time it is applied, a process is using the prefix."""
     needs_consent: bool = True
     """Whether to ask first. A sync that removes nothing is what the user asked for."""
+    is_cache: bool = False
+    """What it removes is made again when it is needed, and so does not go to the trash."""
+    parts: tuple["Plan", ...] = ()
+    """If it sums up the plans of several prefixes: those, which are applied in its place."""
+
+    @property
+    def path_steps(self) -> list[PathStep]:
+        return [step for step in self.steps if isinstance(step, PathStep)]
+
+    @property
+    def uses_trash(self) -> bool:
+        """Whether what it displaces is kept."""
+        return self.action in ("remove", "repair", "sync", "restore", "undo") and not self.is_cache
 
     def adding(self, *steps: Step) -> Self:
         return replace(self, steps=(*self.steps, *steps))
@@ -197,7 +249,8 @@ class Plan(Struct, frozen=True, kw_only=True):
         overridden = [each.message for each in self.refusals if each.forceable]
         standing = tuple(each for each in self.refusals if not each.forceable)
         warnings = (*self.warnings, *overridden)
-        return replace(self, refusals=standing, warnings=warnings, needs_idle=False)
+        parts = tuple(part.forced() for part in self.parts)
+        return replace(self, refusals=standing, warnings=warnings, needs_idle=False, parts=parts)
 
 
 class Result(Struct, frozen=True):
@@ -211,8 +264,10 @@ class Result(Struct, frozen=True):
     """The reason, for programs."""
     steps: tuple[str, ...] = ()
     bytes: int = 0
-    """The disk space that was freed, or for ``planned`` that would be."""
+    """The disk space that comes back: at once, or with ``kept_until`` when the trash is emptied."""
     warnings: tuple[str, ...] = ()
+    kept_until: str | None = None
+    """Until when the trash keeps what it displaced, in ISO 8601."""
 
     @classmethod
     def of(

@@ -1,11 +1,13 @@
 """What each built-in manager does when it is asked to look."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.locator import locators_of
+from pyroost.locators.model.plan import ASIDE
 from pyroost.locators.model.record import MACHINE, SCRIPT, WORKSPACE, Environment
 from pyroost.locators.search.registry import locators_for
 from pyroost.locators.search.walk import walk
@@ -27,7 +29,7 @@ def scan(
     else:
         quick, slow = (_candidates_of(manager, context, slow=each) for each in (False, True))
         for path, run in share(quick, slow):
-            environment = identify(path, context, run)
+            environment = None if os.sep + ASIDE in path else identify(path, context, run)
             # Only its own manager knows whether a script's environment is finished.
             if environment and (environment.kind != SCRIPT or manager == SCRIPT):
                 yield MACHINE, environment

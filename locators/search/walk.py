@@ -21,6 +21,7 @@ from pyroost.locators.layouts.projects import (
     is_project,
     possible_projects,
 )
+from pyroost.locators.model.plan import ASIDE
 from pyroost.locators.model.record import Environment, is_within
 
 SKIPPED = frozenset(
@@ -128,6 +129,8 @@ class _Walk:
             found += self._of_project(workspace, base, folder, names)
             inside = folder.rstrip(os.sep) + os.sep
             for name, kind in sorted(names.items()):
+                if name.startswith(ASIDE):
+                    continue
                 if kind == "folder" and name not in skipped:
                     self._queue.append((workspace, base, inside + name, levels - 1))
                 elif kind == "link":

@@ -60,5 +60,4 @@ LOCATOR = Locator(
     project_files=("noxfile.py",),
     one_per_task=True,
     create="nox",
-    own_names=("tmp",),
 )

@@ -126,7 +126,6 @@ LOCATOR = Locator(
     find=find,
     styles=("venv",),
     claim=claim,
-    own_names=(_METADATA,),
     plan_removal=plan_removal,
     plan_repair=plan_repair,
 )

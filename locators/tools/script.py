@@ -112,7 +112,6 @@ LOCATOR = Locator(
     styles=("venv",),
     claim=claim,
     prefer_for_script=prefer_for_script,
-    own_names=(SIDECAR,),
     plan_removal=plan_removal,
     plan_repair=plan_repair,
 )

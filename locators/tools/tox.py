@@ -104,5 +104,4 @@ LOCATOR = Locator(
     project_files=("tox.ini", "tox.toml"),
     one_per_task=True,
     create="tox",
-    own_names=(".tox-info.json", ".tox-config1", "file.lock", "log", "tmp"),
 )

@@ -7,6 +7,7 @@ standard error.
 import argparse
 import os
 import sys
+from datetime import datetime
 
 from pyroost.cli import options
 from pyroost.cli.output import COMPLETE, ERROR, USAGE, print_json, print_lines
@@ -37,6 +38,19 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     options.add_json(parser)
     options.add_discovery(parser)
+
+
+def add_now(parser: argparse.ArgumentParser) -> None:
+    about = "free the space at once: empty them from the trash, keeping your own files"
+    parser.add_argument("--now", action="store_true", help=about)
+
+
+def for_measuring(arguments: argparse.Namespace, deadline: "Deadline") -> "Deadline":
+    """The deadline of work that looks at every file."""
+    from pyroost.service.method import starting_now
+
+    seconds = options.measuring_time(arguments)
+    return starting_now(seconds) if seconds else deadline
 
 
 def carry_out(
@@ -94,6 +108,7 @@ class _Command:
     async def run(self, caller: "Caller", deadline: "Deadline") -> int:
         from pyroost.locators.model.plan import Result
         from pyroost.service.changing import apply, settle_journal
+        from pyroost.service.trash import expire
 
         arguments = self._arguments
         if not arguments.dry_run and (arguments.yes or can_ask()):
@@ -121,8 +136,12 @@ class _Command:
             return ERROR
         results = await apply(caller, ready, self._hear)
         done = [result for result in results if result.status == "done"]
-        if len(done) > 1 and not arguments.json and (freed := sum(each.bytes for each in done)):
-            print_lines([f"{amount(freed)} freed in all"])
+        if not arguments.json:
+            print_lines(_summary(done))
+            sys.stdout.flush()
+        if any(plan.uses_trash for plan in ready):
+            await expire(caller, show_event)
+            _clear_progress()
         return status if len(done) == len(results) else ERROR
 
     def _hear(self, event: "Event") -> None:
@@ -187,20 +206,44 @@ def _plan_lines(plans: "Sequence[Plan]", *, in_full: bool) -> "list[str]":
             if all(refusal.forceable for refusal in plan.refusals):
                 lines.append("  --force overrides this")
         elif in_full:
-            frees = f", freeing {amount(plan.bytes)}" if plan.bytes else ""
-            lines.append(f"{plan.action} {plan.prefix}{frees}")
+            lines.append(f"{plan.action} {plan.prefix}{_gain(plan.bytes, [plan])}")
             lines += [f"  because {plan.why}"] if plan.why else []
             lines += [f"  {step}" for step in plan.steps]
             lines += [f"  warning: {warning}" for warning in plan.warnings]
     freed = [plan.bytes for plan in plans if plan.bytes and not plan.refusals]
     if in_full and len(freed) > 1:
-        lines.append(f"that would free {amount(sum(freed))} in all")
+        lines.append(f"{len(freed)} environments in all{_gain(sum(freed), plans)}")
     return [literal(line) for line in lines]
+
+
+def _gain(size: int, plans: "Sequence[Plan]") -> str:
+    """Only hashing tells how much of an environment is the user's own, and so stays."""
+    from pyroost.locators.model.plan import Delete, Empty
+
+    frees = any(isinstance(step, Empty | Delete) for plan in plans for step in plan.steps)
+    clause = f"freeing up to {amount(size)}" if frees else f"moving {amount(size)} to the trash"
+    return f", {clause}" if size else ""
+
+
+def _summary(done: "Sequence[Result]") -> "list[str]":
+    """How to take the change back, and how much space comes back when."""
+    kept = [result for result in done if result.kept_until]
+    size = sum(result.bytes for result in kept or done)
+    if not kept:
+        is_removal = any(result.action == "remove" for result in done)
+        lines = [f"{amount(size)} freed in all"] if size and len(done) > 1 else []
+        return lines + ["`pyroost restore ENV` installs it again, with your own files"] * is_removal
+    is_undoable = kept[0].action in ("remove", "repair", "sync")
+    line = "`pyroost undo` takes this back" if is_undoable else "what it displaced is in the trash"
+    if size:
+        day = datetime.fromisoformat(kept[0].kept_until or "").astimezone().date()
+        line += f"; {amount(size)} comes free after {day}, or by `pyroost trash empty`"
+    return [line]
 
 
 def _result_lines(result: "Result") -> "list[str]":
     line = f"{result.status}: {result.action} {result.prefix}"
-    if result.bytes:
+    if result.bytes and not result.kept_until:
         line += f", which freed {amount(result.bytes)}"
     if result.reason:
         line += f": {result.reason}"

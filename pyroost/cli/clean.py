@@ -22,7 +22,7 @@ examples:
   pyroost clean --broken --dry-run         only show the plan
 
 With a FOLDER, it removes only environments that lie there, or whose project does or did.
-It removes no Python installation. `pyroost restore` rebuilds what it removed."""
+It removes no Python installation. What it removes goes to the trash, and --now empties that."""
 
 _SECONDS = {"h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
 
@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--unused", type=_age, metavar="AGE", help="those not used for this long, such as 180d"
     )
+    changing.add_now(parser)
     changing.add_options(parser)
 
 
@@ -54,6 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
             deadline,
             only_workspaces=bool(arguments.folders),
             force=arguments.force,
+            now=arguments.now,
             measuring_time=options.measuring_time(arguments),
         )
         coverage = report_shortfalls(report)

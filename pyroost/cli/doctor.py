@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 
     from pyroost.actors.contracts.reports import ManagerReport
     from pyroost.actors.runtime.caller import Caller
+    from pyroost.locators.disk.sizes import Sizes
     from pyroost.service.diagnosis import Diagnosis
     from pyroost.service.findings import Finding, Group
     from pyroost.supervision.policy.deadline import Deadline
-    from pyroost.tasks.sizes import Sizes
 
     Line = list[tuple[str, str]]
     """Pieces of text, each with its style."""

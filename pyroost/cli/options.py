@@ -2,6 +2,7 @@
 
 import os
 
+from pyroost.cli.output import USAGE, CommandError
 from pyroost.cli.plain_parser import SUPPRESS
 from pyroost.service import arguments as _arguments
 
@@ -76,6 +77,14 @@ def path(text: str) -> str:
         return _arguments.path(text)
     except ValueError as error:
         raise _refusal(str(error)) from None
+
+
+def named_paths(words: "list[str]") -> "dict[str, str]":
+    """Each ``ENV`` as it was typed, with the path that it would be."""
+    try:
+        return {word: _arguments.path(word) for word in words}
+    except ValueError as error:
+        raise CommandError(str(error), USAGE) from None
 
 
 def name_or_path(text: str) -> str:

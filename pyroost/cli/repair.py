@@ -20,8 +20,8 @@ examples:
   pyroost repair --all ~/code          all that is broken under ~/code
   pyroost repair .venv --python 3.13   the same packages, on another Python
 
-It keeps the series of Python and the packages' versions. If anything fails, the old
-environment is put back."""
+It keeps the series of Python and the packages' versions. What it replaces goes to the trash,
+from which `pyroost undo` brings it back."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,19 +46,14 @@ def run(arguments: argparse.Namespace) -> int:
     look_past_the_hook()
     if not (arguments.names or arguments.all):
         raise CommandError("name an environment, or give --all", USAGE)
-    try:
-        paths = [options.path(name) for name in arguments.names]
-    except argparse.ArgumentTypeError as error:
-        raise CommandError(str(error), USAGE) from None
-
-    folders, coverage = paths if arguments.all else [], COMPLETE
+    named = options.named_paths(arguments.names)
+    folders, coverage = list(named.values()) if arguments.all else [], COMPLETE
 
     async def make_plans(caller: "Caller", deadline: "Deadline") -> "list[Plan]":
         from pyroost.service.repairing import all_repairs, repairs
 
         nonlocal coverage
         if not arguments.all:
-            named = dict(zip(arguments.names, paths, strict=True))
             return await repairs(caller, named, arguments.python, deadline)
         plans, report = await all_repairs(
             caller, arguments.python, deadline, only_workspaces=bool(folders)

@@ -4,7 +4,7 @@ import argparse
 
 from pyroost.cli import changing, options
 from pyroost.cli.asking import caller_params
-from pyroost.cli.output import COMPLETE, USAGE, CommandError, print_json, print_lines
+from pyroost.cli.output import COMPLETE, print_json, print_lines
 from pyroost.cli.repair import add_python
 from pyroost.tasks.terminal import complain, literal
 
@@ -20,7 +20,8 @@ examples:
   pyroost restore              list what has been removed
   pyroost restore .venv        by its former path, name or id
 
-It gets the same path, series of Python, packages and versions. Nothing is overwritten."""
+It comes out of the trash, or once that has been emptied, is installed again from its receipt.
+Nothing is overwritten."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,10 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.name is None:
         return _list(arguments)
-    try:
-        path = options.path(arguments.name)
-    except argparse.ArgumentTypeError as error:
-        raise CommandError(str(error), USAGE) from None
+    (path,) = options.named_paths([arguments.name]).values()
 
     async def make_plans(caller: "Caller", deadline: "Deadline") -> "list[Plan]":
         from pyroost.service.repairing import restoration

@@ -4,7 +4,6 @@ import argparse
 
 from pyroost.cli import changing, options
 from pyroost.cli.asking import caller_params
-from pyroost.cli.output import USAGE, CommandError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,20 +16,19 @@ examples:
   pyroost rm .venv                show the plan, and ask
   pyroost rm science old --yes    by name, without asking
   pyroost rm science --dry-run    only show the plan
+  pyroost rm science --now        free its space at once
 
-A receipt is saved first, from which `pyroost restore` rebuilds the environment."""
+It goes to the trash, from which `pyroost undo` brings it back exactly."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("environments", nargs="+", metavar="ENV", help="a path, a name or an id")
+    changing.add_now(parser)
     changing.add_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    try:
-        named = {word: options.path(word) for word in arguments.environments}
-    except argparse.ArgumentTypeError as error:
-        raise CommandError(str(error), USAGE) from None
+    named = options.named_paths(arguments.environments)
 
     async def make_plans(caller: "Caller", deadline: "Deadline") -> "list[Plan]":
         from pyroost.service.removing import plan_rm
@@ -40,6 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
             named,
             deadline,
             force=arguments.force,
+            now=arguments.now,
             measuring_time=options.measuring_time(arguments),
         )
 

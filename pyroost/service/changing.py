@@ -1,18 +1,22 @@
 """Changing environments, from the host's side. Workers plan, and the change actor applies."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import trio
 
 from pyroost.actors.change.journal import has_journals
 from pyroost.actors.change.messages import Event, Order
 from pyroost.actors.contracts.errors import DeadlineExceeded, PyroostError
+from pyroost.actors.contracts.messages import Outcome
 from pyroost.actors.runtime.caller import Caller
 from pyroost.actors.worker.errands import amend_plan
 from pyroost.locators.model.plan import Plan, Result
 from pyroost.locators.model.record import Environment
 from pyroost.service.arguments import own_variables
 from pyroost.supervision.policy.deadline import Deadline
+
+T = TypeVar("T")
 
 
 async def apply(
@@ -46,6 +50,13 @@ async def _carry_out(
     if caller.closed or caller.runtime.closed:
         raise trio.ClosedResourceError("the roost has been closed")
     return await caller.runtime.change_actor.apply(order, on_event)
+
+
+def whole(outcome: Outcome[T]) -> T:
+    """An errand's value. A place that did not answer looked empty, and no plan may rest on that."""
+    if outcome.status != "ok":
+        raise DeadlineExceeded(outcome.reason)
+    return outcome.value
 
 
 def is_foreign(caller: Caller, record: Environment) -> bool:

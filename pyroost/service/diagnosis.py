@@ -11,6 +11,7 @@ from pyroost.actors.contracts.errors import DeadlineExceeded
 from pyroost.actors.contracts.reports import ManagerReport, Report
 from pyroost.actors.runtime.caller import Caller, OnProgress
 from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.sizes import Sizes
 from pyroost.service.findings import Finding, Findings, Group
 from pyroost.service.measuring import OnMeasured, measurable, measure_sizes
 from pyroost.supervision.policy.deadline import Deadline
@@ -21,7 +22,6 @@ from pyroost.tasks.editors.status import FinderStatus, read_statuses
 from pyroost.tasks.examination import time_folders, time_interpreters
 from pyroost.tasks.kernels import Kernel, kernels_without_python
 from pyroost.tasks.orphans import find_orphans
-from pyroost.tasks.sizes import Sizes
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")

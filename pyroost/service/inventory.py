@@ -8,11 +8,11 @@ from msgspec.structs import asdict, replace
 
 from pyroost.actors.contracts.reports import ManagerReport, Report
 from pyroost.actors.runtime.caller import Caller, OnProgress
+from pyroost.locators.disk.sizes import Size
 from pyroost.locators.model.record import Environment
 from pyroost.service.listing import ListParams, list_environments
 from pyroost.service.measuring import OnMeasured, last_uses, measurable, measure_sizes
 from pyroost.supervision.policy.deadline import Deadline
-from pyroost.tasks.sizes import Size
 
 _SHARE_OF_LISTING = 0.7
 

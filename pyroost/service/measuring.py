@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 
 from pyroost.actors.runtime.caller import Caller
+from pyroost.locators.disk.sizes import Ledger, Sizes, Tree, measure
 from pyroost.locators.model.record import Environment
 from pyroost.service.batches import in_batches
 from pyroost.supervision.policy.deadline import Deadline
 from pyroost.tasks import last_use
-from pyroost.tasks.sizes import Ledger, Sizes, Tree, measure
 
 OnMeasured = Callable[[int, int], None] | None
 """Told how many folders have been measured, and of how many."""

@@ -1,28 +1,39 @@
 """``Roost.plan`` and ``Roost.apply``: one change at a time, planned as its command would."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from pyroost.actors.change.messages import Event, Remark, ToolOutput
 from pyroost.actors.runtime.caller import Caller
-from pyroost.locators.model.plan import Plan, Result
+from pyroost.locators.model.plan import Action, Plan, Result
 from pyroost.locators.model.record import Environment
 from pyroost.service.changing import apply
 from pyroost.service.removing import plan_rm
-from pyroost.service.repairing import repairs, restoration
+from pyroost.service.repairing import repairs, restoration, undoing
+from pyroost.service.trash import emptying, expire
 from pyroost.supervision.policy.deadline import Deadline
 from pyroost.tasks.syncing import plan_sync
+
+_ACTIONS = ("remove", "repair", "restore", "sync", "undo", "empty")
 
 
 async def plan(
     caller: Caller,
     action: str,
-    named: Environment | str,
+    named: Environment | str | None,
     deadline: Deadline,
     *,
     force: bool,
     python: str | None = None,
 ) -> Plan:
-    """``named`` is a record or an absolute path."""
+    """``named`` is a record or an absolute path. Only ``undo`` and ``empty`` can do without."""
+    if action not in _ACTIONS:
+        raise ValueError(f"the action must be one of {', '.join(_ACTIONS)}, not {action!r}")
+    if named is None:
+        if action not in ("undo", "empty"):
+            raise TypeError(f"{action} needs an environment")
+        named = ""
     path = named if isinstance(named, str) else named.prefix or named.executable or ""
     if action == "remove":
         targets = [named] if isinstance(named, Environment) else {named: named}
@@ -31,12 +42,30 @@ async def plan(
         (planned,) = await repairs(caller, {path: path}, python, deadline)
     elif action == "restore":
         planned = await restoration(caller, path, path, python, deadline)
-    elif action == "sync":
+    elif action == "undo":
+        planned = _as_one("undo", path, await undoing(caller, path or None, deadline))
+    elif action == "empty":
+        planned = _as_one(
+            "empty", path, await emptying(caller, {path: path} if path else {}, deadline)
+        )
+    else:
         project = path if isinstance(named, str) else named.project or path
         planned = (await caller.read(plan_sync, project, deadline=deadline, cached=False)).value
-    else:
-        raise ValueError(f"the action must be remove, repair, restore or sync, not {action!r}")
     return planned.forced() if force else planned
+
+
+def _as_one(action: Action, path: str, plans: Sequence[Plan]) -> Plan:
+    if len(plans) == 1:
+        return plans[0]
+    return Plan(
+        action=action,
+        prefix=plans[0].prefix if plans else path,
+        steps=tuple(step for each in plans for step in each.steps),
+        refusals=tuple(refusal for each in plans for refusal in each.refusals),
+        warnings=tuple(warning for each in plans for warning in each.warnings),
+        bytes=sum(each.bytes for each in plans),
+        parts=tuple(plans),
+    )
 
 
 async def apply_one(
@@ -53,5 +82,14 @@ async def apply_one(
             case ToolOutput(text) | Remark(text) if on_output:
                 on_output(text)
 
-    (result,) = await apply(caller, [plan], on_event, variables)
-    return result
+    if plan.refusals:
+        return Result.unapplied(plan)
+    results = await apply(caller, plan.parts or [plan], on_event, variables)
+    if plan.uses_trash:
+        await expire(caller, on_event)
+    for result in results:
+        if result.status != "done" or len(results) == 1:
+            return result
+    warnings = tuple(warning for each in results for warning in each.warnings)
+    freed = sum(each.bytes for each in results)
+    return replace(Result.of(plan, "done"), bytes=freed, warnings=warnings)

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from pyroost.actors.contracts.reports import Report
 from pyroost.actors.runtime.caller import Caller
-from pyroost.locators.model.plan import Plan, Refusal
+from pyroost.locators.disk.sizes import Ledger
+from pyroost.locators.model.plan import Empty, Plan, Refusal
 from pyroost.locators.model.record import Environment, is_base
 from pyroost.service.batches import in_batches
 from pyroost.service.changing import is_foreign, with_plugins_part
@@ -23,7 +24,6 @@ from pyroost.tasks.removal.planning import (
 )
 from pyroost.tasks.removal.refusals import as_the_systems, listed
 from pyroost.tasks.removal.selection import Candidate, Criteria, select
-from pyroost.tasks.sizes import Ledger
 
 _SHARE_OF_LISTING = 0.6
 _SHARE_OF_BOTH_LOOKS = 0.7
@@ -36,10 +36,12 @@ async def plan_rm(
     deadline: Deadline,
     *,
     force: bool = False,
+    now: bool = False,
     measuring_time: float | None = None,
 ) -> list[Plan]:
     """One plan for each environment. A mapping has what the user typed, and that as a path.
 
+    With ``now``, they are emptied from the trash too.
     Reading every file may take ``measuring_time``, or without that, what the deadline leaves.
     """
     report = await _listing(caller, deadline)
@@ -54,7 +56,9 @@ async def plan_rm(
             record = known or await caller.resolve(_path_of(each), "never", deadline)
             spellings[replace(record, project=record.project or each.project)] = []
     targets = {r.prefix or r.id: _target(caller, r, paths) for r, paths in spellings.items()}
-    return await _plans(caller, list(targets.values()), report, deadline, force, measuring_time)
+    return await _plans(
+        caller, list(targets.values()), report, deadline, force, now, measuring_time
+    )
 
 
 async def plan_clean(
@@ -64,6 +68,7 @@ async def plan_clean(
     *,
     only_workspaces: bool,
     force: bool = False,
+    now: bool = False,
     measuring_time: float | None = None,
 ) -> tuple[list[Plan], Report]:
     """A plan for each environment that is selected or in doubt, and the listing behind them."""
@@ -84,7 +89,7 @@ async def plan_clean(
         candidates = [replace(each, why=None, doubt=each.doubt or doubt) for each in candidates]
     chosen = [each for each in candidates if each.why]
     targets = [_target(caller, each.record, []) for each in chosen]
-    plans = await _plans(caller, targets, report, deadline, force, measuring_time)
+    plans = await _plans(caller, targets, report, deadline, force, now, measuring_time)
     plans = [replace(plan, why=each.why) for plan, each in zip(plans, chosen, strict=True)]
     return [*plans, *(_passed_over(each) for each in candidates if each.doubt)], report
 
@@ -119,6 +124,7 @@ async def _plans(
     report: Report,
     deadline: Deadline,
     force: bool,
+    now: bool,
     measuring_time: float | None,
 ) -> list[Plan]:
     if not targets:
@@ -153,8 +159,11 @@ async def _plans(
             plan = as_the_systems(plan)
         plan = _unless_needed(plan, target.record, needed_by, report)
         plan = plan.forced() if force else plan
-        # A file that two of them share is freed by the second, and only if both go.
-        plans.append(plan if plan.refusals else replace(plan, bytes=ledger.add(removal.tree)))
+        if not plan.refusals:
+            # A file that two of them share is freed by the second, and only if both go.
+            earlier = sum(map(ledger.add, removal.earlier_trees))
+            plan = replace(plan, bytes=ledger.add(removal.tree) + earlier * now)
+        plans.append(plan.adding(Empty(removal.earlier)) if now and plan.steps else plan)
     return plans
 
 

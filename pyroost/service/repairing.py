@@ -1,25 +1,23 @@
-"""``repair`` and ``restore``, from the host's side: find what was named, and have a worker plan."""
+"""``repair``, ``restore`` and ``undo``, from the host's side: find it, and have it planned."""
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
-from pyroost.actors.contracts.errors import DeadlineExceeded, PyroostError
-from pyroost.actors.contracts.messages import Outcome
+from pyroost.actors.contracts.errors import PyroostError
 from pyroost.actors.contracts.reports import Report
 from pyroost.actors.runtime.caller import Caller
 from pyroost.locators.model.notices import as_warnings
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import Environment
+from pyroost.service.changing import whole
 from pyroost.service.naming import find_named
 from pyroost.supervision.policy.deadline import Deadline
 from pyroost.tasks.receipts import stored_receipts
 from pyroost.tasks.repair.bases import requested_base
 from pyroost.tasks.repair.planning import NOT_BROKEN, REPAIRABLE, plan_repairs
-from pyroost.tasks.repair.restoring import plan_restore, receipt_named
-
-T = TypeVar("T")
+from pyroost.tasks.repair.restoring import last_change, plan_restore, plan_undos, receipt_named
+from pyroost.tasks.trash import Saved
 
 _SHARE_OF_LISTING = 0.4
 
@@ -56,7 +54,7 @@ async def receipts(
 ) -> tuple[dict[str, Receipt], tuple[str, ...]]:
     """By their paths, the newest first, and the warnings about those that cannot be read."""
     outcome = await caller.read(stored_receipts, deadline=deadline, cached=False)
-    return _whole(outcome), as_warnings(outcome.notices)
+    return whole(outcome), as_warnings(outcome.notices)
 
 
 async def restoration(
@@ -64,13 +62,29 @@ async def restoration(
 ) -> Plan:
     """``named`` is what the user typed, and ``path`` is that as an absolute path."""
     found = await caller.read(receipt_named, named, path, deadline=deadline, cached=False)
-    stored_at, receipt = found.value
-    listed = (await _listing(caller, "global", deadline)).environments
+    saved = whole(found)
+    listed = await _bases_for([saved], python, caller, deadline)
     chosen = await _chosen(caller, python, listed, deadline)
     outcome = await caller.read(
-        plan_restore, stored_at, receipt, listed, chosen, deadline=deadline, cached=False
+        plan_restore, saved, listed, chosen, deadline=deadline, cached=False
     )
-    return _whole(outcome)
+    return whole(outcome)
+
+
+async def undoing(caller: Caller, path: str | None, deadline: Deadline) -> list[Plan]:
+    """The plans that take back the last change, or the last to the environment at ``path``."""
+    change = whole(await caller.read(last_change, path, deadline=deadline, cached=False))
+    listed = await _bases_for(change, None, caller, deadline)
+    return whole(await caller.read(plan_undos, change, listed, deadline=deadline, cached=False))
+
+
+async def _bases_for(
+    saved: Sequence[Saved], python: str | None, caller: Caller, deadline: Deadline
+) -> tuple[Environment, ...]:
+    """The machine's Pythons, unless it is only a matter of renaming things back."""
+    if python is None and all(each.item and not each.item.emptied for each in saved):
+        return ()
+    return (await _listing(caller, "global", deadline)).environments
 
 
 async def _plans(
@@ -84,19 +98,12 @@ async def _plans(
     outcome = await caller.read(
         plan_repairs, tuple(records), report.environments, chosen, deadline=deadline, cached=False
     )
-    return list(_whole(outcome))
+    return list(whole(outcome))
 
 
 async def _listing(caller: Caller, scope: str, deadline: Deadline) -> Report:
     share = deadline.capped(deadline.length * _SHARE_OF_LISTING)
     return await caller.look(scope, share, fresh=True)
-
-
-def _whole(outcome: Outcome[T]) -> T:
-    """A place that did not answer looked empty, and a plan must not rest on that."""
-    if outcome.status != "ok":
-        raise DeadlineExceeded(outcome.reason)
-    return outcome.value
 
 
 async def _chosen(

@@ -4,19 +4,23 @@ import os
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.places import state_folder
+from pyroost.locators.disk.places import state_folders
 from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
 from pyroost.locators.model.packages import SEEDS
 from pyroost.locators.model.receipt import Receipt, SavedPackage
 from pyroost.locators.model.record import Environment
+from pyroost.locators.model.trash import RECEIPTS
 from pyroost.locators.packages.files import came_with_a_package, names_in
 from pyroost.locators.packages.installed import Installed, read_packages
 from pyroost.locators.packages.origins import without_credentials
 from pyroost.locators.packages.site_folders import own_folders
 from pyroost.supervision.wire import codec
+
+T = TypeVar("T")
 
 TOOL_RECORDS = (
     *("uv-receipt.toml", "pipx_metadata.json", ".project"),
@@ -92,27 +96,23 @@ def scrubbed(text: str) -> str:
     return _URL.sub(lambda url: without_credentials(url[0]), text)
 
 
-def receipts_folder(context: Context) -> str:
-    return os.path.join(context.disk.real(state_folder(context)), "receipts")
-
-
-def receipt_path(receipt: Receipt, context: Context) -> str:
-    """A name of its own, so that an earlier receipt for the same prefix stays."""
-    moment = re.sub(r"\D", "", receipt.saved.partition("+")[0])
-    label = re.sub(r"[^\w-]", "_", receipt.id, flags=re.ASCII)[:64]
-    return os.path.join(receipts_folder(context), f"{moment}-{label}.json")
-
-
 def stored_receipts(context: Context) -> dict[str, Receipt]:
     """An errand: every receipt by its path, the newest first. A bad one gives a notice."""
-    folder, receipts = receipts_folder(context), {}
-    for name in sorted(context.disk.listing(folder), reverse=True):
-        if name.endswith(".json"):
-            path = os.path.join(folder, name)
-            try:
-                text = decode_text(context.disk.read_quietly(path))
-                receipts[path] = codec.decode(text.encode(), Receipt)
-            except (OSError, ValueError) as error:
-                message = f"the receipt {path} is damaged, or from a later pyroost: {error}"
-                context.disk.notice("receipt-unreadable", message, path)
-    return receipts
+    return read_stored(RECEIPTS, Receipt, context)
+
+
+def read_stored(subfolder: str, shape: type[T], context: Context) -> dict[str, T]:
+    """The JSON files in a folder of the state folder, by their paths, the newest first."""
+    paths: dict[str, str] = {}
+    for state in state_folders(context):
+        for name in context.disk.listing(os.path.join(state, subfolder)):
+            if name.endswith(".json"):
+                paths.setdefault(name, os.path.join(state, subfolder, name))
+    found = {}
+    for _, path in sorted(paths.items(), reverse=True):
+        try:
+            found[path] = codec.decode(decode_text(context.disk.read_quietly(path)).encode(), shape)
+        except (OSError, ValueError) as error:
+            message = f"{path} is damaged, or from a later pyroost: {error}"
+            context.disk.notice(f"{shape.__name__.lower()}-unreadable", message, path)
+    return found

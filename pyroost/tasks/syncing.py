@@ -23,8 +23,9 @@ from pyroost.locators.layouts.identify import environment_style, identify
 from pyroost.locators.layouts.locator import Recipe, SyncRequest, locators_of
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target, project_around, starting_at
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.plan import Call, Create, Plan, Run, SaveReceipt, Update
+from pyroost.locators.model.plan import Call, Create, Plan, Run, Update
 from pyroost.locators.model.record import Environment, is_base, is_within
+from pyroost.tasks.receipts import make_receipt
 from pyroost.tasks.removal.planning import Target, plan_removals
 from pyroost.tasks.removal.refusals import listed
 
@@ -48,6 +49,7 @@ def plan_sync(context: Context, path: str) -> Plan:
     plan = _refusing_the_unsafe(plan, project, inside)
     if plan.refusals:
         return plan
+    plan = replace(plan, receipt=make_receipt(record, context) if record else None)
     if record and recipe.unfit:
         plan = _replacing(plan, record, recipe.unfit, context)
     elif recipe.removes:
@@ -125,13 +127,13 @@ def _fault(record: Environment) -> str | None:
 
 
 def _replacing(plan: Plan, record: Environment, why: str, context: Context) -> Plan:
-    """The tool is about to delete it, so it gets a removal's refusals and its receipt."""
+    """The tool is about to delete it, so it gets a removal's refusals."""
     (removal,) = plan_removals(context, (Target(record),))
     return replace(
         removal.plan,
         action="sync",
-        steps=tuple(step for step in removal.plan.steps if isinstance(step, SaveReceipt)),
-        warnings=(f"it is deleted and made anew, as {why}",),
+        steps=(),
+        warnings=(f"it is made anew, as {why}",),
         needs_consent=True,
     )
 

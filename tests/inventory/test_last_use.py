@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import pytest
 import trio
 
+from pyroost.locators.disk.sizes import walk
 from pyroost.locators.packages.installed import read_packages
 from pyroost.service.measuring import last_uses
 from pyroost.supervision.policy.deadline import Deadline
 from pyroost.tasks.last_use import keeps_access_times, last_use
-from pyroost.tasks.sizes import walk
 from tests.inventory.support import DAY, LIBRARY, age, dist_info, venv_with
 from tests.support.inprocess import call, context_for, identified
 from tests.support.needs import need

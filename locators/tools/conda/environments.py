@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pyroost.locators.common.belongings import unregistering
 from pyroost.locators.common.project_tools import may_have_missed, program_of
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.formats import read_json, read_lines
+from pyroost.locators.disk.formats import read_lines
 from pyroost.locators.disk.places import find_tool, real_folders, upwards
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference, Recipe, SyncRequest
 from pyroost.locators.layouts.projects import PIP_FILES, REPOSITORY_FOLDERS, folders_above
@@ -20,7 +20,6 @@ from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan, Run, Unregister
 from pyroost.locators.model.record import Tool, is_within
 from pyroost.locators.packages import remaking
-from pyroost.locators.packages.files import came_with_a_package
 from pyroost.locators.tools.conda import settings
 from pyroost.locators.tools.conda.exports import name_and_prefix
 from pyroost.locators.tools.conda.settings import (
@@ -191,26 +190,12 @@ def plan_removal(plan: Plan, context: Context) -> Plan:
         return plan.refusing("installation", "it is conda's own installation, with its caches")
     if disk.is_file(os.path.join(prefix, "conda-meta", "frozen")):
         plan = plan.refusing("frozen", "conda-meta/frozen forbids changes to it", forceable=True)
-    for setting in _users_settings(plan, context):
-        reason = f"a receipt does not keep {setting}, which may hold secrets"
-        plan = plan.refusing("not-rebuildable", reason, forceable=True)
     for line in dict.fromkeys(read_lines(known.environments_txt, context)):
         path = context.expand(line.strip())
         # Only a line of the same name is resolved, since the others may be on dead mounts.
         if path and path.endswith(os.path.basename(prefix)) and disk.real(path) == prefix:
             plan = unregistering(plan, Unregister(known.environments_txt, line.strip()))
     return plan
-
-
-def _users_settings(plan: Plan, context: Context) -> Iterator[str]:
-    assert plan.environment
-    if read_json(os.path.join(plan.prefix, "conda-meta", "state"), context).get("env_vars"):
-        yield "the variables from `conda env config vars`"
-    for name in ("activate.d", "deactivate.d"):
-        folder = os.path.join(plan.prefix, "etc", "conda", name)
-        for script in sorted(context.disk.listing(folder)):
-            if not came_with_a_package(os.path.join(folder, script), plan.environment, context):
-                yield f"etc/conda/{name}/{script}"
 
 
 def sync(request: SyncRequest, context: Context) -> Recipe | None:
@@ -296,7 +281,6 @@ LOCATOR = Locator(
     lies_anywhere=True,
     role="declaration",
     active_variables=("CONDA_PREFIX",),
-    own_names=(".messages.txt", ".nonadmin", "Menu"),
     plan_removal=plan_removal,
     sync=sync,
     plan_repair=plan_repair,

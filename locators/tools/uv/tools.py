@@ -75,7 +75,6 @@ LOCATOR = Locator(
     find=find,
     styles=("venv",),
     claim=claim,
-    own_names=(_RECEIPT,),
     plan_removal=plan_removal,
     plan_repair=plan_repair,
 )

@@ -18,9 +18,7 @@ def removing_kernels(plan: Plan, context: Context) -> Plan:
             continue
         path = os.path.join(folder, SPEC)
         spec = dict(read_json(path, context))
-        if spec.pop("env", None):
-            reason = f"{path} sets variables, which a receipt does not keep, as they may be secret"
-            plan = plan.refusing("not-rebuildable", reason, forceable=True)
+        spec.pop("env", None)  # it may hold secrets, and the trash has the file itself
         plan = keeping(plan, path, scrubbed(json.dumps(spec, indent=1)))
         others = [name for name in context.disk.listing(folder) if not name.startswith("logo-")]
         plan = plan.adding(Remove(folder if others == [SPEC] else path))

@@ -1,4 +1,4 @@
-"""Plan the removal of environments: save a receipt, remove the prefix, then what led to it."""
+"""Plan the removal of environments: the prefix goes to the trash, and then what led to it."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -7,21 +7,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pyroost.locators.common.belongings import removing_file, removing_links
+from pyroost.locators.disk import sizes
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import upwards
 from pyroost.locators.disk.sealing import seal
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target
-from pyroost.locators.model.plan import Plan, Remove, SaveReceipt
+from pyroost.locators.model.plan import Plan, Remove
 from pyroost.locators.model.record import Environment
 from pyroost.locators.packages.installed import Installed, read_packages
 from pyroost.locators.packages.site_folders import own_folders
 from pyroost.supervision.processes.usage import Usage, processes_using
-from pyroost.tasks import sizes
-from pyroost.tasks.orphans import lost_projects
-from pyroost.tasks.receipts import make_receipt, receipt_path
+from pyroost.tasks.receipts import make_receipt
 from pyroost.tasks.removal import refusals
 from pyroost.tasks.removal.kernels import removing_kernels
+from pyroost.tasks.trash import missing_tree, trees_of, unemptied
 
 
 class Target(Struct, frozen=True):
@@ -40,6 +40,10 @@ class Removal(Struct, frozen=True):
     """Its files, from which the host works out what several removals free together."""
     needs_plugin: bool = False
     """It is an installation, which goes only if a plug-in says how."""
+    earlier: tuple[str, ...] = ()
+    """The items that the trash has of its earlier changes."""
+    earlier_trees: list[sizes.Tree] = []
+    """Their snapshots, which share files with it and leave the trash before it does."""
 
 
 def plan_removals(context: Context, targets: tuple[Target, ...]) -> list[Removal]:
@@ -93,25 +97,27 @@ def _removal(target: Target, users: Sequence[Usage], context: Context) -> Remova
     plan = seal(plan, context, [prefix, *records])
     installed = read_packages(record, context, inherited=False)
     plan, tree = examined(plan, installed, users, context)
-    receipt = make_receipt(record, context, installed)
-    plan = replace(plan, receipt=receipt)
-    plan = plan.adding(SaveReceipt(receipt_path(receipt, context)), Remove(prefix))
+    plan = replace(plan, receipt=make_receipt(record, context, installed)).adding(Remove(prefix))
     plan = removing_kernels(_removing_dot_venvs(plan, record, context), context)
     plan = removing_links(plan, _folder_links(target, context), context)
     plan = tools_part(plan, context) if tools_part else plan
-    return Removal(seal(plan, context), tree, needs_plugin=is_unclaimed)
+    earlier = unemptied(prefix, context)
+    names = tuple(item.name for item in earlier if not missing_tree(item, context))
+    return Removal(seal(plan, context), tree, is_unclaimed, names, trees_of(earlier, context))
 
 
 def examined(
     plan: Plan, installed: Installed, users: Sequence[Usage], context: Context
 ) -> tuple[Plan, sizes.Tree]:
-    """Look through a prefix that the plan would delete, and refuse if something would be lost."""
+    """Look through a prefix that the plan would take away, and refuse if more is in it."""
     assert plan.environment
     record, prefix, disk = plan.environment, plan.prefix, context.disk
-    lost = lost_projects(context, (record,)).get(record.id)
     plan = refusals.unless_in_use(plan, users, context)
-    plan = refusals.unless_rebuildable(plan, installed, lost, context)
-    plan = refusals.minding_additions(plan, record, context)
+    plan = refusals.unless_it_holds_sources(plan, installed, context)
+    if refusals.is_installation(prefix, context):
+        plan = plan.warning(
+            "no index has a Python itself: only `trash empty --forget` deletes that"
+        )
     folders: list[str] = []
     tree = sizes.walk(prefix, (), disk.call, lambda: disk.out_of_time, folders.append)
     if tree.shortfall:

@@ -1,19 +1,17 @@
-"""Why a prefix must not be deleted. Each function returns the plan, with any refusals added.
+"""Why a prefix must not be removed. Each function returns the plan, with any refusals added.
 
-``--force`` overrides one only where the loss is an inconvenience, or is named to the user. It
-never costs a project's files, another environment, or a Python that the system or pyroost needs.
+``--force`` overrides one only where the removal is an inconvenience. It
+never takes a project's files, another environment, or a Python that the system or pyroost needs.
 """
 
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatch
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.mounts import mounts_under
 from pyroost.locators.disk.places import real_folders, state_folder, upwards
 from pyroost.locators.layouts.identify import environment_style
-from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.layouts.projects import REPOSITORY_FOLDERS, is_project
 from pyroost.locators.model.plan import ASIDE, Plan
 from pyroost.locators.model.record import Environment, is_within
@@ -21,19 +19,16 @@ from pyroost.locators.packages.files import came_with_a_package
 from pyroost.locators.packages.installed import Installed
 from pyroost.locators.packages.origins import local_source
 from pyroost.supervision.processes.usage import Usage
-from pyroost.tasks.removal import additions
 
 _SYSTEM_PREFIXES = ("/usr", "/usr/local", "/opt", "/opt/local", "/opt/homebrew")
 _LAYOUT = frozenset(
     {
-        *("bin", "etc", "include", "lib", "lib32", "lib64", "libexec", "local", "man", "sbin"),
-        *("share", "Include", "Lib", "Scripts", "site-packages", "lib_pypy", "lib-python"),
-        *("pyvenv.cfg", "conda-meta", ".gitignore", ".lock", ".project", "CACHEDIR.TAG"),
-        *(".Python", "pip-selfcheck.json", "__pycache__", ".DS_Store", "Thumbs.db"),
+        *("bin", "etc", "include", "lib", "lib32", "lib64", "libexec", "local", "man", "share"),
+        *("envs", "log", "tmp", "site-packages", "lib_pypy", "lib-python", "conda-meta"),
+        *("Include", "Lib", "Library", "Scripts", "Tools", "tcl"),
     }
 )
-_INSTALLATION_LAYOUT = ("envs", "BUILD", "LICENSE*", "README*", "NEWS.txt")
-_WINDOWS_LAYOUT = ("*.dll", "*.exe", "*.pdb", "DLLs", "Doc", "Library", "libs", "tcl", "Tools")
+"""The folders in which Python's source is no sign of a project."""
 _SOURCE_SUFFIXES = (".py", ".ipynb")
 _PROJECT_DEPTH = 3
 _MAX_NAMED = 3
@@ -44,8 +39,8 @@ def protecting(plan: Plan, context: Context) -> Plan:
     prefix = plan.prefix
     if refusal := context.disk.shared(_protected_folders, context=context).get(prefix):
         return plan.refusing(*refusal)
-    if os.path.basename(prefix).startswith(ASIDE):
-        return plan.refusing("aside", "it was set aside by a change, and may be the only copy")
+    if os.sep + ASIDE in prefix:
+        return plan.refusing("aside", "it was set aside by a change: see `pyroost trash`")
     if points := mounts_under(prefix):
         return plan.refusing("mount", f"{listed(points)} is a mount point")
     status = context.disk.status(prefix)
@@ -65,7 +60,7 @@ def _protected_folders(context: Context) -> dict[str, tuple[str, str]]:
     own = [sys.prefix, sys.base_prefix, os.path.dirname(__file__)]
     protected: dict[str, tuple[str, str]] = {}
     for folders, code, reason in (  # the last reason that applies is the one given
-        ([state_folder(context)], "own", "it holds pyroost's receipts"),
+        ([state_folder(context)], "own", "it holds pyroost's trash and receipts"),
         (own, "own", "pyroost itself is running from it"),
         (system, "system", "it is where the system keeps its Python and other programs"),
         ([context.home], "home", "it is, or holds, your home folder"),
@@ -87,7 +82,7 @@ def unless_in_use(plan: Plan, users: Sequence[Usage], context: Context) -> Plan:
 def unless_it_holds_more(
     plan: Plan, record: Environment, folders: Iterable[str], context: Context
 ) -> Plan:
-    """Refuse it for what belongs to no layout and no package. ``folders`` are all inside it."""
+    """Refuse it for a project or an environment in it. ``folders`` are all inside it."""
     repositories, environments = set(), set()
     for folder in folders:
         parent, name = os.path.split(folder)
@@ -106,9 +101,6 @@ def unless_it_holds_more(
     if telling := _signs_of_a_project(plan.prefix, strays, environments, context):
         reason = f"it is also a project's folder: it holds {listed(telling)}"
         plan = plan.refusing("project", reason)
-    elif strays:
-        reason = f"it holds {listed(strays)}, which a receipt cannot rebuild"
-        plan = plan.refusing("not-rebuildable", reason, forceable=True)
     if repositories:
         plan = plan.refusing("project", f"it holds a repository, {listed(repositories)}")
     if environments:
@@ -117,49 +109,15 @@ def unless_it_holds_more(
     return plan
 
 
-def unless_rebuildable(
-    plan: Plan, installed: Installed, lost: str | None, context: Context
-) -> Plan:
-    """Refuse it for packages that could not be had again. ``lost`` is its project, if gone."""
-    if installed.unread:
-        reason = f"its packages cannot all be saved: {listed(installed.unread)}"
-        plan = plan.refusing("not-rebuildable", reason, forceable=True)
+def unless_it_holds_sources(plan: Plan, installed: Installed, context: Context) -> Plan:
+    """Refuse it for a folder that a package was installed from, which is someone's project."""
     for package in installed.packages:
-        source = package.editable or local_source(package.url)
-        if source is None:
-            if "+" in package.version and not package.url:  # PyPI takes no such version
-                spelt = f"{package.name} {package.version}"
-                plan = plan.warning(f"a receipt does not say which index has {spelt}")
-            continue
-        real, kind = context.disk.resolve(source)
-        if is_within(real, plan.prefix) and kind != "missing":
-            plan = plan.refusing("project", f"the source of {package.name} is in it, at {source}")
-        elif package.editable and lost and is_within(real, lost):
-            continue  # it only points to its source, so an orphan holds none of its project
-        elif kind in ("missing", "unknown"):
-            reason = f"{package.name} came from {source}, which is gone"
-            plan = plan.refusing("not-rebuildable", reason, forceable=True)
+        if source := package.editable or local_source(package.url):
+            real, kind = context.disk.resolve(source)
+            if is_within(real, plan.prefix) and kind == "folder":
+                reason = f"the source of {package.name} is in it, at {source}"
+                plan = plan.refusing("project", reason)
     return plan
-
-
-def minding_additions(plan: Plan, record: Environment, context: Context) -> Plan:
-    """Refuse it for what the user has added deeper down, and warn of what they may have."""
-    prefix = plan.prefix
-    if is_installation(prefix, context):
-        return plan.warning("`pyroost restore` cannot rebuild a Python: its own tool installs that")
-    unlisted, reasons = set(additions.unlisted_files(prefix, record, context)), []
-    if record.base_executable:  # conda's packages run scripts, which leave files anywhere
-        if handmade := {name for name in unlisted if additions.is_handmade(name, prefix, context)}:
-            reasons.append(f"it holds {listed(handmade)}, which a receipt cannot rebuild")
-            unlisted -= handmade
-        if hooks := additions.filled_hooks(prefix, context):
-            reasons.append(f"a receipt does not keep {listed(hooks)}, which may hold secrets")
-        if names := additions.added_variables(prefix, context):
-            reasons.append(f"bin/activate sets {listed(names)}, which a receipt does not keep")
-    for reason in reasons:
-        plan = plan.refusing("not-rebuildable", reason, forceable=True)
-    lost = f"no package lists {listed(unlisted)}, which a receipt does not keep"
-    return plan.warning(lost) if unlisted else plan
 
 
 def listed(things: Iterable[str]) -> str:
@@ -169,14 +127,12 @@ def listed(things: Iterable[str]) -> str:
 
 
 def _strays(record: Environment, prefix: str, context: Context) -> list[str]:
-    patterns = locator_of(record.kind, context).own_names
-    if record.base_executable is None:
-        patterns += _INSTALLATION_LAYOUT if is_installation(prefix, context) else ()
-        patterns += _WINDOWS_LAYOUT if context.windows else ()
+    """The names at the top that may be a project's. A tool's own record is not one."""
     return [
         name
-        for name in sorted(context.disk.listing(prefix).keys() - _LAYOUT)
-        if not any(fnmatch(name, pattern) for pattern in patterns)
+        for name, kind in sorted(context.disk.listing(prefix).items())
+        if name not in _LAYOUT
+        and (kind == "folder" or _shows_a_project(name, context))
         and not _is_empty_folder(os.path.join(prefix, name), context)  # Pipenv makes src
         and not came_with_a_package(os.path.join(prefix, name), record, context)
     ]

@@ -12,7 +12,7 @@ from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
 from pyroost.locators.layouts.trust import supplied_by_workspace
 from pyroost.locators.layouts.virtual import scripts_folder
-from pyroost.locators.model.plan import ASIDE, Link, Plan, Replace, SaveReceipt, Write
+from pyroost.locators.model.plan import ASIDE, Link, Plan, Replace, Write
 from pyroost.locators.model.problems import runs
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.model.versions import pep440, series
@@ -20,7 +20,7 @@ from pyroost.locators.packages.installed import Installed, read_packages
 from pyroost.locators.packages.remaking import former_place
 from pyroost.locators.packages.site_folders import folders_in, own_folders
 from pyroost.supervision.processes.usage import processes_using
-from pyroost.tasks.receipts import make_receipt, receipt_path
+from pyroost.tasks.receipts import make_receipt
 from pyroost.tasks.removal.planning import examined
 from pyroost.tasks.removal.refusals import protecting
 from pyroost.tasks.repair.bases import Series, as_base, closest_base
@@ -189,7 +189,7 @@ class _Repair:
             installed = replace(installed, packages=tuple(moved))
         receipt = replace(make_receipt(record, context, installed), version=version)
         plan = self._unless_it_loses(replace(self._draft, receipt=receipt), installed)
-        plan = plan.adding(SaveReceipt(receipt_path(receipt, context)), Replace(self._prefix))
+        plan = plan.adding(Replace(self._prefix))
         # What is stored has no credentials, but the tools' own records keep theirs.
         files = {path: context.disk.text(path) or text for path, text in receipt.files.items()}
         return rebuilding(plan, replace(receipt, files=files), base, context)

@@ -15,13 +15,13 @@ from msgspec.structs import replace
 from pyroost.actors.change.lock import Lock
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.sealing import seal
+from pyroost.locators.disk.sizes import Ledger, walk
 from pyroost.locators.layouts.pyvenv import CONFIG
 from pyroost.locators.model.plan import ASIDE, Plan, Remove, Result
 from pyroost.locators.scripts.entries import read_sidecar
 from pyroost.locators.scripts.key import KEY
 from pyroost.locators.scripts.names import LOCK_SUFFIX, SIDECAR
 from pyroost.supervision.processes.usage import Usage, processes_using
-from pyroost.tasks.sizes import Ledger, walk
 
 _DAY = 86400
 _MADE_BY_VENV = frozenset(
@@ -100,7 +100,7 @@ class _Pruner:
 
     def dispose_of(self, prefix: str) -> Disposal | None:
         # Only a removal may take over a lock that VS Code has retained.
-        plan = Plan(action="remove", prefix=prefix, lock_beside=True)
+        plan = Plan(action="remove", prefix=prefix, lock_beside=True, is_cache=True)
         plan = seal(plan, self._context, relied_on=[prefix, os.path.join(prefix, SIDECAR)])
         if not _is_entry(prefix, self._context):
             reason = "it is not a cache entry"

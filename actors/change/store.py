@@ -1,0 +1,97 @@
+"""Where a change writes its own files: locks, the journal, receipts and the trash's records.
+
+They belong in the state folder. But a full disk is just when people remove environments, so if
+that folder has no room, they go to a spare one in memory until it has. Readers look in both.
+"""
+
+import errno
+import os
+import tempfile
+from contextlib import suppress
+from typing import TypeVar
+
+import msgspec
+
+from pyroost.actors.change import files
+from pyroost.locators.disk.places import is_private_folder, spare_folder
+from pyroost.locators.disk.reader import decode_text
+from pyroost.locators.model.notices import BadInput
+from pyroost.supervision.wire import codec
+
+T = TypeVar("T")
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_ROOM_WANTED = 1 << 18
+
+
+class Store:
+    """Files are named by their paths within the state folder. Writers hold the prefix's lock."""
+
+    def __init__(self, state: str, *, may_use_spare: bool = False) -> None:
+        self.state = state
+        self._spare = spare_folder(state)
+        self.folder = state
+        """The one that is written to."""
+        try:
+            os.makedirs(state, mode=0o700, exist_ok=True)
+            if may_use_spare:  # only writing shows a quota
+                with tempfile.TemporaryFile(dir=state) as file:
+                    file.write(os.urandom(_ROOM_WANTED))
+        except OSError as error:
+            if error.errno not in NO_ROOM or not (may_use_spare and self._open_spare()):
+                raise
+
+    def _open_spare(self) -> bool:
+        if self._spare:
+            with suppress(OSError):
+                os.mkdir(self._spare, 0o700)
+            if is_private_folder(self._spare):
+                self.folder = self._spare
+        return self.folder == self._spare
+
+    @property
+    def folders(self) -> list[str]:
+        """Those that are read, the spare first, since what it has is the newer."""
+        spare = [self._spare] if self._spare and is_private_folder(self._spare) else []
+        return [*spare, self.state]
+
+    def read(self, name: str, shape: type[T]) -> T | None:
+        """Raises ``BadInput`` for a file that is not of this shape."""
+        for folder in self.folders:
+            path = os.path.join(folder, name)
+            try:
+                with open(path, "rb") as file:
+                    value: T = codec.decode(decode_text(file.read()).encode(), shape)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except (msgspec.DecodeError, UnicodeError) as error:
+                message = f"{path} is damaged, or from a later pyroost: {error}"
+                raise BadInput(message, f"{shape.__name__.lower()}-unreadable") from None
+            return value
+        return None
+
+    def write(self, name: str, value: object) -> None:
+        path = os.path.join(self.folder, name)
+        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+        files.delete(_scratch(path))
+        files.write_file(path, codec.encode(value) + b"\n", _scratch(path), 0o600)
+        if self.folder == self.state:
+            for spare in self.folders[:-1]:
+                files.delete(os.path.join(spare, name))
+
+    def delete(self, name: str) -> None:
+        for folder in reversed(self.folders):
+            for path in (os.path.join(folder, name), _scratch(os.path.join(folder, name))):
+                files.delete(path)
+
+    def drop_spare(self) -> None:
+        """Delete the spare folder, if all that it held has gone home."""
+        for spare in self.folders[:-1]:
+            with suppress(OSError):
+                for name in os.listdir(spare):
+                    os.rmdir(os.path.join(spare, name))
+                os.rmdir(spare)
+
+
+def _scratch(path: str) -> str:
+    return os.path.splitext(path)[0] + ".part"
