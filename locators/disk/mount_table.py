@@ -25,6 +25,11 @@ def remote_mounts() -> list[str]:
     return [_point(row) for row in _rows() if row[row.index(b"-") + 1] not in _LOCAL_TYPES]
 
 
+def mount_types() -> dict[int, str]:
+    """The file system of each mount, such as ``ext4``, by its number. Raises ``OSError``."""
+    return {int(row[0]): os.fsdecode(row[row.index(b"-") + 1]) for row in _rows()}
+
+
 def any_on(paths: "Iterable[str]", mounts: "Iterable[str]") -> bool:
     """Whether any of these real paths lies at or under one of these mount points."""
     starts = tuple(point.rstrip(os.sep) + os.sep for point in mounts)

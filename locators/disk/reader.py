@@ -455,9 +455,9 @@ class Reader:
     def read_quietly(self, path: str) -> bytes:
         """A file of packages' metadata, of at most 64 MiB. Raises ``OSError``.
 
-        Where the system allows it, the file's access time stays as it was.
+        As with every read, the file's access time stays as it was where the system allows it.
         """
-        return self._read(syscalls.read_file_quietly, self._require(path, "file"))[1]
+        return self._read(syscalls.read_metadata, self._require(path, "file"))[1]
 
     def read_head(self, path: str) -> bytes:
         """The first 4 KiB of a regular file of any size. Raises ``OSError``."""

@@ -1,4 +1,8 @@
-"""The only calls with which discovery touches a file system. Any of them may never return."""
+"""The only calls with which discovery touches a file system. Any of them may never return.
+
+Access times tell when an environment was last used. So where the system allows it, these calls
+move none of a file, nor of a folder that holds packages.
+"""
 
 import errno
 import os
@@ -21,16 +25,11 @@ _NO_ATIME: int = getattr(os, "O_NOATIME", 0)
 
 if sys.platform == "win32":
     from pyroost.locators.disk.windows_errors import open_to_read as _open
-
-    _open_quietly = _open
 else:
     # Without O_NONBLOCK, a file swapped for a FIFO would block the open.
     _READ_FLAGS = os.O_RDONLY | os.O_NONBLOCK
 
     def _open(path: str) -> int:
-        return os.open(path, _READ_FLAGS)
-
-    def _open_quietly(path: str) -> int:
         return open_quietly(path, _READ_FLAGS)
 
 
@@ -42,13 +41,18 @@ def kind_of(status: os.stat_result) -> Kind:
 
 
 def list_folder(path: str) -> tuple[os.stat_result, Listing]:
+    # Listing quietly takes more calls, which a walk of many thousand folders would feel.
+    return list_folder_quietly(path) if "-packages" in path else _list_folder(path)
+
+
+def _list_folder(path: str) -> tuple[os.stat_result, Listing]:
     # The status comes first, so that a change during the listing shows as a change later.
     return os.lstat(path), _kinds_in(path)
 
 
 def list_folder_quietly(path: str) -> tuple[os.stat_result, Listing]:
     if sys.platform != "linux":
-        return list_folder(path)
+        return _list_folder(path)
     descriptor = open_quietly(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
         return os.fstat(descriptor), _kinds_in(descriptor)
@@ -99,18 +103,16 @@ def read_at_most(limit: int) -> ReadFile:
     return partial(_read_file, limit)
 
 
-def read_file_quietly(path: str) -> tuple[os.stat_result, bytes]:
-    return _read_file(MAX_METADATA_SIZE, path, quietly=True)
+def read_metadata(path: str) -> tuple[os.stat_result, bytes]:
+    return _read_file(MAX_METADATA_SIZE, path)
 
 
 def read_head(path: str) -> tuple[os.stat_result, bytes]:
     return _read_file(HEAD_SIZE, path, whole=False)
 
 
-def _read_file(
-    limit: int, path: str, *, whole: bool = True, quietly: bool = False
-) -> tuple[os.stat_result, bytes]:
-    descriptor = _open_quietly(path) if quietly else _open(path)
+def _read_file(limit: int, path: str, *, whole: bool = True) -> tuple[os.stat_result, bytes]:
+    descriptor = _open(path)
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):

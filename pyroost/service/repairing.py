@@ -3,6 +3,8 @@
 import os
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from pyroost.actors.contracts.errors import PyroostError
 from pyroost.actors.contracts.reports import Report
 from pyroost.actors.runtime.caller import Caller
@@ -13,6 +15,7 @@ from pyroost.locators.model.record import Environment
 from pyroost.service.changing import whole
 from pyroost.service.naming import find_named
 from pyroost.supervision.policy.deadline import Deadline
+from pyroost.tasks.containers import made_in_containers
 from pyroost.tasks.receipts import stored_receipts
 from pyroost.tasks.repair.bases import requested_base
 from pyroost.tasks.repair.planning import NOT_BROKEN, REPAIRABLE, plan_repairs
@@ -39,14 +42,25 @@ async def repairs(
 async def all_repairs(
     caller: Caller, python: str | None, deadline: Deadline, *, only_workspaces: bool
 ) -> tuple[list[Plan], Report]:
-    """A plan for each environment that is broken, and the listing behind them."""
+    """A plan for each environment that is broken, and the listing behind them.
+
+    One that a container made may work there, so it has no plan, and the listing has a warning.
+    """
     report = await _listing(caller, "all", deadline)
     records = list(report.environments)
     if only_workspaces:
         records = list((await _listing(caller, "project", deadline)).environments)
     broken = [each for each in records if each.problem and each.problem.code in REPAIRABLE]
-    plans = await _plans(caller, broken, report, python, deadline)
-    return [p for p in plans if all(each.code not in NOT_BROKEN for each in p.refusals)], report
+    signs = whole(await caller.read(made_in_containers, tuple(broken), deadline=deadline))
+    plans = await _plans(caller, [r for r in broken if r.id not in signs], report, python, deadline)
+    plans = [p for p in plans if all(each.code not in NOT_BROKEN for each in p.refusals)]
+    passed_over = [
+        f"passed over {r.prefix}, which may work in a container: {signs[r.id]}. "
+        "Name it to repair it for this machine."
+        for r in broken
+        if r.id in signs
+    ]
+    return plans, replace(report, warnings=(*report.warnings, *passed_over))
 
 
 async def receipts(

@@ -4,11 +4,12 @@ Finders read ``pyvenv.cfg``, list ``bin`` and follow its links, so those say not
 
 installing  changes ``site-packages`` or ``conda-meta``
 starting    reads every ``.pth`` file, and lists ``site-packages``
-running     one of its programs reads that program
-importing   reads a module's bytecode
+running     one of its programs reads that program, and the libraries that it needs
+importing   reads a module's bytecode, even from another Python by way of ``PYTHONPATH``
 
 A tool that walks the whole tree lists ``site-packages`` too, but gives itself away by listing
-a folder beside it that Python never does. Only then are the modules consulted.
+a folder beside it that Python never does. Its listing may hide a start, so it counts if
+``pyvenv.cfg``, or else the interpreter, was read as well.
 
 Where a trace is in doubt it counts, since people delete by this date. Under Linux's usual
 ``relatime``, an access time moves at most once a day.
@@ -21,11 +22,26 @@ import time
 from collections.abc import Iterator
 
 from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.mount_table import mount_types
+from pyroost.locators.disk.mounts import mount_of
+from pyroost.locators.layouts.console_scripts import sample_script
 from pyroost.locators.layouts.interpreters import is_python_name
 from pyroost.locators.layouts.pyvenv import CONFIG
-from pyroost.locators.model.record import Environment
+from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.packages.site_folders import own_folders
 
+PRECISION = 86400
+"""Seconds by which a use may be later than its trace."""
+
+# Whatever its flags say, overlayfs moves no access time in a lower layer, and a network's
+# client reads from its cache without telling the server.
+_KEEP_ACCESS_TIMES = frozenset(
+    {"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "jfs", "tmpfs", "xfs", "zfs"}
+)
+_NAMESPACE_DEPTH = 2
+"""As in ``google.cloud.storage``, where only the last has an ``__init__``."""
+_MAKING = 60.0
+"""Seconds within which the tool that made an environment has run it, to see what it got."""
 _ONE_WALK = 30.0
 """Seconds within which a walk gets from a folder to its neighbours, even on a slow disk."""
 _ONE_PATTERN = 0.005
@@ -44,15 +60,33 @@ def last_use(record: Environment, context: Context) -> float | None:
     try:
         if not context.disk.call(keeps_access_times, record.prefix):
             return None
-        traces = list(_Traces(record.prefix, record, context))
+        times = list(_Traces(record.prefix, record, context))
     except OSError:  # the trace that could not be read might be the latest
         return None
-    return min(max(traces), time.time()) if traces else None
+    return min(max(times), time.time()) if times else None
+
+
+def seen_in_use_since(moment: float, record: Environment, context: Context) -> bool:
+    """Whether a trace shows a use since then, other than by the tool that was making it.
+
+    A trace counts on any file system of Linux, but on some a use leaves none.
+    """
+    if record.prefix is None or sys.platform != "linux":
+        return False
+    traces = _Traces(record.prefix, record, context)
+    try:
+        moment = max(moment, max(traces.made(), default=0) + _MAKING)
+        return any(each > moment for each in traces)
+    except OSError:
+        return False
 
 
 def keeps_access_times(path: str) -> bool:
-    """Elsewhere than on Linux they are off by default, or our own reading would move them."""
-    if sys.platform != "linux":
+    """Whether reading under this real path is sure to leave a trace.
+
+    Elsewhere than on Linux access times are off by default, or our own reading would move them.
+    """
+    if sys.platform != "linux" or mount_types().get(mount_of(path)[1]) not in _KEEP_ACCESS_TIMES:
         return False
     return not os.statvfs(path).f_flag & (os.ST_NOATIME | os.ST_RDONLY)
 
@@ -61,8 +95,13 @@ def _keeps_them_for_folders(path: str) -> bool:
     return sys.platform == "linux" and not os.statvfs(path).f_flag & os.ST_NODIRATIME
 
 
+def _is_read_quietly(status: os.stat_result) -> bool:
+    """Only an owner can read without a trace."""
+    return sys.platform == "linux" and os.geteuid() in (0, status.st_uid)
+
+
 class _Traces:
-    """The times at which one environment is known to have been used."""
+    """The times at which one environment is known to have been used. Raises ``OSError``."""
 
     def __init__(self, prefix: str, record: Environment, context: Context) -> None:
         self._prefix = prefix
@@ -70,67 +109,109 @@ class _Traces:
         self._context = context
 
     def __iter__(self) -> Iterator[float]:
-        for name in (CONFIG, "conda-meta"):
-            if status := self._status(self._prefix, name):
-                yield status.st_mtime
+        yield from self.made()
         for folder in own_folders(self._record, self._context):
             if status := self._status(folder):
                 yield status.st_mtime
-                yield from self._starts(folder, status) or self._imports(folder)
-        if self._record.base_executable:
-            yield from self._programs()
+        yield from (status.st_atime for status in self._reads())
 
-    def _starts(self, folder: str, status: os.stat_result) -> list[float]:
-        """Empty if something other than Python may have left the traces."""
-        # Only an owner can read without a trace.
-        if sys.platform != "linux" or os.geteuid() not in (0, status.st_uid):
-            return []
+    def made(self) -> Iterator[float]:
+        """When it was made, or conda last changed it."""
+        for name in (CONFIG, "conda-meta"):
+            if status := self._status(self._prefix, name):
+                yield status.st_mtime
+
+    def _reads(self) -> Iterator[os.stat_result]:
+        """The files and folders whose access time is that of a use."""
+        for folder in own_folders(self._record, self._context):
+            if status := self._status(folder):
+                if _is_read_quietly(status):
+                    yield from self._starts(folder, status)
+                yield from self._imports(folder, _NAMESPACE_DEPTH)
+        is_conda = self._status(self._prefix, "conda-meta") is not None
+        if is_conda or self._record.base_executable:  # another's bin may be all of /usr/bin
+            yield from self._programs("bin")
+        if is_conda:
+            yield from self._programs("sbin")
+            yield from self._libraries()
+
+    def _starts(self, folder: str, listed: os.stat_result) -> Iterator[os.stat_result]:
         hooks = [self._status(folder, n) for n in self._names(folder) if n.endswith(".pth")]
         # Hard links share one access time, so another environment's start would show here.
-        if reads := [hook.st_atime for hook in hooks if hook and hook.st_nlink == 1]:
-            return [max(reads)]
-        listed = status.st_atime
-        if not self._context.disk.call(_keeps_them_for_folders, folder):
-            return []
+        own_hooks = [hook for hook in hooks if hook and hook.st_nlink == 1]
+        yield from own_hooks
+        is_dated = self._context.disk.call(_keeps_them_for_folders, folder)
+        if is_dated and not self._was_walked(folder, listed):
+            yield listed
+        elif not own_hooks and (read := self._read_at_each_start()):
+            # A start moves both, so none has come after the earlier.
+            yield listed if is_dated and listed.st_atime < read.st_atime else read
+
+    def _was_walked(self, folder: str, listed: os.stat_result) -> bool:
         library = os.path.dirname(folder)
         # An installation's library is on sys.path, but no import lists a __pycache__.
         unlisted = () if self._record.base_executable else ("encodings", "__pycache__")
-        for control, window in (
+        controls = (
             (self._status(library, *unlisted), _ONE_WALK),
             (self._status(os.path.dirname(library)), _ONE_PATTERN),
-        ):
-            if control and abs(listed - control.st_atime) <= window:
-                return []
-        return [listed]
+        )
+        return any(c and abs(listed.st_atime - c.st_atime) <= window for c, window in controls)
 
-    def _imports(self, folder: str) -> Iterator[float]:
+    def _read_at_each_start(self) -> os.stat_result | None:
+        config, executable = self._status(self._prefix, CONFIG), self._record.executable
+        return config or (self._own_file(executable) if executable else None)
+
+    def _imports(self, folder: str, depth: int) -> Iterator[os.stat_result]:
         """Of the top-level modules, one of which every import begins with."""
-        names = self._names(folder)
-        yield from self._reads(folder, "")
-        for name in names:
+        yield from self._modules(folder, "")
+        for name in self._names(folder):
             if name.isidentifier() and name != "__pycache__":
-                yield from self._reads(os.path.join(folder, name), "__init__.")
+                package = os.path.join(folder, name)
+                if any(each.startswith("__init__.") for each in self._names(package)):
+                    yield from self._modules(package, "__init__.")
+                elif depth:
+                    yield from self._imports(package, depth - 1)
 
-    def _reads(self, folder: str, start: str) -> Iterator[float]:
-        """Of the modules whose names have this ``start``: their bytecode, or else their source."""
+    def _modules(self, folder: str, start: str) -> Iterator[os.stat_result]:
+        """Of those whose names have this ``start``: their bytecode, or else their own files."""
         cache = os.path.join(folder, "__pycache__")
         compiled = [name for name in self._names(cache) if name.startswith(start)]
-        for name in compiled:
-            if status := self._status(cache, name):
-                yield status.st_atime
-        for name in () if compiled else self._names(folder):
-            if name.startswith(start) and name.endswith(".py"):
+        yield from filter(None, (self._status(cache, name) for name in compiled))
+        stems = {name.partition(".")[0] for name in compiled}
+        for name in self._names(folder):
+            is_module = name.startswith(start) and name.endswith((".py", ".so"))
+            if is_module and name.removesuffix(".py") not in stems:
                 status = self._status(folder, name)
                 if status and status.st_nlink == 1:
-                    yield status.st_atime
+                    yield status
 
-    def _programs(self) -> Iterator[float]:
-        """Such as ruff, which starts no Python."""
-        for name in self._names(self._prefix, "bin"):
-            if not (is_python_name(name) or "activate" in name.lower()):
-                status = self._status(self._prefix, "bin", name)
-                if status and stat.S_ISREG(status.st_mode):
-                    yield status.st_atime
+    def _programs(self, name: str) -> Iterator[os.stat_result]:
+        """Such as ruff, or conda's R and psql, which start no Python."""
+        folder = os.path.join(self._prefix, name)
+        for each in self._names(folder):
+            path = os.path.join(folder, each)
+            if not (is_python_name(each) or "activate" in each.lower()):
+                status = self._own_file(path)
+                if status and (_is_read_quietly(status) or not self._is_sample(path)):
+                    yield status
+
+    def _is_sample(self, path: str) -> bool:
+        """Each listing reads one command. It starts Python, so its runs show among the imports."""
+        sample = sample_script(os.path.dirname(path), self._context)
+        return sample is not None and sample.path == path
+
+    def _libraries(self) -> Iterator[os.stat_result]:
+        """A program elsewhere may load them, as it does CUDA's."""
+        for name in self._names(self._prefix, "lib"):
+            status = self._status(self._prefix, "lib", name) if ".so" in name else None
+            # One link is the package cache's. Any more would lend it another environment's use.
+            if status and stat.S_ISREG(status.st_mode) and status.st_nlink <= 2:
+                yield status
+
+    def _own_file(self, path: str) -> os.stat_result | None:
+        """The file that ``path`` leads to, if that is in the environment."""
+        real, kind = self._context.disk.resolve(path)
+        return self._status(real) if kind == "file" and is_within(real, self._prefix) else None
 
     def _status(self, *parts: str) -> os.stat_result | None:
         try:

@@ -15,6 +15,8 @@ from pyroost.locators.model.record import Environment, is_within
 
 _AFTER_THE_NAME = lazy_pattern(r"-[\w-]{8}-[^-]+$|-[^-]+-[0-9a-f]{16}$")
 """A hash and a Python, as Poetry and PDM write them, or the other way round, as uv does."""
+_LONGEST_NAME = 42
+"""Poetry cuts a project's name to this length."""
 
 
 def may_be_orphaned(record: Environment) -> bool:
@@ -65,23 +67,27 @@ def _label(record: Environment, context: Context) -> str | None:
 
 def _installed_project(record: Environment, context: Context) -> str | None:
     """A hash cannot be reversed, but some tools install the project that they are named for."""
-    label = _label(record, context)
-    if record.prefix is None or label is None:
+    borne = names_borne(record, context)
+    if record.prefix is None or not borne:
         return None
     from pyroost.locators.packages.files import names_in
     from pyroost.locators.packages.installed import editable_projects
     from pyroost.locators.packages.site_folders import folders_in
 
-    def begins_the_label(name: str) -> bool:
-        return (normalised(label) + "-").startswith(normalised(name) + "-")
+    def is_borne(name: str) -> bool:
+        """The whole name, since ``shop`` may be only a dependency of ``shop-api``."""
+        return not borne.isdisjoint(map(normalised, (name, name[:_LONGEST_NAME])))
 
     # An editable package has a .pth file with its name in it, so the rest need not be opened.
     entries = [name for f in folders_in(record.prefix, context) for name in names_in(f, context)]
     hooks = normalised(" ".join(name for name in entries if name.endswith(".pth")))
     names = {normalised(entry.partition("-")[0]) for entry in entries if entry.endswith("-info")}
-    likely = {name for name in names if name in hooks or begins_the_label(name)}
+    likely = {name for name in names if name in hooks or is_borne(name)}
     likely |= {normalised(e.removesuffix(".egg-link")) for e in entries if e.endswith(".egg-link")}
-    for name, folder in editable_projects(record.prefix, context, likely):
-        if begins_the_label(name) or begins_the_label(os.path.basename(folder)):
-            return folder
-    return None
+    folders = [
+        folder
+        for name, folder in editable_projects(record.prefix, context, likely)
+        if is_borne(name) or is_borne(os.path.basename(folder))
+    ]
+    # If several fit, it has a project as long as one of them is there.
+    return min(folders, key=lambda folder: context.disk.kind(folder) == "missing", default=None)

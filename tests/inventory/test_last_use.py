@@ -17,7 +17,15 @@ from pyroost.tasks.last_use import keeps_access_times, last_use
 from tests.inventory.support import DAY, LIBRARY, age, dist_info, venv_with
 from tests.support.inprocess import call, context_for, identified
 from tests.support.needs import need
-from tests.support.trees import installation, script, write
+from tests.support.trees import (
+    REAL_PYTHON,
+    REAL_VERSION,
+    conda_environment,
+    installation,
+    link,
+    script,
+    write,
+)
 from tests.support.trees import venv as fake_venv
 
 
@@ -59,6 +67,54 @@ def test_running_moves_it_and_our_own_looking_does_not(prefix):
     assert days_unused(prefix) == 0
 
 
+def access_times_in(prefix):
+    """Of all that a run or an import would move. The paths are found first, since that looks."""
+    folder = prefix / LIBRARY
+    files = [path for path in prefix.rglob("*") if path.is_file() and not path.is_symlink()]
+    paths = [*files, folder, *folder.glob("*/")]
+    return lambda: {path: path.lstat().st_atime_ns for path in paths}
+
+
+@pytest.mark.slow
+def test_none_of_our_reading_commands_counts_as_use(machine):
+    project = write(machine.workspace / "app/requirements.txt").parent
+    venv.create(project / ".venv", symlinks=True)
+    prefixes = [
+        project / ".venv",
+        conda_environment(machine.home / ".conda/envs/bio", REAL_VERSION),
+    ]
+    for prefix in prefixes:
+        dist_info(prefix / LIBRARY, "thing", "1.0")
+        write(prefix / LIBRARY / "thing/__init__.py")
+        write(prefix / LIBRARY / "thing/__pycache__/__init__.cpython-311.pyc")
+        write(prefix / LIBRARY / "hook.pth", "import os\n")
+        body = (
+            "import sys\nfrom thing import main\n\nif __name__ == '__main__':\n    sys.exit(main())"
+        )
+        script(prefix / "bin/pip", body, prefix / "bin/python")
+        script(prefix / "bin/pydoc3", body.replace("thing", "gone"), prefix / "bin/python")
+    (prefixes[1] / "bin/pip").unlink()  # so that site-packages is searched for what is gone
+    readers = [access_times_in(prefix) for prefix in prefixes]
+    for prefix in prefixes:
+        age(prefix, 200)
+    before = [read() for read in readers]
+    for words in (
+        ["list"],
+        ["list", "--long"],
+        ["list", "--has", "thing"],
+        ["doctor"],
+        ["which"],
+        *(["packages", prefix] for prefix in prefixes),
+        ["rm", "--dry-run", "--force", *prefixes],
+        ["repair", "--all", "--dry-run"],
+        ["clean", "--dry-run", "--orphaned", "--broken", "--unused", "1d"],
+    ):
+        done = machine.run(*words, "--deadline=120", cwd=project)
+        assert done.returncode == 0, done.stderr
+        assert [read() for read in readers] == before, words
+    assert [days_unused(prefix) for prefix in prefixes] == [200, 200]
+
+
 @pytest.mark.parametrize(
     "look", ["du -s .", "find . -name x", "cat pyvenv.cfg bin/activate; ls -lL . bin"]
 )
@@ -76,6 +132,41 @@ def test_an_import_still_shows_after_a_walk_of_the_tree(tmp_path, options):
     subprocess.run(["du", "-s", prefix], check=True, capture_output=True)
     assert days_unused(prefix) == 200
     run(prefix, "import thing", *options)
+    assert days_unused(prefix) == 0
+
+
+def test_a_start_still_shows_after_a_walk_of_the_tree(prefix):
+    subprocess.run(["du", "-s", prefix], check=True, capture_output=True)
+    run(prefix)
+    assert days_unused(prefix) == 0
+
+
+@pytest.mark.parametrize("walked", [False, True])
+@pytest.mark.parametrize("file", ["alone.py", "package/__init__.py", "space/inner/__init__.py"])
+def test_an_import_by_another_python_moves_it(tmp_path, file, walked):
+    venv.create(prefix := tmp_path / "env", symlinks=True)
+    write(prefix / LIBRARY / "hook.pth", "import os\n")
+    write(prefix / LIBRARY / file)
+    age(prefix, 200)
+    if walked:
+        subprocess.run(["du", "-s", prefix], check=True, capture_output=True)
+    module = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    variables = {"PYTHONPATH": str(prefix / LIBRARY)}
+    subprocess.run([REAL_PYTHON, "-B", "-c", f"import {module}"], check=True, env=variables)
+    assert days_unused(prefix) == 0
+
+
+@pytest.mark.parametrize("version", ["3.12.1", None])
+@pytest.mark.parametrize("used", ["bin/samtools", "sbin/nginx", "bin/java", "lib/libcudart.so.12"])
+def test_any_program_or_library_of_a_conda_environment_moves_it(tmp_path, version, used):
+    prefix = conda_environment(tmp_path / "bio", version)
+    for name in ("bin/samtools", "sbin/nginx", "lib/jvm/bin/java", "lib/libcudart.so.12"):
+        script(prefix / name, "exit 0")
+    link(prefix / "bin/java", "../lib/jvm/bin/java")
+    link(prefix / "bin/sh", "/bin/sh")  # whose use is not this environment's
+    age(prefix, 200)
+    assert days_unused(prefix) == 200
+    subprocess.run([prefix / used], check=True)
     assert days_unused(prefix) == 0
 
 
@@ -103,6 +194,20 @@ def test_a_hard_linked_file_does_not_lend_one_environment_the_use_of_another(tmp
 def test_it_is_unknown_without_access_times(tmp_path, monkeypatch, flag):
     prefix = venv_with(tmp_path / "env", thing="1.0")
     monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(f_flag=getattr(os, flag)))
+    assert days_unused(prefix) is None
+
+
+@pytest.mark.parametrize("kind", ["overlay", "nfs4", "cifs", "fuse.sshfs", "virtiofs"])
+def test_it_is_unknown_where_a_read_may_leave_no_trace(tmp_path, monkeypatch, kind):
+    prefix = venv_with(tmp_path / "env", thing="1.0")
+    rows = [
+        "1 0 8:1 / / rw,relatime - ext4 disk rw",
+        f"2 1 0:9 / {prefix} rw,relatime - {kind} a rw",
+    ]
+    table = write(tmp_path / "mountinfo", rows[0])
+    monkeypatch.setattr("pyroost.locators.disk.mount_table.MOUNT_TABLE", table)
+    assert days_unused(prefix) == 0
+    write(table, "\n".join(rows))
     assert days_unused(prefix) is None
 
 

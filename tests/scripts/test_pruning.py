@@ -4,9 +4,11 @@ import subprocess
 
 import pytest
 
+from pyroost.tasks.last_use import keeps_access_times
 from pyroost.tasks.scripts.last_use import note_use
 from pyroost.tasks.scripts.pruning import as_applied, plan_pruning
 from tests.changing.support import applied, context_in
+from tests.inventory.support import LIBRARY, age
 from tests.scripts.support import (
     DEAD_PID,
     KEY,
@@ -21,6 +23,7 @@ from tests.scripts.support import (
 )
 from tests.support import trees
 from tests.support.inprocess import call
+from tests.support.needs import need
 
 MEGABYTE = 1_000_000
 
@@ -42,6 +45,16 @@ def test_an_entry_that_is_used_after_the_planning_stays(root, base):
     os.utime(prefix / ".meta.json", (0, 0))
     assert prune(root, 7, meanwhile=lambda: note_use(str(prefix))) == {KEY: "locked"}
     assert os.listdir(root) == [KEY]
+
+
+def test_an_entry_whose_interpreter_was_started_directly_stays(root, tmp_path):
+    need(keeps_access_times(str(tmp_path)), "a file system that keeps access times")
+    for key in (KEY, OTHER_KEY):
+        prefix = entry(root / key, trees.REAL_PYTHON, trees.REAL_VERSION, days_ago=60)
+        trees.write(prefix / LIBRARY / "report.py")
+        age(prefix, 60)
+    subprocess.run([root / KEY / "bin/python", "-c", "import report"], check=True, env={})
+    assert prune(root, 30) == {OTHER_KEY: "removed"}
 
 
 def test_prune_takes_only_the_old_and_reports_the_space(machine, root, base):

@@ -2,21 +2,33 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from datetime import datetime
 from fnmatch import fnmatch
 
 from msgspec import Struct
 
+from pyroost.locators.choice.answer import without_active
+from pyroost.locators.choice.chooser import Chooser
+from pyroost.locators.choice.order import asked_for
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
 from pyroost.locators.disk.mounts import mounts_under
 from pyroost.locators.disk.places import upwards
 from pyroost.locators.layouts.interpreters import prefix_of
+from pyroost.locators.layouts.projects import (
+    REPOSITORY_FOLDERS,
+    dot_venv_target,
+    possible_projects,
+    starting_at,
+)
 from pyroost.locators.layouts.pyvenv import CONFIG
 from pyroost.locators.model.plan import Refusal
 from pyroost.locators.model.record import Environment, is_base, is_within
-from pyroost.tasks.last_use import last_use
+from pyroost.locators.search.walk import project_folders
+from pyroost.tasks.containers import made_in_a_container
+from pyroost.tasks.last_use import PRECISION, last_use, seen_in_use_since
 from pyroost.tasks.orphans import lost_projects
 
 # Not every problem: an environment with no Python, or for another machine, may be meant so.
@@ -27,6 +39,12 @@ _BROKEN = frozenset(
     }
 )
 _FOR_DISKS = re.compile(r"/(mnt|media|Volumes|net|gvfs)(/[^/]+)?$")
+# What a locked vault shows: hidden files, eCryptfs's two notes, or fscrypt's scrambled names.
+_IN_A_LOCKED_VAULT = re.compile(
+    r"\..*|lost\+found|README\.txt|Access-Your-Private-Data\.desktop|[\w,+-]{22,}", re.ASCII
+)
+_LATELY = 30
+"""Days."""
 
 
 class Criteria(Struct, frozen=True):
@@ -78,9 +96,11 @@ def _evidence(
             yield doubt
         return
     if criteria.orphaned and lost:
-        yield f"its project, {lost}, is gone"
+        yield _doubt_that_orphaned(lost, record, context) or f"its project, {lost}, is gone"
     problem = record.problem if criteria.broken else None
-    if problem and problem.code in ("moved", "broken-scripts"):
+    if problem and (sign := made_in_a_container(record, context)):
+        yield Refusal("made-in-a-container", f"it may work in a container: {sign}")
+    elif problem and problem.code in ("moved", "broken-scripts"):
         yield Refusal(
             "still-starts", f"{problem.message}, but it still starts: try `pyroost repair`"
         )
@@ -93,8 +113,47 @@ def _evidence(
         used = last_use(record, context)
         if used is None:
             yield Refusal("last-use-unknown", "its last use is unknown")
-        elif used < criteria.unused_since:
+        elif used + PRECISION < criteria.unused_since:
             yield f"it was last used on {datetime.fromtimestamp(used):%Y-%m-%d}"
+        elif used < criteria.unused_since:
+            yield Refusal("last-use-unknown", "its last use is known only to within a day")
+
+
+def _doubt_that_orphaned(lost: str, record: Environment, context: Context) -> Refusal | None:
+    """Why an environment may still be wanted, though its project's folder is not there."""
+    disk = context.disk
+    if project := disk.shared(_selecting_projects, context=context).get(record.prefix):
+        return Refusal("still-selected", f"its project, {lost}, is gone, but {project} uses it")
+    if disk.undecided:
+        reason = min(disk.undecided.values())
+        return Refusal("incomplete", f"another project may use it: {reason}")
+    if seen_in_use_since(time.time() - _LATELY * 86400, record, context):
+        reason = f"its project, {lost}, is gone, but it was used in the last {_LATELY} days"
+        return Refusal("used-lately", reason)
+    for folder in possible_projects(disk.real(lost), context):
+        if any(name in disk.listing(folder) for name in REPOSITORY_FOLDERS):
+            reason = f"its project, {lost}, may be on another branch of {folder}"
+            return Refusal("may-be-on-a-branch", reason)
+    if _may_be_locked_away(lost, record, context):
+        reason = f"its project, {lost}, may only be in a locked vault or on an unmounted disk"
+        return Refusal("may-be-unmounted", reason)
+    return None
+
+
+def _selecting_projects(context: Context) -> dict[str | None, str]:
+    """By prefix, a project in the searched folders that ``which`` or ``.venv`` gives it to."""
+    disk, inactive = context.disk, without_active(context)
+    projects: dict[str | None, str] = {}
+    for folder in project_folders(context.searched, context):
+        if disk.out_of_time:
+            disk.leave_undecided(folder, "ran out of time while looking at projects")
+            break
+        if target := dot_venv_target(folder, context):
+            projects.setdefault(disk.real(target), folder)
+        selection = asked_for(Chooser(starting_at(folder, inactive)))
+        if selection and selection.environment:
+            projects.setdefault(selection.environment.prefix, folder)
+    return projects
 
 
 def _doubt_that_gone(what: str, path: str, record: Environment, context: Context) -> Refusal | None:
@@ -116,16 +175,30 @@ def _may_be_unmounted(missing: str, record: Environment, context: Context) -> bo
             return True
     if _FOR_DISKS.search(nearest) and nearest not in mounts_under(nearest):
         return True
-    assert record.prefix
-    made = disk.status(os.path.join(record.prefix, CONFIG)) or disk.status(record.prefix)
-    status = disk.status(nearest)
     # A deletion often leaves one of these signs, and a missing disk two or more.
     signs = (
         not disk.listing(nearest),
         nearest != os.path.dirname(missing),
-        not (made and status) or status.st_mtime < made.st_mtime,
+        _is_older(nearest, record, context),
     )
     return sum(signs) >= 2
+
+
+def _may_be_locked_away(project: str, record: Environment, context: Context) -> bool:
+    """Deleting a project leaves the folder that held it, changed. Locking a vault does not."""
+    parent = os.path.dirname(project)
+    names = context.disk.listing(parent)
+    is_locked = bool(names) and all(map(_IN_A_LOCKED_VAULT.fullmatch, names))
+    return is_locked or _is_older(parent, record, context)
+
+
+def _is_older(folder: str, record: Environment, context: Context) -> bool:
+    """Whether a folder is missing, or has not changed since the environment was made."""
+    assert record.prefix
+    disk = context.disk
+    made = disk.status(os.path.join(record.prefix, CONFIG)) or disk.status(record.prefix)
+    status = disk.status(folder)
+    return not (made and status) or status.st_mtime < made.st_mtime
 
 
 def _usual_mount_points(context: Context) -> list[str]:

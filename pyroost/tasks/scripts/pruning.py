@@ -22,6 +22,7 @@ from pyroost.locators.scripts.entries import read_sidecar
 from pyroost.locators.scripts.key import KEY
 from pyroost.locators.scripts.names import LOCK_SUFFIX, SIDECAR
 from pyroost.supervision.processes.usage import Usage, processes_using
+from pyroost.tasks.last_use import seen_in_use_since
 
 _DAY = 86400
 _MADE_BY_VENV = frozenset(
@@ -127,7 +128,11 @@ class _Pruner:
         if self._cutoff is None:
             return True
         if sidecar := read_sidecar(prefix, self._context):
-            return sidecar.last_used.timestamp() < self._cutoff
+            if sidecar.last_used.timestamp() >= self._cutoff:
+                return False
+            # Whoever starts its interpreter directly, as cron may, leaves no date in the sidecar.
+            record = self._context.identify(prefix)
+            return not (record and seen_in_use_since(self._cutoff, record, self._context))
         for path in (prefix, prefix + LOCK_SUFFIX):
             if os.path.lexists(path):
                 return abandoned or os.lstat(path).st_mtime < self._cutoff
