@@ -7,7 +7,9 @@
   python3 dev.py bench [ARGUMENT...]       the benchmarks
   python3 dev.py agree [ARGUMENT...]       `which` and `run` beside the real tools
   python3 dev.py windows [ARGUMENT...]     the commands on Windows CPython, under Wine 10
+  python3 dev.py pin                       move tests/pins/ on to the newest releases
 
+It installs the releases in tests/pins/, or with PYROOST_NEWEST=1 the newest.
 Deleting .dev/ is always safe.
 """
 
@@ -21,6 +23,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 DEV = ROOT / ".dev"
+PINS = ROOT / "tests/pins/pypi.txt"
 LAYERS = ("actors", "locators", "supervision")
 PLATFORMS = ("linux", "darwin", "win32")
 QUICK = ("-m", "not slow", "--numprocesses=auto", "--dist=loadfile")
@@ -38,7 +41,7 @@ class Environment:
         self.programs = self.folder / ("Scripts" if os.name == "nt" else "bin")
         self.python = str(self.programs / ("python.exe" if os.name == "nt" else "python"))
         # It holds absolute paths, so it does not survive a move of the checkout.
-        origin = [str(ROOT), sys.base_prefix, sys.version]
+        origin = [str(ROOT), sys.base_prefix, sys.version, is_pinned() and PINS.read_bytes()]
         if not (self._has("origin", origin) and os.path.exists(self.python)):
             say(f"setting up {self.folder}")
             shutil.rmtree(self.folder, ignore_errors=True)
@@ -104,6 +107,16 @@ def read_pyproject():
         raise SetupError(f"cannot read pyproject.toml: {error}") from None
 
 
+def is_pinned():
+    return not os.environ.get("PYROOST_NEWEST")
+
+
+def constraints():
+    """The variables that hold pip and uv to the pins. A URL, since they split these at spaces."""
+    names = ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT")
+    return dict.fromkeys(names, PINS.as_uri()) if is_pinned() else {}
+
+
 def say(message):
     print(f"dev.py: {message}", file=sys.stderr, flush=True)
 
@@ -126,7 +139,7 @@ def quietly(*command):
         capture_output=True,
         errors="replace",
         cwd=DEV,
-        env={**variables, "PIP_USER": "0"},
+        env={**variables, **constraints(), "PIP_USER": "0"},
     )
     if done.returncode:
         raise SetupError(f"`{' '.join(command)}` failed:\n{(done.stdout + done.stderr).strip()}")
@@ -166,6 +179,12 @@ def windows(arguments):
     environment = Environment("venv").need_checkout().need_group("test")
     os.chdir(ROOT)
     become(environment.python, "-m", "tests.windows", *arguments)
+
+
+def pin(arguments):
+    environment = Environment("venv").need_checkout().need_group("test")
+    os.chdir(ROOT)
+    become(environment.python, "-m", "tests.pins", *arguments)
 
 
 def lint(arguments):
@@ -227,7 +246,7 @@ def with_trio_typing():
 
 
 def main(name=None, *arguments):
-    commands = {each.__name__: each for each in (run, test, lint, bench, agree, windows)}
+    commands = {each.__name__: each for each in (run, test, lint, bench, agree, windows, pin)}
     if name in ("-h", "--help"):
         print(__doc__)
         return 0

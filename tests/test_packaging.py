@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import pins
 from tests.support import trees
 from tests.support.needs import program
 
@@ -22,6 +23,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 def run(*command, **options):
+    options.setdefault("env", os.environ | pins.pip_variables())
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from tests import pins
 from tests.windows import make, wine
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -67,8 +68,9 @@ def install(windows: wine.Wine) -> None:
     shutil.copytree(ROOT / "tests", checkout / "tests", ignore=leftovers)
     with tempfile.TemporaryDirectory() as scratch:
         source = shutil.copytree(ROOT, Path(scratch, "source"), True, leftovers)
+        pinned = os.environ | pins.pip_variables()
         build = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps"]
-        subprocess.run([*build, "--wheel-dir", checkout, source], check=True)
+        subprocess.run([*build, "--wheel-dir", checkout, source], check=True, env=pinned)
     [wheel] = checkout.glob("*.whl")
     pip = [PYTHON, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps"]
     windows.run(*pip, "--force-reinstall", rf"C:\checkout\{wheel.name}")
@@ -94,9 +96,10 @@ def main() -> None:
     python, windows = root / "opt/python", wine.Wine(root)
     try:
         provide(root, (wine.SUITE, wine.PACKAGES), lambda: wine.unpack(root))
-        provide(python, SERIES, lambda: make.get_python(python, SERIES))
+        packages = pins.from_conda_forge(f"python={SERIES}", "win-64")
+        provide(python, packages, lambda: make.get_python(python, SERIES))
         with windows.serving():
-            wanted = (SERIES, requirements(), TOOLS)
+            wanted = (SERIES, requirements(), TOOLS, pins.NEWEST or pins.PYPI.read_text())
             provide(windows.drive_c / "tool", wanted, lambda: make_venv(windows))
             install(windows)
             check(windows, sys.argv[1:])

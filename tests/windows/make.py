@@ -13,6 +13,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from tests import pins
 from tests.zoo.network import network_settings
 
 # Later ones copy files and ask for the machine's type through calls that Wine 8 lacks.
@@ -33,7 +34,8 @@ def get_python(python: Path, series: str) -> None:
     create = ["micromamba", "create", "--quiet", "--yes", *forge, "--prefix", python]
     # A HOME of its own, or micromamba would list this among the user's environments.
     unlisted = os.environ | network_settings() | {"HOME": str(python.parent)}
-    subprocess.run([*create, f"python={series}"], check=True, env=unlisted)
+    packages = pins.from_conda_forge(f"python={series}", "win-64")
+    subprocess.run([*create, *packages], check=True, env=unlisted)
     # It lays out pure-Python packages for this system, and Windows cannot tell lib from Lib.
     for foreign in ("lib", "bin"):
         shutil.rmtree(python / foreign, ignore_errors=True)
@@ -42,7 +44,8 @@ def get_python(python: Path, series: str) -> None:
 def get_wheels(site: Path, series: str, requirements: Sequence[str]) -> None:
     target = ["--platform=win_amd64", f"--python-version={series}", "--only-binary=:all:"]
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", *target]
-    subprocess.run([*install, "--target", site, *requirements], check=True)
+    pinned = os.environ | pins.pip_variables()
+    subprocess.run([*install, "--target", site, *requirements], check=True, env=pinned)
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from tests import pins
 from tests.zoo.folders import fresh
 from tests.zoo.network import network_settings
 
@@ -27,6 +28,8 @@ print(json.dumps({
 """
 
 FORGE = ("--yes", "--override-channels", "--channel", "conda-forge")
+OLD_PIPENV = "pipenv-2026"
+"""The tool as it was while every project had a Pipfile, and no .venv file."""
 
 
 class UnavailableError(Exception):
@@ -49,7 +52,7 @@ class Zoo:
             "LANG": "C.UTF-8",
         }
         # Index addresses can hold passwords, so these stay out of truth.json.
-        self.build_env = self.env | network_settings()
+        self.build_env = self.env | network_settings() | pins.pip_variables()
         self.build_env["UV_PYTHON_DOWNLOADS"] = "never"
         self.build_env["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
         self.results: dict[str, Record] = {}
@@ -85,16 +88,20 @@ class Zoo:
             target = Path(found).resolve()
         elif name == "pixi":
             mamba = self.tool("micromamba")
-            self.run(mamba, "create", *FORGE, "-p", prefix, name, HOME=home)
+            self.run(mamba, "create", *FORGE, "-p", prefix, *pins.from_conda_forge(name), HOME=home)
         elif name == "uv":
             self.run(sys.executable, "-m", "venv", prefix, HOME=home)
             self.run(python, "-m", "pip", "install", name, HOME=home)
         else:
             uv = self.tool("uv")
             self.run(uv, "venv", "-p", sys.executable, prefix, HOME=home)
+            install, package = (uv, "pip", "install", "-p", python), re.split("[.-]", name)[0]
             # PDM allows a newer hishel than it can import.
-            pins = ["hishel<2"] if name == "pdm" else []
-            self.run(uv, "pip", "install", "-p", python, name.split(".")[0], *pins, HOME=home)
+            caps = ["hishel<2"] if name == "pdm" else []
+            self.run(*install, *pins.uv_options(), package, *caps, HOME=home)
+            if name == OLD_PIPENV:
+                self.run(*install, "pipenv==2026.14.2", HOME=home)  # it needs nothing more
+                target = target.with_name(package)
         fresh(link).symlink_to(target)
         return link
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from tests.pins import from_conda_forge
 from tests.zoo.builder import FORGE, Record, UnavailableError, Zoo
 from tests.zoo.folders import fresh
 
@@ -11,12 +12,12 @@ def conda(z: Zoo) -> list[Record]:
     base, project = z.home / "miniforge3", z.project("conda-prefix")
     (z.home / ".condarc").write_text("channels:\n  - conda-forge\n")
     mamba, home = z.tool("micromamba"), str(z.tools / "home")
-    packages = ("conda", "python=3.12")
+    packages = from_conda_forge("conda python=3.12")
     z.run(mamba, "create", *FORGE, "-p", fresh(base), *packages, HOME=home)
     create, named = (base / "bin/conda", "create", *FORGE), base / "envs"
-    z.run(*create, "-n", "science", "python=3.11")
-    z.run(*create, "-p", "./env", "python=3.11", cwd=project)
-    z.run(*create, "-n", "bare", "libzlib")
+    z.run(*create, "-n", "science", *from_conda_forge("python=3.11"))
+    z.run(*create, "-p", "./env", *from_conda_forge("python=3.11"), cwd=project)
+    z.run(*create, "-n", "bare", *from_conda_forge("libzlib"))
     return [
         z.record("conda-base", "conda", base, name="base", tool="micromamba"),
         z.record("conda-named", "conda", named / "science", name="science"),
@@ -34,7 +35,7 @@ def mamba_root(z: Zoo) -> Path:
 
 def mamba_env(z: Zoo, label: str, package: str) -> Record:
     prefix = fresh(mamba_root(z) / "envs" / label)
-    z.run(z.tool("micromamba"), "create", *FORGE, "-n", label, package)
+    z.run(z.tool("micromamba"), "create", *FORGE, "-n", label, *from_conda_forge(package))
     return z.record(label, "micromamba", prefix, name=label)
 
 
@@ -46,7 +47,7 @@ def venv_from(z: Zoo, base: Record) -> list[Record]:
 
 def micromamba(z: Zoo) -> list[Record]:
     named = mamba_env(z, "micromamba-named", "python=3.12")
-    z.run(z.tool("micromamba"), "install", *FORGE, "-n", "base", "python=3.12")
+    z.run(z.tool("micromamba"), "install", *FORGE, "-n", "base", *from_conda_forge("python=3.12"))
     root = z.record("micromamba-root", "micromamba", mamba_root(z), name="base")
     return [root, named]
 
@@ -63,8 +64,8 @@ def pixi(z: Zoo) -> list[Record]:
     tool, project = z.tool("pixi"), z.project("pixi")
     for command in (
         "init --channel conda-forge",
-        "add --no-install python=3.12",
-        "add --no-install --feature old python=3.11",
+        "add --no-install " + " ".join(from_conda_forge("python=3.12")),
+        "add --no-install --feature old " + " ".join(from_conda_forge("python=3.11")),
         "workspace environment add old --feature old --no-default-feature",
         "install --all",
     ):

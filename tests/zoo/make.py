@@ -8,6 +8,7 @@ missing. The zoo holds absolute paths: rebuild it instead of moving it.
 
 It needs POSIX, micromamba, and pyenv with its virtualenv plug-in and the versions in
 ``interpreters.PYENV_SERIES``. The exit status is 1 if some kind could not be built.
+The releases are those of ``tests/pins``, or with PYROOST_NEWEST=1 the newest.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.zoo.builder import Record, Zoo
+from tests.zoo.builder import OLD_PIPENV, Record, Zoo
 from tests.zoo.folders import pyproject
 
 
@@ -26,6 +26,7 @@ def poetry(z: Zoo) -> list[Record]:
 
 def pipenv(z: Zoo) -> list[Record]:
     tool, envs = z.tool("pipenv"), []
+    z.tool(OLD_PIPENV)  # for the tests that make projects of their own
     for label in ("pipenv-central", "pipenv-in-project"):
         project = z.project(label)
         local = {"PIPENV_VENV_IN_PROJECT": "1"} if "in-project" in label else {}

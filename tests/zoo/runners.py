@@ -3,18 +3,19 @@
 import os
 from pathlib import Path
 
+from tests.pins import from_pypi
 from tests.zoo.builder import Record, Zoo
 
 
 def uv_tool(z: Zoo) -> list[Record]:
     tool, name = z.tool("uv"), "pycodestyle"
-    z.run(tool, "tool", "install", "--force", "-p", z.python(), name)
+    z.run(tool, "tool", "install", "--force", "-p", z.python(), from_pypi(name))
     prefix = Path(z.run(tool, "tool", "dir"), name)
     return [z.record("uv-tool", "uv-tool", prefix, name=name, tool="uv")]
 
 
 def uv_script(z: Zoo) -> list[Record]:
-    text = '# /// script\n# dependencies = ["six"]\n# ///\n'
+    text = f'# /// script\n# dependencies = ["{from_pypi("six")}"]\n# ///\n'
     text += "import sys\nprint(sys.prefix)\n"
     project = z.project("uv-script", {"report.py": text})
     script = str(project / "report.py")
@@ -28,7 +29,7 @@ def pipx(z: Zoo) -> list[Record]:
     venvs = Path(z.run(tool, "environment", "--value", "PIPX_LOCAL_VENVS"))
     for backend, name in (("uv", "pyflakes"), ("pip", "pycowsay")):
         options = ("--force", "--backend", backend, "--python", z.python())
-        z.run(tool, "install", *options, name, PIPX_DEFAULT_PYTHON=str(z.python()))
+        z.run(tool, "install", *options, from_pypi(name), PIPX_DEFAULT_PYTHON=str(z.python()))
         envs.append(z.record(f"pipx-{backend}", "pipx", venvs / name, name=name))
     shared = venvs.with_name("shared")
     return [*envs, z.record("pipx-shared", "pipx", shared, name="shared")]
