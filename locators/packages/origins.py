@@ -1,4 +1,4 @@
-"""Where a package came from: the ``direct_url.json`` of PEP 610, and URLs made safe to keep."""
+"""Where a package came from: the ``direct_url.json`` of PEP 610, or the clone that it is."""
 
 import os
 import re
@@ -7,15 +7,10 @@ from typing import NamedTuple
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_json
 from pyroost.locators.model.patterns import lazy_pattern
+from pyroost.locators.packages.credentials import without_credentials as without_credentials
 
-# PEP 610 allows these two in a URL, since neither is a secret.
-_HARMLESS_USER = lazy_pattern(r"git|\$\{[\w-]+\}(?::\$\{[\w-]+\})?")
-_USER = lazy_pattern(r"(?<=://)([^/?#]*)@")
 _LOCAL_REPOSITORY = lazy_pattern(r"[a-z]+\+(file://[^#]*?)(?:@[^@/#]*)?(?:#.*)?")
-_CONDA_TOKEN = lazy_pattern(r"^(https?://[^/]+(?:/conda)?)/t/[\w-]+(?=/)")
-_SECRET_PARAMETER = lazy_pattern(
-    r"(?<=[?&])[^=&#]*(?:token|key|sig|secret|password|credential|auth)[^=&#]*=[^&#]*&?", re.I
-)
+_SCP = lazy_pattern(r"((?:[^/@]+@)?[\w.-]{2,}):(?!//)/?(.+)")
 
 
 class Origin(NamedTuple):
@@ -33,8 +28,9 @@ def read_origin(dist_info: str, context: Context) -> Origin:
     editable = local_path(url) if lookup(document, "dir_info", "editable") is True else None
     if editable and subdirectory:
         editable = os.path.join(editable, subdirectory)
-    url = without_credentials(url)
-    if system := lookup_text(document, "vcs_info", "vcs"):
+    system = lookup_text(document, "vcs_info", "vcs")
+    url = without_credentials(_with_scheme(url) if system else url)
+    if system:
         commit = lookup_text(document, "vcs_info", "commit_id")
         url = f"{system}+{url}" + (f"@{commit}" if commit else "")
     fragments = []
@@ -47,6 +43,30 @@ def read_origin(dist_info: str, context: Context) -> Origin:
     if fragments:
         url = url.partition("#")[0] + "#" + "&".join(fragments)
     return Origin(url, editable)
+
+
+def origin_of_clone(clone: str, context: Context) -> str | None:
+    """The remote of a git repository, at the commit that is checked out."""
+
+    def read(name: str) -> str:
+        return (context.disk.text(os.path.join(clone, ".git", name)) or "").strip()
+
+    commit = read("HEAD")
+    if (branch := commit.removeprefix("ref: ")).startswith("refs/heads/"):
+        packed = re.search(rf"(?m)^(\w+) {re.escape(branch)}$", read("packed-refs"))
+        commit = read(branch) or (packed[1] if packed else "")
+    remote = re.search(r'(?m)^\[remote "origin"\][^[]*?^[ \t]*url *= *(\S.*)', read("config"))
+    if not (remote and re.fullmatch(r"[0-9a-f]{40,64}", commit)):
+        return None
+    return f"git+{without_credentials(_with_scheme(remote[1].strip()))}@{commit}"
+
+
+def _with_scheme(repository: str) -> str:
+    """git also takes a path, and scp's ``user@host:path``. A requirement takes neither."""
+    if os.path.isabs(repository):
+        return local_url(repository)
+    scp = None if repository.startswith("file:") else _SCP.fullmatch(repository)
+    return f"ssh://{scp[1]}/{scp[2]}" if scp else repository
 
 
 def local_path(url: str) -> str | None:
@@ -71,12 +91,3 @@ def local_url(path: str) -> str:
 
     spelt = "/" + path.replace(os.sep, "/") if os.name == "nt" else path
     return "file://" + quote(os.fsencode(spelt), safe="/:")
-
-
-def without_credentials(url: str) -> str:
-    url = _USER.sub(lambda user: user[0] if _HARMLESS_USER.fullmatch(user[1]) else "", url, 1)
-    url = _CONDA_TOKEN.sub(r"\1", url)
-    address, mark, fragment = url.partition("#")
-    if "?" in address:
-        address = _SECRET_PARAMETER.sub("", address).rstrip("?&")
-    return address + mark + fragment

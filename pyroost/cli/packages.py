@@ -110,10 +110,18 @@ def _requirement(name: str, version: str, package: "Package") -> str:
 
     from packaging.version import InvalidVersion, Version
 
+    from pyroost.locators.packages.credentials import MASK
+
+    url = quote(package.url or "", safe="%/:=&?~#+!$,@[]{}*", errors="surrogateescape")
+    if MASK in url and package.source == "python":
+        complain(f"warning: the URL of {name} has {MASK} in place of what looks like a token")
+    if package.editable and url.startswith("git+"):
+        repository, _, subdirectory = url.partition("#")
+        return f"-e {repository}#egg={name}" + (subdirectory and f"&{subdirectory}")
     if package.editable:
         return f"-e {Path(package.editable).as_uri()}#egg={name}"
-    if package.url and package.source == "python":
-        return f"{name} @ {quote(package.url, safe='%/:=&?~#+!$,@[]{}', errors='surrogateescape')}"
+    if url and package.source == "python":
+        return f"{name} @ {url}"
     try:
         return f"{name}=={Version(version)}"
     except InvalidVersion:

@@ -1,15 +1,18 @@
 """The errands that read packages, and what is worked out from their answers."""
 
+import os
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.packages import Package, normalised
-from pyroost.locators.model.record import Environment
+from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.packages.installed import Installed, read_packages
+from pyroost.locators.packages.origins import origin_of_clone
 
 _NO_INSTALLATION = frozenset(
     {"base-missing", "not-executable", "shebang-missing", "wrong-architecture", "probe-failed"}
@@ -60,7 +63,23 @@ class PackageDiff(Struct, frozen=True, kw_only=True):
 
 
 def all_packages(context: Context, record: Environment) -> Installed:
-    return read_packages(record, context)
+    installed = read_packages(record, context)
+    packages = (_traced_to_repository(each, record, context) for each in installed.packages)
+    return replace(installed, packages=tuple(packages))
+
+
+def _traced_to_repository(package: Package, record: Environment, context: Context) -> Package:
+    """``pip install -e git+URL`` clones into the environment's ``src``, and records only that."""
+    if not (package.editable and record.prefix):
+        return package
+    clones, folder = os.path.join(record.prefix, "src"), context.disk.real(package.editable)
+    if not is_within(folder, clones):
+        return package
+    name, *inside = os.path.relpath(folder, clones).split(os.sep)
+    url = origin_of_clone(os.path.join(clones, name), context)
+    if url and inside:
+        url += "#subdirectory=" + "/".join(inside)
+    return replace(package, url=url or package.url)
 
 
 def packages_named(

@@ -1,7 +1,6 @@
 """Making receipts and reading them back. Only the change actor writes one."""
 
 import os
-import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -14,9 +13,9 @@ from pyroost.locators.model.packages import SEEDS
 from pyroost.locators.model.receipt import Receipt, SavedPackage
 from pyroost.locators.model.record import Environment
 from pyroost.locators.model.trash import RECEIPTS
+from pyroost.locators.packages.credentials import scrubbed as scrubbed
 from pyroost.locators.packages.files import came_with_a_package, names_in
 from pyroost.locators.packages.installed import Installed, read_packages
-from pyroost.locators.packages.origins import without_credentials
 from pyroost.locators.packages.site_folders import own_folders
 from pyroost.supervision.wire import codec
 
@@ -29,7 +28,6 @@ TOOL_RECORDS = (
 """What tools keep in a prefix about how it was made, and cannot work out again."""
 
 _INSTALLERS_PATH_FILES = ("_virtualenv.pth", "easy-install.pth", "conda-site.pth")
-_URL = re.compile(r"""[a-z][a-z0-9+.-]{0,30}://[^\s"\\]+""", re.IGNORECASE)
 
 
 def make_receipt(
@@ -89,11 +87,6 @@ def _own_path_files(record: Environment, context: Context) -> dict[str, str]:
                 with suppress(OSError):  # the reader of packages has reported it
                     found[path] = scrubbed(decode_text(context.disk.read_quietly(path)))
     return found
-
-
-def scrubbed(text: str) -> str:
-    """``text``, with no credentials in its URLs."""
-    return _URL.sub(lambda url: without_credentials(url[0]), text)
 
 
 def stored_receipts(context: Context) -> dict[str, Receipt]:
