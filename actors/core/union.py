@@ -9,7 +9,14 @@ from msgspec.structs import replace
 from pyroost.actors.contracts.messages import Committed
 from pyroost.actors.contracts.setup import ManagerSpec
 from pyroost.actors.core.changes import Added, Change, Removed, Selected, Subscription
-from pyroost.locators.model.record import CLAIMED, Environment, is_within, lies_under, merge
+from pyroost.locators.model.record import (
+    CLAIMED,
+    MACHINE,
+    Environment,
+    is_within,
+    lies_under,
+    merge,
+)
 from pyroost.locators.model.selection import Selection
 from pyroost.locators.model.versions import version_key
 
@@ -119,6 +126,10 @@ class Union:
             self._stale.add(id)
         sightings = [self._shelves[place][id] for place in built_in or places]
         record = merge([replace(each, stale=False) for each in sightings])
+        # A tool notes where the project was. The walk differs from it only if that has moved.
+        noted = {self._shelves[place][id].project for place in built_in if place[1] == MACHINE}
+        if found := {each.project for each in sightings if each.project} - noted:
+            record = replace(record, project=min(found))
         if claims := [self._shelves[place][id] for place in places if place[1] == CLAIMED]:
             claimed = merge([replace(each, stale=False) for each in claims])
             return replace(claimed, aliases=tuple(sorted({*claimed.aliases, *record.aliases})))

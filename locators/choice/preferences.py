@@ -78,8 +78,7 @@ def of_tools(role: Role, folder: str, context: Context) -> Iterator[tuple[Locato
     """Those of the tools in this role that the folder uses, each asked only when it is needed."""
     tools = [tool for tool in locators_of(context) if tool.role == role]
     if role == "project":
-        names = context.disk.listing(folder)
-        tools.sort(key=lambda tool: tool.lock_file not in names)
+        tools.sort(key=lambda tool: not tool.has_locked(folder, context))
     for tool in tools:
         if tool.prefer and (preference := tool.prefer(folder, context)):
             yield tool, preference

@@ -193,6 +193,8 @@ class Locator(Struct, frozen=True, kw_only=True, eq=False):
     """The tool's choice outside any project, if it is in charge of ``python``."""
     lock_file: str | None = None
     """Of several tools that a project uses, one whose lock file is there comes first."""
+    has_own_pylock: Callable[[str, Context], bool] | None = None
+    """Whether the project's ``pylock.toml``, which any tool may write, is its lock file."""
     ignores_path: bool = False
     """Nothing on PATH can change its choice, so a dead entry there leaves no doubt."""
     own_names_in_redirects: bool = False
@@ -216,6 +218,11 @@ class Locator(Struct, frozen=True, kw_only=True, eq=False):
     """What the tool would do after ``use``. Without this, a project's tool ignores ``.venv``."""
     sync: Callable[[SyncRequest, Context], Recipe | None] | None = None
     """How to sync a project, if it is the tool's. Raises ``BadInput`` if that cannot be done."""
+
+    def has_locked(self, project: str, context: Context) -> bool:
+        if self.lock_file in context.disk.listing(project):
+            return True
+        return self.has_own_pylock is not None and self.has_own_pylock(project, context)
 
     def runs_on(self, platform: str) -> bool:
         return not self.platforms or platform in self.platforms

@@ -22,11 +22,13 @@ def resolve(path: str, run: Run, context: Context) -> Environment:
     if record is None:
         raise BadInput(_why_not(path, run, context), "not-an-environment")
     decided = not (context.disk.silent_places or context.disk.undecided)
-    others = [*_on_path(record, path, run, context), *_in_workspaces(record, context)]
+    on_path = list(_on_path(record, path, run, context))
+    project = _project_of(record, context)
     # A dead entry on PATH could only add an alias, which is not worth the whole deadline.
     if decided:
         context.disk.wait_no_longer()
-    return merge([record, *(each for each in others if each.id == record.id)])
+    merged = merge([record, *(each for each in on_path if each.id == record.id)])
+    return replace(merged, project=project or merged.project)
 
 
 def _on_path(record: Environment, named: str, run: Run, context: Context) -> Iterator[Environment]:
@@ -43,15 +45,15 @@ def _on_path(record: Environment, named: str, run: Run, context: Context) -> Ite
             yield found
 
 
-def _in_workspaces(record: Environment, context: Context) -> Iterator[Environment]:
-    """A workspace may reveal the project. The roots are large, so they come last."""
-    if record.project is not None or record.prefix is None:
-        return
+def _project_of(record: Environment, context: Context) -> str | None:
+    """A workspace may reveal it, or where it has moved. The roots are large, so they come last."""
+    if record.prefix is None or (record.project and context.disk.kind(record.project) != "missing"):
+        return record.project
     for folders in (context.workspaces, () if is_base(record) else context.roots):
         found = [r for _, r in walk(folders, context, only=record.prefix) if r.id == record.id]
-        yield from (replace(record, project=each.project) for each in found)
-        if any(each.project for each in found):
-            return
+        if projects := {each.project for each in found if each.project} - {record.project}:
+            return min(projects)
+    return record.project
 
 
 def _why_not(path: str, run: Run, context: Context) -> str:

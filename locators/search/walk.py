@@ -180,6 +180,9 @@ class _Walk:
         record = environment_at(prefix, "known", self._context) if wanted else None
         if record is None or record.kind == "script":  # only its manager knows if it is finished
             return []
+        is_owned = owner is not None or (workspace, prefix) in self._owners
+        if is_owned and record.project and self._disk.kind(record.project) == "missing":
+            record = replace(record, project=None)  # it has moved, and still uses the environment
         if record.project is None:
             if owner is not None:
                 self._owners.setdefault((workspace, prefix), owner)

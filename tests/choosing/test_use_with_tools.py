@@ -60,6 +60,7 @@ CASES = {
     "pdm, unsuitable": ("pdm", NEWER + PDM, {}, "link", "deletes"),
     "pipenv": ("pipenv", "", PIPFILE, "file", "strips"),
     "pipenv, by link": ("pipenv", "", PIPFILE, "link", "strips"),
+    "pipenv, pyproject": ("pipenv", PROJECT + "[tool.pipenv]\n", {}, "file", "strips"),
     "pipenv, conda": ("pipenv", "", PIPFILE | CONDA, "file", "unusable"),
     "uv, conda": ("uv", PROJECT + UV, CONDA, "file", "unusable"),
 }

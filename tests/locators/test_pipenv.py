@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
+from pyroost.locators.search.resolve import resolve
 from tests.choosing.support import chosen
-from tests.support.inprocess import context_for, identified
+from tests.support.inprocess import call, context_for, identified
 from tests.support.project_tools import (
     Scratch,
     listed,
@@ -11,6 +14,7 @@ from tests.support.project_tools import (
     summary,
 )
 from tests.support.trees import venv, write
+from tests.zoo.builder import OLD_PIPENV
 
 CENTRAL = "home/.local/share/virtualenvs"
 
@@ -78,6 +82,52 @@ def test_a_dot_venv_file_holds_a_name_or_a_path(tmp_path, project, line, place):
     assert preference("pipenv", project, context_for(tmp_path)).path == str(prefix)
 
 
+@pytest.mark.parametrize(("line", "is_made"), [("e", True), ("./e", True), ("./e", False)])
+def test_a_pyproject_takes_one_part_for_a_path(tmp_path, line, is_made):
+    project = write(tmp_path / "app/pyproject.toml", "[tool.pipenv]\n").parent
+    write(project / ".venv", line)
+    venv(tmp_path / CENTRAL / "e")
+    prefix = str(venv(project / "e")) if is_made else None
+    assert preference("pipenv", project, context_for(tmp_path)).path == prefix
+
+
+@pytest.mark.parametrize("name", ["pylock.toml", "pylock.dev.toml"])
+@pytest.mark.parametrize("creator", ["pipenv", "pdm"])
+def test_a_pylock_says_whose_project_it_is(tmp_path, name, creator):
+    project = write(tmp_path / "app/pyproject.toml", '[project]\nname = "a"\n[tool.uv]\n').parent
+    write(project / name, saved_on_windows(f'created-by = "{creator}"\nlock-version = "1.0"'))
+    prefix = venv(tmp_path / CENTRAL / f"app-{short_hash(project / 'pyproject.toml')}")
+    write(prefix / ".project", str(project))
+    venv(project / ".venv")
+    expected = prefix if creator == "pipenv" else project / ".venv"
+    assert chosen(project, tmp_path).environment.prefix == str(expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", ["archive", "work"])
+@pytest.mark.parametrize("manifest", ["Pipfile", "pyproject.toml"])
+def test_a_project_that_moved_with_its_redirect_keeps_its_environment(machine, manifest, place):
+    before = machine.workspace / "code/app"
+    name = f"app-{short_hash(before / manifest)}"
+    prefix = venv(machine.home / ".local/share/virtualenvs" / name)
+    write(prefix / ".project", str(before))
+    write(prefix / ".pipenv-redirect", "1:2:3")
+    after = write(machine.workspace / place / "app" / manifest).parent
+    write(after / ".venv", f"{prefix}\n")
+
+    def report():
+        words = ("list", "--json", "--deadline=50", machine.workspace)
+        found = json.loads(machine.run(*words).stdout)
+        [record] = [each for each in found["environments"] if each["prefix"] == str(prefix)]
+        return record["kind"], record["project"], len(found["orphans"])
+
+    assert report() == ("pipenv", str(after), 0)
+    context = context_for(machine.folder, workspaces=[machine.workspace])
+    assert call(resolve, str(prefix), "never", context).project == str(after)
+    (after / ".venv").unlink()
+    assert report() == ("pipenv", str(before), 1)
+
+
 def test_dot_env_moves_the_environment_for_the_listing_too(tmp_path, project):
     write(project / ".env", saved_on_windows("BASE=${HOME}/work\nexport WORKON_HOME='${BASE}/e'"))
     prefix = central(tmp_path / "home/work/e", project)
@@ -109,12 +159,22 @@ def test_the_reason_says_that_pipenv_passes_over_a_missing_python(tmp_path, proj
 
 @pytest.mark.zoo
 @pytest.mark.parametrize("named", [False, True])
-def test_agrees_with_pipenv(zoo, tmp_path, named):
+@pytest.mark.parametrize(
+    ("pipenv", "file", "text"),
+    [
+        (OLD_PIPENV, "Pipfile", "[packages]\n"),
+        ("pipenv", "Pipfile", "[packages]\n"),
+        ("pipenv", "pyproject.toml", "[tool.pipenv]\nvenv_redirect = false\n"),
+        ("pipenv", "pyproject.toml", "[tool.pipenv]\nvenv_in_project = true\n"),
+    ],
+    ids=["old", "Pipfile", "pyproject", "in project"],
+)
+def test_agrees_with_pipenv(zoo, tmp_path, pipenv, file, text, named):
     scratch = Scratch(zoo, tmp_path, WORKON_HOME=tmp_path / "moved")
-    write(scratch.project / "Pipfile", "[packages]\n")
+    write(scratch.project / file, text)
     if named:
         write(scratch.project / ".venv", "chosen\n")
-    scratch.run("pipenv", "run", "true")
-    prefix = scratch.run("pipenv", "--venv")
+    scratch.run(pipenv, "run", "true")
+    prefix = scratch.run(pipenv, "--venv")
     assert listed(scratch.context, "pipenv") == {prefix: ("pipenv", None, str(scratch.project))}
     assert preference("pipenv", scratch.project, scratch.context).path == prefix

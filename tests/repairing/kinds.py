@@ -8,6 +8,7 @@ from pathlib import Path
 from tests.repairing.index import PINS
 from tests.repairing.workshop import PYPROJECT
 from tests.support.trees import link, script, write
+from tests.zoo.builder import OLD_PIPENV
 
 
 def fill(shop, prefix):
@@ -84,9 +85,26 @@ def pdm(shop):
     return prefix, ["pdm", "run", "hello"]
 
 
+def old_pipenv(shop):
+    link(shop.home / "old/pipenv", shop.zoo.tool(OLD_PIPENV))
+    shop.machine.variables["PATH"] = f"{shop.home}/old:{shop.machine.variables['PATH']}"
+    return pipenv(shop)
+
+
+def pipenv_with_pyproject(shop):
+    source = f'[[tool.pipenv.source]]\nname = "own"\nurl = "{shop.index}"\nverify_ssl = false\n'
+    project = '[project]\nname = "app"\nversion = "1"\ndependencies = ["hello==1"]\n'
+    write(shop.project / "pyproject.toml", project + source)
+    return _installed_by_pipenv(shop)
+
+
 def pipenv(shop):
     source = f'[[source]]\nname = "own"\nurl = "{shop.index}"\nverify_ssl = false\n'
     write(shop.project / "Pipfile", source + '[packages]\nhello = "==1"\n')
+    return _installed_by_pipenv(shop)
+
+
+def _installed_by_pipenv(shop):
     shop.run("pipenv", "install", "--python", shop.python)
     [prefix] = shop.home.glob(".local/share/virtualenvs/app-*")
     return add_by_hand(shop, prefix), ["pipenv", "run", "hello"]
@@ -148,5 +166,5 @@ def pixi(shop, channel):
 CONDA = (conda, micromamba, pixi)
 VIRTUAL = (
     *(venv, venv_of_copies, virtualenv, virtualenvwrapper, uv, uv_tool, uv_script),
-    *(pipx, poetry, pdm, pipenv, hatch, tox, nox),
+    *(pipx, poetry, pdm, old_pipenv, pipenv_with_pyproject, hatch, tox, nox),
 )

@@ -32,7 +32,7 @@ def assert_its_tool_is_consistent(shop, make, prefix):
         case kinds.pdm:
             assert not (shop.project / ".pdm-python").exists()
             assert str(prefix) not in shop.run("pdm", "venv", "list")
-        case kinds.pipenv:
+        case kinds.old_pipenv | kinds.pipenv_with_pyproject:
             assert "No virtualenv has been created" in shop.says("pipenv", "--venv")
         case kinds.conda | kinds.micromamba:
             assert str(prefix) not in shop.run(make.__name__, "env", "list")

@@ -112,7 +112,9 @@ def test_a_conda_environment_that_never_had_python(shop, channel):
     assert shop.run(prefix / "bin/hello") == f"hello==1 {prefix}"
 
 
-@pytest.mark.parametrize(("make", "name"), [(kinds.poetry, "renamed"), (kinds.pipenv, "old/app")])
+@pytest.mark.parametrize(
+    ("make", "name"), [(kinds.poetry, "renamed"), (kinds.old_pipenv, "old/app")]
+)
 def test_a_project_that_moved_away_from_its_environment(shop, make, name):
     prefix, by_its_tool = make(shop)
     (shop.machine.workspace / "old").mkdir()

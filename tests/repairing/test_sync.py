@@ -36,6 +36,11 @@ def pipenv(shop, channel, wanted="1"):
     write(shop.project / "Pipfile", f'{source}[packages]\nhello = "=={wanted}"\n')
 
 
+def pipenv_with_pyproject(shop, channel, wanted="1"):
+    source = f'[[tool.pipenv.source]]\nname = "own"\nurl = "{shop.index}"\nverify_ssl = false\n'
+    declare(shop, source, wanted=f'"hello=={wanted}"')
+
+
 def hatch(shop, channel, wanted="1"):
     settings = '[tool.hatch.envs.default]\ninstaller = "uv"\npython = "3.12"\n'
     declare(shop, settings, wanted=f'"hello=={wanted}"')
@@ -76,7 +81,7 @@ def plain(shop, channel, wanted="1"):
     write(shop.project / "requirements.txt", f"hello=={wanted}\n")
 
 
-PROJECTS = (uv, poetry, pipenv, hatch, pixi, conda, plain)
+PROJECTS = (uv, poetry, pipenv, pipenv_with_pyproject, hatch, pixi, conda, plain)
 ELSEWHERE = (poetry_in_project, pixi_detached, micromamba, conda_with_no_name)
 
 

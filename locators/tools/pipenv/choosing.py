@@ -7,6 +7,7 @@ from pyroost.locators.common import findpython
 from pyroost.locators.common.project_tools import (
     as_boolean,
     as_path,
+    cannot_follow,
     if_made,
     left_to_the_tool,
     program_of,
@@ -17,6 +18,7 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import find_tool
 from pyroost.locators.layouts.locator import Consequence, Preference, Recipe, Redirect, SyncRequest
 from pyroost.locators.layouts.projects import DOT_VENV, redirect_text
+from pyroost.locators.layouts.pyvenv import CONFIG
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.tools.pipenv import settings
@@ -25,7 +27,7 @@ _DEFAULT_DEPTH = 10
 
 
 def prefer(project: str, context: Context) -> Preference | None:
-    if not context.disk.is_file(settings.pipfile(project, context)):
+    if not settings.is_used_by(project, context):
         return None
     if file := settings.dot_env(_as_named(project, context), context):
         left_to_the_tool("pipenv run", f"set the variables in {file}", context)
@@ -52,8 +54,7 @@ def location(project: str, context: Context) -> tuple[str, str]:
     central = settings.central(project, context), "it is Pipenv's environment for the project"
     redirect = redirect_text(project, context)
     if redirect is not None:
-        # "./name" has only one part, and so is a name.
-        is_path = "/" in redirect.replace(os.sep, "/").removeprefix("./")
+        is_path = _is_path(redirect, project, context)
         named = as_path(redirect, project if is_path else settings.home(project, context), context)
         return (named, "Pipenv reads it from the .venv file") if named else central
     in_project = settings.in_project(project, context)
@@ -62,10 +63,26 @@ def location(project: str, context: Context) -> tuple[str, str]:
     return (dot_venv, "Pipenv uses the project's .venv") if in_project else central
 
 
+def _is_path(redirect: str, project: str, context: Context) -> bool:
+    """Otherwise it is the name of a central environment.
+
+    Pipenv once took both ``name`` and ``./name`` for names. Now only the first is one, and only
+    if the project has no such environment. Either may read a Pipfile, so there what exists decides.
+    """
+    line = redirect.replace(os.sep, "/")
+    if "/" in line.removeprefix("./"):
+        return True
+    local = as_path(line, project, context)
+    is_made = local is not None and CONFIG in context.disk.listing(local)
+    return is_made or ("/" in line and settings.has_pyproject(project, context))
+
+
 def _choose(project: str, context: Context) -> Preference:
     context = settings.with_dot_env(_as_named(project, context), context)
     if active := _active(context):
         return Preference("Pipenv uses the active environment", active)
+    if _is_in_ram(context):
+        cannot_follow("PIPENV_VENV_IN_RAM", "the place depends on what is mounted", context)
     named = _as_named(project, context)
     path, reason = location(named, context)
     if named != project:
@@ -76,6 +93,10 @@ def _choose(project: str, context: Context) -> Preference:
 def _uses_system(context: Context) -> bool:
     """This stands for a flag, and so is read before ``.env`` is."""
     return bool(as_boolean(context.variable("PIPENV_SYSTEM")))
+
+
+def _is_in_ram(context: Context) -> bool:
+    return settings.flag("VENV_IN_RAM", context) is True
 
 
 def _active(context: Context) -> str | None:
@@ -91,7 +112,8 @@ def _as_named(project: str, context: Context) -> str:
 def _objection(path: str, project: str, context: Context) -> str | None:
     start = context.start or project
     if not _reaches(project, start, context) and _choose(start, context).path != path:
-        return f"from {start} it does not look as far up as the Pipfile (PIPENV_MAX_DEPTH)"
+        name = "pyproject.toml" if settings.has_pyproject(project, context) else "the Pipfile"
+        return f"from {start} it does not look as far up as {name} (PIPENV_MAX_DEPTH)"
     record = context.identify(path)
     if record and record.problem and record.problem.code == "base-missing":
         return "`pipenv run python` would start whichever Python is next on PATH"
@@ -131,9 +153,17 @@ def on_redirect(redirect: Redirect, context: Context) -> Consequence | None:
             "overwrites" if target.base_executable else "unusable"  # a venv's packages stay
         )
         return Consequence(code, f"{message}, which has no activate script")
-    message = "`pipenv clean` would uninstall from it whatever Pipfile.lock lacks"
+    message = f"`pipenv clean` would uninstall from it whatever {lock_file(project, context)} lacks"
     deletion = "" if redirect.link else ", and `pipenv --rm` would delete it"
     return Consequence("strips", message + deletion)
+
+
+def lock_file(project: str, context: Context) -> str:
+    """The name of the one that the project has, or else of the one that it would get."""
+    own, standard = settings.lock_files(project, context)
+    names = context.disk.listing(project)
+    is_standard = standard in names or settings.has_pyproject(project, context)
+    return standard if is_standard and own not in names else own
 
 
 def sync(request: SyncRequest, context: Context) -> Recipe:
@@ -143,10 +173,16 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
     if existing and not _looks_made(existing, context):
         reason = f"Pipenv would build on top of {existing.prefix}, which has no activate script"
         raise BadInput(reason, "unsuitable")
+    if _is_in_ram(context):
+        reason = f"with PIPENV_VENV_IN_RAM, only Pipenv knows the place: run `{settings.INSTALL}`"
+        raise BadInput(reason, "unsuitable")
+    prefix, written = location(project, context)[0], [*settings.lock_files(project, context)]
+    if DOT_VENV not in context.disk.listing(project) and not is_within(prefix, project):
+        written.append(DOT_VENV)  # a redirect to the new environment
     return Recipe(
-        prefix=location(project, context)[0],
+        prefix=prefix,
         commands=((pipenv, "install", "--dev"),),
-        files=(settings.pipfile(project, context) + ".lock",),
+        files=tuple(os.path.join(project, name) for name in written),
     )
 
 

@@ -1,7 +1,8 @@
 """Finding Pipenv's environments, and telling them from others.
 
 Each holds its project's path in ``.project``. So may one of virtualenvwrapper's, in the same
-folder, but that ends with a newline and Pipenv's does not.
+folder, but that ends with a newline and Pipenv's does not. Pipenv 2027 also gives the project a
+``.venv`` file, and so goes on using the environment after a move, when ``.project`` is out of date.
 """
 
 import os
@@ -11,12 +12,13 @@ from pyroost.locators.common.project_tools import folders_in, named_like, path_i
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import find_tool, real_folders
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
-from pyroost.locators.layouts.projects import DOT_VENV, redirect_text
+from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target, redirect_text
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.packages.remaking import from_lock_file
 from pyroost.locators.tools.pipenv import choosing, settings
 
 _LINK = ".project"
+_WROTE_REDIRECT = ".pipenv-redirect"
 
 
 def find(context: Context) -> Iterator[str]:
@@ -27,18 +29,20 @@ def claim(layout: Layout, context: Context) -> Claim | None:
     if _LINK not in layout.names:
         return None
     disk = context.disk
-    if layout.folder_name == DOT_VENV and "Pipfile" in disk.listing(layout.parent):
+    if layout.folder_name == DOT_VENV and settings.is_used_by(layout.parent, context):
         return Claim("pipenv", find_tool("pipenv", context), project=layout.parent)
     link = os.path.join(layout.prefix, _LINK)
     project = path_in_file(link, None, context)
     if project is None:
         return None
     # The hash still tells when the project is gone.
-    hashed = layout.folder_name.startswith(settings.stem(project, context))
-    if not hashed:
+    manifest = settings.manifest(project, context)
+    manifests = {manifest, *(os.path.join(project, name) for name in settings.MANIFESTS)}
+    hashed = layout.folder_name.startswith(tuple(map(settings.stem, manifests)))
+    if not (hashed or _WROTE_REDIRECT in layout.names):
         ours = layout.parent in disk.shared(_unshared_homes, context=context)
         ours = ours or not (disk.text(link) or "").endswith("\n")
-        if not (ours and disk.is_file(os.path.join(project, "Pipfile"))):
+        if not (ours and disk.is_file(manifest)):
             return None
     return Claim("pipenv", find_tool("pipenv", context), project=disk.real(project))
 
@@ -50,8 +54,14 @@ def _unshared_homes(context: Context) -> frozenset[str]:
 
 
 def owned(project: str, context: Context) -> list[str]:
+    if not settings.is_used_by(project, context):
+        # `pipenv run` alone makes an environment, and leaves nothing but the redirect.
+        is_redirected = context.disk.listing(project).get(DOT_VENV) == "file"
+        target = dot_venv_target(project, context) if is_redirected else None
+        return [target] if target and _WROTE_REDIRECT in context.disk.listing(target) else []
     context = settings.with_dot_env(project, context)
-    central = named_like(settings.stem(project, context), settings.home(project, context), context)
+    stem = settings.stem(settings.manifest(project, context))
+    central = named_like(stem, settings.home(project, context), context)
     if not redirect_text(project, context):
         return central
     return [*central, choosing.location(project, context)[0]]
@@ -62,7 +72,9 @@ def plan_repair(draft: Plan, context: Context) -> Plan:
     # Pipenv installs into the active environment, unless told that it is its own shell's.
     heeded = {"PIPENV_IGNORE_VIRTUALENVS": None, "PIPENV_ACTIVE": None}
     variables = {"VIRTUAL_ENV": draft.prefix, **heeded}
-    return from_lock_file(draft, "Pipfile.lock", command, context, **variables)
+    project = draft.environment.project if draft.environment else None
+    lock_file = choosing.lock_file(project, context) if project else settings.PIPFILE_LOCK
+    return from_lock_file(draft, lock_file, command, context, **variables)
 
 
 LOCATOR = Locator(
@@ -73,12 +85,14 @@ LOCATOR = Locator(
     find=find,
     styles=("venv",),
     claim=claim,
-    markers=("Pipfile",),
+    markers=settings.MANIFESTS,
     owned=owned,
     prefer=choosing.prefer,
-    root_files=("Pipfile",),
+    root_files=(settings.PIPFILE,),
+    root_table="pipenv",
     role="project",
-    lock_file="Pipfile.lock",
+    lock_file=settings.PIPFILE_LOCK,
+    has_own_pylock=settings.has_own_pylock,
     ignores_path=True,
     own_names_in_redirects=True,
     outranks_redirect=choosing.outranks_redirect,

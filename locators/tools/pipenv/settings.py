@@ -1,7 +1,8 @@
 """Pipenv's settings, and the places that follow from them.
 
 They are all variables, and the project's ``.env`` file overrides the caller's. A project's
-environment is its ``.venv``, or ``<folder>-<hash of the Pipfile's path>`` in ``WORKON_HOME``.
+environment is its ``.venv``, or ``<folder>-<hash of the manifest's path>`` in ``WORKON_HOME``.
+The manifest is a ``Pipfile``, or from Pipenv 2027 a ``pyproject.toml`` where there is none.
 """
 
 import io
@@ -12,22 +13,29 @@ from msgspec.structs import replace
 
 from pyroost.locators.common.project_tools import (
     as_boolean,
+    as_table,
     cannot_follow,
     path_hash,
     path_setting,
     path_variable,
+    tool_table,
 )
 from pyroost.locators.common.variables import expand_variables
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.formats import lookup, read_toml
+from pyroost.locators.disk.formats import Document, lookup, read_toml
+from pyroost.locators.disk.limits import MAX_TOML_SIZE
 from pyroost.locators.disk.places import xdg_data
 
 INSTALL = "pipenv install"
+PIPFILE, PYPROJECT = "Pipfile", "pyproject.toml"
+MANIFESTS = (PIPFILE, PYPROJECT)
+PIPFILE_LOCK = "Pipfile.lock"
 VARIABLES = (
     *("WORKON_HOME", "PIPENV_CUSTOM_VENV_NAME", "PIPENV_PYTHON", "PIPENV_PIPFILE"),
     *("PIPENV_VENV_IN_PROJECT", "PIPENV_NO_VENV_IN_PROJECT", "PIPENV_ACTIVE"),
     *("PIPENV_IGNORE_VIRTUALENVS", "PIPENV_NO_IGNORE_VIRTUALENVS", "PIPENV_SYSTEM"),
     *("PIPENV_DOTENV_LOCATION", "PIPENV_DONT_LOAD_ENV", "PIPENV_MAX_DEPTH", "PIPENV_NO_INHERIT"),
+    "PIPENV_VENV_IN_RAM",
 )
 _FROM_DOT_ENV = (*VARIABLES, "XDG_DATA_HOME", "VIRTUAL_ENV")
 _MAX_VALUE_LENGTH = 32 * 1024
@@ -97,16 +105,56 @@ def named_pipfile(project: str, context: Context) -> str | None:
     return path_variable("PIPENV_PIPFILE", project, context)
 
 
-def pipfile(project: str, context: Context) -> str:
+def manifest(project: str, context: Context) -> str:
     named = named_pipfile(project, context)
     if named and context.disk.real(os.path.dirname(named)) == project:
         return named
-    return os.path.join(project, "Pipfile")
+    names = context.disk.listing(project)
+    is_standard = PYPROJECT in names and PIPFILE not in names
+    return os.path.join(project, PYPROJECT if is_standard else PIPFILE)
 
 
-def stem(project: str, context: Context) -> str:
-    """How the names of the project's central environments begin."""
-    file = pipfile(project, context)
+def has_pyproject(project: str, context: Context) -> bool:
+    """Whether that is the manifest, which no Pipenv before 2027 reads."""
+    return os.path.basename(manifest(project, context)) == PYPROJECT
+
+
+def is_used_by(project: str, context: Context) -> bool:
+    """Pipenv would take nearly any ``pyproject.toml``, so it must have left its mark."""
+    if not has_pyproject(project, context):
+        return context.disk.is_file(manifest(project, context))
+    return tool_table("pipenv", project, context) is not None or has_own_pylock(project, context)
+
+
+def _options(project: str, context: Context) -> Document:
+    if has_pyproject(project, context):
+        return tool_table("pipenv", project, context) or {}
+    return as_table(lookup(read_toml(manifest(project, context), context), "pipenv"))
+
+
+def lock_files(project: str, context: Context) -> tuple[str, str]:
+    """The names of its lock file in Pipenv's own format, and in the standard one."""
+    file = os.path.basename(manifest(project, context))
+    own = PIPFILE_LOCK if file == PYPROJECT else f"{file}.lock"
+    name = _options(project, context).get("pylock_name")
+    if isinstance(name, str) and re.fullmatch(r"[\w-]+", name):
+        return own, f"pylock.{name}.toml"
+    names = context.disk.listing(project)
+    found = [name for name in names if name.startswith("pylock.") and name.endswith(".toml")]
+    return own, found[0] if len(found) == 1 else "pylock.toml"
+
+
+def has_own_pylock(project: str, context: Context) -> bool:
+    """Other tools write that format too. It can be large, so it is not parsed."""
+    name = lock_files(project, context)[1]
+    if name not in context.disk.listing(project):
+        return False
+    text = context.disk.text(os.path.join(project, name), MAX_TOML_SIZE) or ""
+    return re.search(r"""(?m)^created-by *= *["']pipenv\b""", text) is not None
+
+
+def stem(file: str) -> str:
+    """How the names of the central environments for this manifest begin."""
     name = re.sub(r'[ &$`!*@"()\[\]\\\r\n\t]', "_", os.path.basename(os.path.dirname(file)))
     return f"{name[:42]}-{path_hash(file)}"
 
@@ -114,7 +162,7 @@ def stem(project: str, context: Context) -> str:
 def central(project: str, context: Context) -> str:
     python = context.variable("PIPENV_PYTHON")
     suffix = "-" + os.path.basename(python) if python else ""
-    name = context.variable("PIPENV_CUSTOM_VENV_NAME") or stem(project, context) + suffix
+    name = context.variable("PIPENV_CUSTOM_VENV_NAME") or stem(manifest(project, context)) + suffix
     return os.path.join(home(project, context), name)
 
 
@@ -123,7 +171,7 @@ def in_project(project: str, context: Context) -> bool | None:
     asked = flag("VENV_IN_PROJECT", context)
     if isinstance(asked, bool):
         return asked
-    setting = lookup(read_toml(pipfile(project, context), context), "pipenv", "venv_in_project")
+    setting = _options(project, context).get("venv_in_project")
     if setting is not None:
         return bool(setting)
     # A word such as "enabled" makes no .venv, but it does put one that is there first.
