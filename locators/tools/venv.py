@@ -16,6 +16,7 @@ from pyroost.locators.layouts.locator import Claim, Layout, Locator, Recipe, Syn
 from pyroost.locators.layouts.projects import DOT_VENV, PIP_FILES, pyproject
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Tool
+from pyroost.locators.model.versions import satisfies, version_key
 from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.packages.remaking import lacks_ensurepip
 from pyroost.locators.scripts.metadata import requirement_fault
@@ -24,6 +25,8 @@ from pyroost.locators.scripts.places import launcher_of
 _VENV = Claim("venv", Tool("venv"))
 _VIRTUALENV = Claim("virtualenv", Tool("virtualenv"))
 _HABITUAL_FOLDERS = (".virtualenvs", ".venvs", "venvs", "envs", "Envs", ".envs")
+_EDITABLE_PIP = ">=21.3"
+"""The pips that can install a project with no ``setup.py`` as editable (PEP 660)."""
 
 
 def _wrapper_homes(context: Context) -> frozenset[str]:
@@ -34,12 +37,17 @@ def _wrapper_homes(context: Context) -> frozenset[str]:
     return real_folders(homes, context)
 
 
+def usual_folders(context: Context) -> list[str]:
+    """Where people keep environments that they call by name."""
+    habitual = [*map(context.in_home, _HABITUAL_FOLDERS), xdg_data(context) + "/virtualenvs"]
+    return [*sorted(_wrapper_homes(context)), *habitual]
+
+
 def find(context: Context) -> Iterator[str]:
     if active := context.variable_path("VIRTUAL_ENV"):
         yield active
     yield from (context.in_home(name) for name in (".venv", "venv"))
-    habitual = [*map(context.in_home, _HABITUAL_FOLDERS), xdg_data(context) + "/virtualenvs"]
-    for folder in (*sorted(_wrapper_homes(context)), *habitual):
+    for folder in usual_folders(context):
         yield from filter(context.disk.is_folder, context.disk.children(folder))
 
 
@@ -76,19 +84,32 @@ def sync(request: SyncRequest, context: Context) -> Recipe | None:
             raise BadInput(f"{misfit}: `pyroost rm` it first", "unsuitable")
         packages = read_packages(existing, context, inherited=True).packages
         has_pip = any("pip" in (each.name, *each.provides) for each in packages)
+        pips = [each.version for each in packages if each.name == "pip"]
+        version = existing.version
     else:
         prefix = os.path.join(project, DOT_VENV)
         python, has_pip = launcher_of(prefix, context), False
+        pips, version = [], request.base().version
         commands.append((str(request.base().executable), "-m", "venv", "--without-pip", prefix))
+    wanted = _to_install(project, context)
     # Whoever made an environment without pip wants none in it.
     if not has_pip and uv and (existing or lacks_ensurepip(request.base(), context)):
         install = [uv, "pip", "install", "--python", python]
     else:
         commands += [] if has_pip else [(python, "-m", "ensurepip", "--default-pip")]
         install = [python, "-m", "pip", "install", "--no-input", "--disable-pip-version-check"]
-    if wanted := _to_install(project, context):
+        if "--editable" in wanted and "setup.py" not in context.disk.listing(project):
+            commands += [(*install, f"pip{_EDITABLE_PIP}")] if _may_be_old(pips, version) else []
+    if wanted:
         commands.append((*install, *wanted))
     return Recipe(prefix=prefix, commands=tuple(commands), variables={"PIP_USER": "0"})
+
+
+def _may_be_old(pips: list[str], python: str | None) -> bool:
+    """Whether pip may be too old for an editable project. With no ``pips``, it is ensurepip's."""
+    if pips:
+        return not satisfies(pips[0], _EDITABLE_PIP)
+    return version_key(python) < (3, 11)
 
 
 def _to_install(project: str, context: Context) -> list[str]:

@@ -27,7 +27,6 @@ from pyroost.locators.model.plan import Call, Create, Plan, Run, Update
 from pyroost.locators.model.record import Environment, is_base, is_within
 from pyroost.tasks.receipts import make_receipt
 from pyroost.tasks.removal.planning import Target, plan_removals
-from pyroost.tasks.removal.refusals import listed
 
 
 def plan_sync(context: Context, path: str) -> Plan:
@@ -54,7 +53,7 @@ def plan_sync(context: Context, path: str) -> Plan:
         plan = _replacing(plan, record, recipe.unfit, context)
     elif recipe.removes:
         plan = replace(plan, needs_consent=True).warning(
-            f"it uninstalls what the project does not ask for, such as {listed(recipe.removes)}"
+            f"it uninstalls what the project does not ask for: {', '.join(recipe.removes)}"
         )
     if (active := _active_elsewhere(prefix, project, context)) is not None:
         plan = plan.warning(f"{active} is active, and comes first until you deactivate it")

@@ -143,3 +143,38 @@ def test_uv_is_judged_by_this_projects_environment_wherever_the_shell_sends_it(a
     other = project(app.parent / "other", "[tool.uv]")
     plan = planned(app, "uv", UV_PROJECT=other)
     assert (plan.prefix, plan.needs_consent) == (str(app / ".venv"), True)
+
+
+def installed(prefix, *packages):
+    for name, version in packages:
+        info = next(prefix.glob("lib/*/site-packages")) / f"{name}-{version}.dist-info"
+        write(info / "METADATA", f"Name: {name}\nVersion: {version}\n")
+
+
+@pytest.fixture
+def own(app):
+    (app / ".venv/lib/python3.12/site-packages").mkdir(parents=True)
+    return venv(app / ".venv", app.parent.parent / "python/bin/python3.12", "3.12.1")
+
+
+def test_uv_uninstalls_what_the_plan_names_and_nothing_else(app, own):
+    write(project(app, "[tool.uv]") / "uv.lock", '[[package]]\nname = "extra"\n')
+    installed(own, *((name, "1") for name in ("a", "b", "c", "d", "e", "extra")))
+    plan = planned(app, "uv")
+    uninstall, sync = commands(plan)
+    assert plan.warnings[0].endswith(": a, b, c, d, e")
+    assert (uninstall[-6:], sync[1:]) == ((str(own), *"abcde"), ("sync", "--inexact"))
+
+
+@pytest.mark.parametrize(("pip", "upgrades"), [("21.2.4", True), ("21.3", False)])
+def test_a_pip_that_is_too_old_for_an_editable_project_is_upgraded_first(app, own, pip, upgrades):
+    project(app, "[build-system]")
+    installed(own, ("pip", pip))
+    assert (commands(planned(app))[0][-1] == "pip>=21.3") == upgrades
+
+
+def test_so_is_the_pip_that_an_old_python_brings(app):
+    write(project(app, "[build-system]") / ".python-version", "3.9.6")
+    python = installation(app.parent / "old", "3.9.6")
+    link(app.parent.parent / "bin" / python.name, python)
+    assert [each[-1] for each in commands(planned(app))[-2:]] == ["pip>=21.3", "."]

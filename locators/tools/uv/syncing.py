@@ -32,6 +32,7 @@ from pyroost.locators.tools.uv.settings import MOVED, uv_tool, workspace_root
 
 _DEPTH = 2
 _LOCKED_NAME = lazy_pattern(r'^name = "(.+)"', re.MULTILINE)
+_PACKAGE_NAME = lazy_pattern(r"[a-z0-9]+(-[a-z0-9]+)*")
 _REQUIRES_PYTHON = lazy_pattern(r"""^requires-python\s*=\s*["']([^"'\n]*)""", re.MULTILINE)
 
 
@@ -122,7 +123,11 @@ def why_invalid(root: str, context: Context) -> str | None:
 
 
 def sync(request: SyncRequest, context: Context) -> Recipe:
-    """A plain ``uv sync`` removes packages unasked, so it is used only once that is foreseen."""
+    """A plain ``uv sync`` removes more than can be foreseen, such as an extra's packages.
+
+    So what is to go is uninstalled by name, and the sync itself removes nothing. It comes second,
+    and so brings back whatever the project has come to need since it was last locked.
+    """
     uv = program_of(uv_tool(context))
     root = workspace_root(request.project, context) or request.project
     prefix = as_path(context.variable(MOVED), root, context) or dot_venv_target(root, context)
@@ -131,14 +136,20 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
     existing = identify(prefix, context, "known")
     lock = os.path.join(root, "uv.lock")
     removes = _unlocked(existing, lock, context) if existing else ()
+    unfit = why_unfit(existing, root, context) if existing else None
+    commands: list[tuple[str, ...]] = [(uv, "sync", "--inexact") if existing else (uv, "sync")]
+    if removes and not unfit:
+        # Settings under [tool.uv.pip] could name another place to uninstall from.
+        uninstall = (uv, "pip", "uninstall", "--no-config", "--python", prefix)
+        commands.insert(0, (*uninstall, *removes))
     return Recipe(
         prefix=prefix,
-        commands=((uv, "sync", "--inexact") if existing and not removes else (uv, "sync"),),
-        # These would send it to another project.
-        variables=dict.fromkeys(("UV_WORKING_DIR", "UV_PROJECT")),
+        commands=tuple(commands),
+        # These would send it to another project, or another Python.
+        variables=dict.fromkeys(("UV_WORKING_DIR", "UV_PROJECT", "UV_SYSTEM_PYTHON")),
         files=(lock,),
         removes=removes,
-        unfit=why_unfit(existing, root, context) if existing else None,
+        unfit=unfit,
     )
 
 
@@ -147,4 +158,5 @@ def _unlocked(record: Environment, lock: str, context: Context) -> tuple[str, ..
     if not locked:
         return ()
     installed = {each.name for each in read_packages(record, context, inherited=False).packages}
-    return tuple(sorted(installed.difference(locked, SEEDS)))
+    # Anyone may have written the metadata, and a name must not be taken for an option.
+    return tuple(sorted(filter(_PACKAGE_NAME.fullmatch, installed.difference(locked, SEEDS))))
