@@ -15,6 +15,7 @@ from pyroost.service.batches import in_batches
 from pyroost.service.changing import is_foreign, with_plugins_part
 from pyroost.service.naming import find_named
 from pyroost.supervision.policy.deadline import Deadline
+from pyroost.tasks.known_projects import shared_with_others
 from pyroost.tasks.removal.planning import (
     Removal,
     Target,
@@ -133,6 +134,8 @@ async def _plans(
         deadline = Deadline.after(measuring_time, trio.current_time())
     records = tuple({*report.environments, *(target.record for target in targets)})
     needed_by = (await caller.read(dependents, records, deadline=deadline, cached=False)).value
+    named = {t.record.prefix: t.named for t in targets if t.record.prefix and t.named}
+    sharing = await caller.read(shared_with_others, named, records, deadline=deadline, cached=False)
     removals: dict[Target, Removal] = {}
 
     async def work(batch: tuple[Target, ...]) -> None:
@@ -157,7 +160,7 @@ async def _plans(
             plan = amended
         elif removal.needs_plugin:
             plan = as_the_systems(plan)
-        plan = _unless_needed(plan, target.record, needed_by, report)
+        plan = _unless_needed(plan, target.record, needed_by, sharing.value, report)
         plan = plan.forced() if force else plan
         if not plan.refusals:
             # A file that two of them share is freed by the second, and only if both go.
@@ -168,8 +171,14 @@ async def _plans(
 
 
 def _unless_needed(
-    plan: Plan, record: Environment, needed_by: Mapping[str, list[str]], report: Report
+    plan: Plan,
+    record: Environment,
+    needed_by: Mapping[str, list[str]],
+    shared: Mapping[str, str],
+    report: Report,
 ) -> Plan:
+    if reason := shared.get(plan.prefix):
+        plan = plan.refusing("needed", reason, forceable=True)
     if others := needed_by.get(plan.prefix):
         reason = f"other environments need its Python: {listed(others)}"
         return plan.refusing("needed", reason, forceable=True)
