@@ -3,6 +3,7 @@
 import errno
 import os
 import struct
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -89,10 +90,33 @@ def linkage_problem(real: str, linkage: Linkage, context: Context) -> Problem | 
         return Problem("not-a-program", f"{real} is cut short")
     if linkage.loader is None or not os.path.isabs(linkage.loader):
         return None
-    loader, kind = context.disk.resolve(linkage.loader)
-    if kind == "missing":
+    if context.disk.kind(linkage.loader) == "missing":
         message = f"{real} needs the loader {linkage.loader}, which this system does not have"
         return Problem("library-missing", message)
+    if name := next(_missing_libraries(real, linkage, context), None):
+        folder = unsearched_folder(real, linkage, context)
+        fault = f"is not found unless LD_LIBRARY_PATH has {folder}" if folder else "cannot be found"
+        return Problem("library-missing", f"{real} needs {name}, which {fault}")
+    return None
+
+
+def unsearched_folder(real: str, linkage: Linkage, context: Context) -> str | None:
+    """The folder of its own installation that holds a library which the loader does not find.
+
+    Such a Python is whole. On a cluster, loading its module puts that folder on the library path.
+    """
+    prefix = os.path.dirname(os.path.dirname(real))
+    for name in _missing_libraries(real, linkage, context):
+        for folder in (f"{prefix}/lib", f"{prefix}/lib64"):
+            if "/" not in name and context.disk.is_file(f"{folder}/{name}"):
+                return folder
+    return None
+
+
+def _missing_libraries(real: str, linkage: Linkage, context: Context) -> Iterator[str]:
+    if linkage.loader is None:
+        return
+    loader = context.disk.real(linkage.loader)
     cache = context.disk.once(_loader_cache, context.disk)
     knows_the_system = cache and "musl" not in loader and not loader.startswith(_STORES)
     system = (os.path.dirname(loader), *_USUAL_FOLDERS)
@@ -102,8 +126,7 @@ def linkage_problem(real: str, linkage: Linkage, context: Context) -> Problem | 
         if knows_the_system or name.rpartition("/")[2].startswith(_OWN_LIBRARIES):
             places = _places(name, real, linkage, context, system)
             if all(context.disk.kind(each) == "missing" for each in places):
-                return Problem("library-missing", f"{real} needs {name}, which cannot be found")
-    return None
+                yield name
 
 
 def own_library(real: str, linkage: Linkage, context: Context) -> str | None:

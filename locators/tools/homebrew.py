@@ -13,6 +13,7 @@ from pyroost.locators.disk.places import find_tool
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
 from pyroost.locators.model.patterns import lazy_pattern
+from pyroost.locators.model.record import Environment
 from pyroost.locators.model.versions import pep440
 
 _FORMULA = r"python[23]?(?:@[\d.]+|-freethreading)?|pypy[\d.]*"
@@ -52,6 +53,23 @@ def claim(layout: Layout, context: Context) -> Claim | None:
     version = pep440(keg["version"]) if keg["formula"].startswith("python") else None
     tool = find_tool("brew", context, keg["brew"] + "/bin")
     return Claim("homebrew", tool, keg["formula"], version=version)
+
+
+def lasting_path(real: str, context: Context) -> str:
+    """The path through ``opt`` to a file in a formula's current keg. Any other stays as it is."""
+    through_opt = _through_opt(real)
+    return through_opt if through_opt and context.disk.real(through_opt) == real else real
+
+
+def is_superseded(python: Environment, context: Context) -> bool:
+    """Whether it is in a keg that an upgrade has left behind, for ``brew cleanup`` to delete."""
+    real = context.disk.real(python.executable or "")
+    return _through_opt(real) is not None and lasting_path(real, context) == real
+
+
+def _through_opt(real: str) -> str | None:
+    keg = _KEG.match(real) if "/Cellar/" in real else None
+    return f"{keg['brew']}/opt/{keg['formula']}{real[keg.end() :]}" if keg else None
 
 
 LOCATOR = Locator(

@@ -18,7 +18,7 @@ from pyroost.supervision.policy.deadline import Deadline
 from pyroost.tasks.containers import made_in_containers
 from pyroost.tasks.receipts import stored_receipts
 from pyroost.tasks.repair.bases import requested_base
-from pyroost.tasks.repair.planning import NOT_BROKEN, REPAIRABLE, plan_repairs
+from pyroost.tasks.repair.planning import NOT_BROKEN, REPAIRABLE, plan_and_vouch
 from pyroost.tasks.repair.restoring import last_change, plan_restore, plan_undos, receipt_named
 from pyroost.tasks.trash import Saved
 
@@ -110,9 +110,10 @@ async def _plans(
 ) -> list[Plan]:
     chosen = await _chosen(caller, python, report.environments, deadline)
     outcome = await caller.read(
-        plan_repairs, tuple(records), report.environments, chosen, deadline=deadline, cached=False
+        plan_and_vouch, tuple(records), report.environments, chosen, deadline=deadline, cached=False
     )
-    return list(whole(outcome))
+    plans, is_sound = outcome.value
+    return list(plans if is_sound else whole(outcome)[0])
 
 
 async def _listing(caller: Caller, scope: str, deadline: Deadline) -> Report:

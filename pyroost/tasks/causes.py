@@ -12,7 +12,7 @@ from pyroost.locators.packages.remaking import former_place
 _OF_THE_BASE = {
     "base-missing": "they were made from this Python, which is gone",
     "base-changed": "they were made from this Python, which is now of another series",
-    "library-missing": "they were made from this Python, which lacks a library that it needs",
+    "library-missing": "they were made from this Python, which cannot find a library it needs",
     "not-executable": "they were made from this Python, which is not executable",
 }
 

@@ -25,6 +25,14 @@ def users_kernels(context: Context) -> Iterator[Kernel]:
     return _kernels_in([*_users_folders(context), _usual_folder(context)], context)
 
 
+def kernel_folders(prefixes: Iterable[str], context: Context, *, shared: bool) -> Iterator[str]:
+    """The kernels installed in these environments, and with ``shared`` the user's and system's."""
+    data = [os.path.join(prefix, "share", "jupyter") for prefix in prefixes]
+    if shared:
+        data += [*_users_folders(context), _usual_folder(context), *_systems_folders(context)]
+    return (kernel.folder for kernel in _kernels_in(data, context))
+
+
 def kernels_without_python(context: Context) -> list[Kernel]:
     """An errand. Of those that Jupyter offers, the kernels whose Python is gone."""
     offered: dict[str, Kernel] = {}

@@ -7,6 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pyroost.locators.disk.context import Context
+from pyroost.locators.layouts.elf import unsearched_folder
+from pyroost.locators.layouts.installations import program_at
 from pyroost.locators.layouts.locator import PythonInfo
 from pyroost.locators.layouts.stdlib import library_name
 from pyroost.locators.layouts.trust import supplied_by_workspace
@@ -15,6 +17,7 @@ from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import Environment, is_base
 from pyroost.locators.model.version_requests import VersionRequest
 from pyroost.locators.model.versions import series, version_key
+from pyroost.locators.tools.homebrew import is_superseded, lasting_path
 
 
 class Series(Struct, frozen=True):
@@ -69,19 +72,43 @@ def closest_base(
     listed: Iterable[Environment],
     context: Context,
 ) -> Environment | None:
-    """Its ``own`` base if that still suits, else one of the same version, else the newest."""
+    """Its ``own`` base if that still suits, else one of the same version, else the newest.
+
+    Raises ``BadInput`` if its own only lacks a library path, since no other is wanted then.
+    """
+    if advice := library_path_advice(own, context):
+        raise BadInput(advice, "library-path")
     former = context.identify(own) if own else None
     if former and not (former.problem or former.base_executable) and wanted.includes(former):
         return as_base(former, context)
     suitable = [each for each in installed_bases(listed, context) if wanted.includes(each)]
+    suitable = [each for each in suitable if not is_superseded(each, context)] or suitable
     same = [each for each in suitable if each.version == version]
     return as_base((same or suitable)[0], context) if suitable else None
 
 
 def as_base(python: Environment, context: Context) -> Environment:
-    """Under its real name: ``python3`` may be of another series after the next upgrade."""
+    """Under its real name: ``python3`` may be of another series after the next upgrade.
+
+    Homebrew deletes the real one at each upgrade, so there it is under the name that lasts.
+    """
     real = context.disk.real(python.base_executable or python.executable or "")
-    return replace(python, executable=real)
+    return replace(python, executable=lasting_path(real, context))
+
+
+def library_path_advice(python: str | None, context: Context) -> str | None:
+    """What to do for a Python that is whole, but is not told where its own libraries are."""
+    if python is None or not context.disk.is_file(real := context.disk.real(python)):
+        return None
+    program = program_at(real, context)
+    if not (program.problem and program.linkage):
+        return None
+    folder = unsearched_folder(real, program.linkage, context)
+    if folder is None:
+        return None
+    return (
+        f"{real} lacks only its library path: load its module, or add {folder} to LD_LIBRARY_PATH"
+    )
 
 
 def requested_base(context: Context, request: str, listed: tuple[Environment, ...]) -> Environment:

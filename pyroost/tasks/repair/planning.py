@@ -20,12 +20,15 @@ from pyroost.locators.packages.installed import Installed, read_packages
 from pyroost.locators.packages.remaking import former_place
 from pyroost.locators.packages.site_folders import folders_in, own_folders
 from pyroost.supervision.processes.usage import processes_using
+from pyroost.tasks.known_projects import unsearched
 from pyroost.tasks.receipts import make_receipt
 from pyroost.tasks.removal.planning import examined
 from pyroost.tasks.removal.refusals import protecting
-from pyroost.tasks.repair.bases import Series, as_base, closest_base
+from pyroost.tasks.repair.bases import Series, as_base, closest_base, library_path_advice
 from pyroost.tasks.repair.checking import checking_steps
+from pyroost.tasks.repair.pins import with_pins
 from pyroost.tasks.repair.rebuilding import rebuilding, with_tools_part
+from pyroost.tasks.repair.references import following_the_move
 from pyroost.tasks.repair.relinking import config_text, rebased, relinking_steps
 from pyroost.tasks.repair.relocation import Relocation
 
@@ -36,7 +39,7 @@ REPAIRABLE = (
 """The problems that a plan can cure."""
 _FOR_ANOTHER_MACHINE = ("wrong-architecture", "wrong-platform")
 """It may still be in use there, so only the user's choice of a Python gets it rebuilt."""
-NOT_BROKEN = ("installation", "never-had-python", "cached")
+NOT_BROKEN = ("installation", "never-had-python", "cached", "library-path")
 """The refusals of what has such a problem, and yet is no broken environment."""
 
 _BARE_CONFIG = {"home": "", "include-system-site-packages": "false", "version": ""}
@@ -51,9 +54,33 @@ def plan_repairs(
     python: Environment | None,
 ) -> tuple[Plan, ...]:
     """An errand. A base comes from among ``listed``, unless the user chose a ``python``."""
+    return plan_and_vouch(context, records, listed, python)[0]
+
+
+def plan_and_vouch(
+    context: Context,
+    records: tuple[Environment, ...],
+    listed: tuple[Environment, ...],
+    python: Environment | None,
+) -> tuple[tuple[Plan, ...], bool]:
+    """An errand: the plans, and whether all that the environments themselves need has answered.
+
+    Other projects may not have. That is only a warning, or one dead root would stop every repair.
+    """
     chosen = as_base(python, context) if python else None
-    plans = [_Repair(record, context).plan(listed, chosen) for record in records]
-    return tuple(seal(plan, context, [plan.prefix]) for plan in plans)
+    repairs = [_Repair(record, context) for record in records]
+    plans = [repair.plan(listed, chosen) for repair in repairs]
+    plans = [seal(plan, context, [plan.prefix]) for plan in plans]
+    was_whole = not unsearched(context)
+    plans = [
+        seal(repair.with_surroundings(plan, listed, chosen is not None), context)
+        for repair, plan in zip(repairs, plans, strict=True)
+    ]
+    if was_whole and (places := unsearched(context)):
+        context.disk.wait_no_longer()
+        warning = f"{places} could not be searched, so no link or pin there is corrected"
+        plans = [plan.warning(warning) if plan.steps else plan for plan in plans]
+    return tuple(plans), was_whole
 
 
 class _Repair:
@@ -64,6 +91,8 @@ class _Repair:
         self._names = context.disk.listing(prefix)
         self._scripts = scripts_folder(prefix, self._names)
         self._config = parse_config(context.disk.text(os.path.join(prefix, CONFIG)) or "")
+        self._base: Environment | None = None
+        """The Python that it is to have, once ``plan`` has found one."""
 
     def plan(self, listed: tuple[Environment, ...], chosen: Environment | None) -> Plan:
         record, draft, problem = self._record, self._draft, self._record.problem
@@ -75,6 +104,9 @@ class _Repair:
             return draft.refusing("aside", "it was set aside by a change, and belongs elsewhere")
         if problem and problem.code not in curable and not (chosen and runs(record)):
             return draft.refusing("not-repairable", f"{problem.message}: see `pyroost doctor`")
+        python = record.base_executable or record.executable
+        if not chosen and (advice := library_path_advice(python, self._context)):
+            return draft.refusing("library-path", advice)
         if "conda-meta" in self._names and not self._config:
             return self._conda(chosen)
         if not (record.base_executable or self._config):
@@ -87,6 +119,7 @@ class _Repair:
         base = chosen or closest_base(had, version, self._own_base(), listed, self._context)
         if base is None:
             return with_tools_part(draft.refusing("no-python", had.how_to_get()), self._context)
+        self._base = base
         installed = read_packages(record, self._context, inherited=False)
         # On Windows each command is a program with the path built in.
         can_mend = os.path.basename(self._scripts) == "bin"
@@ -104,6 +137,28 @@ class _Repair:
             reason = f"its name says {had}, so have its tool make another for the new Python"
             plan = plan.refusing("named-for-series", reason, forceable=True)
         return plan
+
+    def with_surroundings(self, plan: Plan, listed: tuple[Environment, ...], chosen: bool) -> Plan:
+        """Add what must change outside it, so that nothing leads to its old place or Python."""
+        record, context, base = self._record, self._context, self._base
+        if not plan.steps or plan.forced().refusals:
+            return plan
+        if former := former_place(self._prefix, context):
+            plan = following_the_move(plan, former, listed, context)
+        if base and (chosen or not self._has(base)):
+            old = replace(record, version=self._version())
+            plan = with_pins(plan, old, base, listed, context, chosen=chosen)
+        return plan
+
+    def _has(self, base: Environment) -> bool:
+        """Whether it runs on this base already, and reaches it by a path that lasts."""
+        disk = self._context.disk
+        real = disk.real(base.executable or "")
+        if not runs(self._record) or real != self._record.base_executable:
+            return False
+        links = map(disk.link_target, disk.children(self._scripts))
+        names_real = real in links or self._config.get("home") == os.path.dirname(real)
+        return real == base.executable or not names_real
 
     def _own_base(self) -> str | None:
         """Not if the repair would run it, and it may be a stranger's."""
@@ -142,7 +197,7 @@ class _Repair:
             if config.get("command", "").endswith(" " + former):
                 config["command"] = config["command"].removesuffix(former) + self._prefix
         python = None
-        if not (runs(record) and base.executable == record.base_executable):
+        if not self._has(base):
             python = os.path.join(self._scripts, "python")
             plan = plan.adding(*relinking_steps(self._scripts, base, context))
             config |= rebased(config, base)

@@ -1,7 +1,7 @@
 """Correct the paths in a virtual environment that has been moved or copied.
 
 Only the files that are known to hold such a path are rewritten. Nothing at the former place
-is touched: it may be the original of a copy.
+is touched: it may be the original of a copy. What leads there from outside is in ``references``.
 """
 
 import json
@@ -12,8 +12,7 @@ from functools import partial
 from pyroost.locators.common.project_tools import project_name
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_json
-from pyroost.locators.disk.places import real_folders
-from pyroost.locators.layouts.projects import DOT_VENV, project_around
+from pyroost.locators.layouts.projects import project_around
 from pyroost.locators.model.packages import Package, normalised
 from pyroost.locators.model.plan import Link, Step, Write
 from pyroost.locators.model.record import Environment, is_within
@@ -57,15 +56,6 @@ class Relocation:
             structured = name.endswith((".json", ".toml"))
             respell = respelling.in_json if structured else respelling.in_lines
             yield from self._rewrite(os.path.join(self._prefix, name), respell)
-        yield from self._launchers()
-        # Unless it is a copy too, a project may still be using the original.
-        dot_venv = os.path.join(self._project, DOT_VENV)
-        is_a_copy = is_within(self._prefix, self._project) and not is_within(
-            self._former, self._project
-        )
-        if is_a_copy or self._disk.kind(self._former) == "missing":
-            yield from self._relink(dot_venv)
-            yield from self._rewrite(dot_venv, respelling.in_lines)
 
     def follow(self, path: str) -> str:
         """Where a path now is, if it went along with the environment.
@@ -106,17 +96,6 @@ class Relocation:
         if moved != source and (origin := dict(read_json(path, self._context))):
             origin.pop("subdirectory", None)
             yield Write(path, json.dumps(origin | {"url": local_url(moved)}))
-
-    def _launchers(self) -> Iterator[Step]:
-        """The user's links to its commands, such as pipx's. Those of a copy's original stay."""
-        if self._disk.kind(self._former) != "missing":
-            return
-        context = self._context
-        folders = [each for each in context.path if is_within(each, context.home)]
-        for folder in sorted(real_folders([*folders, context.in_home(".local", "bin")], context)):
-            if not is_within(folder, self._prefix):
-                for path in self._disk.children(folder):
-                    yield from self._relink(path)
 
     def _relink(self, path: str) -> Iterator[Step]:
         target = self._disk.link_target(path)
