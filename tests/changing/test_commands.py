@@ -3,9 +3,11 @@
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -60,24 +62,44 @@ def test_a_dumb_terminal_gets_each_step_on_a_line_of_its_own(machine):
     shown = os.read(terminal, 1 << 16).decode()
     os.close(terminal)
     os.close(device)
-    assert f"\nremove {env}\r\n" in shown and "\x1b" not in shown
+    assert shown.startswith(f"remove {env}\r\n") and "\x1b" not in shown
 
 
 def test_one_refusal_stops_no_other_removal_and_force_has_its_limits(machine):
-    names = ("plain", "noted", "project")
-    _, noted, project = (venv(machine.home / ".virtualenvs" / name) for name in names)
-    write(noted / "notes.txt")
+    names = ("plain", "active", "project")
+    _, active, project = (venv(machine.home / ".virtualenvs" / name) for name in names)
+    machine.variables["VIRTUAL_ENV"] = str(active)
     write(project / "main.py")
-    done = machine.run("rm", "--json", "--yes", *names, noted / "bin/python")
+    done = machine.run("rm", "--json", "--yes", *names, active / "bin/python")
     assert done.returncode == 1
     assert statuses(done) == {
         "plain": ("done", None),
-        "noted": ("refused", "not-rebuildable"),
+        "active": ("refused", "active"),
         "project": ("refused", "project"),
     }
     done = machine.run("rm", "--json", "--yes", "--force", *names[1:])
-    assert statuses(done) == {"noted": ("done", None), "project": ("refused", "project")}
-    assert "notes.txt" in changes(done)["noted"]["warnings"][0]
+    assert statuses(done) == {"active": ("done", None), "project": ("refused", "project")}
+    assert "it is active" in changes(done)["active"]["warnings"][0]
+
+
+def test_it_says_in_one_line_how_to_undo_it_and_when_the_space_comes_back(machine):
+    envs = [venv(machine.home / ".venvs" / name) for name in ("first", "second")]
+    write(envs[0] / "lib/large.py")
+    write(envs[0] / "lib/__pycache__/large.cpython-311.pyc", os.urandom(3 << 20))
+    write(machine.home / ".config/pyroost/config.toml", "trash_days = 7")
+    before, day = snapshot(envs[0].parent), datetime.now(UTC).date() + timedelta(days=7)
+    last = machine.run("rm", "--yes", *envs, variables={"TZ": "UTC"}).stdout.splitlines()[-1]
+    assert re.fullmatch(
+        rf"`pyroost undo` takes this back; 3\.\d MiB comes free after {day}, "
+        "or by `pyroost trash empty`",
+        last,
+    )
+    assert f"until {day}" in machine.run("trash", variables={"TZ": "UTC"}).stdout
+    assert machine.run("undo", "--yes").returncode == 0 and snapshot(envs[0].parent) == before
+    assert machine.run("trash").stdout == "The trash is empty.\n"
+    nothing = machine.run("undo", "--yes")
+    assert (nothing.returncode, nothing.stderr) == (1, "pyroost: there is nothing to undo\n")
+    assert ", which freed 3." in machine.run("rm", "--yes", "--now", envs[0]).stdout
 
 
 def test_a_name_that_means_nothing_stops_everything(machine):
@@ -111,9 +133,9 @@ def orphans(machine):
 
 
 def test_clean_keeps_to_the_folders_that_it_is_given(machine, orphans):
-    write(venv(machine.workspace / "broken", machine.workspace / "gone/bin/python") / "notes.txt")
+    write(venv(machine.workspace / "broken", machine.workspace / "gone/bin/python") / "main.py")
     done = machine.run("clean", "--json", "--yes", "--orphaned", "--broken", machine.workspace)
-    assert statuses(done) == {"near": ("done", None), "broken": ("refused", "not-rebuildable")}
+    assert statuses(done) == {"near": ("done", None), "broken": ("refused", "project")}
     assert done.returncode == 0 and "is gone" in changes(done)["near"]["reason"]
     assert statuses(machine.run("clean", "--json", "--yes", "--orphaned")) == {
         "far": ("done", None)

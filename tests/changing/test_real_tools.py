@@ -26,7 +26,7 @@ def remove(shop, prefix, *options):
             "changes"
         ]
     assert [each["status"] for each in (*planned, *done)] == ["planned", "done"]
-    assert planned[0]["steps"][1:] == done[0]["steps"][1:]
+    assert planned[0]["steps"] == done[0]["steps"]
     assert not prefix.exists() and not list(prefix.parent.glob(".pyroost-*"))
     receipt = max((shop.machine.folder / "state/receipts").iterdir())
     return json.loads(receipt.read_text())
@@ -49,6 +49,10 @@ def test_a_pyenv_environment_and_then_its_python(shop, zoo):
     assert not (root / "shims/hello").exists()
     remove(shop, root / "versions/first")
     assert shop.run("pyenv", "versions", "--bare") == ""
+    for _ in range(2):
+        shop.apply("undo")
+    assert shop.run("pyenv", "versions", "--bare").split() == ["first", "first/envs/work", "work"]
+    assert shop.run(root / "shims/hello", PYENV_VERSION="work") == f"hello==1 {prefix}"
 
 
 def test_a_python_of_uvs(shop):
@@ -79,8 +83,6 @@ def test_a_global_tool_of_pixis(shop, channel):
     remove(shop, shop.home / ".pixi/envs/hello")
     assert not launcher.exists()
     shop.apply("restore", "hello")
-    assert shop.run(shop.home / ".pixi/envs/hello/bin/hello").startswith("hello==2")
-    shop.run("pixi", "global", "sync")
     assert shop.run(launcher).startswith("hello==2")
 
 

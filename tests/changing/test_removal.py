@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from pyroost.tasks.receipts import stored_receipts
 from pyroost.tasks.removal.planning import Target, dependents, plan_removals
 from pyroost.tasks.removal.selection import Criteria, select
 from pyroost.tasks.repair.planning import plan_repairs
+from pyroost.tasks.repair.restoring import last_change, plan_undos
 from tests.changing.support import applied, killed_at, package, snapshot
 from tests.support.inprocess import call, context_for, identified
 from tests.support.trees import conda_environment, installation, link, venv, write
@@ -53,6 +55,11 @@ def removed(prefix, context, **fields):
     return next(iter(call(stored_receipts, context).values()))
 
 
+def undone(context):
+    plans = call(plan_undos, context, call(last_change, context, None), ())
+    assert {(each.status, each.warnings) for each in applied(context, *plans)} == {("done", ())}
+
+
 @pytest.mark.parametrize(
     ("name", "refusal"),
     [
@@ -64,46 +71,30 @@ def removed(prefix, context, **fields):
         (".git/HEAD", ("project", False)),
         ("share/checkout/.git/HEAD", ("project", False)),
         ("share/inner/conda-meta/history", ("holds-environments", False)),
-        ("notes.txt", ("not-rebuildable", True)),
-        ("data/results.csv", ("not-rebuildable", True)),
-        ("pip.conf", ("not-rebuildable", True)),
-        ("bin/start.sh", ("not-rebuildable", True)),
-        ("etc/app.ini", ("not-rebuildable", True)),
-        ("share/corpus/words", ("not-rebuildable", True)),
-        ("bin/postactivate", ("not-rebuildable", True)),
     ],
 )
-def test_what_came_with_no_package_stops_it(env, context, name, refusal):
+def test_a_project_or_an_environment_inside_stops_it(env, context, name, refusal):
     write(env / name, "mine")
     assert min(refusals(env, context), key=lambda each: each[1]) == refusal  # the gravest
-    if name != "bin/postactivate":
-        package(env, "owner", files=[f"../../../{name}"])
-        assert refusals(env, context) == set()
-
-
-def test_a_package_must_still_have_its_source(env, context, tmp_path):
-    wheel = write(tmp_path / "own-1-py3-none-any.whl")
-    package(env, "own", origin={"url": wheel.as_uri(), "archive_info": {}})
+    package(env, "owner", files=[f"../../../{name}"])
     assert refusals(env, context) == set()
-    wheel.unlink()
-    assert refusals(env, context) == {("not-rebuildable", True)}
 
 
-def test_or_the_repository_on_this_machine_that_it_came_from(env, context, tmp_path):
-    clone = write(tmp_path / "me@work/own/setup.py").parent
-    vcs = {"vcs": "git", "commit_id": "0a1b2c"}
-    package(env, "own", origin={"url": f"file://{clone}", "vcs_info": vcs, "subdirectory": "x"})
-    assert refusals(env, context) == set()
-    shutil.rmtree(clone)
-    assert refusals(env, context) == {("not-rebuildable", True)}
-
-
-def test_a_version_that_only_some_other_index_has_is_named(env, context):
-    info = package(env, "torch")
-    write(info / "METADATA", "Name: torch\nVersion: 2.5.1+cpu\n")
-    assert plan_for(env, context).warnings == (
-        "a receipt does not say which index has torch 2.5.1+cpu",
-    )
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("notes.txt", "data/results.csv", "pip.conf", ".pipenv-redirect", "tmp/test_it.py"),
+        *("bin/start.sh", "bin/postactivate", "etc/conda/activate.d/mine.sh", "lib/library"),
+    ],
+)
+def test_the_users_own_files_go_with_it_and_come_back(env, context, name):
+    write(env / name, "export TOKEN=mine")
+    package(env, "built", origin={"url": "file:///gone/built-1.whl", "archive_info": {}})
+    before, plan = snapshot(env), plan_for(env, context)
+    assert (plan.refusals, plan.warnings) == ((), ())
+    removed(env, context)
+    undone(context)
+    assert snapshot(env) == before
 
 
 def test_an_editable_source_inside_is_a_project(env, context):
@@ -115,7 +106,6 @@ def test_an_editable_source_inside_is_a_project(env, context):
 def test_an_orphan_goes_though_its_editable_project_is_gone(context, tmp_path):
     env, gone = venv(tmp_path / "home/.virtualenvs/work"), tmp_path / "gone"
     package(env, "work", origin={"url": gone.as_uri(), "dir_info": {"editable": True}})
-    assert refusals(env, context) == {("not-rebuildable", True)}
     write(env / ".project", str(gone))
     assert removed(env, context).packages[0].editable == str(gone)
 
@@ -188,20 +178,6 @@ def test_dependents_are_found_by_way_of_any_link(context, tmp_path):
     assert call(dependents, context, records) == needed
 
 
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("conda-meta/state", '{"env_vars": {"TOKEN": "secret"}}'),
-        ("etc/conda/activate.d/mine.sh", "export TOKEN=secret"),
-    ],
-)
-def test_condas_own_settings_stop_it(context, tmp_path, name, text):
-    prefix = conda_environment(tmp_path / "env")
-    assert refusals(prefix, context) == set()
-    write(prefix / name, text)
-    assert refusals(prefix, context) == {("not-rebuildable", True)}
-
-
 @pytest.mark.parametrize("start", ["", "\ufeff"])
 def test_conda_forgets_it_under_any_spelling(context, tmp_path, start):
     prefix = conda_environment(tmp_path / "real/env")
@@ -210,6 +186,8 @@ def test_conda_forgets_it_under_any_spelling(context, tmp_path, start):
     register = write(tmp_path / "home/.conda/environments.txt", lines)
     removed(prefix, context)
     assert register.read_bytes() == f"{start}/another/env\r\n".encode()
+    undone(context)
+    assert register.read_bytes() == lines.encode()
 
 
 @pytest.mark.parametrize("minor", ["3.12", "3.11"])
@@ -218,6 +196,10 @@ def test_poetry_forgets_only_the_choice_of_this_one(context, tmp_path, minor):
     choices = write(folder / "envs.toml", f'[app-12345678]\nminor = "{minor}"\n')
     removed(venv(folder / "app-12345678-py3.12"), context)
     assert ("app" in choices.read_text()) == (minor == "3.11")
+    write(choices, choices.read_text() + '[other]\nminor = "3.9"')
+    undone(context)
+    chosen = tomllib.loads(choices.read_text())
+    assert chosen == {"app-12345678": {"minor": minor}, "other": {"minor": "3.9"}}
 
 
 def test_a_dot_venv_goes_only_if_it_leads_there(env, context, tmp_path):
@@ -264,51 +246,10 @@ def test_a_receipt_holds_no_credentials(context, tmp_path):
     write(env / "uv-receipt.toml", f'[tool.options]\nindex-url = "{url}"\n')
     spec = {"argv": [str(env / "bin/python")], "env": {"TOKEN": "s3cret"}}
     write(tmp_path / "home/.local/share/jupyter/kernels/k/kernel.json", json.dumps(spec))
-    assert refusals(env, context) == {("not-rebuildable", True)}
-    applied(context, plan_for(env, context).forced())
+    removed(env, context)
     [file] = (tmp_path / "state/receipts").iterdir()
     assert "s3cret" not in file.read_text() and file.read_text().count("example.org") == 4
     assert file.stat().st_mode & 0o777 == 0o600
-
-
-def test_what_the_user_put_in_site_packages_is_saved_or_named(env, context):
-    site = package(env, "owner", files=["owned.py", "owned.pth"]).parent
-    for name in ("owned.py", "owned.pth", "_virtualenv.py", "_virtualenv.pth", "mine.py"):
-        write(site / name)
-    write(site / "mine.pth", "/my/library\n")
-    plan = plan_for(env, context)
-    assert plan.receipt.files == {str(site / "mine.pth"): "/my/library\n"}
-    [warning] = plan.warnings
-    assert f"lists {(site / 'mine.py').relative_to(env)}, which" in warning
-
-
-@pytest.mark.parametrize("name", ["bin/command", "lib/library"])
-def test_what_an_older_installer_may_have_left_is_only_named(env, context, name):
-    write(env / name, f"#!{env}/bin/python\n")
-    assert refusals(env, context) == set()
-    [warning] = plan_for(env, context).warnings
-    assert f"lists {name}, which" in warning
-    package(env, "owner", files=[f"../../../{name}"])
-    assert plan_for(env, context).warnings == ()
-
-
-@pytest.mark.parametrize("maker", [{}, {"uv": "0.9.0"}])
-def test_a_hook_stops_it_once_it_is_filled_in_whoever_made_it(context, tmp_path, maker):
-    env = venv(tmp_path / "home/.virtualenvs/work", **maker)
-    hook = write(env / "bin/postactivate", "\ufeff#!/bin/bash\r\n  # a comment\r\n\r\n")
-    assert refusals(env, context) == set()
-    write(hook, "#!/bin/bash\ncd ~/work\n")
-    assert refusals(env, context) == {("not-rebuildable", True)}
-
-
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_a_variable_added_to_its_activation_script_stops_it(env, context, ending):
-    usual = f"export VIRTUAL_ENV={env}{ending}    export PS1{ending}# export NOTHING{ending}"
-    write(env / "bin/activate", usual)
-    assert refusals(env, context) == set()
-    write(env / "bin/activate", f"{usual}export API_KEY=sesame{ending}")
-    [refusal] = plan_for(env, context).refusals
-    assert refusal.forceable and "sets API_KEY, " in refusal.message
 
 
 def test_a_second_removal_keeps_the_first_receipt_and_a_bad_one_is_skipped(env, context, tmp_path):
@@ -392,15 +333,17 @@ def test_nothing_outside_the_plans_paths_ever_changes(tmp_path_factory, name, th
             put(thing, env / folder / entry, world)
             nested = nested or thing == "venv"
     before, untouched = snapshot(top), snapshot(world, without=[env, world / "envs/.venv"])
-    plan = plan_for(env, context).forced()
+    plan, whole = plan_for(env, context).forced(), snapshot(world)
     assert snapshot(top) == before
     assert not any(isinstance(step, Run) for step in plan.steps)  # so no name is ever a word
     [result] = applied(context, plan)
     if nested:
-        assert (result.code, snapshot(top)) == ("holds-environments", before)
+        assert (result.code, snapshot(world)) == ("holds-environments", whole)
     else:
         assert (result.status, snapshot(world)) == ("done", untouched)
         assert [each.prefix for each in call(stored_receipts, context).values()] == [str(env)]
+        undone(context)
+        assert snapshot(world) == whole
 
 
 @pytest.mark.slow
