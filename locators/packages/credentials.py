@@ -24,7 +24,7 @@ _HARMLESS_FRAGMENT = lazy_pattern(
 _USER = lazy_pattern(r"(?<=://)([^/?#]*|[^/?#:@\[]*:(?!\d*[/?#])[^@]*)(?:@|%40)")
 """The second form is for a password with a slash in it."""
 _USER_WITHOUT_SCHEME = lazy_pattern(
-    r"""(?<![^\s"'=,(\[])([^\s"'=,(\[/@:]+(?::[^\s"'/@]*(?=@[\w.-])|(?=@[\w.-]+:[\w/~])))@"""
+    r"""(?<![^\s"'=,(\[])([^\s"'=,(\[/@:]+(?::[^\s"'/@]{0,999}(?=@[\w.-])|(?=@[\w.-]+:[\w/~])))@"""
 )
 """As in scp's ``token@host:path``, or a proxy's ``user:password@host``."""
 _PARTS = lazy_pattern(r"([^:/?#]+://[^/?#]*)?([^?#]*)(?:\?([^#]*))?(?:#(.*))?", re.DOTALL)
