@@ -15,6 +15,7 @@ from pathlib import Path
 
 from tests.agreement.sketch import VERSIONS
 from tests.support import trees
+from tests.zoo.builder import OLD_PIPENV
 from tests.zoo.interpreters import real_pyenv
 
 WATCHED = re.compile(r"VIRTUAL_ENV|CONDA_PREFIX|CONDA_DEFAULT_ENV|APP_\w+")
@@ -87,6 +88,8 @@ class RealThings:
         if tool == "mise":
             return os.path.realpath(shutil.which("mise"))
         elsewhere = {"conda": "home/miniforge3/bin/conda", "pyenv": "home/.pyenv/libexec/pyenv"}
+        # A layout holds no Pipenv whose version pyroost could read, so it goes by the older rules.
+        elsewhere["pipenv"] = f"tools/bin/{OLD_PIPENV}"
         return str(self._zoo / elsewhere.get(tool, f"tools/bin/{tool}"))
 
     def program(self, tool, path):

@@ -13,7 +13,7 @@ from tests.support.project_tools import (
     short_hash,
     summary,
 )
-from tests.support.trees import venv, write
+from tests.support.trees import link, venv, write
 from tests.zoo.builder import OLD_PIPENV
 
 CENTRAL = "home/.local/share/virtualenvs"
@@ -178,3 +178,21 @@ def test_agrees_with_pipenv(zoo, tmp_path, pipenv, file, text, named):
     prefix = scratch.run(pipenv, "--venv")
     assert listed(scratch.context, "pipenv") == {prefix: ("pipenv", None, str(scratch.project))}
     assert preference("pipenv", scratch.project, scratch.context).path == prefix
+
+
+@pytest.mark.slow
+@pytest.mark.zoo
+@pytest.mark.parametrize("pipenv", [OLD_PIPENV, "pipenv"])
+def test_a_dot_venv_file_is_read_as_the_installed_pipenv_reads_it(zoo, tmp_path, pipenv):
+    scratch = Scratch(zoo, tmp_path)
+    scratch.path.insert(0, str(link(tmp_path / "bin/pipenv", zoo.tool(pipenv)).parent))
+    write(scratch.project / "Pipfile", "[packages]\n")
+    for prefix in (scratch.project / "e", tmp_path / CENTRAL / "e", tmp_path / CENTRAL / "f"):
+        scratch.run("python", "-m", "venv", "--without-pip", prefix)
+    for line in ("e", "./e", "f"):
+        write(scratch.project / ".venv", line)
+        choice = preference("pipenv", scratch.project, scratch.context)
+        assert choice.path == scratch.run("pipenv", "--venv")
+    write(scratch.project / ".venv", "./f")
+    choice = preference("pipenv", scratch.project, scratch.context)
+    assert choice.path == (str(tmp_path / CENTRAL / "f") if pipenv == OLD_PIPENV else None)

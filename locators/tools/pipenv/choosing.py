@@ -64,17 +64,16 @@ def location(project: str, context: Context) -> tuple[str, str]:
 
 
 def _is_path(redirect: str, project: str, context: Context) -> bool:
-    """Otherwise it is the name of a central environment.
-
-    Pipenv once took both ``name`` and ``./name`` for names. Now only the first is one, and only
-    if the project has no such environment. Either may read a Pipfile, so there what exists decides.
-    """
+    """Otherwise it is the name of a central environment, as both ``name`` and ``./name`` were."""
     line = redirect.replace(os.sep, "/")
     if "/" in line.removeprefix("./"):
         return True
     local = as_path(line, project, context)
     is_made = local is not None and CONFIG in context.disk.listing(local)
-    return is_made or ("/" in line and settings.has_pyproject(project, context))
+    if not (is_made or "/" in line):
+        return False
+    is_recent = settings.follows_pep_832(project, context)
+    return is_made if is_recent is None else is_recent
 
 
 def _choose(project: str, context: Context) -> Preference:
@@ -114,6 +113,10 @@ def _objection(path: str, project: str, context: Context) -> str | None:
     if not _reaches(project, start, context) and _choose(start, context).path != path:
         name = "pyproject.toml" if settings.has_pyproject(project, context) else "the Pipfile"
         return f"from {start} it does not look as far up as {name} (PIPENV_MAX_DEPTH)"
+    is_active = path == _active(settings.with_dot_env(project, context))
+    is_blank = not is_active and redirect_text(project, context) == ""
+    if is_blank and settings.follows_pep_832(project, context):
+        return "it stops at a .venv file that names nothing"
     record = context.identify(path)
     if record and record.problem and record.problem.code == "base-missing":
         return "`pipenv run python` would start whichever Python is next on PATH"
@@ -123,6 +126,8 @@ def _objection(path: str, project: str, context: Context) -> str | None:
         named = context.identify(python) if python else None
         version = named.version if named else wanted
         if version and version[0].isdigit() and not f"{record.version}.".startswith(f"{version}."):
+            if is_active and settings.follows_pep_832(project, context):
+                return None
             return f"its Python is {record.version} and PIPENV_PYTHON asks for {version}"
     return None
 

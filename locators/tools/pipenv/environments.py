@@ -1,8 +1,8 @@
 """Finding Pipenv's environments, and telling them from others.
 
 Each holds its project's path in ``.project``. So may one of virtualenvwrapper's, in the same
-folder, but that ends with a newline and Pipenv's does not. Pipenv 2027 also gives the project a
-``.venv`` file, and so goes on using the environment after a move, when ``.project`` is out of date.
+folder, but that ends with a newline and Pipenv's does not. From 2026.20 the project gets a
+``.venv`` file too, so it keeps its environment after a move, when ``.project`` is out of date.
 """
 
 import os

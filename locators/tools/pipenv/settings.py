@@ -24,7 +24,8 @@ from pyroost.locators.common.variables import expand_variables
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, read_toml
 from pyroost.locators.disk.limits import MAX_TOML_SIZE
-from pyroost.locators.disk.places import xdg_data
+from pyroost.locators.disk.places import find_tool, xdg_data
+from pyroost.locators.packages.site_folders import folders_in
 
 INSTALL = "pipenv install"
 PIPFILE, PYPROJECT = "Pipfile", "pyproject.toml"
@@ -117,6 +118,19 @@ def manifest(project: str, context: Context) -> str:
 def has_pyproject(project: str, context: Context) -> bool:
     """Whether that is the manifest, which no Pipenv before 2027 reads."""
     return os.path.basename(manifest(project, context)) == PYPROJECT
+
+
+def follows_pep_832(project: str, context: Context) -> bool | None:
+    """Whether the installed Pipenv is 2026.20 or later. A shim or a wrapper does not tell."""
+    if has_pyproject(project, context):
+        return True
+    if program := find_tool("pipenv", context).executable:
+        prefix = os.path.dirname(os.path.dirname(context.disk.real(program)))
+        for folder in folders_in(prefix, context):
+            for name in context.disk.listing(folder):
+                if release := re.fullmatch(r"pipenv-(\d+)\.(\d+)\..*dist-info", name):
+                    return (int(release[1]), int(release[2])) >= (2026, 20)
+    return None
 
 
 def is_used_by(project: str, context: Context) -> bool:
