@@ -1,6 +1,9 @@
 """The public calls for a program with no event loop. Each starts workers, asks, and ends them."""
 
+import threading
 from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
@@ -23,6 +26,9 @@ if TYPE_CHECKING:
     from pyroost.tasks.packages import PackageReport
 
 T = TypeVar("T")
+
+_SIGNAL_INTERVAL = 0.05
+"""On Windows, no signal handler runs until a wait for another thread has timed out."""
 
 
 def discover(
@@ -121,4 +127,44 @@ def _run_once(
             limit = starting_now(deadline)
             return await work(await open_caller(runtime, invocation, limit), limit)
 
-    return trio.run(main)
+    return _run_in_thread(main)
+
+
+def _run_in_thread(main: Callable[[], Awaitable[T]]) -> T:
+    """Like ``trio.run``, which in the main thread would take over the program's signals.
+
+    If a signal handler raises meanwhile, as Ctrl-C's does, the work is ended first.
+    """
+    outcome: Future[T] = Future()
+    started: Future[trio.lowlevel.TrioToken] = Future()
+    scope, interrupted, ended = trio.CancelScope(), threading.Event(), threading.Event()
+
+    async def until_interrupted() -> T:
+        started.set_result(trio.lowlevel.current_trio_token())
+        with scope:
+            if not interrupted.is_set():
+                return await main()
+        raise KeyboardInterrupt  # nobody sees this one: the caller is raising its own
+
+    def run() -> None:
+        try:
+            outcome.set_result(trio.run(until_interrupted))
+        except BaseException as error:
+            outcome.set_exception(error)
+        ended.set()
+
+    # A daemon, so that a second Ctrl-C lets the program exit at once.
+    thread = threading.Thread(target=run, name="pyroost", daemon=True)
+    try:
+        thread.start()
+        while not ended.wait(_SIGNAL_INTERVAL):
+            pass
+    except BaseException:
+        interrupted.set()
+        if started.done():  # if not, it will start no work
+            with suppress(trio.RunFinishedError):
+                started.result().run_sync_soon(scope.cancel)
+            thread.join()
+        raise
+    thread.join()
+    return outcome.result()

@@ -14,7 +14,7 @@ from pyroost.supervision.processes import fork_server
 from pyroost.supervision.processes.fork_server import ForkServer
 from pyroost.supervision.processes.process import LaunchError, Prelude, Process, wait_until
 from pyroost.supervision.processes.tree import Identity, identity_of, kill_tree
-from pyroost.supervision.wire.channel import Channel
+from pyroost.supervision.wire.channel import NO_SIGPIPE, Channel
 
 assert sys.platform != "win32"
 
@@ -102,7 +102,7 @@ class _ServerConnection:
             self._orders.append(order)
             self._may_have_forked = True
             try:
-                await self._socket.sendmsg([b"f"], fork_server.attached(order.theirs))
+                await self._socket.sendmsg([b"f"], fork_server.attached(order.theirs), NO_SIGPIPE)
             except BaseException:
                 with suppress(ValueError):
                     self._orders.remove(order)

@@ -42,8 +42,25 @@ def package_folders() -> list[str]:
     return [folder for folder in sys.path if os.path.isabs(folder) and folder != here]
 
 
+def _executable_is_python() -> bool:
+    """In a frozen application, or one that embeds Python, it may be the application itself."""
+    if getattr(sys, "frozen", False) or not sys.executable:
+        return False
+    name = os.path.basename(sys.executable).lower()
+    # Under any name, a Python takes its own part off the front of the command line.
+    return "python" in name or "pypy" in name or len(sys.orig_argv) > len(sys.argv)
+
+
 def helper_command(entry: str, python: str | None) -> list[str]:
-    """The command that calls ``module:function`` with the caller's packages."""
+    """The command that calls ``module:function`` with the caller's packages.
+
+    Raises ``OSError`` if that would start the host application again, instead of a Python.
+    """
+    if (python or sys.executable) == sys.executable and not _executable_is_python():
+        raise OSError(
+            f"sys.executable ({sys.executable!r}) is not a Python; "
+            "set the option `python` to one that has pyroost installed"
+        )
     installed_in = os.path.dirname(sys.modules[entry.partition(".")[0]].__path__[0])
     options = ["-I", "-X", f"utf8={sys.flags.utf8_mode}", "-c", _BOOTSTRAP]
     return [python or sys.executable, *options, entry, *package_folders(), installed_in]

@@ -1,14 +1,31 @@
 """Framed messages over a Trio stream."""
 
+import socket
+
 import trio
 
 from pyroost.supervision.wire.framing import DEFAULT_MAX_BODY, Deframer, frame
+
+NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
+"""The flag for every send. Without it, a dead peer kills a host that does not ignore SIGPIPE."""
 
 _CHUNK = 1 << 16  # a larger buffer would be mapped and unmapped for every read
 
 
 class Disconnected(Exception):
     """The other end has gone."""
+
+
+async def send_all(stream: trio.abc.SendStream, data: bytes) -> None:
+    """Like ``stream.send_all``, but on a socket it never raises SIGPIPE."""
+    if not isinstance(stream, trio.SocketStream):
+        return await stream.send_all(data)
+    rest = memoryview(data)
+    try:
+        while rest:
+            rest = rest[await stream.socket.send(rest, NO_SIGPIPE) :]
+    except OSError as error:
+        raise trio.BrokenResourceError from error
 
 
 class Channel:
@@ -28,7 +45,7 @@ class Channel:
         await trio.lowlevel.checkpoint_if_cancelled()
         self.torn = True
         try:
-            await self.stream.send_all(frames)
+            await send_all(self.stream, frames)
         except (trio.BrokenResourceError, trio.ClosedResourceError) as error:
             raise Disconnected("the connection is closed") from error
         self.torn = False

@@ -11,6 +11,7 @@ import psutil
 import pytest
 import trio
 
+import pyroost
 from tests.support.machine import eventually
 from tests.support.trees import script, venv
 
@@ -161,6 +162,103 @@ def test_workers_go_when_the_host_is_killed(machine, hanging_python):
         finally:
             host.kill()
     assert eventually(lambda: not machine.leftovers(), patience=60)
+
+
+def run_host(machine, program):
+    command = [sys.executable, "-X", "dev", "-c", program]
+    done = subprocess.run(command, env=machine.variables, capture_output=True, text=True)
+    return done.returncode, done.stdout, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "frozen", "python"),
+    [("python-app", True, None), ("python-app", True, "itself"), ("uwsgi", False, None)],
+)
+def test_an_application_is_not_started_again(machine, monkeypatch, name, frozen, python):
+    started = machine.folder / "started"
+    application = script(machine.folder / name, f"echo > {started}")
+    real = sys.executable
+    monkeypatch.setattr(sys, "executable", str(application))
+    monkeypatch.setattr(sys, "frozen", frozen, raising=False)
+    monkeypatch.setattr(sys, "orig_argv", [])
+    with pytest.raises(pyroost.PyroostError, match="the option `python`"):
+        pyroost.discover(variables=machine.variables, python=python and application)
+    assert not started.exists()
+    assert pyroost.discover(variables=machine.variables, python=real, deadline=60).complete
+
+
+ASYNCIO_HOST = """
+import asyncio, os, signal, pyroost
+
+async def main():
+    heard = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, heard.set)
+    pyroost.discover(deadline=60, variables=os.environ | {"LANG": str(os.getpid())})
+    await asyncio.wait_for(heard.wait(), 10)
+
+asyncio.run(main(), debug=False)
+"""
+
+
+def test_a_signal_during_a_blocking_call_reaches_the_hosts_loop(machine):
+    script(machine.bin / "python3", 'kill -TERM "$LANG"')  # a probe gets few other variables
+    assert run_host(machine, ASYNCIO_HOST) == (0, "", "")
+
+
+INTERRUPTED_HOST = """
+import os, signal, sys, threading, psutil, pyroost
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+try:
+    pyroost.discover(deadline=100, variables=os.environ | {"LANG": str(os.getpid())})
+except BaseException as error:
+    print(type(error).__name__, psutil.Process().children(), threading.active_count())
+"""
+
+
+@pytest.mark.parametrize(("name", "raised"), [("INT", "KeyboardInterrupt"), ("TERM", "SystemExit")])
+def test_a_handler_that_raises_ends_a_blocking_calls_work_first(machine, name, raised):
+    script(machine.bin / "python3", f'kill -{name} "$LANG"; exec /bin/sleep 120')
+    assert run_host(machine, INTERRUPTED_HOST) == (0, f"{raised} [] 1\n", "")
+    assert not machine.leftovers()
+
+
+HOST_WITH_SIGPIPE = """
+import signal, time, psutil, trio
+from pyroost.actors.runtime.runtime import open_runtime
+from pyroost.supervision.processes.process import LaunchError
+from pyroost.supervision.wire.channel import Disconnected
+
+def kill(process):
+    process.kill()
+    while process.is_running() and process.status() != "zombie":
+        time.sleep(0.01)  # Trio must not hear of it first
+
+async def main():
+    async with open_runtime() as runtime:
+        worker = await runtime.launcher.launch()
+        [server] = psutil.Process().children()
+        server.suspend()  # or it might reap the worker while we look at it
+        kill(psutil.Process(worker.identity.pid))
+        try:
+            await worker.channel.send(b"{}")
+        except Disconnected:
+            print("no worker")
+        await worker.channel.stream.aclose()
+        kill(server)
+        try:
+            await runtime.launcher.launch()
+        except LaunchError:
+            print("no server")
+
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+trio.run(main)
+"""
+
+
+def test_a_dead_worker_or_helper_sends_the_host_no_sigpipe(machine):
+    assert run_host(machine, HOST_WITH_SIGPIPE) == (0, "no worker\nno server\n", "")
 
 
 def names_of(processes):
