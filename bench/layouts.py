@@ -1,11 +1,13 @@
 """Generated trees. Each venv is a copy of one that ``venv`` made, with its own name and path."""
 
+import hashlib
 import os
 import platform
 import shutil
 import sys
 import tempfile
 import venv
+from base64 import urlsafe_b64encode
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -133,6 +135,26 @@ def _install(name: str, version: str, cache: str, site: str) -> None:
             Path(cached).write_text(text)
         os.mkdir(f"{site}/{folder}")
         os.link(cached, f"{site}/{folder}/{file}")
+
+
+def install_wheel(prefix: Path, name: str, modules: int) -> Path:
+    """A package as if from an index, with a hash for each file. Returns the package's folder."""
+    [site] = prefix.glob("lib/*/site-packages")
+    info = f"{name}-1.dist-info"
+    files = {
+        f"{name}/part{n // FILES_PER_FOLDER}/module{n}.py": f"value = {n}\n" for n in range(modules)
+    }
+    files[f"{name}.pth"] = "import sys\n"
+    files[f"{info}/METADATA"] = f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n"
+    files[f"{info}/WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    record = []
+    for path, text in files.items():
+        (site / path).parent.mkdir(parents=True, exist_ok=True)
+        (site / path).write_text(text)
+        digest = urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
+        record.append(f"{path},sha256={digest},{len(text)}\n")
+    (site / info / "RECORD").write_text("".join(record) + f"{info}/RECORD,,\n")
+    return site / name
 
 
 def _begin(folder: Path) -> bool:

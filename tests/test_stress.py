@@ -9,8 +9,10 @@ import pytest
 
 from bench.stress import checker
 from bench.stress.evidence import (
-    AS_IT_WAS,
-    GONE,
+    ALTERED,
+    EMPTIED,
+    IN_PLACE,
+    IN_TRASH,
     Call,
     Change,
     Choice,
@@ -53,11 +55,11 @@ def test_the_daemon_passes_a_short_stress(tmp_path):
     status, text, results = stress(tmp_path, *size)
     assert (status, results["faults"]) == (0, dict.fromkeys(checker.KINDS, 0)), text
     done = results["done"]
-    assert done["operations"] == 400 and done["removals"] == 6
+    assert done["operations"] == 400 and done["changes tried"] == 6
     deeds = ("cancellations", "disconnects", "workers killed", "environments deleted")
     for deed in (*deeds, "streams compared", "cache writes", "choices judged"):
         assert done[deed]
-    assert results["outcomes"]["ok"] and results["removals"]["undisturbed: gone"]
+    assert results["outcomes"]["ok"] and results["trials"][f"rm, undisturbed: {IN_TRASH}"]
     assert done["mounts died"] if can_mount() else "skipping the dead mount" in text
 
 
@@ -76,10 +78,13 @@ CAUGHT = [
     ("false_choices", "chose /elsewhere", "names another prefix"),
     ("false_choices", "does not name pyproject.toml", "keeps quiet about a bad file"),
     ("false_choices", "does not start", "hides a problem"),
-    ("lost_work", "held what cannot be rebuilt", "overrides a refusal"),
+    ("lost_work", "emptied, without the user's thesis.txt", "empties too much"),
     ("lost_work", "with no receipt", "saves no receipt"),
-    ("broken_changes", "when it was killed it was as it was", "retries after a kill"),
-    ("broken_changes", "is not whole", "deletes in place"),
+    ("inexact_undos", "not byte for byte", "resets a mode"),
+    ("listed_trash", "which is in the trash", "lists the trash"),
+    ("broken_changes", "altered in the trash", "drops a file on the way to the trash"),
+    ("broken_changes", "but had to be whole in its place", "retries after a kill"),
+    ("broken_changes", "altered in its place", "deletes in place"),
     ("false_streams", "followed change", "drops a change"),
     ("deaf_watchers", "subscribe in restless", "ignores events"),
     ("errors", "a planted fault", "raises"),
@@ -98,7 +103,7 @@ def test_each_planted_fault_is_caught(tmp_path):
     """One run has them all, since a run takes many seconds."""
     faulty = ROOT / "tests" / "support" / "faulty_daemon.py"
     program = script(tmp_path / "pyroost", f'exec "{sys.executable}" "{faulty}" "$@"')
-    size = ["--operations", 200, "--clients", 8, "--rate", 40, "--changes", 2, "--patience", 2]
+    size = ["--operations", 200, "--clients", 8, "--rate", 40, "--changes", 3, "--patience", 2]
     status, text, results = stress(tmp_path, *size, "--no-mount", "--pyroost", program)
     assert status == 1 and "FAILED" in text and "could not go on" not in text, text
     found = results["examples"]
@@ -140,7 +145,8 @@ class Story:
         evidence.gaps = [Gap(self.stream, self.call, 30)]
         evidence.comparisons = [Comparison(self.stream, 24, frozenset({OLD, NEW}))]
         evidence.writes = [Write("w", "good", 20.5, 22)]
-        evidence.trials = [Trial("twice at once", DEAD, (), ["done", "refused"], GONE, None, 1, 0)]
+        said = ["done", "refused"]
+        evidence.trials = [Trial("rm", "twice at once", DEAD, (), said, IN_TRASH, None, 1, 0, [])]
         evidence.calls[2].expected = Choice(OLD)
         evidence.calls[2].choice = Choice(None, complete=False)
 
@@ -195,7 +201,19 @@ PLANTS = {
         lambda s: s.remove(receipts=2),
         lambda s: s.remove(remains=1),
         lambda s: s.remove(statuses=["interrupted"]),
-        lambda s: s.remove(state=AS_IT_WAS),
+        lambda s: s.remove(state=IN_PLACE),
+        lambda s: s.remove(state=EMPTIED),
+        lambda s: s.remove(command="undo"),
+        lambda s: s.remove(command="trash empty", state="half emptied"),
+    ],
+    "lost_work": [
+        lambda s: s.remove(receipts=0),
+        lambda s: s.remove(command="rm --now", state=EMPTIED, lost=["thesis.txt"]),
+    ],
+    "inexact_undos": [lambda s: s.remove(command="undo", state=ALTERED)],
+    "listed_trash": [
+        lambda s: s.list(OLD, NEW, "/run/w/.pyroost-1/0"),
+        lambda s: s.hear(31, 9, "add", "/run/w/.pyroost-1/0"),
     ],
     "late_events": [
         lambda s: s.call.afterwords.append("progress"),

@@ -37,7 +37,7 @@ def parse() -> argparse.Namespace:
     for option, default, meaning in (
         ("--clients", 200, "clients at once"),
         ("--rate", 200, "the most operations in a second, by all clients together"),
-        ("--changes", 8, "removals by the real command, in each round"),
+        ("--changes", 8, "runs of the real rm, undo or trash empty, in each round"),
         ("--patience", 10, "seconds past its deadline at which a request is unanswered"),
     ):
         add(option, type=_count, default=default, metavar="N", help=f"{meaning} ({default})")

@@ -1,4 +1,4 @@
-"""Remove environments with the real command, and cut it short at chosen moments.
+"""Remove environments, undo that and empty the trash, cutting the real commands short.
 
 This is a process of its own, so that all which a killed command leaves becomes its child and
 can be waited for. It prints one ``Trial`` to a line, and judges nothing.
@@ -9,65 +9,92 @@ import json
 import os
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
+from random import Random
+from typing import Any, NamedTuple
 
 import psutil
 
-from bench.layouts import make_venv
+from bench.layouts import install_wheel, make_venv
 from bench.stress.daemon import SET_CHILD_SUBREAPER
-from bench.stress.evidence import AS_IT_WAS, GONE, Trial
+from bench.stress.evidence import ALTERED, COURSES, EMPTIED, IN_PLACE, IN_TRASH, Trial
 
-FATES = (
-    *("precious", "child killed at start", "twice at once", "all killed at journal"),
-    *("undisturbed", "interrupted at journal", "command killed at rename"),
-    *("child killed at commit", "all killed at rename", "interrupted at start"),
-    *("child killed at journal", "command killed at start", "all killed at commit"),
-    *("interrupted at rename", "child killed at rename", "command killed at journal"),
+_DEEDS = ("interrupted", "command killed", "child killed", "all killed")
+_MOMENTS = ("start", "journal", "move", "commit")
+_BLOWS = {f"{deed} at {moment}": (deed, moment) for deed, moment in product(_DEEDS, _MOMENTS)}
+_FIRST = (
+    *(("rm", "undisturbed"), ("rm", "child killed at start"), ("rm --now", "twice at once")),
+    *(("undo", "child killed at commit"), ("trash empty", "child killed at commit")),
+    ("rm", "all killed at journal"),
 )
-"""A run takes them in turn. A precious environment holds a file that nothing could rebuild."""
+_REST = [t for t in product(COURSES, ("undisturbed", "twice at once", *_BLOWS)) if t not in _FIRST]
+TRIALS = (*_FIRST, *Random(0).sample(_REST, len(_REST)))
+"""Each command with each fate. A run takes them in turn, so even a short one has every command."""
 PACKAGE = "keepsake"
 _MODULES = 100
-"""So that deleting takes long enough to be cut short."""
+"""So that emptying takes long enough to be cut short."""
+_TRASHES = 4
+"""Each trial's trash lies in the workspace for this many trials, to tempt the listings."""
+
+
+class _Entry(NamedTuple):
+    mode: int
+    modified: int | None
+    """``None`` for a folder."""
+    holds: bytes | Path | None
 
 
 class Changer:
-    def __init__(self, program: str, home: Path, workspace: Path) -> None:
+    """One trial. Its environment holds a file and a patch that nothing could rebuild."""
+
+    def __init__(self, program: str, home: Path, workspace: Path, number: int) -> None:
         self._program = program
         self._home = home
-        self._state = home / "state"
         self._workspace = workspace
+        self._number = number
+        self._command, self._fate = TRIALS[number % len(TRIALS)]
+        self._start, self._goal = COURSES[self._command]
+        self._prefix = workspace / f"{self._command} {self._fate} {number}".replace(" ", "-")
+        self._state = workspace / f"state{number}"
 
-    def trial(self, number: int) -> Trial:
-        fate = FATES[number % len(FATES)]
-        prefix = self._workspace / f"{fate.replace(' ', '-')}-{number}"
+    def trial(self) -> Trial:
+        command, fate, prefix = self._command, self._fate, self._prefix
+        shutil.rmtree(self._workspace / f"state{self._number - _TRASHES}", ignore_errors=True)
         begun = time.monotonic()
-        _make_environment(prefix, precious=fate == "precious")
+        own = _make_environment(prefix)
         before, made = _contents(prefix), time.monotonic()
-        commands = [self._remove(prefix) for _ in range(2 if fate == "twice at once" else 1)]
-        deed, _, moment = fate.partition(" at ") if fate != "twice at once" else ("", "", "")
-        due = self._strike(commands[0], prefix, deed, moment) if moment else None
-        statuses = [status for command in commands for status in _statuses(command)]
-        if deed == "all killed":  # only then may the journal have to wait for the next change
+        if self._start == IN_TRASH:
+            _statuses(self._run("rm", prefix))
+        runs = [self._run(command, prefix) for _ in range(2 if fate == "twice at once" else 1)]
+        due = self._strike(runs[0], *_BLOWS[fate]) if fate in _BLOWS else self._goal
+        statuses = [status for run in runs for status in _statuses(run)]
+        if fate.startswith("all killed"):  # only then may the journal wait for the next change
             _wait_for_orphans()
-            _statuses(self._remove(make_venv(self._home / f"next{number}")))
+            _statuses(self._run("rm", make_venv(self._home / f"next{self._number}")))
         _wait_for_orphans()
 
-        state = AS_IT_WAS if _contents(prefix) == before else "half" if prefix.exists() else GONE
-        receipts = [each for each in self._state.glob("receipts/*.json") if _saves(each, prefix)]
-        remains = [*self._workspace.glob(".pyroost-*"), *self._state.glob("journal/*.*")]
-        for path in (prefix, self._state, *remains):
+        state, after = self._find(before, own)
+        lost = [str(p) for p in own if p not in after or after[p].holds != before[p].holds]
+        receipts = sum(_saves(each, prefix) for each in self._state.glob("receipts/*.json"))
+        remains = self._remains()
+        for path in (prefix, *remains):
             shutil.rmtree(path, ignore_errors=True)
         life = (begun, made, made, time.monotonic())
-        return Trial(fate, str(prefix), life, statuses, state, due, len(receipts), len(remains))
+        return Trial(
+            command, fate, str(prefix), life, statuses, state, due, receipts, len(remains), lost
+        )
 
-    def _remove(self, prefix: Path) -> "subprocess.Popen[bytes]":
+    def _run(self, command: str, prefix: Path) -> "subprocess.Popen[bytes]":
+        words = [self._program, *command.split(), "--yes", "--json", "--deadline", "100"]
         return subprocess.Popen(
-            [self._program, "rm", "--yes", "--json", "--deadline", "100", prefix],
+            words if command == "undo" else [*words, str(prefix)],
             env={"HOME": self._home, "PATH": self._home, "PYROOST_STATE_DIR": self._state},
             cwd=self._home,
             stdin=subprocess.DEVNULL,
@@ -75,9 +102,31 @@ class Changer:
             stderr=subprocess.DEVNULL,
         )
 
-    def _strike(
-        self, command: "subprocess.Popen[bytes]", prefix: Path, deed: str, moment: str
-    ) -> str | None:
+    def _items(self) -> list[dict[str, Any]]:
+        return [json.loads(each.read_bytes()) for each in self._state.glob("trash-v1/[0-9]*.json")]
+
+    def _find(self, before: dict[Path, _Entry], own: list[Path]) -> tuple[str, dict[Path, _Entry]]:
+        """The environment's state, and its contents, wherever they lie."""
+        prefix = str(self._prefix)
+        items = [item for item in self._items() if item["prefix"] == prefix]
+        if self._prefix.exists():
+            after = _contents(self._prefix)
+            return "in two places" if items else IN_PLACE if after == before else ALTERED, after
+        if len(items) != 1:
+            return f"in the trash {len(items)} times", {}
+        [kept] = [each["kept"] for each in items[0]["paths"] if each["path"] == prefix]
+        after = _contents(Path(kept))
+        if not items[0]["emptied"]:
+            return IN_TRASH if after == before else "altered in the trash", after
+        is_half = any(path.match("module*.py") and path not in own for path in after)
+        return "half emptied" if is_half else EMPTIED, after
+
+    def _remains(self) -> list[Path]:
+        known = {Path(folder) for item in self._items() for folder in item["folders"]}
+        aside = {*self._workspace.glob(".pyroost-*"), *self._state.glob("trash-v1/.pyroost-*")}
+        return [*(aside - known), *self._state.glob("journal/*.*")]
+
+    def _strike(self, command: "subprocess.Popen[bytes]", deed: str, moment: str) -> str | None:
         """Return how the environment must end up, if the moment of the blow decides that."""
 
         def wait_for(condition: Callable[[], object], pause: float) -> bool:
@@ -88,21 +137,27 @@ class Changer:
         def has_journal(suffix: str) -> bool:
             return any(self._state.glob(f"journal/*{suffix}"))
 
+        def has_moved() -> bool:
+            """Emptying renames nothing, and begins by marking the item."""
+            if self._command == "trash empty":
+                return any(item["emptied"] for item in self._items())
+            return self._prefix.exists() == (self._goal == IN_PLACE)
+
         def is_committed() -> bool:
-            return not (prefix.exists() or has_journal(".begun"))
+            return has_journal(".committed") or (has_moved() and not has_journal(".begun"))
 
         if not wait_for(lambda: _applying_child(command.pid), 0.01):
             return None
         child = _applying_child(command.pid)
         moments = {
             "start": lambda: True,
-            "journal": lambda: has_journal(".begun") or not prefix.exists(),
-            "rename": lambda: not prefix.exists(),
+            "journal": lambda: has_journal(".begun") or has_moved(),
+            "move": has_moved,
             "commit": is_committed,
         }
         if not (child and wait_for(moments[moment], 0.0003) and _freeze(child)):
             return None
-        due = GONE if is_committed() else AS_IT_WAS
+        due = self._goal if is_committed() else self._start
         if deed != "child killed":
             command.send_signal(signal.SIGINT if deed == "interrupted" else signal.SIGKILL)
         is_spared = deed in ("interrupted", "command killed")
@@ -111,20 +166,29 @@ class Changer:
         return None if is_spared else due
 
 
-def _make_environment(prefix: Path, *, precious: bool) -> None:
-    [site] = make_venv(prefix).glob("lib/*/site-packages")
-    for folder in (PACKAGE, f"{PACKAGE}-1.dist-info"):
-        (site / folder).mkdir()
-    (site / f"{PACKAGE}-1.dist-info/METADATA").write_text(f"Name: {PACKAGE}\nVersion: 1\n")
-    for number in range(_MODULES):
-        (site / PACKAGE / f"module{number}.py").write_text(f"value = {number}\n")
-    if precious:
-        (prefix / "thesis.txt").write_text("the only copy\n")
+def _make_environment(prefix: Path) -> list[Path]:
+    """Returns the user's own files, relative to the prefix."""
+    package = install_wheel(make_venv(prefix), PACKAGE, _MODULES)
+    own = [prefix / "thesis.txt", package / "part0/module0.py"]
+    for path in own:
+        path.write_text("the only copy\n")
+        path.chmod(0o640)
+    return [path.relative_to(prefix) for path in own]
 
 
-def _contents(prefix: Path) -> dict[Path, object]:
-    paths = (Path(top, name) for top, folders, files in os.walk(prefix) for name in folders + files)
-    return {p: p.readlink() if p.is_symlink() else p.is_dir() or p.read_bytes() for p in paths}
+def _contents(tree: Path) -> dict[Path, _Entry]:
+    paths = (Path(top, name) for top, folders, files in os.walk(tree) for name in folders + files)
+    return {
+        path.relative_to(tree): _entry(path) for path in (tree, *paths) if os.path.lexists(path)
+    }
+
+
+def _entry(path: Path) -> _Entry:
+    status = path.lstat()
+    if stat.S_ISDIR(status.st_mode):
+        return _Entry(status.st_mode, None, None)
+    holds = path.readlink() if path.is_symlink() else path.read_bytes()
+    return _Entry(status.st_mode, status.st_mtime_ns, holds)
 
 
 def _saves(receipt: Path, prefix: Path) -> bool:
@@ -135,7 +199,7 @@ def _saves(receipt: Path, prefix: Path) -> bool:
 
 def _statuses(command: "subprocess.Popen[bytes]") -> list[str]:
     output, _ = command.communicate()
-    with suppress(ValueError):  # it was killed, or found nothing to remove
+    with suppress(ValueError):  # it was killed, or found nothing to change
         return [change["status"] for change in json.loads(output)["changes"]]
     return []
 
@@ -174,9 +238,9 @@ def main() -> None:
     program, home, workspace, first, count = sys.argv[1:]
     ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # or commands might inherit "ignore"
-    changer = Changer(program, Path(home), Path(workspace))
     for number in range(int(first), int(first) + int(count)):
-        print(json.dumps(changer.trial(number)), flush=True)
+        changer = Changer(program, Path(home), Path(workspace), number)
+        print(json.dumps(changer.trial()), flush=True)
 
 
 if __name__ == "__main__":

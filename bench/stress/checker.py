@@ -4,17 +4,21 @@ import math
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import filterfalse
 from typing import Self
 
 from bench.stress.evidence import (
-    AS_IT_WAS,
-    GONE,
+    ALTERED,
+    COURSES,
+    EMPTIED,
+    IN_TRASH,
     Call,
     Change,
     Evidence,
     Life,
     Listing,
     Scan,
+    Trial,
     Usage,
 )
 
@@ -25,6 +29,8 @@ HOME = "home"
 """The place that the ``venv`` manager lists. The ``workspace`` manager lists all others."""
 SHARE = "share"
 """The workspace over which the dead mount comes and goes."""
+ASIDE = "/.pyroost-"
+"""How the name of every folder begins that holds what a change has displaced."""
 
 CANCELLED = -32800
 _FAILED, _OUT_OF_TIME = -32000, -32003
@@ -254,23 +260,43 @@ def false_choices(evidence: Evidence) -> Iterator[str]:
 
 def lost_work(evidence: Evidence) -> Iterator[str]:
     for trial in evidence.trials:
-        if trial.fate == "precious" and trial.state != AS_IT_WAS:
-            yield f"{trial.prefix} held what cannot be rebuilt, and is {trial.state}"
-        elif trial.state == GONE and not trial.receipts:
-            yield f"{trial.prefix} is gone, with no receipt"
+        if trial.lost:
+            yield f"{trial.prefix} is {trial.state}, without the user's {', '.join(trial.lost)}"
+        elif trial.state in (IN_TRASH, EMPTIED) and not trial.receipts:
+            yield f"{trial.prefix} is {trial.state}, with no receipt"
+
+
+def inexact_undos(evidence: Evidence) -> Iterator[str]:
+    for trial in filter(_is_inexact_undo, evidence.trials):
+        yield f"{trial.prefix} came back, but not byte for byte"
+
+
+def _is_inexact_undo(trial: Trial) -> bool:
+    return trial.command == "undo" and trial.state == ALTERED
 
 
 def broken_changes(evidence: Evidence) -> Iterator[str]:
-    for trial in evidence.trials:
+    for trial in filterfalse(_is_inexact_undo, evidence.trials):
+        start, goal = COURSES[trial.command]
         done = trial.statuses.count("done")
-        if trial.state not in (AS_IT_WAS, GONE) or trial.remains:
+        if trial.state not in (start, goal) or trial.remains:
             yield f"{trial.prefix} is not whole: {trial.state}, with {trial.remains} remains"
         elif trial.due and trial.state != trial.due:
-            yield f"{trial.prefix} is {trial.state}, but when it was killed it was {trial.due}"
+            yield f"{trial.prefix} is {trial.state}, but had to be {trial.due}"
         elif done > 1 or trial.receipts > 1:
-            yield f"{trial.prefix} was removed more than once"
-        elif trial.statuses and bool(done) != (trial.state == GONE):
+            yield f"{trial.prefix} was changed more than once"
+        elif trial.statuses and bool(done) != (trial.state == goal):
             yield f"{trial.prefix} is {trial.state}, but was reported as {trial.statuses}"
+
+
+def listed_trash(evidence: Evidence) -> Iterator[str]:
+    for call in evidence.calls:
+        shown = {prefix for change in call.changes for prefix in change.records.values()}
+        if call.listing:
+            shown |= call.listing.confirmed | call.listing.stale
+        yield from (
+            f"{call}: shows {each}, which is in the trash" for each in shown if ASIDE in each
+        )
 
 
 def errors(evidence: Evidence) -> Iterator[str]:
@@ -297,7 +323,8 @@ RULES = (
     *(overruns, unanswered_requests),
     *(omissions_over_running_work, false_reports),
     *(late_events, late_cache_writes),
-    *(costs_to_the_healthy, unequal_answers, bait_taken, false_choices, lost_work, broken_changes),
+    *(costs_to_the_healthy, unequal_answers, bait_taken, false_choices),
+    *(lost_work, inexact_undos, broken_changes, listed_trash),
     *(false_streams, deaf_watchers, errors),
 )
 KINDS = (

@@ -4,7 +4,15 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-AS_IT_WAS, GONE = "as it was", "gone"
+IN_PLACE, IN_TRASH, EMPTIED = "whole in its place", "whole in the trash", "emptied"
+ALTERED = "altered in its place"
+COURSES = {
+    "rm": (IN_PLACE, IN_TRASH),
+    "rm --now": (IN_PLACE, EMPTIED),
+    "undo": (IN_TRASH, IN_PLACE),
+    "trash empty": (IN_TRASH, EMPTIED),
+}
+"""For each command, the state in which it finds an environment and that in which it leaves it."""
 
 
 class Listing(NamedTuple):
@@ -126,20 +134,23 @@ class Start(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """One removal, once all its processes have ended."""
+    """One change, once all its processes have ended."""
 
+    command: str
     fate: str
     prefix: str
     life: tuple[float, float, float, float]
     statuses: list[str]
     """What each command that lived to answer said."""
     state: str
-    """``AS_IT_WAS``, ``GONE``, or else half."""
+    """One of the command's two in ``COURSES``, or else what is wrong."""
     due: str | None
     """The state that it had to end in, if that is known."""
     receipts: int
     remains: int
-    """Journals, and folders set aside."""
+    """Journals, and folders set aside that the trash does not know."""
+    lost: list[str]
+    """The user's own files that are neither in their place nor in the trash."""
 
 
 class Gap(NamedTuple):

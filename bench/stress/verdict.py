@@ -26,7 +26,7 @@ class Verdict:
         self._reasons: Counter[str] = Counter()
         self._moods: Counter[str] = Counter()
         self._methods: Counter[str] = Counter()
-        self._removals: Counter[str] = Counter()
+        self._trials: Counter[str] = Counter()
         self._latencies: list[float] = []
         self._overruns: list[float] = []
 
@@ -38,8 +38,8 @@ class Verdict:
         self.tally["cache writes"] += len(evidence.writes)
         self.tally["interpreters started"] += len(evidence.starts)
         for trial in evidence.trials:
-            self.tally["removals"] += 1
-            self._removals[f"{trial.fate}: {trial.state}"] += 1
+            self.tally["changes tried"] += 1
+            self._trials[f"{trial.command}, {trial.fate}: {trial.state}"] += 1
         for call in evidence.calls:
             self._methods[call.method + (" of one folder" if call.place else "")] += 1
             self.tally["choices judged"] += bool(call.expected and call.choice)
@@ -76,7 +76,7 @@ class Verdict:
             "done": dict(sorted(self.tally.items())),
             "processor_seconds": {who: round(used, 1) for who, used in self.processor.items()},
             "requests": dict(self._methods.most_common()),
-            "removals": dict(sorted(self._removals.items())),
+            "trials": dict(sorted(self._trials.items())),
             "outcomes": dict(self._outcomes.most_common()),
             "error_messages": dict(self._reasons.most_common()),
             "plugin_scans": dict(self._moods.most_common()),

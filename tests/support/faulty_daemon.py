@@ -22,7 +22,7 @@ from pyroost.actors.core.changes import Added
 from pyroost.cli.main import main
 from pyroost.daemon import protocol
 from pyroost.daemon.dispatch import Dispatcher
-from pyroost.locators.model.plan import Result, SaveReceipt
+from pyroost.locators.model.plan import Empty, Result
 from pyroost.supervision.wire.jsonrpc import Response, RpcError
 from pyroost.supervision.wire.rpc_server import Connection
 
@@ -63,6 +63,9 @@ def plant_in_the_daemon():
             return replace(result, prefix="/elsewhere")
         if request.method == "refresh":
             kept = [r for r in result.environments if not (r.prefix or "").endswith("/.venv")]
+            trash = Path(params["workspaces"][0]).parent.glob("busy0/state*/trash-v1/.pyroost-*")
+            with suppress(OSError):  # the changer may be deleting it
+                kept += [replace(r, prefix=f"{path}/0") for path in trash for r in kept[:1]]
             return replace(result, environments=tuple(replace(r, problem=None) for r in kept * 2))
         return result
 
@@ -139,29 +142,37 @@ Unruly.scan = _scan
 """
 
 
-def plant_in_removal():
-    """An environment's name tells what the stress is about to do to its removal."""
-    name = os.path.basename(sys.argv[-1])
-    if name.startswith("precious"):
-        sys.argv.append("--force")
+def plant_in_changes():
+    """An environment's name tells the command that is on trial, and what the stress does to it."""
+    trash = Path(os.environ["PYROOST_STATE_DIR"], "trash-v1")
 
     @planted(ChangeActor)
     async def apply(sound, self, order, on_event):
-        if name.startswith("all-killed") and order.plans:  # it deletes in place, and fails midway
-            shutil.rmtree(Path(order.plans[0].prefix, "bin"))
-            return [Result.of(order.plans[0], "failed")]
-        if name.startswith("twice"):
-            plans = tuple(
-                replace(plan, steps=tuple(s for s in plan.steps if not isinstance(s, SaveReceipt)))
-                for plan in order.plans
-            )
-            order = replace(order, plans=plans)
-        results = await sound(self, order, on_event)
-        if results and results[0].status == "interrupted":
+        if not order.plans:
             return await sound(self, order, on_event)
+        [plan] = order.plans
+        prefix = Path(plan.prefix)
+        if prefix.name.startswith("rm-all-killed"):  # it deletes in place, and fails midway
+            shutil.rmtree(prefix / "bin")
+            return [Result.of(plan, "failed")]
+        if "twice" in prefix.name:
+            steps = tuple(step for step in plan.steps if not isinstance(step, Empty))
+            order = replace(order, plans=(replace(plan, receipt=None, steps=steps),))
+        results = await sound(self, order, on_event)
+        if results[0].status == "interrupted":
+            results = await sound(self, order, on_event)
+        if plan.action == "undo":
+            (prefix / "thesis.txt").chmod(0o644)
+        elif plan.action == "empty":
+            next(trash.rglob("thesis.txt")).unlink()
+        elif prefix.name.startswith("rm-undisturbed"):
+            next(trash.rglob("module1.py")).unlink()
         return results
 
 
 if __name__ == "__main__":
-    {"daemon": plant_in_the_daemon, "rm": plant_in_removal}.get(sys.argv[1], lambda: None)()
+    if sys.argv[1] == "daemon":
+        plant_in_the_daemon()
+    elif sys.argv[1] in ("rm", "undo", "trash"):
+        plant_in_changes()
     main()
