@@ -48,6 +48,7 @@ ROWS: dict[str, Callable[[Lab, Row], None]] = {
     "has": inventory.has,
     "long": inventory.long,
     "removal": removal.removal,
+    "trash": removal.trash,
     "hook": hook.hook,
     "memory": memory.host_memory,
     "idle": memory.idle_daemon,

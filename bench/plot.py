@@ -43,7 +43,8 @@ def _race(figure: Figure, axes: Axes) -> None:
         axes.barh(finder, median(samples), color=_OURS if finder == OURS else _THEIRS)
         axes.plot(samples, [finder] * len(samples), "k.", markersize=3)
     if figure.limit and figure.value:
-        allowed = median(figure.samples[OURS]) * figure.limit / figure.value
+        judged = figure.samples.get(OURS) or [*figure.samples.values()][-1]  # or the largest size
+        allowed = median(judged) * figure.limit / figure.value
         axes.axvline(allowed, color=_LIMIT, linestyle="--", label="target")
         axes.legend(fontsize=8)
     axes.invert_yaxis()

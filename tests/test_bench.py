@@ -18,7 +18,7 @@ pytestmark = [
 ]
 
 SMALL = ("--runs", "1", "--venvs", "5", "--scale-venvs", "2,5", "--scale-files", "30,60")
-SMALL += ("--fault-deadline", "5")
+SMALL += ("--fault-deadline", "5", "--trash-files", "30,60")
 
 
 def bench(machine, *words):
@@ -36,7 +36,7 @@ def bench(machine, *words):
 
 def test_rows_give_figures_a_table_and_a_plot(machine):
     names = ["venvs-cold", "venvs-warm", "bare-cold", "bare-warm", "which", "which-daemon"]
-    names += ["removal", "memory", "scale-venvs", "scale-files", "hanging", "exports"]
+    names += ["removal", "trash", "memory", "scale-venvs", "scale-files", "hanging", "exports"]
     done, rows, file = bench(machine, "--pet", SCRIPTS / "pyroost-pet", "--only", *names)
     assert done.returncode == 0, done.stdout
     assert list(rows) == names
