@@ -72,6 +72,7 @@ def assert_install_lists_environments(requirement, folder):
 
 def test_the_package_list_matches_the_disk():
     on_disk = {".".join(module.parent.parts) for module in modules_in(ROOT)}
+    on_disk.remove("pyroost.tasks.pip_launchers")  # data, which other Pythons run
     assert set(PYPROJECT["tool"]["setuptools"]["packages"]) == on_disk
 
 
@@ -81,6 +82,13 @@ def test_the_wheel_holds_every_module_and_nothing_outside_pyroost(checkout, whee
     assert {file for file in files if file.suffix == ".py"} == modules_in(checkout)
     assert {file.parts[0] for file in files} == {"pyroost"}
     assert Path("pyroost/py.typed") in files
+
+
+def test_the_pip_launchers_in_the_wheel_can_be_run(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        for name in ("pip", "pip3", "pip3.12"):
+            mode = archive.getinfo(f"pyroost/tasks/pip_launchers/{name}").external_attr >> 16
+            assert mode & 0o111 == 0o111
 
 
 def test_a_wheel_built_from_the_sdist_lists_environments(wheel, tmp_path):

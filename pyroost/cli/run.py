@@ -3,16 +3,17 @@
 import argparse
 import os
 import re
+import shlex
+import shutil
 import signal
 import sys
-from contextlib import suppress
 
 from pyroost.cli import options
 from pyroost.cli.activate import add_environment, ask_activation, refuse_a_copy
 from pyroost.cli.asking import look_past_the_hook
 from pyroost.cli.output import USAGE, CommandError
 from pyroost.locators.model.variables import IN_WRAPPER
-from pyroost.tasks.terminal import complain
+from pyroost.tasks.foreign_programs import is_foreign, python_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,13 +27,11 @@ examples:
   pyroost run --for services/api -- python -m pip list
   pyroost run --env science -- python
 
-exit status: the command's own; 127 if it is not found, and 126 if it cannot be run"""
+exit status: the command's own; 127 if it is not found, and 126 if it cannot be run,
+or belongs to another environment"""
 
 _NOT_RUNNABLE = 126
 _NOT_FOUND = 127
-_LONGEST_SHEBANG = 8192
-# Installers write the second form when the path is long, or has a space in it.
-_PYTHON_SHEBANG = rb"#!.*/(python|pypy)[^/\n]*\n|#!/bin/sh\n'''exec' "
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -87,19 +86,38 @@ def _program(name: str, activation: "Activation") -> list[str]:
         if not record.executable:
             raise CommandError(f"there is no {name} in {record.prefix}", _NOT_FOUND)
         return [activation.command[-1]]
+    if sys.platform == "win32" and record.executable and re.fullmatch(r"pip[\d.]*", name):
+        from pyroost.tasks.activation import PIP_LAUNCHERS
+
+        # Not through pip.cmd, which would take the ">" of a requirement for a redirection.
+        return [record.executable, os.path.join(PIP_LAUNCHERS, "own_pip.py"), name]
     path = _own_program(name, activation.folders)
     if path is None:
         refuse_a_copy(activation, f"{name} could act on that one")
-        # uv and PDM make environments without pip, and another's would install elsewhere.
-        if re.fullmatch(r"pip[\d.]*", name) and sys.platform != "win32":
-            lacking = f"{record.prefix} has no {name}"
-            complain(f"warning: {lacking}, so any on PATH belongs to another Python")
+    # The system's Pythons share one folder, so what lies there may be another's.
+    if (path is None or record.kind == "system") and not os.path.dirname(name):
+        _refuse_if_foreign(name, activation)
+    if path is None:
         return [name]
     # In a moved or copied environment, a script's first line names the Python of the old place.
-    if record.executable and record.problem and _is_python_script(path):
+    if record.executable and record.problem and python_of(path):
         return [record.executable, path]
     # The wrapper may put something before it on PATH, if PATH can hold it at all.
     return [name if activation.wrapper and os.pathsep not in path else path]
+
+
+def _refuse_if_foreign(name: str, activation: "Activation") -> None:
+    record, search_path = activation.environment, activation.variables["PATH"] or ""
+    found = shutil.which(name, path=search_path)
+    if found and is_foreign(found, record, search_path):
+        here = record.executable or record.prefix or ""
+        install = shlex.join(["pyroost", "run", "--env", here, "--", "pip", "install"])
+        raise CommandError(
+            f"{record.prefix} has no {name}, and {found} belongs to another Python; add its "
+            f"package to the project and run `pyroost sync`, or run `{install} PACKAGE`; "
+            "to run that one anyway, give its path",
+            _NOT_RUNNABLE,
+        )
 
 
 def _own_program(name: str, folders: "Sequence[str]") -> str | None:
@@ -109,12 +127,6 @@ def _own_program(name: str, folders: "Sequence[str]") -> str | None:
         if is_inside and os.path.isfile(path) and os.access(path, os.X_OK):
             return path
     return None
-
-
-def _is_python_script(path: str) -> bool:
-    with suppress(OSError), open(path, "rb") as file:
-        return re.match(_PYTHON_SHEBANG, file.read(_LONGEST_SHEBANG)) is not None
-    return False
 
 
 def _become(command: list[str], variables: dict[str, str]) -> int:

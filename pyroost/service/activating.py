@@ -1,6 +1,7 @@
 """``activation``: how to run in an environment, for the API and as a method."""
 
 import os
+import shlex
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -12,7 +13,12 @@ from pyroost.service.choosing import WhichParams, which
 from pyroost.service.method import Method
 from pyroost.service.naming import find_named
 from pyroost.supervision.policy.deadline import Deadline
-from pyroost.tasks.activation import Activation, project_without_environment, read_activation
+from pyroost.tasks.activation import (
+    Activation,
+    declares_dependencies,
+    project_without_environment,
+    read_activation,
+)
 
 _READ_BY_ACTIVATION = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_SHLVL")
 _PIP_GUARD = "PIP_REQUIRE_VIRTUALENV"
@@ -62,8 +68,13 @@ async def _activation(
     found = await activation(caller, record, deadline, params.variables)
     if is_base(record):
         outcome = await caller.read(project_without_environment, path, deadline=deadline)
-        if outcome.value:
-            guarded = _guarded(found, outcome.value, params.variables or {})
+        if project := outcome.value:
+            if (await caller.read(declares_dependencies, project, deadline=deadline)).value:
+                raise PyroostError(
+                    f"{project} declares dependencies and has no environment: run `pyroost sync`, "
+                    f"or name a shared Python, as in `--env {shlex.quote(record.executable or '')}`"
+                )
+            guarded = _guarded(found, project, params.variables or {})
             return replace(guarded, warnings=(*guarded.warnings, selection.reason))
         # The project's tool may use a shared Python, and keep the packages somewhere else.
         lacking = [each.message for each in outcome.notices if each.code == "left-to-the-tool"]

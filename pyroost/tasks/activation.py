@@ -3,7 +3,8 @@
 A virtual environment needs its scripts folder on PATH, and ``VIRTUAL_ENV``. conda also sets
 the variables in ``etc/conda/env_vars.d/*`` and then those in ``conda-meta/state``, and sources
 the packages' scripts in ``etc/conda/activate.d``. pixi does the same, then sources its manifest's
-scripts, and then sets its manifest's variables.
+scripts, and then sets its manifest's variables. pyroost adds a folder of launchers for pip, so
+that PATH never leads to another Python's.
 """
 
 import os
@@ -15,9 +16,9 @@ from msgspec import Struct
 
 from pyroost.locators.common.project_tools import as_table
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.formats import read_json
+from pyroost.locators.disk.formats import lookup, read_json
 from pyroost.locators.layouts.identify import environment_style
-from pyroost.locators.layouts.projects import project_around, starting_at
+from pyroost.locators.layouts.projects import project_around, pyproject, starting_at
 from pyroost.locators.layouts.pyvenv import CONFIG, former_prefix, parse_config
 from pyroost.locators.layouts.wrappers import wrapper_on_path
 from pyroost.locators.model.notices import BadInput
@@ -29,6 +30,10 @@ from pyroost.tasks.quoting import POSIX_SUFFIXES, posix_expression
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _UNSET = "***unset***"  # how conda records `conda env config vars unset`
 _MSYS2_VARIANTS = ("ucrt64", "clang64", "mingw64", "clangarm64")
+_PYTHON_FOR_PIP = "_PYROOST_PYTHON"
+_DEPENDENCY_KEYS = ("dependencies", "optional-dependencies")
+
+PIP_LAUNCHERS = os.path.join(os.path.dirname(__file__), "pip_launchers")
 
 Changes = dict[str, str | None]
 
@@ -98,6 +103,11 @@ def read_activation(context: Context, record: Environment, current: dict[str, st
     python = record.executable
     if style != "venv" and (in_front := wrapper_on_path(record, context)):
         python, folders = in_front, list(dict.fromkeys([os.path.dirname(in_front), *folders]))
+    # A shared folder may hold another Python's pip, and a copy's own pip starts the original.
+    has_own_pip = style and python == record.executable and not record.problem
+    if os.pathsep not in PIP_LAUNCHERS:
+        folders.insert(len(folders) if has_own_pip else 0, PIP_LAUNCHERS)
+    changes[_PYTHON_FOR_PIP] = python
     changes["PATH"] = _search_path(folders, list(filter(None, left)), current, context)
     pixi = pixi_additions(record, context)
     changes |= _settable(pixi.variables, context)
@@ -140,6 +150,20 @@ def project_without_environment(context: Context, path: str) -> str | None:
     project = project_around(context.start or path, context)
     choices = of_tools("project", project, context) if project else ()
     return None if any(preference.path for _, preference in choices) else project
+
+
+def declares_dependencies(context: Context, project: str) -> bool:
+    """Whether the project names packages that it needs, in a file that ``sync`` installs from."""
+    document = pyproject(project, context)
+    dynamic = lookup(document, "project", "dynamic")
+    setup = (context.disk.text(os.path.join(project, f)) or "" for f in ("setup.py", "setup.cfg"))
+    return (
+        "requirements.txt" in context.disk.listing(project)
+        or any(lookup(document, "project", key) for key in _DEPENDENCY_KEYS)
+        or (isinstance(dynamic, list) and any(key in dynamic for key in _DEPENDENCY_KEYS))
+        or bool(document.get("dependency-groups"))
+        or any(re.search("install_requires|extras_require", text) for text in setup)
+    )
 
 
 def _settable(variables: Mapping[str, str], context: Context) -> dict[str, str]:

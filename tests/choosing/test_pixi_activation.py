@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from pyroost.tasks.activation import read_activation
+from pyroost.tasks.activation import PIP_LAUNCHERS, read_activation
 from tests.choosing.support import pixi_project
 from tests.support.inprocess import call, context_for, identified
 from tests.support.installers import saved_variously
@@ -168,4 +168,4 @@ def test_run_sets_what_pixi_run_sets(zoo, machine, name):
     )
     assert theirs.returncode == 0, theirs.stderr
     ours = machine.run("run", "--env", app / ".pixi/envs" / name, *SHOW, variables=variables)
-    assert seen_in(ours.stdout) == seen_in(theirs.stdout)
+    assert seen_in(ours.stdout.replace(f":{PIP_LAUNCHERS}", "")) == seen_in(theirs.stdout)

@@ -8,6 +8,7 @@ import sys
 import msgspec
 import pytest
 
+from pyroost.tasks.activation import PIP_LAUNCHERS
 from tests.choosing.support import HOSTILE_NAMES
 from tests.support.needs import need
 from tests.support.trees import REAL_PYTHON, conda_environment, link, script, venv, write
@@ -27,7 +28,9 @@ def test_the_command_runs_in_the_environment_with_its_arguments_untouched(machin
     assert (seen_prefix, arguments, done.stderr) == (str(prefix), words, "")
     assert (seen["VIRTUAL_ENV"], seen["KEPT"]) == (str(prefix), "yes")
     assert "PYTHONHOME" not in seen
-    assert seen["PATH"] == (str(machine.bin) if ":" in name else f"{prefix}/bin:{machine.bin}")
+    assert (
+        seen["PATH"] == ("" if ":" in name else f"{prefix}/bin:") + f"{PIP_LAUNCHERS}:{machine.bin}"
+    )
 
 
 def test_the_command_takes_over_the_process_once_every_worker_has_gone(machine):
@@ -74,20 +77,12 @@ def test_another_python_never_stands_in_for_one_that_the_environment_lacks(machi
     assert f"there is no python3 in {prefix}" in done.stderr
 
 
-def test_another_pythons_pip_runs_only_with_a_warning(machine):
-    prefix = venv(machine.workspace / ".venv")
-    script(machine.bin / "pip", "echo another")
-    done = machine.run("run", "pip", cwd=machine.workspace)
-    assert (done.stdout, f"{prefix} has no pip" in done.stderr) == ("another\n", True)
-    script(prefix / "bin/pip", "echo own")
-    done = machine.run("run", "pip", cwd=machine.workspace)
-    assert (done.stdout, done.stderr) == ("own\n", "")
-
-
-def test_in_a_fresh_clone_pip_cannot_change_the_shared_python_unless_it_is_named(machine):
+def test_in_a_project_without_dependencies_pip_cannot_change_the_shared_python_unless_it_is_named(
+    machine,
+):
     link(machine.bin / "python3", REAL_PYTHON)
     need(subprocess.call([REAL_PYTHON, "-c", "import pip"]) == 0, "a base Python with pip")
-    write(machine.workspace / "requirements.txt")
+    write(machine.workspace / "pyproject.toml", '[project]\nname = "app"\ndependencies = []\n')
     install = ("python", "-m", "pip", "install", "--dry-run", "--no-index", "absent")
     done = machine.run("run", *install, cwd=machine.workspace)
     assert f"{machine.workspace} has no environment" in done.stderr
@@ -107,9 +102,9 @@ def test_nothing_that_is_run_in_a_copy_reaches_the_original(machine, shebang):
     original, copy = machine.folder / "original/.venv", machine.workspace / ".venv"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", original], check=True)
     text = shebang.format(python=original / "bin/python") + "import sys; print(sys.prefix)"
-    write(original / "bin/pip", text).chmod(0o755)
+    write(original / "bin/tool", text).chmod(0o755)
     shutil.copytree(original, copy, symlinks=True)
-    for name in ("pip", ".venv/bin/pip"):
+    for name in ("tool", ".venv/bin/tool"):
         assert machine.run("run", name, cwd=copy.parent).stdout == f"{copy}\n"
     for words in (("run", "/bin/sh", "-c", "pip"), ("activate", "--shell", "bash")):
         done = machine.run(*words, cwd=copy.parent)
@@ -138,7 +133,7 @@ def test_conda_variables_and_scripts_apply(machine):
         "bad name;": None,
     }
     assert (seen["CONDA_SHLVL"], seen["CONDA_PREFIX_1"]) == ("2", str(former))
-    assert seen["PATH"] == f"{prefix}/bin:{machine.bin}"
+    assert seen["PATH"] == f"{prefix}/bin:{PIP_LAUNCHERS}:{machine.bin}"
     warning, noise = done.stderr.splitlines()
     assert ("left out the variable bad name;" in warning, noise) == (True, "noise")
     assert os.listdir(machine.home) == []

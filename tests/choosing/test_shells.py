@@ -10,6 +10,7 @@ import time
 import pytest
 
 from pyroost.cli.completion import candidates
+from pyroost.tasks.activation import PIP_LAUNCHERS
 from tests.choosing.support import HOSTILE_NAMES, pixi_project
 from tests.support.machine import SCRIPTS
 from tests.support.needs import program
@@ -80,7 +81,10 @@ def test_activation_keeps_paths_literal_and_deactivate_undoes_it(machine, shell)
     before, *during, after = in_shell(machine, shell, *lines, "deactivate", "show")
     for prefix, variables, ran in zip(prefixes, during[::2], during[1::2], strict=True):
         assert json.loads(variables)["VIRTUAL_ENV"] == json.loads(ran) == str(prefix)
-        assert json.loads(variables)["PATH"] == f"{prefix}/bin:{json.loads(before)['PATH']}"
+        assert (
+            json.loads(variables)["PATH"]
+            == f"{prefix}/bin:{PIP_LAUNCHERS}:{json.loads(before)['PATH']}"
+        )
     assert without_noise(after) == without_noise(before)
 
 
@@ -126,7 +130,7 @@ def test_a_pixi_manifests_variables_are_expanded_once_and_undone(machine, shell)
     lines = in_shell(machine, shell, "show", activate, activate, "show", "deactivate", "show")
     before, during, after = map(without_noise, lines)
     assert during["SOURCES"] == f"{app}/src:it's `plain`:"
-    assert during["PATH"] == f"/first:{app}/.pixi/envs/default/bin:{before['PATH']}"
+    assert during["PATH"] == f"/first:{app}/.pixi/envs/default/bin:{PIP_LAUNCHERS}:{before['PATH']}"
     assert after == before
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from pyroost.tasks.activation import PIP_LAUNCHERS
 from tests.choosing.support import HOSTILE_NAMES, pixi_project, project, real_venv
 from tests.hook.support import allow
 from tests.hook.terminal import PATIENCE, SHELLS, Terminal
@@ -84,7 +85,8 @@ def test_a_day_at_the_prompt(machine, open_terminal):
     assert terminal.run("cd ~/app/src") == before
 
     inside = terminal.run("pyroost allow")
-    assert (inside["VIRTUAL_ENV"], inside["PATH"]) == (str(app), f"{app}/bin:{before['PATH']}")
+    assert inside["VIRTUAL_ENV"] == str(app)
+    assert inside["PATH"] == f"{app}/bin:{PIP_LAUNCHERS}:{before['PATH']}"
     assert terminal.run("cd ..") == inside
     assert terminal.screen.count(f"activated {app}") == 1
     terminal.type("/bin/false")

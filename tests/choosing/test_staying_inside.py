@@ -1,0 +1,150 @@
+"""``run`` and activation reach no other environment: not its pip, and not its programs."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from pyroost.locators.model.record import Environment
+from pyroost.tasks import foreign_programs
+from tests.scripts.support import wheel
+from tests.support.needs import need
+from tests.support.trees import REAL_PYTHON, conda_environment, link, script, venv, write
+
+INSTALL = "install --quiet --disable-pip-version-check roostling"
+
+
+def program(path, first_lines, body="print('ran')"):
+    write(path, f"{first_lines}\n{body}\n").chmod(0o755)
+    return path
+
+
+def installed_in(machine):
+    return [path.parents[3] for path in machine.folder.glob("**/site-packages/roostling-*")]
+
+
+@pytest.fixture
+def without_pip(machine):
+    """The project's environment, and on PATH a pip that heeds no setting, as old ones do not."""
+    need(subprocess.call([REAL_PYTHON, "-c", "import ensurepip"]) == 0, "ensurepip")
+    prefix = machine.workspace / ".venv"
+    subprocess.run([REAL_PYTHON, "-m", "venv", "--without-pip", prefix], check=True)
+    for name in ("pip", "pip3", "pip2.7"):
+        script(machine.bin / name, "echo another")
+    wheel(wheels := machine.folder / "wheels")
+    machine.variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}
+    return prefix
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", [f"pip {INSTALL}".split(), ["/bin/sh", "-c", f"pip3 {INSTALL}"]])
+def test_pip_installs_into_an_environment_that_has_none(machine, without_pip, words):
+    done = machine.run("run", "--", *words, cwd=machine.workspace)
+    assert (done.returncode, done.stdout, installed_in(machine)) == (0, "", [without_pip])
+    assert not list(without_pip.glob("**/site-packages/pip*"))
+
+
+@pytest.mark.slow
+def test_an_activated_shell_has_the_same_pip(machine, without_pip):
+    text = machine.run("activate", "--shell", "bash", machine.workspace).stdout
+    command = ["/bin/bash", "-c", f"{text}pip {INSTALL}; deactivate; pip"]
+    assert subprocess.check_output(command, env=machine.variables) == b"another\n"
+    assert installed_in(machine) == [without_pip]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "steps", ["child && child/bin/pip", "--without-pip child && . child/bin/activate && pip"]
+)
+def test_an_environment_that_a_child_makes_keeps_its_pip(machine, without_pip, steps):
+    line = f"python -m venv {steps} {INSTALL}"
+    done = machine.run("run", "/bin/sh", "-c", line, cwd=machine.workspace)
+    assert installed_in(machine) == [machine.workspace / "child"], done.stderr
+
+
+def test_a_pip_that_cannot_act_on_the_environment_refuses(machine, without_pip):
+    done = machine.run("run", "/bin/sh", "-c", "pip2.7 list", cwd=machine.workspace)
+    assert (done.returncode, done.stdout, "run `pip`" in done.stderr) == (1, "", True)
+    empty = conda_environment(machine.folder / "tools", version=None)
+    done = machine.run("run", "--env", empty, "pip")
+    assert (done.returncode, done.stdout, "has no Python" in done.stderr) == (127, "", True)
+
+
+def test_the_environments_own_pip_comes_first(machine):
+    script(venv(machine.workspace / ".venv") / "bin/pip", "echo own")
+    assert machine.run("run", "/bin/sh", "-c", "pip", cwd=machine.workspace).stdout == "own\n"
+
+
+def test_the_json_of_a_copy_does_not_lead_to_the_originals_pip(machine, without_pip):
+    program(without_pip / "bin/pip", f"#!{without_pip}/bin/python")
+    copy = shutil.copytree(without_pip, machine.folder / "copy", symlinks=True)
+    variables = json.loads(machine.run("activate", "--json", "--env", copy).stdout)["variables"]
+    assert not shutil.which("pip", path=variables["PATH"]).startswith(str(machine.folder))
+
+
+@pytest.mark.parametrize(
+    "first_lines",
+    [
+        "#!{}/bin/python",
+        "#!{}/bin/python -sE",
+        "#!/bin/sh\n'''exec' '{}/bin/python' \"$0\" \"$@\"\n' '''",
+        "#!/bin/sh\n'''exec' \"$(dirname -- \"$(realpath -- \"$0\")\")\"/'python' \"$0\"\n' '''",
+    ],
+)
+def test_another_environments_program_runs_only_by_its_path(machine, first_lines):
+    venv(machine.workspace / ".venv")
+    other = venv(machine.folder / "other")
+    link(machine.bin / "pytest", program(other / "bin/pytest", first_lines.format(other)))
+    done = machine.run("run", "pytest", cwd=machine.workspace)
+    assert (done.returncode, done.stdout, "pip install PACKAGE" in done.stderr) == (126, "", True)
+    if "$(" not in first_lines:
+        assert machine.run("run", other / "bin/pytest", cwd=machine.workspace).stdout == "ran\n"
+
+
+@pytest.mark.parametrize("marker", ["pipx_metadata.json", "uv-receipt.toml"])
+def test_an_installed_tool_runs(machine, marker):
+    venv(machine.workspace / ".venv")
+    write((tool := venv(machine.folder / "tool")) / marker)
+    link(machine.bin / "black", program(tool / "bin/black", f"#!{tool}/bin/python"))
+    assert machine.run("run", "black", cwd=machine.workspace).stdout == "ran\n"
+
+
+def test_a_script_that_takes_its_python_from_path_runs_here(machine):
+    prefix = venv(machine.workspace / ".venv")
+    program(machine.bin / "mine", "#!/usr/bin/env python", "import sys; print(sys.prefix)")
+    assert machine.run("run", "mine", cwd=machine.workspace).stdout == f"{prefix}\n"
+
+
+@pytest.mark.parametrize("installation", ["versions/3.12.1", "installs/python/3.12.1"])
+def test_a_shim_is_judged_by_what_it_starts(tmp_path, installation):
+    folder = tmp_path / installation / "bin"
+    program(folder / "pytest", f"#!{folder}/python")
+    script(folder / "curl", "true")
+    shims = [str(script(tmp_path / "shims" / name, "true")) for name in ("pytest", "curl")]
+    assert [foreign_programs.is_foreign(s, Environment(), "") for s in shims] == [True, False]
+
+
+def test_of_the_systems_programs_only_entry_points_and_pythons_are_foreign(tmp_path, monkeypatch):
+    monkeypatch.setattr(foreign_programs, "_SYSTEM_FOLDERS", (str(tmp_path.resolve()),))
+    entry_point = r"sys.argv[0] = re.sub(r'(-script\.pyw|\.exe)?$', '', sys.argv[0])"
+    bodies = {"lsb_release": "main()", "pytest": entry_point, "python3.9": ""}
+    paths = [str(program(tmp_path / n, "#!/usr/bin/python3", body)) for n, body in bodies.items()]
+    assert [foreign_programs.is_foreign(p, Environment(), "") for p in paths] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("requirements.txt", "rich"),
+        ("pyproject.toml", '[project]\ndependencies = ["rich"]'),
+        ("pyproject.toml", '[project]\ndynamic = ["dependencies"]'),
+        ("pyproject.toml", '[dependency-groups]\ndev = ["rich"]'),
+        ("setup.py", "setup(install_requires=['rich'])"),
+    ],
+)
+def test_a_project_with_dependencies_and_no_environment_must_be_synced(machine, file, text):
+    link(machine.bin / "python3", REAL_PYTHON)
+    write(machine.workspace / file, text)
+    done = machine.run("run", "python", "-c", "print('ran')", cwd=machine.workspace)
+    assert (done.returncode, done.stdout, "run `pyroost sync`" in done.stderr) == (1, "", True)
