@@ -13,7 +13,7 @@ from pyroost.actors.contracts.errors import PyroostError
 from pyroost.actors.contracts.jobs import Changed, Watch
 from pyroost.actors.core.mailbox import Mailbox
 from pyroost.actors.worker.errands import serve_watches
-from pyroost.locators.disk.fingerprint import Signatures
+from pyroost.locators.disk.fingerprint import Signatures, time_left
 from pyroost.supervision.processes.process import Launcher
 from pyroost.supervision.wire import codec
 from pyroost.supervision.wire.channel import Channel
@@ -69,7 +69,7 @@ class Watcher:
         answers = self._waiters[number] = Mailbox[Changed]()
         self._inbox.post(Watch(number, consulted))
         try:
-            with trio.move_on_after(SAFETY_INTERVAL):
+            with trio.move_on_after(min(SAFETY_INTERVAL, time_left(consulted))):
                 return not (await answers.receive()).unwatchable
             return True
         finally:

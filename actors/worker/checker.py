@@ -17,6 +17,7 @@ from functools import cache
 
 from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.fingerprint import (
+    MOUNTS,
     Fingerprint,
     Signature,
     Signatures,
@@ -24,6 +25,7 @@ from pyroost.locators.disk.fingerprint import (
     signature,
 )
 from pyroost.locators.disk.mount_table import any_on, remote_mounts
+from pyroost.locators.disk.mounts import mounts_checksum
 from pyroost.supervision.wire import codec
 from pyroost.supervision.wire.framing import Deframer, frame
 
@@ -98,6 +100,8 @@ class Checklist:
 
 
 def _state_of(path: str) -> _State:
+    if path == MOUNTS:
+        return None, mounts_checksum()
     try:
         status = os.lstat(path)
     except OSError as error:

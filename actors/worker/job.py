@@ -25,7 +25,7 @@ from pyroost.actors.worker.slices import MANY_CANDIDATES, reading_ahead, take_sl
 from pyroost.locators.disk.calls import Calls, Cancelled
 from pyroost.locators.disk.fingerprint import Fingerprint, Signatures
 from pyroost.locators.disk.globs import literal_base
-from pyroost.locators.disk.mounts import mount_of
+from pyroost.locators.disk.mounts import mount_of, mounts_checksum
 from pyroost.locators.disk.passes import Passes, StartWork
 from pyroost.locators.disk.reader import Reader
 from pyroost.locators.model.notices import BadInput
@@ -36,6 +36,8 @@ from pyroost.supervision.policy.errors import Explained, describe
 from pyroost.supervision.processes.tree import end_own_children, identity_of
 
 BATCH_SIZE = 2000
+INCOMPLETE_LIFETIME = 20.0
+"""How long polls may repeat an answer that could be otherwise, though no file has changed."""
 _CHILD_TIMEOUT = 0.1
 
 
@@ -81,6 +83,7 @@ class Job:
         self.memory: Memory | None = None
         self._earlier = memory if memory and memory.could_answer(start) else None
         self._dead = dead
+        self._mounts = mounts_checksum()  # before the scan, so that no change falls between
         self._send = send
         self._sent: dict[tuple[str, str], Environment] = {}
         self._unchanged = False
@@ -184,6 +187,9 @@ class Job:
         cut_short = reader.calls.closing and reader.undecided and not reader.fingerprint.provisional
         if repeatable and not (reader.calls.skipped_places or cut_short):
             complete = not (reader.undecided or reader.fingerprint.provisional)
+            reader.fingerprint.saw_mounts(self._mounts)
+            if not complete:
+                reader.fingerprint.expire_after(INCOMPLETE_LIFETIME)
             self.memory = Memory(reader.fingerprint, complete)
         if isinstance(task, Errand):
             return {"how": "done", "value": items[-1]}

@@ -20,9 +20,8 @@ from inotify_simple import INotify, flags
 
 from pyroost.actors.contracts.jobs import Changed, Watch
 from pyroost.locators.disk.calls import Calls
-from pyroost.locators.disk.fingerprint import Signatures, still_hold
-from pyroost.locators.disk.mount_table import MOUNT_TABLE, any_on, remote_mounts
-from pyroost.locators.disk.mounts import all_mounts
+from pyroost.locators.disk.fingerprint import NOT_PATHS, Signatures, still_hold
+from pyroost.locators.disk.mount_table import MOUNT_TABLE, any_on, described_mounts, remote_mounts
 from pyroost.locators.model.record import is_within
 from pyroost.supervision.wire import codec
 from pyroost.supervision.wire.framing import Deframer, frame
@@ -69,7 +68,7 @@ class _Watches:
         """By watch."""
         self._paths: dict[int, list[str]] = {}
         """By watch, all that it consulted."""
-        self._mounts = set(all_mounts())
+        self._mounts = set(described_mounts())
 
     def obey(self, order: Watch) -> list[Changed]:
         if order.signatures is None:
@@ -96,7 +95,7 @@ class _Watches:
 
     def follow_mounts(self) -> list[Changed]:
         """Containers mount and unmount all day, mostly where nobody is watching."""
-        before, self._mounts = self._mounts, set(all_mounts())
+        before, self._mounts = self._mounts, set(described_mounts())
         # With no difference to see, one has come and gone, and it could have been anywhere.
         points = [point for point, _ in before ^ self._mounts] or [os.sep]
         affected = [
@@ -111,12 +110,13 @@ class _Watches:
 
     def _add(self, number: int, signatures: Signatures) -> None:
         wanted = defaultdict(set)
-        for path, expected in signatures.items():
+        paths = [path for path in signatures if path not in NOT_PATHS]
+        for path in paths:
             parent, name = os.path.split(path)
             wanted[parent].add(name)
-            if isinstance(expected, tuple):  # its contents matter, and it may be a folder
+            if isinstance(signatures[path], tuple):  # its contents matter, and it may be a folder
                 wanted[path].add(_ANY_NAME)
-        self._folders[number], self._paths[number] = set(), list(signatures)
+        self._folders[number], self._paths[number] = set(), paths
         for path, names in wanted.items():
             try:
                 folder = self._inotify.add_watch(path, _EVENTS | flags.ONLYDIR | flags.DONT_FOLLOW)

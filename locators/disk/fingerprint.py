@@ -1,5 +1,6 @@
 """What a scan consulted, absences included. If none of it changed, nor has the answer."""
 
+import math
 import os
 import time
 from collections.abc import Sequence
@@ -7,13 +8,22 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pyroost.locators.disk.calls import Calls
+from pyroost.locators.disk.mounts import mounts_checksum
 
 if TYPE_CHECKING:
     from pyroost.locators.disk.sweep import Sweep
 
 Signature = tuple[int, int, int, int]
 Signatures = dict[str, Signature | int]
-"""By path: the signature of its contents, or else only its mode, or its error, negated."""
+"""By path: the signature of its contents, or else only its mode, or its error, negated.
+
+Two keys are not paths, but what else an answer rests on.
+"""
+MOUNTS = "<mounts>"
+"""The checksum of the mounts. A remount, as with ``noexec``, changes no file's status."""
+EXPIRY = "<expiry>"
+"""When the answer lapses, in nanoseconds of the monotonic clock, which all processes share."""
+NOT_PATHS = (MOUNTS, EXPIRY)
 
 # A file changed again within one tick of its file system's clock keeps its timestamps.
 FINE_TICK_NS = 20_000_000
@@ -67,6 +77,12 @@ class Fingerprint:
         if self.signatures.setdefault(path, -(error.errno or 0)) != -(error.errno or 0):
             self.reliable = False
 
+    def saw_mounts(self, checksum: int) -> None:
+        self.signatures[MOUNTS] = checksum
+
+    def expire_after(self, seconds: float) -> None:
+        self.signatures[EXPIRY] = time.monotonic_ns() + round(seconds * 1e9)
+
     def still_holds(self, calls: Calls) -> bool:
         if not self.reliable or len(self.signatures) < _MANY:
             return self.reliable and still_hold(self.signatures, calls)
@@ -74,8 +90,8 @@ class Fingerprint:
         def check(paths: Sequence[str]) -> bool:
             return still_hold({path: self.signatures[path] for path in paths}, calls)
 
-        sweep, missing = self._arranged
-        return check(missing) and sweep.all_pass(check, calls)
+        sweep, others = self._arranged
+        return check(others) and sweep.all_pass(check, calls)
 
     @cached_property
     def _arranged(self) -> "tuple[Sweep, list[str]]":
@@ -84,12 +100,24 @@ class Fingerprint:
 
         read = [path for path, state in self.signatures.items() if not isinstance(state, int)]
         codes = {path: state for path, state in self.signatures.items() if isinstance(state, int)}
-        present = [path for path, code in codes.items() if code > 0]
-        return Sweep(read + present), [path for path, code in codes.items() if code <= 0]
+        present = {path: None for path, code in codes.items() if code > 0 and path not in NOT_PATHS}
+        return Sweep([*read, *present]), [path for path in codes if path not in present]
+
+
+def time_left(signatures: Signatures) -> float:
+    """The seconds until these lapse, even if nothing changes."""
+    expiry = signatures.get(EXPIRY)
+    return max(0, expiry - time.monotonic_ns()) / 1e9 if isinstance(expiry, int) else math.inf
 
 
 def still_hold(signatures: Signatures, calls: Calls) -> bool:
+    if not time_left(signatures):
+        return False
+    if MOUNTS in signatures and signatures[MOUNTS] != mounts_checksum():
+        return False
     for path, expected in signatures.items():
+        if path in NOT_PATHS:
+            continue
         try:
             status = calls.make(os.lstat, path)
         except OSError as error:

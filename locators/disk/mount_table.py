@@ -15,9 +15,20 @@ _LOCAL_TYPES = frozenset(
 )
 
 
+def read_table() -> bytes:
+    """Raises ``OSError``."""
+    with open(MOUNT_TABLE, "rb", buffering=0) as table:
+        return table.read()
+
+
 def numbered_mounts() -> list[tuple[str, int]]:
     """Each mount point with its number, in the order of mounting. Raises ``OSError``."""
     return [(_point(row), int(row[0])) for row in _rows()]
+
+
+def described_mounts() -> list[tuple[str, bytes]]:
+    """Each mount point with its whole row, options included. Raises ``OSError``."""
+    return [(_point(row), b" ".join(row)) for row in _rows()]
 
 
 def remote_mounts() -> list[str]:
@@ -51,8 +62,7 @@ def is_plainly_local(path: str) -> bool:
 
 
 def _rows() -> list[list[bytes]]:
-    with open(MOUNT_TABLE, "rb", buffering=0) as table:
-        return [line.split(b" ") for line in table.read().split(b"\n") if line]
+    return [line.split(b" ") for line in read_table().split(b"\n") if line]
 
 
 def _point(row: list[bytes]) -> str:

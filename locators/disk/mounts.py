@@ -2,8 +2,9 @@
 
 import os
 import sys
+import zlib
 
-from pyroost.locators.disk.mount_table import numbered_mounts
+from pyroost.locators.disk.mount_table import numbered_mounts, read_table
 from pyroost.locators.model.record import is_within
 
 
@@ -30,11 +31,23 @@ def is_the_systems(point: str) -> bool:
     return point in (os.sep, mount_of(sys.base_prefix)[0])
 
 
+def mounts_checksum() -> int:
+    """A number that changes with any mount, unmount or remount. This never waits."""
+    if sys.platform == "win32":  # where no answer is used again
+        return 0
+    if sys.platform != "linux":
+        import psutil
+
+        return zlib.crc32(ascii(psutil.disk_partitions(all=True)).encode())
+    try:
+        return zlib.crc32(read_table())
+    except OSError:
+        return 0
+
+
 def all_mounts() -> list[tuple[str, int]]:
     """Each mount point with its number, in the order of mounting."""
     if sys.platform != "linux":
-        import zlib
-
         import psutil
 
         # These mounts have no numbers, so one is known by what is mounted.

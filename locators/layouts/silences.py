@@ -67,7 +67,9 @@ class Silence:
         # A brief try must not prolong what a longer one found.
         says_less = earlier and earlier.is_resting and waited < earlier.waited
         if self._signature and waited >= MIN_WAIT and not says_less:
-            entry = _Entry(self._signature, earlier.tries + 1 if earlier else 1, time(), waited)
+            # Several scans may wait on one hang, which must not make the rest longer.
+            tries = earlier.tries + (not earlier.is_resting) if earlier else 1
+            entry = _Entry(self._signature, tries, time(), waited)
             self._disk.write_after_commit(self._file, msgspec.json.encode(entry))
 
     def forget(self) -> None:

@@ -4,6 +4,8 @@ import os
 import random
 import shutil
 import signal
+import subprocess
+import sys
 from contextlib import asynccontextmanager
 
 import psutil
@@ -15,12 +17,16 @@ import pyroost
 from pyroost.actors.backends import watcher
 from pyroost.actors.contracts.jobs import Changed, Watch
 from pyroost.actors.worker.errands import choose
+from pyroost.actors.worker.job import INCOMPLETE_LIFETIME
 from pyroost.actors.worker.watcher import _Watches
 from pyroost.locators.disk.calls import Calls
-from pyroost.locators.disk.fingerprint import signature, still_hold
+from pyroost.locators.disk.fingerprint import MOUNTS, signature, still_hold
+from pyroost.locators.disk.mounts import mounts_checksum
 from pyroost.locators.search.registry import new_reader
+from tests.support.hung_mount import can_mount
 from tests.support.inprocess import call, context_for
-from tests.support.trees import link, venv, write
+from tests.support.needs import need, program
+from tests.support.trees import REAL_PYTHON, link, script, venv, write
 
 
 @pytest.fixture
@@ -71,10 +77,57 @@ def test_an_overflow_ends_every_watch(watches, tmp_path):
 def test_a_mount_ends_only_the_watches_that_look_under_it(watches, tmp_path, monkeypatch):
     for number, name in enumerate(["mounted/on", "elsewhere"]):
         watches.obey(Watch(number, contents_of(write(tmp_path / name))))
-    table = [*watches._mounts, (str(tmp_path / "mounted"), -1)]
-    monkeypatch.setattr("pyroost.actors.worker.watcher.all_mounts", lambda: table)
+    table = [*watches._mounts, (str(tmp_path / "mounted"), b"rw")]
+    monkeypatch.setattr("pyroost.actors.worker.watcher.described_mounts", lambda: table)
     assert watches.follow_mounts() == [Changed(0)]
     assert watches.follow_mounts() == [Changed(1)]  # one came and went unseen
+
+
+def test_a_remount_is_seen_beside_a_mount_elsewhere(watches, tmp_path, monkeypatch):
+    table = [(str(tmp_path), b"rw")]
+    monkeypatch.setattr("pyroost.actors.worker.watcher.described_mounts", lambda: table)
+    watches.follow_mounts()
+    watches.obey(Watch(7, contents_of(write(tmp_path / "read"))))
+    table = [(str(tmp_path), b"rw,noexec"), ("/elsewhere", b"rw")]
+    assert watches.follow_mounts() == [Changed(7)]
+
+
+def test_a_remount_between_the_scan_and_the_watch_is_not_lost(watches):
+    assert watches.obey(Watch(7, {MOUNTS: mounts_checksum() + 1})) == [Changed(7)]
+
+
+# In mounts of its own, which go when it does.
+REMOUNTING_HOST = """
+import subprocess, sys, venv, trio, pyroost
+
+def problems(records):
+    return [each.problem and each.problem.code for each in records if each.prefix.startswith(disk)]
+
+async def main():
+    async with pyroost.open_roost([disk]) as asked, pyroost.open_roost([disk]) as watched:
+        async with watched.subscribe(watch=True):
+            for option, expected in ("exec", None), ("noexec", "not-executable"), ("exec", None):
+                await trio.run_process(["mount", "-o", f"remount,{option}", disk])
+                for _ in range(4):  # until answers are being used again
+                    report = await asked.refresh(deadline=60)
+                    assert problems(report.environments) == [expected]
+                    await trio.sleep(0.1)
+                with trio.fail_after(30):
+                    while problems((await watched.environments()).environments) != [expected]:
+                        await trio.sleep(0.1)
+
+disk = sys.argv[1]
+subprocess.check_call(["mount", "-t", "tmpfs", "disk", disk])
+venv.create(f"{disk}/.venv", symlinks=False)
+trio.run(main)
+"""
+
+
+@pytest.mark.slow
+def test_warm_answers_and_watches_follow_a_remount(machine):
+    need(can_mount(), "the right to mount")
+    command = [program("unshare"), "-m", sys.executable, "-c", REMOUNTING_HOST, machine.workspace]
+    subprocess.run(command, env=machine.variables | {"PATH": os.defpath}, check=True)
 
 
 def test_what_the_kernel_cannot_tell_of_is_left_to_polling(watches):
@@ -168,6 +221,26 @@ async def test_a_watching_roost_follows_the_settings_and_keeps_what_was_configur
         write(settings, "scripts = false")
         await until({str(own)})
         assert "open the roost again" in str((await roost.refresh(deadline=60)).warnings)
+
+
+@pytest.mark.slow
+async def test_a_watch_runs_a_faulty_interpreter_again_though_no_file_has_changed(machine):
+    fault, runs = write(machine.folder / "state/fault"), machine.folder / "state/runs"
+    body = f'echo >> {runs}; [ -e {fault} ] && exit 1; exec {REAL_PYTHON} "$@"'
+    wrapper = str(script(machine.bin / "python3", body))
+    async with watching(machine) as (roost, _):
+        with trio.fail_after(30):
+            before = None
+            while before != (before := jobs_so_far(roost)) or not runs.exists():
+                await trio.sleep(2.2 * watcher.POLL_INTERVAL)
+        async with roost.subscribe() as changes:
+            snapshot = await anext(changes)
+            [failed] = [each for each in snapshot.environments if each.executable == wrapper]
+            assert failed.problem.code == "probe-failed"
+            fault.unlink()
+            with trio.fail_after(INCOMPLETE_LIFETIME + 30):
+                while getattr(await anext(changes), "environment", None) != failed:
+                    pass
 
 
 async def test_a_refresh_just_after_a_change_sees_it_without_waiting_for_its_event(machine):

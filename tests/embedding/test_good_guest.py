@@ -225,7 +225,7 @@ def test_a_handler_that_raises_ends_a_blocking_calls_work_first(machine, name, r
 
 
 HOST_WITH_SIGPIPE = """
-import signal, time, psutil, trio
+import signal, socket, time, psutil, trio
 from pyroost.actors.runtime.runtime import open_runtime
 from pyroost.supervision.processes.process import LaunchError
 from pyroost.supervision.wire.channel import Disconnected
@@ -246,7 +246,8 @@ async def main():
         except Disconnected:
             print("no worker")
         await worker.channel.stream.aclose()
-        kill(server)
+        # As if it had died just before the write.
+        runtime.launcher._connection._socket.shutdown(socket.SHUT_WR)
         try:
             await runtime.launcher.launch()
         except LaunchError:

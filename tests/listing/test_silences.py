@@ -57,6 +57,12 @@ def scans(tmp_path, monkeypatch):
     return Scans(tmp_path, monkeypatch)
 
 
+def test_a_second_wait_within_one_rest_does_not_make_it_longer(scans):
+    assert scans.run_it(2) and scans.run_it(9.5)
+    scans.now += 61
+    assert scans.run_it(9.5)
+
+
 def test_it_is_tried_again_after_longer_and_longer_rests(scans):
     assert scans.run_it()
     for rest in (60, 300, 1800, 3600, 3600):
