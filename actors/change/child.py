@@ -165,11 +165,10 @@ class Applier:
     def _transact(self, plan: Plan, lock: Lock, store: Store) -> Result:
         transaction = self._begin(plan, _item_name(plan) if plan.uses_trash else None, store)
         journal = transaction.journal
+        steps = Steps(plan, self._order, transaction, lock, self._cancelled, self._tell)
         try:
-            steps = Steps(plan, self._order, transaction, lock, self._cancelled, self._tell)
             steps.take_all()
-            for path in steps.overwritten():
-                plan = plan.warning(f"the tool rewrote {path} in place, so no old copy is left")
+            plan = plan.warning(*steps.losses())
             item = self._put_in_trash(plan, transaction, store)
             for name in journal.empty:
                 read_afresh()
@@ -182,6 +181,9 @@ class Applier:
                 lock.retain()
             raise BadInput(f"{error}; a later change will undo its work", "tool-lives") from None
         except BaseException:
+            with suppress(OSError):
+                for loss in steps.losses():
+                    self._tell(Remark(loss))
             self._undo(transaction)
             raise
         self._tell(PlanCommitted(plan.prefix))

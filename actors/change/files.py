@@ -80,6 +80,35 @@ def move_or_copy(source: str, target: str, scratch: str) -> bool:
     return True
 
 
+def move(source: str, target: str, scratch: str) -> None:
+    """As ``move_or_copy``, but ``source`` goes. If only a part of it could, none does."""
+    if not move_or_copy(source, target, scratch):
+        if stranger := _first_undeletable(source):
+            discard(target, scratch)
+            raise OSError(errno.EACCES, "it is another user's, and cannot be moved", stranger)
+        delete(source)
+
+
+def _first_undeletable(top: str) -> str | None:
+    if sys.platform != "win32" and is_folder(top):
+        for folder, folders, files in os.walk(top):
+            is_ours = os.access(folder, os.W_OK) or os.lstat(folder).st_uid == os.geteuid()
+            if (folders or files) and not is_ours:
+                return folder
+    return None
+
+
+def discard(path: str, scratch: str) -> None:
+    """Delete by way of ``scratch``, so that what is left by a kill never has the old name."""
+    try:
+        os.rename(path, scratch)
+    except OSError as error:
+        if error.errno != errno.EXDEV:  # a folder of a Docker image
+            raise
+        scratch = path
+    delete(scratch)
+
+
 def copy(source: str, target: str, may_share: MayShare = lambda path, status: True) -> None:
     """Make what can take the original's place, with its modes, owners and times.
 
@@ -105,10 +134,14 @@ def _copy(source: str, target: str, may_share: MayShare) -> None:
         os.symlink(os.readlink(source), target, os.path.isdir(source) if os.name == "nt" else False)
     else:
         return os.link(source, target)
-    if sys.platform != "win32" and (status.st_uid, status.st_gid) != (os.geteuid(), os.getegid()):
-        with suppress(PermissionError):  # only root gives files away
-            os.lchown(target, status.st_uid, status.st_gid)
+    _give_owner(target, status)
     shutil.copystat(source, target, follow_symlinks=False)
+
+
+def _give_owner(path: str, status: os.stat_result) -> None:
+    if sys.platform != "win32":
+        with suppress(OSError):  # only root gives files away, and not on every file system
+            os.lchown(path, status.st_uid, status.st_gid)
 
 
 def is_same(first: str, second: str) -> bool:
@@ -141,9 +174,12 @@ def is_part_of(part: str, whole: str) -> bool:
 
 def write_file(path: str, contents: bytes, scratch: str, mode: int | None = None) -> None:
     """Write by way of ``scratch``, so that ``path`` is always whole. By default its mode stays."""
-    if mode is None and os.path.isfile(path) and not os.path.islink(path):
-        mode = stat.S_IMODE(os.stat(path).st_mode)
+    old = os.stat(path) if os.path.isfile(path) and not os.path.islink(path) else None
+    if mode is None and old:
+        mode = stat.S_IMODE(old.st_mode)
     replace_file(path, contents, mode=mode or 0o666, durable=True, temporary=scratch)
+    if old:
+        _give_owner(path, old)
     if mode is not None:
         os.chmod(path, mode)  # past the umask
 

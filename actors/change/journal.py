@@ -8,7 +8,6 @@ finished. Either can be cut short and begun again. Whoever does so holds the pre
 This is a stored format (see docs/files.md), which every later release must read.
 """
 
-import errno
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -143,15 +142,7 @@ class Transaction:
         os.utime(self._stem + BEGUN)
 
     def discard(self, path: str) -> None:
-        """Delete, so that what is left by a kill never has the old name."""
-        scratch = self.journal.scratch_beside(path)
-        try:
-            os.rename(path, scratch)
-        except OSError as error:
-            if error.errno != errno.EXDEV:  # a folder of a Docker image
-                raise
-            scratch = path
-        files.delete(scratch)
+        files.discard(path, self.journal.scratch_beside(path))
 
     def commit(self) -> None:
         os.rename(self._stem + BEGUN, self._stem + COMMITTED)

@@ -107,9 +107,13 @@ class Steps:
             over.set()
             heart.join()
 
-    def overwritten(self) -> list[str]:
-        """The files that a tool rewrote in place, and so in their snapshots too."""
-        return [path for aside, each in self._snapshots.items() for path in each.overwritten(aside)]
+    def losses(self) -> list[str]:
+        """A warning for each file that a tool rewrote in place, and so in its snapshot too."""
+        return [
+            f"the tool rewrote {path} in place, so no old copy is left"
+            for aside, snapshot in self._snapshots.items()
+            for path in snapshot.overwritten(aside)
+        ]
 
     def _show_life(self, over: threading.Event) -> None:
         while not over.wait(_HEARTBEAT):
@@ -150,8 +154,7 @@ class Steps:
 
     def _clear(self, path: str) -> None:
         if aside := self._asides.pop(path, None):
-            if not files.move_or_copy(path, aside, self._journal.scratch_beside(aside)):
-                files.delete(path)
+            files.move(path, aside, self._journal.scratch_beside(aside))
         else:  # it is new, or lies in what is already saved
             files.delete(path)
 

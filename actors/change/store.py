@@ -7,7 +7,7 @@ that folder has no room, they go to a spare one in memory until it has. Readers 
 import errno
 import os
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import TypeVar
 
 import msgspec
@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _ROOM_WANTED = 1 << 18
+_FILES_WANTED = 16
 
 
 class Store:
@@ -34,9 +35,8 @@ class Store:
         """The one that is written to."""
         try:
             os.makedirs(state, mode=0o700, exist_ok=True)
-            if may_use_spare:  # only writing shows a quota
-                with tempfile.TemporaryFile(dir=state) as file:
-                    file.write(os.urandom(_ROOM_WANTED))
+            if may_use_spare:
+                _try_out_room(state)
         except OSError as error:
             if error.errno not in NO_ROOM or not (may_use_spare and self._open_spare()):
                 raise
@@ -71,13 +71,18 @@ class Store:
         return None
 
     def write(self, name: str, value: object) -> None:
-        path = os.path.join(self.folder, name)
-        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        files.delete(_scratch(path))
-        files.write_file(path, codec.encode(value) + b"\n", _scratch(path), 0o600)
-        if self.folder == self.state:
-            for spare in self.folders[:-1]:
-                files.delete(os.path.join(spare, name))
+        contents, usual = codec.encode(value) + b"\n", os.path.join(self.state, name)
+        _write(os.path.join(self.folder, name), contents)
+        if self.folder != self.state:
+            if not os.path.lexists(usual):
+                return
+            os.unlink(usual)  # or a restart would bring back what is no longer true
+            try:
+                _write(usual, contents)  # it may fit where the old one was
+            except OSError:
+                return
+        for spare in self.folders[:-1]:
+            files.delete(os.path.join(spare, name))
 
     def delete(self, name: str) -> None:
         for folder in reversed(self.folders):
@@ -91,6 +96,20 @@ class Store:
                 for name in os.listdir(spare):
                     os.rmdir(os.path.join(spare, name))
                 os.rmdir(spare)
+
+
+def _try_out_room(folder: str) -> None:
+    """Raise unless a change's own files would fit. Only writing shows a quota."""
+    with ExitStack() as stack:
+        for _ in range(_FILES_WANTED):
+            file = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+        file.write(os.urandom(_ROOM_WANTED))
+
+
+def _write(path: str, contents: bytes) -> None:
+    os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+    files.delete(_scratch(path))
+    files.write_file(path, contents, _scratch(path), 0o600)
 
 
 def _scratch(path: str) -> str:

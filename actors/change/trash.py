@@ -43,6 +43,8 @@ def folder_for(path: str, name: str, state: str, home: str) -> str | None:
     disk = _disk_of(parent)
     if _disk_of(state) == disk and not is_within(state, path):
         return _own_folder(name, state)
+    if os.path.basename(parent).startswith(ASIDE):  # another item's, which is about to go
+        parent = os.path.dirname(parent)
     top, home = parent, os.path.realpath(home)
     for folder in upwards(parent):
         is_shared = folder == os.path.dirname(folder) or is_within(os.path.dirname(home), folder)
@@ -135,12 +137,17 @@ class Trash:
         """Bring the little that is left into the state folder, since it is kept for good."""
         home = _own_folder(item.name, self._store.state)
         if away := [each for each in item.kept if os.path.dirname(each) != home]:
-            if not os.path.lexists(home):
-                make_folder(home)
             places = {kept: os.path.join(home, f"own-{n}") for n, kept in enumerate(away)}
-            for kept, place in places.items():
-                files.delete(place)
-                files.copy(kept, place)
+            try:
+                if not os.path.lexists(home):
+                    make_folder(home)
+                for kept, place in places.items():
+                    files.delete(place)
+                    files.copy(kept, place)
+            except OSError:  # no record would lead to half a copy
+                for place in places.values():
+                    files.delete(place)
+                return drop_if_empty([home])
             paths = [replace(p, kept=places.get(p.kept or "", p.kept)) for p in item.paths]
             item = replace(item, paths=tuple(paths), folders=(*{home, *item.folders}, *away))
             self.add(item, None)

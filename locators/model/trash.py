@@ -4,9 +4,9 @@ This is a stored format (see docs/files.md), which every later release must read
 """
 
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from pyroost.locators.model.plan import Action, Register
 
@@ -31,7 +31,7 @@ class Item(Struct, frozen=True, kw_only=True):
     """Its file's name, without ``.json``. Names sort by time."""
     change: str
     """The same for all the items of one command."""
-    saved: datetime
+    saved: Annotated[datetime, Meta(tz=True)]
     action: Action
     prefix: str
     paths: tuple[Displaced, ...] = ()

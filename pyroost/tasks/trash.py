@@ -1,7 +1,7 @@
 """Reading the trash, and planning to empty it. Only the change actor writes there."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from msgspec import Struct
@@ -180,6 +180,20 @@ def missing_tree(item: Item, context: Context) -> str | None:
     if item.tree and not context.disk.is_folder(item.tree):
         return f"{item.tree}, where the trash kept it, is not there"
     return None
+
+
+def gaps_in(saved: Saved, context: Context) -> Iterator[str]:
+    """Why what the trash still has would not be all that a change displaced."""
+    item, receipt = saved.item, saved.receipt
+    if item and item.tree and item.emptied and (receipt is None or receipt.own is None):
+        yield f"it has been emptied and its receipt is lost, so there is only what {item.tree} has"
+    for each in item.paths if item else ():
+        if (
+            each.kept
+            and each.path != saved.prefix
+            and context.disk.own_kind(each.kept) == "missing"
+        ):
+            yield f"{each.kept}, where the trash kept {each.path}, is not there"
 
 
 def unemptied(prefix: str, context: Context) -> list[Item]:

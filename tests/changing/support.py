@@ -6,6 +6,7 @@ import signal
 import stat
 import sys
 import threading
+import traceback
 from pathlib import Path
 
 from pyroost.actors.change.child import Applier
@@ -57,6 +58,8 @@ def killed_at(number, work):
             sys.addaudithook(count)
             work()
             os._exit(0)
+        except BaseException:
+            traceback.print_exc()
         finally:
             os._exit(1)
     status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

@@ -22,6 +22,7 @@ from pyroost.locators.model.plan import (
     Write,
 )
 from tests.changing.support import applied, context_in, die, killed_at, plan_of, snapshot
+from tests.changing.trashing import items
 from tests.support.machine import eventually
 from tests.support.needs import need
 from tests.support.trees import link, write
@@ -83,6 +84,7 @@ def world(tmp_path):
 @pytest.fixture
 def context(tmp_path, monkeypatch):
     monkeypatch.setattr("pyroost.actors.change.lock.EMPTY_TIMEOUT", -1)
+    monkeypatch.setattr("pyroost.actors.change.store._FILES_WANTED", 1)  # each is like the next
     monkeypatch.setattr(os, "fsync", lambda _: None)  # a kill loses nothing that was written
     return context_in(tmp_path)
 
@@ -142,7 +144,7 @@ def test_what_was_made_after_a_kill_is_not_undone(world, context):
     os.utime(write(world / "env/lib/my_work.py", "mine"), (later, later))
     applied(context, events=(events := []))
     assert (world / "env/lib/my_work.py").read_text() == "mine"
-    [aside] = world.glob(".pyroost-*")
+    [aside] = world.parent.glob("state/trash-v1/.pyroost-*/0")
     assert (aside / "pyvenv.cfg").read_text() == "old"
     assert events[0].message.endswith(f"so it is kept, and the old one in {aside}")
 
@@ -165,7 +167,7 @@ def test_a_journal_that_cannot_be_read_stops_changes_to_its_prefix_alone(world, 
     plan = plan_of(world / "env", Call.of("die", die))
     assert killed_at(None, lambda: applied(context, plan))
     [journal] = (tmp_path / "state/journal").iterdir()
-    journal.write_text(journal.read_text().replace('"format":1', '"format":2'))
+    journal.write_text(journal.read_text().replace('"format":2', '"format":3'))
     other = plan_of(world / "a/b/env", *creating(world))
     results = applied(context, plan_of(world / "env", *removing(world)), other)
     assert [(r.status, r.code) for r in results] == [
@@ -238,7 +240,7 @@ def test_an_ordinary_user_deletes_read_only_folders(with_a_strangers_file):
             path.chmod(0o500)
         if with_a_strangers_file:
             write(env / "__pycache__/roots.pyc")
-        plan = plan_of(env, Remove(str(env)), bytes=1)
+        plan = plan_of(env, Remove(str(env)), bytes=1, is_cache=True)
 
         def remove():
             os.setuid(65534)
@@ -266,7 +268,9 @@ def test_a_mount_inside_is_never_entered(world, context, mount, steps):
 @pytest.mark.mount
 @pytest.mark.parametrize("shortage", ["blocks", "inodes"])
 @every_change
-def test_a_disk_that_fills_at_any_point(tmp_path, mount, steps, shortage):
+def test_a_disk_that_fills_at_any_point(tmp_path, mount, monkeypatch, steps, shortage):
+    # As when it fills after the change has found room enough.
+    monkeypatch.setattr("pyroost.actors.change.store._try_out_room", lambda _: None)
     disk = mount(tmp_path / "disk", "-t", "tmpfs", "-o", "size=256k,nr_inodes=64", "tmpfs")
     world, context = disk / "world", context_in(disk)
     lay_out(world)
@@ -283,4 +287,9 @@ def test_a_disk_that_fills_at_any_point(tmp_path, mount, steps, shortage):
             break
         assert result.status == "failed" and "No space left" in result.reason
         assert snapshot(world) == before
-    assert room > 0 and snapshot(world) == after
+    kept = [Path(path) for item in items(context) for path in item.kept]
+    found = snapshot(world, without=kept)
+    if result.warnings:  # a tool's list is edited last, and written whole
+        assert ["list.txt" in each for each in result.warnings] == [True]
+        after["list.txt"] = before["list.txt"]
+    assert room > 0 and found == after

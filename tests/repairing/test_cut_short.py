@@ -20,6 +20,7 @@ from pyroost.locators.model.plan import Run
 from pyroost.supervision.processes.tree import identity_of, is_running
 from pyroost.tasks.redirect import plan_use
 from tests.changing.support import applied, snapshot
+from tests.changing.trashing import items, spare_of
 from tests.support.inprocess import call, identified
 from tests.support.machine import eventually
 from tests.support.trees import write
@@ -83,7 +84,7 @@ class Trial:
     def __init__(self, shop, action):
         self.shop, state = shop, shop.project / "state"
         shop.machine.variables["PYROOST_STATE_DIR"] = str(state)
-        for name in ("journal", "locks", "receipts"):
+        for name in ("journal", "locks", "receipts", "trash-v1"):
             (state / name).mkdir(parents=True)
         declare(shop, "hello==1")
         shop.run("uv", "sync", "--python", shop.python)
@@ -150,10 +151,13 @@ def test_the_disk_fills(shop, mount, action):
         write(filler / "0", bytes((free.f_bavail - room) * free.f_frsize))
         result = trial.apply()
         shutil.rmtree(filler)
+        applied(trial.context)  # which brings home what a full disk sent to the spare folder
         if result.startswith("done"):
             break
         assert result.startswith("failed") and "No space left" in result
-        assert ("PYROOST_STATE_DIR" in result) == (action is remove)
         assert trial.files() == trial.before
-    assert room > 0 and result == "done: None"
-    assert not list(shop.project.glob("**/.pyroost-*"))
+    assert result == "done: None" and (room == 0) == (action in (remove, restore))
+    assert not spare_of(trial.context).exists()
+    kept = [path for item in items(trial.context) for path in item.kept]
+    for hidden in shop.project.glob("**/.pyroost-*"):
+        assert any(path.startswith(str(hidden)) for path in kept)

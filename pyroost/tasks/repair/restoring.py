@@ -5,6 +5,7 @@ from its receipt. ``restore`` takes the place of nothing, and what ``undo`` disp
 """
 
 import os
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -18,7 +19,7 @@ from pyroost.locators.model.trash import Displaced, Item
 from pyroost.tasks.removal.planning import Target, plan_removals
 from pyroost.tasks.repair.bases import Series, as_base, closest_base
 from pyroost.tasks.repair.rebuilding import rebuilding
-from pyroost.tasks.trash import Saved, all_saved, missing_tree, named_among
+from pyroost.tasks.trash import Saved, all_saved, gaps_in, missing_tree, named_among
 
 _VERBS = {"remove": "removal", "repair": "repair", "sync": "sync"}
 _TAKEN = "something is there already, and is never overwritten"
@@ -28,6 +29,7 @@ def receipt_named(context: Context, named: str, path: str) -> Saved:
     """An errand: the newest receipt of the environment that is ``named``, with its item."""
     with_receipts = [each for each in all_saved(context) if each.receipt]
     for saved in named_among(with_receipts, named, path, context):
+        _insist_on_records(lambda name: name == os.path.basename(saved.files[-1]), context)  # noqa: B023
         return saved
     raise BadInput(f"no receipt matches {named}: `pyroost restore` lists them", "no-receipt")
 
@@ -37,17 +39,21 @@ def last_change(context: Context, path: str | None) -> tuple[Saved, ...]:
     history = [each for each in all_saved(context) if each.item and each.item.is_undoable]
     if path:
         history = named_among(history, path, path, context)[:1]
-    for notice in context.disk.notices:
-        if notice.code == "item-unreadable" and not path:
-            newest = os.path.basename(history[0].files[0]) if history else ""
-            if os.path.basename(notice.path or "") > newest:  # or an earlier one would be undone
-                raise BadInput(notice.message, notice.code)
+    newest = os.path.basename(history[0].files[0]) if history else ""
+    _insist_on_records(lambda name: name > newest, context)  # or an earlier one would be undone
     if not history:
         raise BadInput("there is nothing to undo", "nothing-to-undo")
     changes = [each.item and each.item.change for each in history]
     return tuple(
         each for each, change in zip(history, changes, strict=True) if change == changes[0]
     )
+
+
+def _insist_on_records(matters: Callable[[str], bool], context: Context) -> None:
+    """Raise for a record of the trash that cannot be read, if its file's name ``matters``."""
+    for notice in context.disk.notices:
+        if notice.code == "item-unreadable" and matters(os.path.basename(notice.path or "")):
+            raise BadInput(notice.message, notice.code)
 
 
 def plan_restore(
@@ -110,8 +116,8 @@ def _displacing(plan: Plan, item: Item, context: Context) -> Plan:
     if record is None or record.prefix != prefix:
         return plan.refusing("exists", "something else is there now: move it away first")
     removal = plan_removals(context, (Target(record),))[0].plan
-    # A sync changes an environment that is in use, and so may its undo.
-    tolerated = ("active", "in-use") if item.action == "sync" else ()
+    # A sync changes an environment that is in use or another user's, and so may its undo.
+    tolerated = ("active", "in-use", "not-yours") if item.action == "sync" else ()
     return replace(
         plan,
         environment=record,
@@ -204,6 +210,8 @@ def _leaving(plan: Plan, path: str) -> Plan:
 
 def _finished(plan: Plan, saved: Saved, context: Context) -> Plan:
     plan = plan.adding(*(saved.item.registers if saved.item else ()))
+    for gap in gaps_in(saved, context):
+        plan = plan.refusing("incomplete", gap, forceable=True)
     # The receipt is the only record of what --force leaves out.
     if not any(refusal.code in ("not-rebuildable", "unread") for refusal in plan.refusals):
         plan = plan.adding(saved.deleting("take it out of the trash, with its receipt"))
