@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from pyroost.locators.disk.formats import lookup
 from pyroost.locators.disk.parsers import parse_toml
 from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.model.patterns import lazy_pattern
@@ -22,6 +23,8 @@ _TOML_POSITION = lazy_pattern(r" \(at (?:line (\d+), column \d+|end of document)
 class ScriptMetadata(Struct, frozen=True):
     dependencies: tuple[str, ...] = ()
     requires_python: str | None = None
+    uv_settings: str = ""
+    """``[tool.uv]`` as text that changes when it does. Empty if there is none."""
 
 
 class MetadataError(Exception):
@@ -64,18 +67,21 @@ def parse_script(data: bytes, script: str) -> ScriptMetadata:
         raise block.error(offset, f"bad TOML: {_TOML_POSITION.sub('', str(error))}") from None
     if not isinstance(table.get("tool", {}), dict):
         raise block.error(block.offset_of("tool"), "tool must be a table")
+    for_uv = lookup(table, "tool", "uv")
+    if lookup(table, "tool", "pdm", "source") and not for_uv:
+        fault = "only `pdm run` follows tool.pdm.source; for pyroost, write [[tool.uv.index]]"
+        raise block.error(block.offset_of("tool.pdm"), fault)
     return ScriptMetadata(
         _dependencies(table.get("dependencies", []), block),
         _requires_python(table.get("requires-python", ""), block),
+        repr(for_uv) if for_uv else "",
     )
 
 
 def ignored_keys(data: bytes, script: str) -> tuple[str, ...]:
-    """The keys of a sound block that were probably meant to change what is installed."""
+    """The keys of a sound block that PEP 723 does not know. They are probably misspelt."""
     table = parse_toml(_only_block(data, script).toml)
-    unknown = [key for key in table if key not in ("dependencies", "requires-python", "tool")]
-    for_uv = table.get("tool", {}).get("uv")
-    return (*unknown, *(f"tool.uv.{key}" for key in (for_uv if isinstance(for_uv, dict) else ())))
+    return tuple(key for key in table if key not in ("dependencies", "requires-python", "tool"))
 
 
 def _only_block(data: bytes, script: str) -> _Block:

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from pyroost.locators.disk.context import Context
@@ -28,10 +28,14 @@ class Unusable(Exception):
     """The association stands, but cannot serve the script now. The message says why."""
 
 
-def route(script: str, context: Context, locked: Preference | None = None) -> Preference | None:
+def route(
+    script: str,
+    context: Context,
+    kept_elsewhere: Callable[[str, ScriptMetadata, Context], Preference | None],
+) -> Preference | None:
     """``None`` if the file at this absolute path has no script block, or scripts are off.
 
-    ``locked`` is the environment of the script's lock file. It takes the cache's place.
+    ``kept_elsewhere`` answers for a script that the cache cannot serve.
     """
     if not scripts_enabled(context):
         return None
@@ -52,8 +56,8 @@ def route(script: str, context: Context, locked: Preference | None = None) -> Pr
         aside = f" ({error})"
     if fault:
         return Preference(fault, None)
-    if locked:
-        return Preference(locked.reason + aside, locked.path)
+    if kept := kept_elsewhere(script, metadata, context):
+        return Preference(kept.reason + aside, kept.path)
     command = f"pyroost script create {shlex.quote(script)}"
     if (cached := cached_entry(metadata, context)) and cached.environment:
         moved = f", but has been moved: `{command}` builds it again" if cached.moved else ""

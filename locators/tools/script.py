@@ -26,7 +26,7 @@ from pyroost.locators.scripts.places import (
     scripts_enabled,
 )
 from pyroost.locators.scripts.routing import route
-from pyroost.locators.tools.uv.scripts import locked_environment
+from pyroost.locators.tools.uv.scripts import kept_by_uv
 
 _REMEDY = " (if no build is running, `pyroost script prune` frees it)"
 
@@ -92,7 +92,7 @@ def claim(layout: Layout, context: Context) -> Claim | None:
 
 
 def prefer_for_script(script: str, context: Context) -> Preference | None:
-    return route(script, context, locked_environment(script, context))
+    return route(script, context, kept_by_uv)
 
 
 def plan_removal(plan: Plan, context: Context) -> Plan:

@@ -50,7 +50,7 @@ async def find_needs(caller: Caller, script: str, deadline: Deadline, *, to_run:
     timeout = min(SURVEY_TIMEOUT, deadline.length / 3)
     outcome = await caller.read(errands.survey, script, to_run, deadline=deadline, timeout=timeout)
     survey, warnings = outcome.value, as_warnings(outcome.notices)
-    if survey.associated or survey.lock:
+    if survey.associated or survey.for_uv:
         return Needs(survey, survey.associated, warnings=warnings)
 
     cached, wanted = survey.cached, survey.metadata.requires_python
@@ -89,14 +89,14 @@ class Provider:
         """Raises ``PyroostError``, unless it is ``to_run`` and an older entry will do."""
         needs = await find_needs(self._caller, self._script, self._deadline(), to_run=to_run)
         survey = needs.survey
-        if not (needs.existing or needs.base or survey.lock) and install_python and survey.uv:
+        if not (needs.existing or needs.base or survey.for_uv) and install_python and survey.uv:
             plan = building.plan_python(self._script, survey.uv, survey.metadata.requires_python)
             self._check(await self._apply(plan), "uv could not install a Python")
             needs = await find_needs(self._caller, self._script, self._deadline(), to_run=to_run)
         for warning in needs.warnings:
             self._warn(warning)
-        if survey.lock and survey.uv:
-            return await self._follow_lock(survey.lock, survey.uv, install_python)
+        if survey.for_uv:
+            return await self._leave_to_uv(survey, install_python)
         for shortfall in needs.shortfalls:
             self.complete = False
             self._warn(f"a Python may have been missed: {shortfall}")
@@ -107,9 +107,12 @@ class Provider:
             self._warn(f"{self._script}: pyroost does not apply {', '.join(survey.ignored)}")
         return await self._reuse_or_build(needs, make_do=to_run)
 
-    async def _follow_lock(self, lock: str, uv: str, install_python: bool) -> Environment:
-        plan = building.plan_locked(self._script, uv, install_python=install_python)
-        self._check(await self._apply(plan), f"cannot follow {lock}")
+    async def _leave_to_uv(self, survey: Survey, install_python: bool) -> Environment:
+        request = (self._script, survey, install_python)
+        planned = await self._caller.read(
+            building.plan_with_uv, *request, deadline=self._deadline(), cached=False
+        )
+        self._check(await self._apply(planned.value), f"cannot follow {survey.for_uv}")
         outcome = await self._caller.read(
             building.made_by_uv, self._script, deadline=self._deadline(), cached=False
         )

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+import zipfile
 from contextlib import suppress
 
 import psutil
@@ -208,10 +209,10 @@ def test_a_moved_entry_is_built_again(machine, root, script, uv_commands):
 
 
 def test_a_build_names_the_keys_that_it_does_not_apply(machine, script, uv_commands):
-    block = "# dependancies = []\n# [tool.black]\n# [tool.uv.sources]\n# a = {path = '.'}\n# ///\n"
+    block = "# dependancies = []\n# [tool.black]\n# ///\n"
     trees.write(script, script_text(python=THIS_PYTHON).removesuffix("# ///\n") + block)
     first, again = (script_command(machine, "run", script) for _ in range(2))
-    assert "pyroost does not apply dependancies, tool.uv.sources\n" in first.stderr
+    assert "pyroost does not apply dependancies\n" in first.stderr
     assert (again.returncode, again.stderr) == (0, "")
 
 
@@ -401,8 +402,69 @@ def test_a_lock_file_is_followed_through_uv_and_never_rewritten(machine, script,
     assert f"cannot follow {lock}" in done.stderr
 
 
-def test_without_uv_every_run_says_that_the_lock_file_is_not_followed(machine, root, script):
+def private_index(machine, name):
+    """An index whose roostling has the same version as the usual one, and sings ``name``."""
+    (machine.folder / name).mkdir()
+    wheel(folder := machine.folder / name / "roostling")
+    (file,) = folder.iterdir()
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("origin.py", f"print({name!r})")
+    trees.write(folder / "index.html", f'<a href="{file.name}">{file.name}</a>')
+    trees.write(machine.home / ".config/uv/uv.toml", "")
+    return folder.parent.as_uri()
+
+
+def write_with_settings(path, *lines):
+    block = script_text("roostling", python=THIS_PYTHON, body="").rpartition("# ///")[0]
+    settings = "".join(f"# {line}\n" for line in lines)
+    return trees.write(path, f"{block}{settings}# ///\nimport origin\n")
+
+
+def test_each_script_gets_the_packages_of_its_own_index(machine, root, real_uv):
     entry_for(root, trees.REAL_PYTHON, "roostling", version=trees.REAL_VERSION)
-    lock = trees.write(script.with_name("a.py.lock"))
+    urls = {name: private_index(machine, name) for name in ("first", "second")}
+    for file, name in [("a.py", "first"), ("b.py", "second"), ("a.py", "second")]:
+        index = ("[[tool.uv.index]]", f'url = "{urls[name]}"')
+        script = write_with_settings(machine.workspace / file, *index)
+        done = script_command(machine, "run", script)
+        assert (done.stdout, done.stderr) == (f"{name}\n", "")
+    python = machine.run("which", script).stdout.strip()
+    assert subprocess.check_output([python, script]) == b"second\n"
+    assert sorted(os.listdir(machine.workspace)) == ["a.py", "b.py"]
+
+    shutil.rmtree(machine.folder / "second")  # a warm run needs no index
+    assert script_command(machine, "run", script).stdout == "second\n"
+
+
+@pytest.mark.parametrize("where", ["source", "project"])
+def test_a_script_gets_what_uv_run_gives_it(machine, real_uv, where):
+    url, script = private_index(machine, "own"), machine.workspace / "tools/a.py"
+    if where == "source":
+        (file,) = machine.folder.glob("own/roostling/*.whl")
+        path = os.path.relpath(file, script.parent)
+        write_with_settings(script, "[tool.uv.sources]", f'roostling = {{path = "{path}"}}')
+    else:
+        trees.write(machine.workspace / "pyproject.toml", f'[[tool.uv.index]]\nurl = "{url}"')
+        write_with_settings(script)
+    ours = script_command(machine, "run", script).stdout
+    shutil.rmtree(machine.home / ".cache/uv")
+    theirs = subprocess.check_output(["uv", "run", "--script", script], env=machine.variables)
+    assert ours == theirs.decode() == "own\n"
+
+
+@pytest.mark.parametrize(
+    ("lines", "remedy"),
+    [
+        ([], "only uv can follow"),
+        (["[[tool.uv.index]]", 'url = "file:///index"'], "only uv can follow"),
+        (["[[tool.pdm.source]]", 'url = "file:///index"'], "`pdm run`"),
+    ],
+)
+def test_what_cannot_be_followed_is_refused(machine, root, lines, remedy):
+    entry_for(root, trees.REAL_PYTHON, "roostling", version=trees.REAL_VERSION)
+    script = write_with_settings(machine.workspace / "a.py", *lines)
+    if not lines:
+        trees.write(script.with_name("a.py.lock"))
     done = script_command(machine, "run", script)
-    assert (done.stdout, f"{lock} is not followed" in done.stderr) == ("1\n", True)
+    assert (done.returncode, done.stdout, remedy in done.stderr) == (1, "", True)
+    assert str(root) not in machine.run("which", script).stdout

@@ -4,6 +4,7 @@ Each is named after its script's path, and belongs to the folder that holds the 
 Centralised project environments lie among them, and only those have a dot in their names.
 """
 
+import hashlib
 import os
 import re
 import shlex
@@ -12,18 +13,29 @@ from collections.abc import Iterator
 from pyroost.locators.common.project_tools import folders_in
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.layouts.projects import is_shared
 from pyroost.locators.model.patterns import lazy_pattern
+from pyroost.locators.scripts.metadata import ScriptMetadata
 from pyroost.locators.tools.uv.names import label, path_digest
 from pyroost.locators.tools.uv.settings import (
     CACHE_VARIABLES,
     ENVIRONMENTS,
     cache_folder,
     default_cache,
+    setting,
     uv_tool,
 )
 
 _IN_CACHE = os.sep + ENVIRONMENTS
 _INLINE_METADATA = lazy_pattern(r"^# /// script\s*$", re.MULTILINE)
+_INDEX_SETTINGS = (
+    "index",
+    "index-url",
+    "extra-index-url",
+    "find-links",
+    "no-index",
+    "exclude-newer",
+)
 
 
 def script_environment(script: str, context: Context) -> str | None:
@@ -42,16 +54,45 @@ def lock_file(script: str, context: Context) -> str | None:
     return script + ".lock" if context.disk.is_file(script + ".lock") else None
 
 
-def locked_environment(script: str, context: Context) -> Preference | None:
-    """uv's environment for a script that has a lock file. Without uv, nothing can follow one."""
-    lock = lock_file(script, context)
-    if lock is None or uv_tool(context).executable is None:
+def why_uv_is_needed(script: str, metadata: ScriptMetadata, context: Context) -> str | None:
+    """Name whatever says where the script's packages come from, which only uv can follow.
+
+    Such a script cannot use the shared cache, whose key holds nothing but the dependencies.
+    """
+    if lock := lock_file(script, context):
+        return lock
+    if metadata.uv_settings:
+        return f"[tool.uv] in {script}"
+    nearby = _nearby_indexes(script, context) if metadata.dependencies else {}
+    return next((f"uv's `{key}` in {folder}" for key, (_, folder) in nearby.items()), None)
+
+
+def sources_digest(script: str, metadata: ScriptMetadata, context: Context) -> str:
+    """Changes whenever the script's packages are to come from somewhere else."""
+    sources = repr((metadata.uv_settings, _nearby_indexes(script, context)))
+    return hashlib.sha256(sources.encode()).hexdigest()
+
+
+def _nearby_indexes(script: str, context: Context) -> dict[str, tuple[object, str]]:
+    """What a ``uv.toml`` or ``pyproject.toml`` at or above the script sets, and in which folder."""
+    found = {}
+    for key in _INDEX_SETTINGS:
+        value, folder = setting(key, context.disk.real(os.path.dirname(script)), context)
+        if folder and value != setting(key, None, context)[0] and not is_shared(folder, context):
+            found[key] = (value, folder)
+    return found
+
+
+def kept_by_uv(script: str, metadata: ScriptMetadata, context: Context) -> Preference | None:
+    """uv's environment for a script that needs uv, or why there is none."""
+    cause = why_uv_is_needed(script, metadata, context)
+    if cause is None:
         return None
-    name = os.path.basename(lock)
     if made := script_environment(script, context):
-        return Preference(f"uv keeps it for the script and {name}", made)
+        return Preference(f"uv keeps it for the script, to follow {cause}", made)
+    install = "" if uv_tool(context).executable else "install uv, and "
     command = f"pyroost script create {shlex.quote(script)}"
-    return Preference(f"{name} has no environment yet: run `{command}`", None)
+    return Preference(f"{cause} has no environment yet: {install}run `{command}`", None)
 
 
 def _entry(script: str, context: Context) -> str:

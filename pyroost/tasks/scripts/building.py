@@ -2,6 +2,7 @@
 
 An entry of the cache is built in place, and its sidecar is written last, so that VS Code never
 takes half an entry for a whole one. Scripts share entries, so installers run in no project.
+A script that says where its packages come from gets an environment of its own, which uv keeps.
 """
 
 import os
@@ -23,8 +24,11 @@ from pyroost.locators.scripts.key import cache_key
 from pyroost.locators.scripts.names import SIDECAR
 from pyroost.locators.scripts.places import launcher_of
 from pyroost.locators.scripts.sidecar import Sidecar
-from pyroost.locators.tools.uv.scripts import script_environment
+from pyroost.locators.tools.uv.scripts import lock_file, script_environment, sources_digest
 from pyroost.tasks.scripts.errands import Survey
+
+_SOURCES_NOTE = ".pyroost-sources-v1"
+"""In an environment of uv's, the digest of the sources from which it was last filled."""
 
 
 class Base(Struct, frozen=True):
@@ -65,11 +69,31 @@ def plan_python(script: str, uv: str, requires_python: str | None) -> Plan:
     return Plan(action="build", prefix=script, steps=(step,))
 
 
-def plan_locked(script: str, uv: str, *, install_python: bool) -> Plan:
-    """Have uv follow the script's lock file, in an environment in its own cache."""
-    options = ["--quiet", "--locked", *([] if install_python else ["--no-python-downloads"])]
-    step = Run((uv, "sync", *options, "--script", script), variables=dict.fromkeys(MISLEADING))
-    return Plan(action="build", prefix=script, steps=(step,))
+def plan_with_uv(context: Context, script: str, survey: Survey, install_python: bool) -> Plan:
+    """Have uv follow the script's lock file and settings, in an environment in its own cache."""
+    assert survey.uv
+    options = ["--quiet", *([] if install_python else ["--no-python-downloads"])]
+    if lock_file(script, context):
+        options.append("--locked")
+    digest = sources_digest(script, survey.metadata, context)
+    prefix = script_environment(script, context)
+    # uv would keep a package of the right name and version, whichever index it came from.
+    if prefix and context.disk.text(os.path.join(prefix, _SOURCES_NOTE)) != digest:
+        options.append("--reinstall")
+    # `uv run` reads the settings beside the script, but `uv sync` those of the current folder.
+    sync = Run(
+        (survey.uv, "sync", *options, "--script", script),
+        folder=os.path.dirname(script),
+        variables=dict.fromkeys(MISLEADING),
+    )
+    note = Call.of("note where its packages came from", _note_sources, script, digest)
+    return Plan(action="build", prefix=script, steps=(sync, note))
+
+
+def _note_sources(context: Context, script: str, digest: str) -> None:
+    if prefix := script_environment(script, context):
+        with suppress(OSError):  # the next run then only installs again
+            replace_file(os.path.join(prefix, _SOURCES_NOTE), digest.encode())
 
 
 def built_entry(context: Context, prefix: str) -> Environment:

@@ -32,7 +32,7 @@ from pyroost.locators.scripts.routing import (
     cached_entry,
 )
 from pyroost.locators.tools.script import prefer_for_script
-from pyroost.locators.tools.uv.scripts import lock_file
+from pyroost.locators.tools.uv.scripts import why_uv_is_needed
 from pyroost.locators.tools.uv.settings import uv_tool
 
 
@@ -45,8 +45,8 @@ class Survey(Struct, frozen=True):
     cached: Environment | None
     uv: str | None
     ignored: tuple[str, ...]
-    lock: str | None
-    """The script's lock file, which only uv can follow."""
+    for_uv: str | None
+    """The lock file or setting for whose sake uv, and not the cache, must keep the environment."""
 
 
 def survey(context: Context, script: str, with_association: bool) -> Survey:
@@ -71,12 +71,14 @@ def survey(context: Context, script: str, with_association: bool) -> Survey:
     entry = cached_entry(metadata, context)
     cached = entry.environment if entry and not entry.moved else None
     ignored = () if fault else ignored_keys(data, script)
-    uv, lock = uv_tool(context).executable, lock_file(script, context)
-    if lock and (associated or not uv):
-        cause = "the script is associated with an environment" if associated else "that takes uv"
-        context.disk.notice("setting-not-followed", f"{lock} is not followed, since {cause}", lock)
-        lock = None
-    return Survey(metadata, root, associated, cached, uv, ignored, lock)
+    uv, for_uv = uv_tool(context).executable, why_uv_is_needed(script, metadata, context)
+    if for_uv and associated:
+        message = f"{for_uv} is not followed, since the script is associated with an environment"
+        context.disk.notice("setting-not-followed", message, script)
+        for_uv = None
+    if for_uv and not uv:
+        raise BadInput(f"only uv can follow {for_uv}: install it, as with `pipx install uv`")
+    return Survey(metadata, root, associated, cached, uv, ignored, for_uv)
 
 
 def cache_root(context: Context) -> str:
