@@ -85,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
         names = ", ".join(shells.SHELLS)
         raise CommandError(f"cannot tell which shell this is: give --shell ({names})", USAGE)
     activation = ask_activation(arguments, ignore_active=True)
-    refuse_a_copy(activation, "its pip would change that one")
+    refuse_a_copy(activation, "its programs would run in that one")
     try:
         script = shells.activation_script(activation, shell)
     except ValueError as error:

@@ -78,6 +78,8 @@ async def _activation(
             return replace(guarded, warnings=(*guarded.warnings, selection.reason))
         # The project's tool may use a shared Python, and keep the packages somewhere else.
         lacking = [each.message for each in outcome.notices if each.code == "left-to-the-tool"]
+        if without_packages := [each for each in lacking if "__pypackages__" in each]:
+            raise PyroostError(f"{without_packages[0]}: use that, or `pyroost use` an environment")
         return replace(found, warnings=(*found.warnings, *lacking))
     return found
 

@@ -182,12 +182,12 @@ def test_an_environment_behind_a_setting_that_is_not_followed_is_not_called_unma
     assert "science, which was not found" in reason and cause in reason
 
 
-def test_run_says_that_it_does_not_import_from_pypackages(machine):
+def test_run_refuses_a_project_whose_packages_are_in_pypackages(machine):
     app = project(machine.workspace)
     write(app / "pdm.toml", "python.use_venv = false")
     write(app / ".pdm-python", str(installation(machine.folder / "python")))
     done = machine.run("run", "--", "/bin/true", cwd=app)
-    assert (done.returncode, "__pypackages__" in done.stderr) == (0, True)
+    assert (done.returncode, "__pypackages__" in done.stderr) == (1, True)
 
 
 @pytest.mark.parametrize(
