@@ -96,7 +96,8 @@ class Consequence(Struct, frozen=True):
     """The gravest thing that a tool would do with a ``Redirect``."""
 
     code: Literal["deletes", "unusable", "strips", "overwrites", "ignores"]
-    """The first two are dangers, which ``use`` refuses. The others are warnings."""
+    """The first two are dangers, which ``use`` refuses. So is ``strips``, unless the environment
+    is the project's own. The others are warnings."""
     message: str
     """A clause that names the tool's command."""
 

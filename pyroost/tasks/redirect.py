@@ -56,6 +56,9 @@ def plan_use(context: Context, project: str, record: Environment, link: bool) ->
     for consequence in _consequences(redirect, context):
         if consequence.code in ("deletes", "unusable"):
             plan = plan.refusing(f"tool-{consequence.code}", consequence.message, forceable=True)
+        elif consequence.code == "strips" and not _belongs_to(project, record, context):
+            message = f"{prefix} is not this project's own, and {consequence.message}"
+            plan = plan.refusing("tool-strips", message, forceable=True)
         else:
             plan = replace(plan, warnings=(*plan.warnings, consequence.message))
     return seal(_guarding(plan, context), context)
@@ -93,6 +96,13 @@ def git_would_commit(context: Context, project: str) -> bool:
         return False
     # After the file's name come a line's number and its pattern: none, or one that negates.
     return re.search(rb"(^:|\d:!.*)\t\.venv", line) is not None
+
+
+def _belongs_to(project: str, record: Environment, context: Context) -> bool:
+    """One that lies inside the project may still be that of another, nested in it."""
+    place = record.project or os.path.dirname(record.prefix or "")
+    nearest = project_around(place, context) or project
+    return is_within(place, project) and is_within(project, nearest)
 
 
 def _consequences(redirect: Redirect, context: Context) -> Iterator[Consequence]:

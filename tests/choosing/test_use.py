@@ -124,7 +124,7 @@ def test_a_danger_is_refused_until_it_is_forced(machine, app):
 @pytest.mark.parametrize(("answer", "status"), [(b"y\n", 0), (b"\n", 1)])
 def test_a_warning_is_a_question_at_a_terminal(machine, app, answer, status):
     write(app / "uv.lock")
-    command = machine.command("use", venv(machine.folder / "shared"))
+    command = machine.command("use", venv(app / "envs/own"))
     ours, theirs = pty.openpty()
     options = {"cwd": app, "env": machine.variables, "stdin": theirs, "stderr": theirs}
     with subprocess.Popen(command, **options) as process, open(ours, "r+b", 0) as terminal:
@@ -135,6 +135,35 @@ def test_a_warning_is_a_question_at_a_terminal(machine, app, answer, status):
         assert (b"`uv sync` would uninstall" in shown, (app / ".venv").exists()) == (True, False)
         terminal.write(answer)
         assert (process.wait(60), (app / ".venv").exists()) == (status, status == 0)
+
+
+@pytest.mark.parametrize(
+    ("file", "flags", "variables"),
+    [
+        ("uv.lock", [], {}),
+        ("uv.lock", [], {"UV_PROJECT_ENVIRONMENT": "elsewhere"}),
+        ("Pipfile", [], {}),
+        ("poetry.lock", ["--link"], {}),
+        ("pdm.lock", ["--link"], {}),
+        ("pdm.lock", ["--link"], {"PDM_USE_VENV": "0"}),
+    ],
+)
+def test_a_tool_that_may_strip_it_gets_anothers_environment_only_by_force(
+    machine, app, file, flags, variables
+):
+    write(app / file)
+    use = ("use", *flags, venv(machine.folder / "shared"))
+    done = machine.run(*use, "--yes", cwd=app, variables=variables)
+    assert (done.returncode, os.path.lexists(app / ".venv")) == (1, False)
+    assert "is not this project's own" in done.stderr
+    assert machine.run(*use, "--force", cwd=app, variables=variables).returncode == 0
+
+
+def test_a_nested_projects_environment_is_not_the_outer_ones_own(machine, app):
+    write(app / "uv.lock")
+    write(app / "inner/setup.py")
+    done = machine.run("use", "--yes", venv(app / "inner/.venv"), cwd=app)
+    assert (done.returncode, "is not this project's own" in done.stderr) == (1, True)
 
 
 def test_a_link_that_use_made_is_replaced_and_removed_like_a_file(machine, app):

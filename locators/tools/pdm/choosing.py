@@ -188,6 +188,9 @@ def on_redirect(redirect: Redirect, context: Context) -> Consequence | None:
     # A link comes before the project's other environments, but not before a saved choice.
     is_saved = SELECTION in context.disk.listing(project)
     if (record and (is_saved or not redirect.link)) or not settings.uses("venv", project, context):
+        if redirect.link:
+            later = "`pdm run` ignores it today, but empties it when it next makes an environment"
+            return Consequence("strips", later)
         return Consequence("ignores", f"`pdm run` ignores it; {remedy}")
     if redirect.link:
         return strips

@@ -150,13 +150,15 @@ def on_redirect(redirect: Redirect, context: Context) -> Consequence | None:
     if redirect.link:
         in_project = settings.in_project(project, context)
         has_central = context.disk.kind(settings.central(project, context)) != "missing"
-        if in_project is False or (in_project is None and has_central):
+        if in_project is None and has_central:
+            later = "once that is gone, `pipenv clean` would uninstall from this one"
+            return Consequence("strips", f"`pipenv run` prefers its own environment; {later}")
+        if in_project is False:
             return Consequence("ignores", "`pipenv run` ignores the link; it follows a file")
     if not _looks_made(target, context):
         message = f"`pipenv run` would make a new environment on top of {target.prefix}"
-        code: Literal["overwrites", "unusable"] = (
-            "overwrites" if target.base_executable else "unusable"  # a venv's packages stay
-        )
+        # A venv keeps its packages, but is Pipenv's to clean from then on.
+        code: Literal["strips", "unusable"] = "strips" if target.base_executable else "unusable"
         return Consequence(code, f"{message}, which has no activate script")
     message = f"`pipenv clean` would uninstall from it whatever {lock_file(project, context)} lacks"
     deletion = "" if redirect.link else ", and `pipenv --rm` would delete it"

@@ -48,7 +48,8 @@ def on_redirect(redirect: Redirect, context: Context) -> Consequence | None:
     if root != project:
         return Consequence("ignores", f"`uv run` ignores it, and uses the .venv of {root}")
     if as_path(context.variable(MOVED), root, context) not in (None, os.path.join(root, DOT_VENV)):
-        return Consequence("ignores", f"`uv run` ignores it while {MOVED} is set")
+        later = "wherever it is not, `uv sync` would uninstall from it whatever uv.lock lacks"
+        return Consequence("strips", f"`uv run` ignores it while {MOVED} is set; {later}")
     assert target.prefix
     misfit = why_unfit(target, root, context)
     if CONFIG not in context.disk.listing(target.prefix):
