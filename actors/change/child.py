@@ -225,7 +225,7 @@ class Applier:
             action=plan.action,
             prefix=plan.prefix,
             paths=tuple(paths),
-            registers=tuple(map(registers.reverse_of, journal.unregister)),
+            registers=registers.reverse_of(journal.unregister),
             folders=journal.folders,
         )
         if not (item.kept or (item.is_undoable and item.paths)):

@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 
 from pyroost.actors.change import files
 from pyroost.actors.change.lock import lock_for
@@ -12,9 +14,16 @@ _LOCK_POLL = 0.01
 _BOM = "\ufeff"
 
 
-def reverse_of(step: Unregister) -> Register:
-    """The step that will undo this one, which has not been taken yet."""
-    return Register(step.path, step.entry, step.form, _read(step.path))
+def reverse_of(steps: Iterable[Unregister]) -> tuple[Register, ...]:
+    """The steps that will undo these, which have not been taken yet. Several may edit one file."""
+    texts: dict[str, str] = {}
+    reverse: list[Register] = []
+    for step in steps:
+        before = texts[step.path] if step.path in texts else _read(step.path)
+        reverse.insert(0, Register(step.path, step.entry, step.form, before))
+        with suppress(ValueError):  # which taking the step will report
+            texts[step.path] = _without(before, step)
+    return tuple(reverse)
 
 
 def edit(step: Register | Unregister, scratch_name: str, state: str) -> None:
