@@ -13,7 +13,7 @@ from pyroost.locators.model.plan import Remove
 from pyroost.locators.model.record import Environment
 from pyroost.locators.scripts.associations import association_file, encode_association
 from pyroost.locators.scripts.bases import newest
-from pyroost.locators.scripts.routing import route
+from pyroost.locators.tools.script import prefer_for_script
 from tests.changing.support import context_in, plan_of
 from tests.scripts.support import entry_for, lock_of, mark_moved, write_script
 from tests.support import trees
@@ -31,7 +31,7 @@ def venv(machine, base):
 
 
 def routed(script, context):
-    return call(route, str(script), context)
+    return call(prefer_for_script, str(script), context)
 
 
 def python_of(prefix):
