@@ -2,6 +2,7 @@
 
 They cover what its wheel holds, and not what an installer adds or words in its own way:
 bytecode, launchers, the first line of a script, and metadata other than the entry points.
+C headers are left out too, since installers disagree on where they go.
 """
 
 import hashlib
@@ -70,8 +71,10 @@ class Contents:
             if is_within(path, prefix)
             and not is_within(path, package.metadata)
             and not is_listed_bytecode(path, package)
+            and (package.is_conda or not relative(path, prefix).startswith("include/"))
             and not (self._is_script(path) and _command(path) in commands)
             and not is_left_out(relative(path, prefix))
+            and (package.is_conda or not os.path.isdir(path))
         )
 
     def digest(self) -> str:
@@ -79,8 +82,12 @@ class Contents:
         return self._summed(f"{self._name(path)} {self._hash(path)}" for path in self.paths)
 
     def outline(self) -> str:
-        """Of the modules' names, and the top ones' text: a build may generate any of the others."""
-        modules = {self._name(path): path for path in self.paths if path.endswith(".py")}
+        """Of the top modules' text, and the names of those right under them.
+
+        Builds for two Pythons differ below that: numpy generates one module, and drops others.
+        """
+        names = {self._name(path): path for path in self.paths if path.endswith(".py")}
+        modules = {name: path for name, path in names.items() if name.count("/") < 2}
         is_top = re.compile(r"[^/]+(?:/__init__)?\.py").fullmatch
         return self._summed(
             f"{name} {self._hash(path) if is_top(name) else ''}" for name, path in modules.items()
@@ -106,9 +113,7 @@ class Contents:
         """The same whichever Python it is installed for."""
         if is_within(path, self._site):
             return relative(path, self._site)
-        name = relative(path, self._prefix)
-        # Installers disagree on the folder for a package's headers.
-        return "/include/" + os.path.basename(name) if name.startswith("include/") else "/" + name
+        return "/" + relative(path, self._prefix)
 
     def _hash(self, path: str) -> str:
         if self._is_script(path):

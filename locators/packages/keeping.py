@@ -38,7 +38,7 @@ def with_own_files(receipt: Receipt, folder: str, context: Context) -> Receipt:
     It also gains what a reinstall needs to prove itself, and to give the other files their modes.
     """
     folder = context.disk.real(folder)
-    tree = _read_tree(folder)
+    tree = read_tree(folder)
     replaceable: set[str] = set()
     differing: set[str] = set()
     lists = from_an_index(receipt, folder, context)
@@ -49,6 +49,7 @@ def with_own_files(receipt: Receipt, folder: str, context: Context) -> Receipt:
             path
             for path, listed in each.files.items()
             if path != record
+            and not stat.S_ISDIR(tree.get(path, 0))
             and is_within(path, folder)
             and not is_listed_bytecode(path, each)
             and not (path in tree and is_as_installed(path, listed))
@@ -116,6 +117,19 @@ def usual_mode(path: str, mode: int, folders_mode: int) -> int:
     return folders_mode & (0o777 if is_launcher else 0o666)
 
 
+def read_tree(folder: str) -> dict[str, int]:
+    """The mode of every path, parents first. A folder that cannot be read looks empty."""
+    tree, waiting = {folder: os.lstat(folder).st_mode}, [folder]
+    while waiting:
+        parent = waiting.pop()
+        with suppress(OSError):
+            paths = [os.path.join(parent, name) for name in syscalls.list_folder_quietly(parent)[1]]
+            found = {path: os.lstat(path).st_mode for path in paths}
+            tree |= found
+            waiting += [path for path, mode in found.items() if stat.S_ISDIR(mode)]
+    return tree
+
+
 def _is_published_wheel(
     package: SavedPackage, listing: FileList, receipt: Receipt, context: Context
 ) -> bool:
@@ -161,19 +175,6 @@ def _with_digests(
         return replace(package, digest=listing.archive_hash)
     pure = is_pure(listing, context)
     return replace(package, digest=contents.digest(), outline=contents.outline(), pure=pure)
-
-
-def _read_tree(folder: str) -> dict[str, int]:
-    """The mode of every path, parents first. A folder that cannot be read looks empty."""
-    tree, waiting = {folder: os.lstat(folder).st_mode}, [folder]
-    while waiting:
-        parent = waiting.pop()
-        with suppress(OSError):
-            paths = [os.path.join(parent, name) for name in syscalls.list_folder_quietly(parent)[1]]
-            found = {path: os.lstat(path).st_mode for path in paths}
-            tree |= found
-            waiting += [path for path, mode in found.items() if stat.S_ISDIR(mode)]
-    return tree
 
 
 def _own_paths(folder: str, tree: dict[str, int], replaceable: set[str]) -> list[str]:

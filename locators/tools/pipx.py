@@ -7,16 +7,14 @@ backend adds ``<home>/shared``. pipx has changed its default home, so every form
 import json
 import os
 from collections.abc import Iterator
-from itertools import pairwise
 
 from pyroost.locators.common.belongings import removing_launchers, removing_links_in
 from pyroost.locators.common.project_tools import folders_in
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.formats import lookup
 from pyroost.locators.disk.places import find_tool, real_folders, user_data
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
 from pyroost.locators.model.plan import Plan
-from pyroost.locators.packages.remaking import from_indexes, kept_text, rewriting
+from pyroost.locators.packages.remaking import kept_text, rewriting
 from pyroost.locators.packages.site_folders import folders_in as site_packages_in
 
 _COMPLETIONS = ("bash-completion/completions", "zsh/site-functions", "fish/vendor_completions.d")
@@ -102,18 +100,7 @@ def plan_repair(draft: Plan, context: Context) -> Plan:
     metadata["python_version"] = f"Python {python.version}"
     if metadata.get("source_interpreter"):
         metadata["source_interpreter"] = {"__Path__": python.base_executable, "__type__": "Path"}
-    draft = rewriting(draft, _METADATA, json.dumps(metadata, indent=4, sort_keys=True), context)
-    arguments = lookup(metadata, "main_package", "pip_args")
-    words = [str(each) for each in arguments] if isinstance(arguments, list) else []
-    return from_indexes(draft, _indexes(words), context)
-
-
-def _indexes(pip_arguments: list[str]) -> Iterator[tuple[str, str]]:
-    for word, following in pairwise([*pip_arguments, ""]):
-        option, _, value = word.partition("=")
-        option = {"-i": "--index-url", "-f": "--find-links"}.get(option, option)
-        if option in ("--index-url", "--extra-index-url", "--find-links"):
-            yield option.removeprefix("--"), value or following
+    return rewriting(draft, _METADATA, json.dumps(metadata, indent=4, sort_keys=True), context)
 
 
 LOCATOR = Locator(

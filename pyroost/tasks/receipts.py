@@ -13,6 +13,7 @@ from pyroost.locators.model.packages import SEEDS
 from pyroost.locators.model.receipt import Receipt, SavedPackage
 from pyroost.locators.model.record import Environment
 from pyroost.locators.model.trash import RECEIPTS
+from pyroost.locators.model.versions import series
 from pyroost.locators.packages.credentials import scrubbed as scrubbed
 from pyroost.locators.packages.files import came_with_a_package, names_in
 from pyroost.locators.packages.installed import Installed, read_packages
@@ -53,7 +54,7 @@ def make_receipt(
         version=record.version,
         implementation=record.implementation,
         free_threaded=record.free_threaded,
-        base_executable=record.base_executable,
+        base_executable=_base_of(record, context),
         tool=record.tool.name if record.tool else None,
         options=parse_config(scrubbed(disk.text(os.path.join(record.prefix, CONFIG)) or "")),
         packages=tuple(
@@ -63,6 +64,15 @@ def make_receipt(
         by_pip=_is_by_pip(installed, context),
         files=files,
     )
+
+
+def _base_of(record: Environment, context: Context) -> str | None:
+    """virtualenv before 20 copied its base's program, and noted the base's prefix in a file."""
+    library = f"python{series(record.version or '')}"
+    base = context.disk.text(os.path.join(str(record.prefix), "lib", library, "orig-prefix.txt"))
+    if base and os.path.isabs(base):
+        return os.path.join(base.strip(), "bin", library)
+    return record.base_executable
 
 
 def _is_by_pip(installed: Installed, context: Context) -> bool:

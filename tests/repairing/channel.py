@@ -19,8 +19,8 @@ _EXTENSIONS = ("_struct", "math", "select", "_posixsubprocess", "binascii", "_cs
 _EXTENSIONS += ("_sha2", "_opcode", "_bisect", "array", "_socket", "_datetime", "zlib")
 
 
-def build_channel(folder, python):
-    """``python`` is the zoo's record of a 3.12. Returns the channel's URL."""
+def build_channel(folder, python, micromamba):
+    """``python`` is the zoo's record of a 3.12."""
     source, files = Path(python["prefix"]), {}
     for path in (source / "lib/python3.12").rglob("*"):
         wanted = path.suffix == ".py" or path.name.partition(".")[0] in _EXTENSIONS
@@ -29,6 +29,8 @@ def build_channel(folder, python):
     files["bin/python"] = (source / "bin/python3.12").read_bytes()
     records = dict([_package(folder / SUBDIR, "python", python["version"], files)])
     records |= [_package(folder / SUBDIR, "pip", "1", {})]  # conda wants one beside any Python
+    wrapper = f'#!/bin/sh\nexec {micromamba} "$@"\n'.encode()
+    records |= [_package(folder / SUBDIR, "micromamba", "1", {"bin/micromamba": wrapper})]
     for version in "12":
         program = PROGRAM.format(label=repr(f"hello=={version}")) + "main()\n"
         command = f'#!/bin/sh\nexec "${{0%/*}}/python" -c "{program}"\n'.encode()
@@ -36,7 +38,6 @@ def build_channel(folder, python):
     for subdir, packages in ((SUBDIR, records), ("noarch", {})):
         listing = {"info": {"subdir": subdir}, "packages": packages}
         write(folder / subdir / "repodata.json", json.dumps(listing))
-    return folder.as_uri()
 
 
 def _package(folder, name, version, files):

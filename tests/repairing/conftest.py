@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from tests.repairing.channel import build_channel
-from tests.repairing.index import serving
+from tests.repairing.index import served, serving
 from tests.repairing.workshop import Workshop
 from tests.support.needs import need
 
@@ -21,7 +21,9 @@ def index(caches):
 
 @pytest.fixture(scope="session")
 def channel(caches, zoo):
-    return build_channel(caches / "channel", zoo.environments["pyenv-3.12"])
+    build_channel(caches / "channel", zoo.environments["pyenv-3.12"], zoo.tool("micromamba"))
+    with served(caches) as address:  # what comes from a file is kept whole, and never installed
+        yield f"{address}/channel"
 
 
 @pytest.fixture

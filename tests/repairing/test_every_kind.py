@@ -8,7 +8,7 @@ import json
 import pytest
 
 from tests.repairing import kinds
-from tests.repairing.workshop import contents, dangling
+from tests.repairing.workshop import contents, dangling, lasting_contents
 from tests.support.inprocess import context_for, identified
 
 pytestmark = [pytest.mark.slow, pytest.mark.zoo]
@@ -44,12 +44,14 @@ def assert_its_tool_is_consistent(shop, make, prefix):
 def remove_and_restore(shop, make, prefix, by_its_tool, packages):
     before = belongings(shop, prefix)
     context = context_for(shop.machine.folder, path=[shop.machine.bin])
-    record = identified(prefix, context)
-    assert shop.apply("rm", prefix)["warnings"] == []  # nothing of the tool's is taken for ours
+    record, files = identified(prefix, context), lasting_contents(prefix)
+    assert shop.apply("rm", prefix)["warnings"] == []
+    shop.apply("trash", "empty")
     assert not prefix.exists() and not list(prefix.parent.glob(".pyroost-*"))
     assert dangling(shop.home / ".local") == dangling(shop.project) == []
     assert_its_tool_is_consistent(shop, make, prefix)
     shop.apply("restore", prefix)
+    assert lasting_contents(prefix) == files
     shop.assert_works(prefix, packages)
     assert identified(prefix, context) == record
     assert belongings(shop, prefix) == before

@@ -131,11 +131,12 @@ def test_a_mend_that_fails_leaves_the_old_one_byte_for_byte(shop, make):
     assert contents(shop.machine.workspace) == before
 
 
-def test_a_rebuild_is_refused_where_it_would_lose_files(shop):
+def test_a_rebuild_keeps_the_users_files_and_is_refused_in_a_project(shop):
     python = shop.install_python("newer", "3.13")
     prefix, _ = kinds.venv(shop)
-    write(prefix / "notes.txt", "my only copy")
-    assert refusal(shop, prefix, "--python", python) == "not-rebuildable"
+    notes = write(prefix / "notes.txt", "my only copy")
+    shop.apply("repair", prefix, "--python", python)
+    assert notes.read_text() == "my only copy"
     kinds.venv(shop, folder=".")
     assert refusal(shop, shop.project, "--python", python, "--force") == "project"
 

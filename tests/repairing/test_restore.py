@@ -3,16 +3,18 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
+from pyroost.locators.disk.places import state_folder
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.plan import Remove, Run
+from pyroost.locators.model.plan import Call, Delete, Run
 from pyroost.locators.model.receipt import Receipt, SavedPackage
 from pyroost.supervision.wire import codec
-from pyroost.tasks.receipts import receipt_path
 from pyroost.tasks.repair.restoring import plan_restore, receipt_named
+from pyroost.tasks.trash import Saved
 from tests.repairing import kinds
 from tests.repairing.index import write_wheel
 from tests.repairing.workshop import contents
@@ -35,7 +37,8 @@ def planned(tmp_path, has_uv=True, **fields):
     base = str(installation(tmp_path / "python"))
     receipt = receipt_for(tmp_path / "app/.venv", **{"base_executable": base} | fields)
     context = context_for(tmp_path, path=[tmp_path / "bin"])
-    return call(plan_restore, context, str(tmp_path / "receipt.json"), receipt, (), None)
+    saved = Saved(receipt.prefix, (str(tmp_path / "receipt.json"),), receipt=receipt)
+    return call(plan_restore, context, saved, (), None)
 
 
 def test_a_receipt_is_found_by_path_name_or_id_and_the_newest_wins(tmp_path):
@@ -45,10 +48,11 @@ def test_a_receipt_is_found_by_path_name_or_id_and_the_newest_wins(tmp_path):
     other = receipt_for(tmp_path / "lib/.venv", id="abcd9999", name="science", version="3.13.0")
     paths = {}
     for each in (first, again, other):
-        paths[each.saved, each.id] = write(call(receipt_path, each, context), codec.encode(each))
+        path = Path(call(state_folder, context), "receipts", f"{each.saved[:7]}-{each.id}.json")
+        paths[each.saved, each.id] = write(path, codec.encode(each))
 
     def named(word):
-        return call(receipt_named, context, word, str(tmp_path / word))[1]
+        return call(receipt_named, context, word, str(tmp_path / word)).receipt
 
     assert [named(word) for word in ("app/.venv", "app", "abcdef", ".venv@3.12")] == [again] * 4
     assert named("science") == other
@@ -75,9 +79,9 @@ def test_a_receipt_is_found_by_path_name_or_id_and_the_newest_wins(tmp_path):
 def test_a_package_that_cannot_be_had_is_refused_and_never_becomes_an_option(tmp_path, package):
     plan = planned(tmp_path, packages=(package, SavedPackage("plugin", "1")))
     assert [(each.code, each.forceable) for each in plan.refusals] == [("not-rebuildable", True)]
-    [install] = [s for s in plan.steps if isinstance(s, Run) and "install" in s.command]
-    assert install.command[-3:] == ("--no-deps", "--exact", "plugin==1")
-    assert not any(isinstance(step, Remove) for step in plan.steps)  # only the receipt names it
+    asked = [str(s) for s in plan.steps if isinstance(s, Call) and str(s).startswith("ask for")]
+    assert asked == ["ask for plugin"]
+    assert not any(isinstance(step, Delete) for step in plan.steps)  # only the receipt names it
 
 
 @pytest.mark.parametrize(
@@ -85,7 +89,7 @@ def test_a_package_that_cannot_be_had_is_refused_and_never_becomes_an_option(tmp
     [(True, False, "uv"), (True, True, "python"), (False, False, "python")],
 )
 def test_uv_installs_unless_it_is_missing_or_pip_did(tmp_path, has_uv, by_pip, installer):
-    write(tmp_path / "python/lib/python3.12/ensurepip/__init__.py")
+    write(tmp_path / "python/lib/python3.12/ensurepip/_bundled/pip-23.2-py3-none-any.whl")
     plan = planned(tmp_path, has_uv, packages=(SavedPackage("hello", "1"),), by_pip=by_pip)
     [install] = [s for s in plan.steps if isinstance(s, Run) and "install" in s.command]
     assert os.path.basename(install.command[0]) == installer
@@ -102,7 +106,7 @@ def test_it_says_how_to_get_a_python_that_is_gone(tmp_path):
 def test_it_lists_receipts_and_never_overwrites(shop):
     prefix, _ = kinds.uv_tool(shop)
     before = shop.survey(prefix)
-    shop.apply("rm", prefix)
+    shop.apply("rm", prefix, "--now")
     [listed] = json.loads(shop.run("pyroost", "restore", "--json"))["receipts"]
     assert (listed["prefix"], listed["kind"], listed["packages"]) == (str(prefix), "uv-tool", 2)
     assert shop.run("pyroost", "restore").endswith(str(prefix))
@@ -121,7 +125,7 @@ def test_it_lists_receipts_and_never_overwrites(shop):
 @real_tools
 def test_a_restore_that_fails_leaves_nothing_and_keeps_the_receipt(shop):
     prefix, _ = kinds.venv(shop)
-    shop.apply("rm", prefix)
+    shop.apply("rm", prefix, "--now")
     before = contents(shop.project, shop.machine.folder / "state/receipts")
     [change], _ = shop.change("restore", prefix, "--yes", UV_DEFAULT_INDEX=shop.index + "/nothing")
     assert change["status"] == "failed"
@@ -129,7 +133,7 @@ def test_a_restore_that_fails_leaves_nothing_and_keeps_the_receipt(shop):
 
 
 @real_tools
-def test_what_pip_installed_comes_from_pips_index_and_pip_then_leaves(shop):
+def test_what_pip_installed_comes_from_pips_index_and_pip_is_not_left(shop):
     prefix = shop.project / ".venv"
     shop.run(shop.python, "-m", "venv", "--without-pip", "--prompt=-mine", prefix)
     wheel = write_wheel(shop.home, "local", "3", {"local.py": ""})
@@ -137,7 +141,7 @@ def test_what_pip_installed_comes_from_pips_index_and_pip_then_leaves(shop):
     pip = (prefix / "bin/python", bundled / "pip")
     shop.run(*pip, "install", "hello==1", wheel, "--editable", shop.project)
     before = shop.survey(prefix)
-    shop.apply("rm", prefix)
+    shop.apply("rm", prefix, "--now")
     shop.apply("restore", prefix, UV_DEFAULT_INDEX=shop.index + "/nothing")
     shop.assert_works(prefix, before)
     assert "(-mine)" in (prefix / "bin/activate").read_text()
@@ -157,6 +161,6 @@ def test_a_tool_comes_from_the_index_that_it_was_installed_from(shop, install):
     words = [word.format(index=shop.index) for word in install]
     shop.run(*words, "--python", shop.python, "hello==1")
     before = shop.run("hello")
-    shop.apply("rm", "hello")
+    shop.apply("rm", "hello", "--now")
     shop.apply("restore", "hello")
     assert shop.run("hello") == before

@@ -56,6 +56,17 @@ def contents(*folders, without=()):
     return found
 
 
+def lasting_contents(prefix):
+    """An environment's contents, less bytecode and what each installer words in its own way."""
+    worded = ("RECORD", "INSTALLER", "REQUESTED", "hello", "plugin", "__pycache__")
+    return {
+        path: found
+        for path, found in contents(prefix).items()
+        if not (path.name in worded or path.suffix == ".pyc")
+        and not (path.parent.name == "conda-meta" and path.suffix == ".json")
+    }
+
+
 def dangling(folder):
     return [path for path in folder.rglob("*") if path.is_symlink() and not path.exists()]
 

@@ -17,7 +17,7 @@ from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference,
 from pyroost.locators.layouts.projects import PIP_FILES, REPOSITORY_FOLDERS, folders_above
 from pyroost.locators.layouts.trust import supplied_by_workspace
 from pyroost.locators.model.patterns import lazy_pattern
-from pyroost.locators.model.plan import Plan, Run, Unregister
+from pyroost.locators.model.plan import Plan, Run, Unregister, Write
 from pyroost.locators.model.record import Tool, is_within
 from pyroost.locators.packages import remaking
 from pyroost.locators.tools.conda import settings
@@ -236,20 +236,31 @@ def _is_writable(path: str) -> bool:
     return os.access(path, os.W_OK)
 
 
-def plan_repair(draft: Plan, context: Context) -> Plan:
-    """Each package comes from its own URL, so that no solver has a say."""
+def plan_repair(draft: Plan, context: Context, otherwise: tuple[str, ...] = ()) -> Plan:
+    """Each package comes from its own URL, so that no solver has a say.
+
+    ``otherwise`` is a command that stands in for conda, if none of the three is installed.
+    """
     tool = _tool_for(draft, context)
     if draft.receipt is None:
         adding = Run((tool.name, "install", "--prefix", draft.prefix, "python"))
         return draft.warning(f"if it is meant to have Python, {adding}")
-    if tool.executable is None:
-        return draft.refusing("tool-missing", "it takes conda, mamba or micromamba to make it")
     packages = [each for each in draft.receipt.packages if each.source == "conda"]
+    if not packages:
+        return draft
+    program = (tool.executable,) if tool.executable else otherwise
+    if not program:
+        return draft.refusing("tool-missing", "it takes conda, mamba or micromamba to make it")
     packages.sort(key=lambda each: each.name != "python")  # the others' scripts may need it
-    options = ["--no-default-packages"] if tool.name == "conda" else []
-    command = [tool.executable, "create", "--yes", *options, "--prefix", draft.prefix]
+    # The tool checks an archive against the hash after its URL, before it runs any script of it.
+    urls = [f"{each.url}#{each.digest}" if each.digest else str(each.url) for each in packages]
+    listing = os.path.join(remaking.staging_folder(draft.prefix), "explicit.txt")
+    command = (*program, "install", "--yes", "--prefix", draft.prefix, "--file", listing)
+    variables = dict(remaking.UNSET)
+    if draft.receipt.kind != "conda":
+        variables |= {"CONDA_REGISTER_ENVS": "false", "MAMBA_REGISTER_ENVS": "false"}
     return draft.adding(
-        Run((*command, *(str(each.url) for each in packages)), variables=remaking.UNSET)
+        Write(listing, "\n".join(["@EXPLICIT", *urls, ""])), Run(command, variables=variables)
     )
 
 

@@ -17,7 +17,7 @@ from pyroost.locators.layouts.locator import Claim, Layout, Locator
 from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan, Write
 from pyroost.locators.model.record import is_within
-from pyroost.locators.packages.remaking import former_place, from_lock_file, python_in
+from pyroost.locators.packages.remaking import former_place, python_in
 from pyroost.locators.tools.pdm import choosing, settings
 from pyroost.locators.tools.pdm.settings import (
     IN_PROJECT,
@@ -76,9 +76,7 @@ def plan_repair(draft: Plan, context: Context) -> Plan:
     former, selected = former_place(draft.prefix, context), path_in_file(selection, None, context)
     if former and selected and is_within(selected, former):
         draft = draft.adding(Write(selection, python))
-    command = [places.find_tool("pdm", context).executable, "sync", "--no-self"]
-    variables = {"PDM_PYTHON": python, "PDM_IGNORE_SAVED_PYTHON": None}
-    return from_lock_file(draft, "pdm.lock", command, context, **variables)
+    return draft
 
 
 LOCATOR = Locator(

@@ -13,8 +13,6 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import find_tool, real_folders
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target, redirect_text
-from pyroost.locators.model.plan import Plan
-from pyroost.locators.packages.remaking import from_lock_file
 from pyroost.locators.tools.pipenv import choosing, settings
 
 _LINK = ".project"
@@ -67,16 +65,6 @@ def owned(project: str, context: Context) -> list[str]:
     return [*central, choosing.location(project, context)[0]]
 
 
-def plan_repair(draft: Plan, context: Context) -> Plan:
-    command = [find_tool("pipenv", context).executable, "sync"]
-    # Pipenv installs into the active environment, unless told that it is its own shell's.
-    heeded = {"PIPENV_IGNORE_VIRTUALENVS": None, "PIPENV_ACTIVE": None}
-    variables = {"VIRTUAL_ENV": draft.prefix, **heeded}
-    project = draft.environment.project if draft.environment else None
-    lock_file = choosing.lock_file(project, context) if project else settings.PIPFILE_LOCK
-    return from_lock_file(draft, lock_file, command, context, **variables)
-
-
 LOCATOR = Locator(
     manager="pipenv",
     kinds={"pipenv": "Pipenv"},
@@ -99,5 +87,4 @@ LOCATOR = Locator(
     create=settings.INSTALL,
     on_redirect=choosing.on_redirect,
     sync=choosing.sync,
-    plan_repair=plan_repair,
 )

@@ -13,10 +13,12 @@ from pyroost.locators.disk.places import (
     find_tool,
 )
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Recipe, SyncRequest
-from pyroost.locators.model.plan import Plan, Remove
+from pyroost.locators.model.plan import Plan, Remove, Run
+from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import Environment, Tool, is_within
+from pyroost.locators.packages import remaking
+from pyroost.locators.packages.files import text_of
 from pyroost.locators.packages.installed import read_packages
-from pyroost.locators.packages.remaking import from_lock_file
 from pyroost.locators.tools.conda import environments as conda
 from pyroost.locators.tools.pixi import settings
 from pyroost.locators.tools.pixi.choosing import owned, prefer, workspace_root
@@ -97,15 +99,29 @@ def _unwanted(record: Environment, project: str, context: Context) -> tuple[str,
 
 
 def plan_repair(draft: Plan, context: Context) -> Plan:
-    if draft.receipt is None:
+    if (receipt := draft.receipt) is None:
         return draft.warning("if it is meant to have Python, run `pixi add python` in its project")
     parent, name = os.path.split(draft.prefix)
     if draft.action == "restore" and parent in settings.global_folders(context):
         draft = draft.warning("run `pixi global sync` afterwards, to get its launchers back")
-    command = [_tool(context).executable, "install", "--frozen", f"--environment={name}"]
-    plan = from_lock_file(draft, "pixi.lock", command, context, PIXI_PROJECT_MANIFEST=None)
-    # A global tool has no lock file.
-    return conda.plan_repair(plan, context) if plan.steps == draft.steps else plan
+    program, project = _tool(context).executable, receipt.project
+    if program and project and _is_locked(receipt, project, context):  # it has a cache and logins
+        command = (program, "install", "--frozen", f"--environment={name}")
+        return draft.adding(Run(command, project, remaking.UNSET | {"PIXI_PROJECT_MANIFEST": None}))
+    # pixi can install into this place only what the lock file says.
+    return conda.plan_repair(draft, context, (program, "exec", "micromamba") if program else ())
+
+
+def _is_locked(receipt: Receipt, project: str, context: Context) -> bool:
+    """Whether the lock file would have pixi install these conda packages, and nothing else."""
+    lock = text_of(os.path.join(project, "pixi.lock"), context).replace("\r", "")
+    name = re.escape(os.path.basename(receipt.prefix))
+    environment = re.search(rf"^  {name}:\n((?:    .*\n)+)", lock, re.MULTILINE)
+    platforms = re.findall(r"(?:      - \w+: \S+\n)+", environment[1] if environment else "")
+    packages = [each for each in receipt.packages if each.source == "conda"]
+    wanted = {f"      - conda: {each.url}" for each in packages}
+    is_listed = any(set(each.splitlines()) == wanted for each in platforms)
+    return is_listed and all((each.digest or "") in lock for each in packages)
 
 
 LOCATOR = Locator(

@@ -98,13 +98,18 @@ def _settings_in(folder: str, context: Context) -> Document | None:
     return tool_table("uv", folder, context)
 
 
+def settings_files(context: Context) -> list[str]:
+    """The user's file, and the first of the system's that exists."""
+    system = [file for file in _system_files(context) if context.disk.is_file(file)]
+    return [os.path.join(user_folder(context), "uv.toml"), *system[:1]]
+
+
 def _users_setting(key: str, context: Context) -> object:
     """The user's, else that in the first of the system's files."""
     value = read_toml(os.path.join(user_folder(context), "uv.toml"), context).get(key)
     if value is None:
-        for file in _system_files(context):
-            if context.disk.is_file(file):
-                return read_toml(file, context).get(key)
+        for file in settings_files(context)[1:]:
+            return read_toml(file, context).get(key)
     return value
 
 

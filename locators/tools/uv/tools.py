@@ -10,7 +10,7 @@ from pyroost.locators.disk.formats import lookup, lookup_text, read_toml
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.versions import series
-from pyroost.locators.packages.remaking import from_indexes, kept_text, rewriting
+from pyroost.locators.packages.remaking import kept_text, rewriting
 from pyroost.locators.tools.uv.settings import state_folders, uv_tool
 
 _RECEIPT = "uv-receipt.toml"
@@ -53,19 +53,7 @@ def plan_repair(draft: Plan, context: Context) -> Plan:
     # Or else the next upgrade would look for the old one.
     if request and (os.path.isabs(request) or series(python.version) not in request):
         lookup(document, "tool")["python"] = python.base_executable
-    draft = rewriting(draft, _RECEIPT, document.as_string(), context)
-    return from_indexes(draft, _indexes(lookup(document.unwrap(), "tool", "options")), context)
-
-
-def _indexes(options: object) -> Iterator[tuple[str, str]]:
-    for option in ("index-url", "extra-index-url", "find-links", "index"):
-        value = lookup(options, option)
-        for each in value if isinstance(value, list) else [value]:
-            if isinstance(each, str):
-                yield option, each
-            elif url := lookup_text(each, "url"):
-                usual = "index-url" if lookup(each, "default") else "extra-index-url"
-                yield usual if option == "index" else option, url
+    return rewriting(draft, _RECEIPT, document.as_string(), context)
 
 
 LOCATOR = Locator(

@@ -9,9 +9,7 @@ import os
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
 from pyroost.locators.layouts.projects import DOT_VENV
-from pyroost.locators.model.plan import Plan
-from pyroost.locators.packages.remaking import from_lock_file, python_in
-from pyroost.locators.tools.uv.settings import ENVIRONMENTS, uv_tool
+from pyroost.locators.tools.uv.settings import uv_tool
 
 
 def claim(layout: Layout, context: Context) -> Claim | None:
@@ -19,15 +17,6 @@ def claim(layout: Layout, context: Context) -> Claim | None:
         return None
     locked = layout.folder_name == DOT_VENV and "uv.lock" in context.disk.listing(layout.parent)
     return Claim("uv", uv_tool(context), project=layout.parent if locked else None)
-
-
-def plan_repair(draft: Plan, context: Context) -> Plan:
-    parent, name = os.path.split(draft.prefix)
-    if name != DOT_VENV and os.path.basename(parent) != ENVIRONMENTS:
-        return draft  # the lock file is for another
-    options = ["--frozen", "--no-install-workspace", "--python", python_in(draft, context)]
-    command = [uv_tool(context).executable, "sync", *options]
-    return from_lock_file(draft, "uv.lock", command, context, UV_PROJECT_ENVIRONMENT=draft.prefix)
 
 
 LOCATOR = Locator(
@@ -38,5 +27,4 @@ LOCATOR = Locator(
     lies_anywhere=True,
     named_after_project=os.path.basename,
     create="uv sync",
-    plan_repair=plan_repair,
 )

@@ -14,25 +14,37 @@ _BESIDE_THE_POINT = ("not-run", "broken-scripts")
 
 
 def checking_steps(
-    prefix: str, python: str | None, wanted: Series | None, packages: tuple[SavedPackage, ...] = ()
+    prefix: str,
+    python: str | None,
+    wanted: Series | None,
+    packages: tuple[SavedPackage, ...] = (),
+    *,
+    as_it_was: bool = False,
 ) -> Iterator[Step]:
-    """``python`` is started without ``site``, so that no package's code is run."""
+    """``python`` is started without ``site``, so that no package's code is run.
+
+    What is put back ``as_it_was`` may have the problem that it had.
+    """
     if python:
         yield Run((python, "-E", "-S", "-B", "-c", "pass"), variables=UNSET)
     what = [str(wanted)] if wanted else []
     what += ["the same packages"] if packages else []
     description = f"check that it has {' and '.join(what) or 'no problem'}"
-    yield Call.of(description, check_environment, prefix, wanted, packages)
+    yield Call.of(description, check_environment, prefix, wanted, packages, as_it_was)
 
 
 def check_environment(
-    context: Context, prefix: str, wanted: Series | None, packages: tuple[SavedPackage, ...]
+    context: Context,
+    prefix: str,
+    wanted: Series | None,
+    packages: tuple[SavedPackage, ...],
+    as_it_was: bool,
 ) -> None:
     record = context.identify(prefix)
     if record is None or record.prefix != prefix:
         raise BadInput(f"no environment was made at {prefix}", "check-failed")
     tolerated = _BESIDE_THE_POINT if wanted else ("no-python",)
-    if record.problem and record.problem.code not in tolerated:
+    if record.problem and record.problem.code not in tolerated and not as_it_was:
         raise BadInput(f"it would still not work: {record.problem.message}", "check-failed")
     if wanted and not wanted.includes(record):
         raise BadInput(f"it would have Python {record.version}, not {wanted}", "check-failed")

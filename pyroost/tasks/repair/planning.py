@@ -244,10 +244,7 @@ class _Repair:
             installed = replace(installed, packages=tuple(moved))
         receipt = replace(make_receipt(record, context, installed), version=version)
         plan = self._unless_it_loses(replace(self._draft, receipt=receipt), installed)
-        plan = plan.adding(Replace(self._prefix))
-        # What is stored has no credentials, but the tools' own records keep theirs.
-        files = {path: context.disk.text(path) or text for path, text in receipt.files.items()}
-        return rebuilding(plan, replace(receipt, files=files), base, context)
+        return rebuilding(plan.adding(Replace(self._prefix)), receipt, base, context)
 
     def _unless_it_loses(self, draft: Plan, installed: Installed) -> Plan:
         """A rebuild deletes the old folder, so it is refused wherever a removal is."""

@@ -176,7 +176,7 @@ def _reinstalling(
     elif python:
         reason = "it has a Python of its own, and takes no other"
         return plan.refusing("python-is-a-package", reason)
-    return rebuilding(plan, receipt, base, context)
+    return rebuilding(plan, receipt, base, context, kept)
 
 
 def _with_what_the_receipt_lists(
