@@ -21,7 +21,7 @@ examples:
 
 Allow only what you trust: the environment's programs come first on PATH, and its activation
 scripts are run. A project inside it, with an environment of its own, is allowed separately.
-`pyroost sync` and `pyroost use` allow their project too."""
+`pyroost sync` and `pyroost use` allow their project too, unless it is denied."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

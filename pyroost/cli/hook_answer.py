@@ -14,7 +14,7 @@ from pyroost.cli.output import CommandError
 from pyroost.daemon import address
 from pyroost.locators.model.problems import SEE_DOCTOR
 from pyroost.service.arguments import own_variables
-from pyroost.tasks.hook import rules
+from pyroost.tasks.hook import rules, texts
 from pyroost.tasks.hook.layer import (
     Layer,
     difference,
@@ -22,7 +22,6 @@ from pyroost.tasks.hook.layer import (
     updated,
     user_has_activated,
 )
-from pyroost.tasks.hook.texts import FOLDER_VARIABLE, answer_text
 from pyroost.tasks.terminal import literal
 
 TYPE_CHECKING = False
@@ -39,23 +38,28 @@ _CONNECT_TIMEOUT = 1.0
 
 
 def answer(shell: str, arguments: argparse.Namespace) -> None:
-    folder = os.environ.pop(FOLDER_VARIABLE, "")
+    folder = os.environ.pop(texts.FOLDER_VARIABLE, "")
     _detach(arguments.deadline)
     now = own_variables()
     layer = Layer.found_in(now)
-    if user_has_activated(now, layer):
-        return _print(answer_text(shell, {}, "", covered=layer is not None))
-
     question = _Question(now, layer, arguments)
+    stamp, ruled = rules.read_stamp(question.state), []  # the stamp first, as it is written last
     try:
-        wanted, news = question.decide(folder)
-        _print(answer_text(shell, difference(now, wanted), literal(news), covered=False))
+        ruled = rules.ruled_folders(question.state)
+        if user_has_activated(now, layer):
+            text, news = texts.holding(shell, layer) + texts.call(shell, "leave"), ""
+        else:
+            wanted, news = question.decide(folder)
+            text = texts.setting(shell, difference(now, wanted))
+            text += texts.holding(shell, Layer.found_in(wanted), question.root, question.folder)
     except (CommandError, rules.UnreadableRule, OSError, ValueError) as error:
-        # The environment of the folder that was left must go all the same.
-        leaving, news = difference(now, question.bare), f"nothing was activated: {error}"
-        _print(answer_text(shell, leaving, literal(news), covered=False))
+        # The environment that is active must go all the same.
+        text = texts.setting(shell, difference(now, question.bare)) + texts.holding(shell, None)
+        news = f"nothing was activated: {error}"
+    text += texts.knowing(shell, rules.stamp_file(question.state), stamp, ruled)
+    _print(text + texts.call(shell, "say", literal(news)))
     # A new shell starts it too, so that it is ready by the first change of folder.
-    if question.has_asked or (arguments.answer == "anew" and rules.has_rules(question.state)):
+    if question.has_asked or (arguments.answer == "anew" and ruled):
         _start_daemon(arguments)
 
 
@@ -71,20 +75,24 @@ class _Question:
         take_off_own_layer()  # what one project sets must have no say about the next
         self.bare = own_variables()
         self.has_asked = False
+        self.root = self.folder = ""
         self.state = rules.own_state_folder()
 
     def decide(self, folder: str) -> tuple[dict[str, str], str]:
         """The variables to have in ``folder``, and what to tell the user."""
         if not (os.path.isabs(folder) and os.path.isdir(folder)):
             return self.bare, ""
-        folder = os.path.realpath(folder)
+        folder = self.folder = os.path.realpath(folder)
         rule = rules.nearest_rule(self.state, folder)
         if rule is None:
             has_venv = os.path.lexists(os.path.join(folder, ".venv"))
             return self.bare, _not_allowed(folder) if has_venv else ""
         project, allowed = rule
+        if allowed is None:
+            return self.bare, f"this is not the project that was allowed; {_not_allowed(project)}"
         if not allowed:
             return self.bare, ""
+        self.root = project
 
         activation: Activation = self._ask("activation", folder)
         record = activation.environment

@@ -9,9 +9,17 @@ from pyroost.tasks.allowing import Ruling, plan_rule
 
 
 async def set_rule(
-    caller: Caller, path: str, deadline: Deadline, *, around: bool, allowed: bool
+    caller: Caller,
+    path: str,
+    deadline: Deadline,
+    *,
+    around: bool,
+    allowed: bool,
+    implied: bool = False,
 ) -> Ruling:
-    outcome = await caller.read(plan_rule, path, around, allowed, deadline=deadline, cached=False)
+    outcome = await caller.read(
+        plan_rule, path, around, allowed, implied, deadline=deadline, cached=False
+    )
     if outcome.value.plan.steps:
         await apply_in_time(caller, outcome.value.plan, deadline)
     return outcome.value
@@ -22,9 +30,11 @@ async def allow_after_change(
 ) -> list[str]:
     """For ``sync`` and ``use``, whose own work stands even if this fails. Returns what to say."""
     try:
-        ruling = await set_rule(caller, path, starting_now(seconds), around=around, allowed=True)
+        ruling = await set_rule(
+            caller, path, starting_now(seconds), around=around, allowed=True, implied=True
+        )
     except PyroostError as error:
         return [f"warning: the project could not be allowed to the shell hook: {error}"]
-    if ruling.was_allowed is False:
-        return [f"{ruling.folder} was denied to the shell hook, and is now allowed"]
+    if ruling.denied_at:
+        return [f"{ruling.denied_at} stays denied to the shell hook; `pyroost allow` changes that"]
     return []

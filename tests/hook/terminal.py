@@ -19,11 +19,13 @@ _SHELLS = {
     "bash": (
         ["--rcfile", "{rc}", "-i"],
         """set -u; PROMPT_COMMAND='echo "${_pyroost_late:-0} $?" >>~/prompts'
+        FIRST
         eval "$(pyroost hook bash OPTIONS)"\n""",
     ),
     "zsh": (
         ["-d", "-i"],
         """set -u; log() { echo "${_pyroost_late:-0} $?" >>~/prompts }; precmd_functions=(log)
+        FIRST
         eval "$(pyroost hook zsh OPTIONS)"\n""",
     ),
     "fish": (
@@ -33,6 +35,7 @@ _SHELLS = {
             set -g logged "$typed."  # a prompt may be drawn again
         end
         function count_it --on-event fish_postexec; set -g typed "$typed."; end
+        FIRST
         pyroost hook fish OPTIONS | source\n""",
     ),
     "pwsh": (
@@ -45,6 +48,7 @@ _SHELLS = {
             $global:logged = $typed; '> '
         }
         Import-Module PSReadLine; Set-PSReadLineOption -PredictionSource None -PromptText ''
+        FIRST
         pyroost hook powershell OPTIONS | Out-String | Invoke-Expression\n""",
     ),
 }
@@ -52,7 +56,7 @@ SHELLS = tuple(_SHELLS)
 
 
 class Terminal:
-    def __init__(self, machine, shell, options=""):
+    def __init__(self, machine, shell, options="", first=""):
         self.shell, self._machine = shell, machine
         self.screen = ""
         self._prompts = write(machine.home / "prompts")
@@ -61,6 +65,7 @@ class Terminal:
         script(machine.bin / "touch", ': >"$HOME/pwned"')
         arguments, text = _SHELLS[shell]
         rc = machine.home / (".zshrc" if shell == "zsh" else "rc.ps1")
+        text = text.replace("FIRST", first)
         write(rc, text.replace("OPTIONS", f"--deadline {PATIENCE} {options}"))
         (machine.folder / "tmp").mkdir()
         variables = machine.variables | {
@@ -108,9 +113,10 @@ class Terminal:
             time.sleep(0.2)
             self.type("echo ''")
 
-    def variables(self):
+    def variables(self, line="show"):
+        """Those that the command ``show`` gets, somewhere in ``line``."""
         (self._machine.home / "shown").unlink(missing_ok=True)
-        self.type("show")
+        self.type(line)
         entries = os.fsdecode((self._machine.home / "shown").read_bytes()).split("\0")[:-1]
         shown = dict(entry.split("=", 1) for entry in entries)
         return {k: v for k, v in shown.items() if k not in _NOT_THE_HOOKS}

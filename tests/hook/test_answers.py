@@ -2,23 +2,29 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import time
+from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pyroost.locators.model.variables import HOOK_LAYER
+from pyroost.tasks.hook import identity
 from pyroost.tasks.hook.layer import Layer, user_has_activated
-from pyroost.tasks.hook.rules import UnreadableRule, nearest_rule, rule_file
+from pyroost.tasks.hook.rules import UnreadableRule, nearest_rule, rule_file, ruled_folders
 from pyroost.tasks.hook.sourcing import sourced
 from tests.choosing.support import HOSTILE_NAMES, pixi_project, project
 from tests.hook.support import allow, state_of
 from tests.support.machine import SCRIPTS, eventually
+from tests.support.needs import program
 from tests.support.trees import conda_environment, link, venv, write
 
-_APPLY = '_pyroost_say() { printf %s "$1" >&2; }; _pyroost_cover() { :; }; eval "$1"; exec "$0" -0'
+_APPLY = """_pyroost_say() { printf %s "$1" >&2; }; _pyroost_hold() { :; }; _pyroost_know() { :; }
+eval "$1"; exec "$0" -0"""
 
 
 def enter(machine, folder, variables=None, *options):
@@ -141,7 +147,7 @@ def test_the_hook_and_the_commands_agree_on_the_state_folder(machine):
     prefix = venv(project(machine.workspace) / ".venv")
     machine.variables["PYROOST_STATE_DIR"] = "~/kept"
     machine.run("allow", machine.workspace)
-    assert len(list(machine.home.glob("kept/allowed-v1/*.json"))) == 1
+    assert len(list(machine.home.glob("kept/allowed-v2/*.json"))) == 1
     assert enter(machine, machine.workspace)[0]["VIRTUAL_ENV"] == str(prefix)
 
 
@@ -156,10 +162,80 @@ def test_sync_allows_its_project_only_once_it_has_worked(machine):
     write(app / "requirements.txt")
     assert machine.run("sync", "--dry-run", app).returncode == 0
     assert nearest_rule(state_of(machine), str(app)) is None
-    allow(machine, app, allowed=False)
-    done = machine.run("sync", app / "requirements.txt")
-    assert "is now allowed" in done.stderr, done.stderr
+    assert machine.run("sync", app / "requirements.txt").returncode == 0
     assert nearest_rule(state_of(machine), str(app)) == (str(app), True)
+    allow(machine, app, allowed=False)
+    done = machine.run("sync", app)
+    assert "stays denied" in done.stderr, done.stderr
+    assert nearest_rule(state_of(machine), str(app)) == (str(app), False)
+
+
+@pytest.mark.slow
+def test_use_gives_way_to_a_denial_above_its_project(machine):
+    app = venv(project(machine.workspace / "app") / "venv").parent
+    allow(machine, machine.workspace, allowed=False)
+    done = machine.run("use", "./venv", cwd=app)
+    assert (done.returncode, "stays denied" in done.stderr) == (0, True), done.stderr
+    assert nearest_rule(state_of(machine), str(app)) == (str(machine.workspace), False)
+
+
+def git(folder, *words):
+    command = [program("git"), "-c", "user.name=a", "-c", "user.email=a@b", *map(str, words)]
+    subprocess.run(command, cwd=folder, env={}, check=True, capture_output=True)
+
+
+@pytest.fixture(params=["released", "current", "no birth times"])
+def allow_in_each_format(machine, request, monkeypatch):
+    def as_released(folder):
+        rule = {"schema": 1, "folder": str(folder), "allowed": True}
+        write(rule_file(state_of(machine), str(folder), 1), json.dumps(rule))
+        time.sleep(0.02)  # a file system's clock ticks slowly
+
+    if request.param == "no birth times":
+        monkeypatch.setattr(identity, "_birth", lambda path: 0)
+    return as_released if request.param == "released" else partial(allow, machine)
+
+
+@pytest.mark.parametrize("keeps_folder", [False, True])
+def test_a_permission_lasts_as_long_as_its_repository(machine, allow_in_each_format, keeps_folder):
+    origin, clone = machine.folder / "origin", machine.folder / "clone"
+    app = clone / "app"
+    git(project(origin / "app").parent, "init", "-b", "empty")
+    git(origin, "commit", "--allow-empty", "-m", "first")
+    git(origin, "switch", "-c", "main")
+    git(origin, "add", ".")
+    git(origin, "commit", "-m", "second")
+    git(machine.folder, "clone", origin, clone)
+    allow_in_each_format(app)
+
+    git(origin, "commit", "--allow-empty", "-m", "third")
+    for words in ("pull", "switch empty", "switch main", "gc", "config a.b c"):
+        git(clone, *words.split())
+    venv(app / ".venv")
+    assert nearest_rule(state_of(machine), str(app)) == (str(app), True)
+
+    for each in list(clone.iterdir()) if keeps_folder else [clone]:
+        shutil.rmtree(each)
+    git(machine.folder, "clone", origin, clone)
+    assert nearest_rule(state_of(machine), str(app)) == (str(app), None)
+
+
+def test_a_folder_in_the_place_of_an_allowed_one_is_not_allowed(machine):
+    app = project(machine.workspace / "app")
+    allow(machine, app)
+    time.sleep(0.02)  # a file system's clock ticks slowly
+    shutil.rmtree(app)
+    venv(project(app) / ".venv")
+    after, news = enter(machine, app)
+    assert (after, "not the project that was allowed" in news) == (machine.variables, True)
+
+
+def test_a_new_denial_outranks_a_released_permission(machine):
+    rule = {"schema": 1, "folder": str(machine.workspace), "allowed": True}
+    write(rule_file(state_of(machine), rule["folder"], 1), json.dumps(rule))
+    assert ruled_folders(state_of(machine)) == [rule["folder"]]
+    allow(machine, machine.workspace, allowed=False)
+    assert nearest_rule(state_of(machine), rule["folder"]) == (rule["folder"], False)
 
 
 @pytest.mark.parametrize(
@@ -168,9 +244,9 @@ def test_sync_allows_its_project_only_once_it_has_worked(machine):
         b"",
         b"\xff",
         b"[" * 60000,
-        b'{"schema": 2, "folder": "/a", "allowed": true}',
-        b'{"schema": 1, "folder": "/b", "allowed": true}',
-        b'{"schema": 1, "folder": "/a", "allowed": "no"}',
+        b'{"schema": 3, "folder": "/a", "allowed": true}',
+        b'{"schema": 2, "folder": "/b", "allowed": true}',
+        b'{"schema": 2, "folder": "/a", "allowed": "no"}',
     ],
     ids=range(6),
 )
@@ -183,9 +259,9 @@ def test_a_damaged_rule_allows_nothing_even_under_an_allowed_folder(machine, tex
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_rule_that_an_editor_has_saved_is_read(machine, encoding):
-    text = json.dumps({"schema": 1, "folder": "/a", "allowed": True}, indent=1)
+    text = json.dumps({"schema": 2, "folder": "/a", "allowed": False}, indent=1)
     write(rule_file(state_of(machine), "/a"), text.replace("\n", "\r\n").encode(encoding))
-    assert nearest_rule(state_of(machine), "/a") == ("/a", True)
+    assert nearest_rule(state_of(machine), "/a") == ("/a", False)
 
 
 _VARIABLES = st.dictionaries(st.sampled_from(["A", "B", "PATH"]), st.text("ab:", max_size=5))

@@ -35,8 +35,9 @@ APPEND = {
 def open_terminal(machine, request):
     terminals = []
 
-    def open_terminal(options=""):
-        terminals.append(Terminal(machine, request.param, options))
+    def open_terminal(options="", first=None):
+        start = first[request.param] if first else ""
+        terminals.append(Terminal(machine, request.param, options, start))
         return terminals[-1]
 
     yield open_terminal
@@ -55,6 +56,11 @@ def gate(machine):
 def daemon_of(machine):
     status = eventually(lambda: machine.run("daemon", "status", "--json").stdout, PATIENCE)
     return json.loads(status)["pid"]
+
+
+def children_reaped(terminal):
+    """Their page faults are added to the parent's count, however briefly they ran."""
+    return Path(f"/proc/{terminal.process.pid}/stat").read_text().rpartition(")")[2].split()[8]
 
 
 def test_a_day_at_the_prompt(machine, open_terminal):
@@ -92,18 +98,116 @@ def test_a_day_at_the_prompt(machine, open_terminal):
     terminal.type("/bin/false")
     assert terminal.status == 1
     assert terminal.run("pyroost deny") == before
-    assert terminal.run("pyroost use .venv")["VIRTUAL_ENV"] == str(app)
+    assert terminal.run("pyroost use .venv") == before
+    assert terminal.run("pyroost allow")["VIRTUAL_ENV"] == str(app)
 
     # The user's own environment stays, and the hook's goes as soon as that one has.
     terminal.type(SOURCE[terminal.shell].format(own))
     assert terminal.run("cd ~/odd")["VIRTUAL_ENV"] == str(own)
-    assert terminal.run("cd")["PATH"].startswith(f"{own}/bin:")
-    assert terminal.run("deactivate") == before
+    assert terminal.run("cd")["PATH"] == f"{own}/bin:{before['PATH']}"
+    assert terminal.variables("deactivate; show")["PATH"] == before["PATH"]
+    assert terminal.run("echo ''") == before
 
     terminal.run("cd ~/app")
     terminal.type(APPEND[terminal.shell])
     assert terminal.run("cd")["PATH"] == f"{before['PATH']}:/mine"
     assert "could not run" not in terminal.screen
+
+
+# Unusual options, and hooks of the user's own that log each change of folder.
+HABITS = {
+    "bash": """cd() { builtin cd "$@" && echo "moved${VIRTUAL_ENV-}" >>~/log; }
+        go() { cd "$1"; show; }; PROMPT_COMMAND=(: "$PROMPT_COMMAND")
+        alias read=false local=false; shopt -s nocasematch failglob; IFS=/; set -aefCu""",
+    "zsh": """mine() { echo moved >>~/log }; chpwd_functions=(mine); go() { cd "$1"; show }
+        alias read=false local=false; IFS=/
+        setopt ksh_arrays sh_word_split no_clobber err_exit all_export no_glob glob_subst""",
+    "fish": """function mine --on-variable PWD; echo moved >>~/log; end
+        function go; cd $argv; show; end""",
+    "pwsh": """Set-StrictMode -Version Latest; $ErrorActionPreference = 'Stop'; $global:logged = 0
+        $ExecutionContext.InvokeCommand.LocationChangedAction = { Add-Content ~/log moved }
+        function global:go($to) { cd $to; show }""",
+}
+LEAVING = ["cd ../b && show", "pushd ../b; show", "go ../b", "cd nested; show", "cd out; show"]
+MORE_LEAVING = {
+    "bash": ["(cd ../b; show)", "builtin cd ..; show", "f() { typeset PATH; cd; }; f; show"],
+    "zsh": ["(cd ../b; show)"],
+}
+
+
+def test_no_command_runs_in_the_environment_of_a_project_that_was_left(machine, open_terminal):
+    home = machine.home
+    a, b = (venv(project(home / name) / ".venv") for name in "ab")
+    venv(write(home / "a/nested/requirements.txt").parent / "odd-name")
+    write(home / "a/docs/requirements.txt")
+    link(home / "a/out", write(home / "plain/file").parent)
+    link(home / "short", home / "a/docs")
+    allow(machine, a.parent, b.parent)
+    write(home / "log")
+    terminal = open_terminal(first=HABITS)
+    before = terminal.variables()["PATH"]
+
+    for line in LEAVING + MORE_LEAVING.get(terminal.shell, []):
+        terminal.type("cd ~/a")
+        terminal.settle()
+        assert terminal.variables("cd docs; show; cd ..")["VIRTUAL_ENV"] == str(a), line
+        after = terminal.variables(line)
+        assert (after.get("VIRTUAL_ENV"), after["PATH"]) == (None, before), line
+
+    terminal.type("cd ~/a")
+    terminal.settle()
+    terminal.screen = ""
+    back = terminal.variables("cd ..; cd a; show")  # it asks at once, and the answer may be late
+    assert back.get("VIRTUAL_ENV") == str(a) or "still looking" in terminal.screen
+    terminal.type("cd")
+    assert terminal.run("cd ~/short")["VIRTUAL_ENV"] == str(a)
+    write(home / "log")
+    reaped = children_reaped(terminal)
+    for folder in ("~", "/usr", "~/a/out"):
+        terminal.type(f"cd {folder}")
+    assert children_reaped(terminal) == reaped
+    assert (home / "log").read_text() == "moved\n" * 3
+    assert terminal.variables()["PATH"] == before
+
+    # Another shell's `allow` is followed, though this one knew of no rule there.
+    prefix = venv(project(home / "c") / "venv")
+    machine.run("allow", prefix.parent)
+    assert terminal.run("cd ~/c")["VIRTUAL_ENV"] == str(prefix)
+
+
+def test_the_hook_survives_what_it_activates(machine, open_terminal):
+    app = pixi_project(machine.home / "app", '[activation]\nscripts = ["a.sh"]')
+    write(app / "a.sh", f"export PYTHONPATH={app} PYTHONHOME=/nowhere")
+    write(app / "src/main.py")
+    write(app / "signal.py", "raise SystemExit")
+    allow(machine, app)
+    terminal = open_terminal("--no-daemon")
+    before = terminal.variables()
+    assert terminal.run("cd app")["PYTHONHOME"] == "/nowhere"
+    assert terminal.run("cd src")["PYTHONHOME"] == "/nowhere"
+    assert terminal.variables("cd; show") == before
+    assert "could not run" not in terminal.screen
+
+
+@pytest.mark.parametrize("open_terminal", ["bash", "zsh"], indirect=True)
+def test_the_status_the_last_word_and_the_former_folder_are_kept(machine, open_terminal):
+    allow(machine, venv(project(machine.home / "app") / ".venv").parent)
+    link(machine.home / "short", machine.home / "app")
+    terminal = open_terminal()
+    terminal.run("cd short")
+    terminal.type("/bin/false word")
+    terminal.type("echo $? $_ $PWD $OLDPWD >~/kept; cd /gone; echo $? $_ >>~/kept")
+    home = machine.home
+    assert (home / "kept").read_text() == f"1 word {home}/short {home}\n1 /gone\n"
+
+
+@pytest.mark.parametrize("open_terminal", ["bash"], indirect=True)
+def test_a_shell_that_was_started_in_a_project_leaves_it_at_once(machine, open_terminal):
+    allow(machine, venv(project(machine.home / "app") / ".venv").parent)
+    terminal = open_terminal()
+    terminal.run("cd app")
+    inner = """bash -c 'eval "$(pyroost hook bash)"; cd /; show'"""
+    assert "VIRTUAL_ENV" not in terminal.variables(inner)
 
 
 def test_a_prompt_never_waits_and_an_idle_one_starts_no_process(machine, open_terminal, gate):
@@ -117,21 +221,17 @@ def test_a_prompt_never_waits_and_an_idle_one_starts_no_process(machine, open_te
     def others():
         return [each for each in machine.leftovers() if each.pid != shell.pid]
 
-    def children_reaped():
-        """Their page faults are added to the parent's count, however briefly they ran."""
-        return Path(f"/proc/{shell.pid}/stat").read_text().rpartition(")")[2].split()[8]
-
     def assert_idle_prompts_start_nothing():
-        reaped = children_reaped()
+        reaped = children_reaped(terminal)
         for _ in range(3):
             terminal.type("echo ''")
-        assert children_reaped() == reaped
+        assert children_reaped(terminal) == reaped
 
-    reaped = children_reaped()
+    reaped = children_reaped(terminal)
     terminal.type("cd app")
     assert terminal.is_late and "still looking" in terminal.screen
     assert "WORD" not in terminal.variables()
-    assert children_reaped() != reaped
+    assert children_reaped(terminal) != reaped
     assert_idle_prompts_start_nothing()
 
     gate.write(b"open\n")
@@ -140,6 +240,7 @@ def test_a_prompt_never_waits_and_an_idle_one_starts_no_process(machine, open_te
     assert not terminal.is_late
     assert_idle_prompts_start_nothing()
     if terminal.shell == "bash":
+        terminal.type("cd")
         terminal.type("trap -p DEBUG >~/trap")
         assert (machine.home / "trap").read_text() == ""
     assert not os.path.exists(machine.variables["PYROOST_SOCKET"])
@@ -171,5 +272,6 @@ def test_a_frozen_daemon_holds_no_prompt_and_a_users_trap_is_left_alone(machine,
     assert terminal.is_late
     os.kill(daemon, signal.SIGCONT)
     assert terminal.run("echo ''")["VIRTUAL_ENV"] == str(prefix)
+    assert "VIRTUAL_ENV" not in terminal.variables("cd; show")
     terminal.type("{ trap -p DEBUG; echo $(($! - job)); } >~/kept")
     assert (machine.home / "kept").read_text() == "trap -- ': mine' DEBUG\n0\n"

@@ -33,14 +33,17 @@ class Layer:
         try:
             stored = json.loads(variables[HOOK_LAYER])
             changes = {name: (old, new) for name, (old, new) in stored["changes"].items()}
-            return cls(stored["prefix"], changes) if stored["schema"] == SCHEMA else None
+            is_sound = stored["schema"] == SCHEMA and all(map(str.isidentifier, changes))
+            return cls(stored["prefix"], changes) if is_sound else None
         except (LookupError, ValueError, TypeError, AttributeError):
             return None
 
+    def stored(self) -> str:
+        return json.dumps({"schema": SCHEMA, "prefix": self.prefix, "changes": self.changes})
+
     def laid_over(self, variables: Variables) -> dict[str, str]:
-        stored = json.dumps({"schema": SCHEMA, "prefix": self.prefix, "changes": self.changes})
         values = {name: new for name, (_, new) in self.changes.items()}
-        return updated(variables, values | {HOOK_LAYER: stored})
+        return updated(variables, values | {HOOK_LAYER: self.stored()})
 
     def taken_off(self, variables: Variables) -> dict[str, str]:
         values: dict[str, str | None] = {HOOK_LAYER: None}
@@ -75,7 +78,7 @@ def take_off_own_layer() -> None:
     """Have this process choose as if the hook had activated nothing.
 
     An active environment outranks a project's own because the user chose it. The hook's is only
-    that of the folder where the last prompt was shown.
+    that of the shell's folder, and a command may be asked about another.
     """
     layer = Layer.found_in(os.environ)
     if layer and not user_has_activated(os.environ, layer):

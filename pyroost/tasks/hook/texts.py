@@ -1,16 +1,26 @@
-"""The hook itself, in each shell's language.
+"""The text of the hook for each shell, and of its answers.
 
-The shell decides only when to ask. It then starts ``pyroost hook --answer`` in the background,
-and runs what that prints. These rules hold in all four:
+To enter a project, the shell starts ``pyroost hook --answer`` in the background, and runs what
+that prints. To leave one, it needs nobody. These rules hold in all four shells:
 
-- It asks when the folder has changed, or when a command of pyroost's has left a *note*. At any
-  other prompt it starts no process.
+- An answer brings its own *undo*, the *root* of its project, and the folder that it was for, the
+  *anchor*. At each change of folder the shell runs the undo, unless the new folder lies under the
+  root with no marker and no rule on the way up to the root or the anchor. It never touches the
+  folder that it has left, which may be dead.
+- It asks at the prompt, after a move to a folder that lies under a rule or holds a ``.venv``, or
+  when a command of pyroost's has left a *note*. It asks at once only if it has run the undo and
+  is under the root all the same, since the rest of the command line may need that environment.
+  A nested folder with a ``.venv`` of its own is not worth that wait.
+- While an environment of the user's *covers* the hook's, the undo is kept and is run again
+  afterwards, since deactivating brings back what the hook had set.
 - The shell keeps the time, so nothing that the other process meets can hold the prompt. An
   answer that is late is taken before the next command.
 - An answer is for the PATH and the active environment of the moment it was asked for. If those
   have changed, it is dropped and asked for again.
-- Programs are named by absolute paths and start in the root folder, so that neither an
-  activated environment nor a stranger's folder can stand in for them or for a module.
+- Programs are named by absolute paths, start in the root folder and ignore Python's variables, so
+  that neither an activated environment nor a stranger's folder can stand in for them or a module.
+
+Folders are real paths that end in a separator.
 """
 
 import os
@@ -18,21 +28,40 @@ import re
 import shlex
 import sys
 
+from pyroost.locators.model.variables import HOOK_LAYER
 from pyroost.tasks import shells
+from pyroost.tasks.hook.fish import FISH
+from pyroost.tasks.hook.layer import Layer
 from pyroost.tasks.hook.notes import NOTE_NAME, NOTE_VARIABLE
+from pyroost.tasks.hook.posix import BASH, ZSH
+from pyroost.tasks.hook.powershell import POWERSHELL
 
 FOLDER_VARIABLE = "_PYROOST_HOOK_FOLDER"
 WAIT = 0.2
 """Seconds. The rest of the quarter is for starting the programs."""
 
+MARKERS = (
+    *(".venv", "venv", "env/pyvenv.cfg", "env/conda-meta", ".env/pyvenv.cfg", ".conda", ".envrc"),
+    *("pyvenv.cfg", "conda-meta", ".git", ".hg", ".jj", ".python-version"),
+    *("pyproject.toml", "setup.py", "Pipfile", "pixi.toml", "hatch.toml", "pdm.toml"),
+    *("environment.yml", "environment.yaml", ".tool-versions", "mise.toml", ".mise.toml"),
+)
+"""A folder that holds one of these may have another environment than the folder above it."""
+HINTS = ("requirements.txt", "setup.cfg", "tox.ini", "tox.toml", "noxfile.py")
+"""These count only beside an environment, since many a ``docs`` or ``tests`` folder has one."""
+
+_SAVED_AS = {"PATH": ("_OLD_VIRTUAL_PATH", "_PYROOST_OLD_PATH")}
+"""Where activating by hand keeps a variable, for ``deactivate`` to put back."""
+
 _LATE = "pyroost: still looking for the environment of this folder"
 _FAILED = "the hook could not run pyroost; if that has moved, open a new shell"
-_START = "from pyroost.cli.main import main; main()"
+_START = "import sys; sys.path += {!a}; from pyroost.cli.main import main; main()"
 
 # sh has no timed wait, so the answer and a sleep race to write a line. It prints the answer, or
 # the name of the file in which that will be. Its arguments are the folder, the file of an
 # earlier answer, and the reason for asking.
 _LAUNCHER = """
+set +Ceu; unset -f cd echo printf read
 cd / && exec </dev/null 2>/dev/null
 case $@NOTE_VARIABLE@ in /*) ;; *) @NOTE_VARIABLE@=/tmp/@NOTE_NAME@ ;; esac
 @RM@ -f -- "$@NOTE_VARIABLE@" "$2"
@@ -50,243 +79,82 @@ else printf %s "$2"
 fi
 """
 
-_POSIX = r"""
-export @NOTE_VARIABLE@="${TMPDIR:-/tmp}/@NOTE_NAME@$$-$RANDOM$RANDOM"
-_pyroost_folder= _pyroost_world= _pyroost_file= _pyroost_late= _pyroost_covered= _pyroost_said=
-
-_pyroost_hook() {
-    local _pyroost_status=$? _pyroost_now="${VIRTUAL_ENV-}:${CONDA_PREFIX-}:${PATH-}"
-    if [[ -z $_pyroost_folder || -e ${@NOTE_VARIABLE@-} ]]; then
-        _pyroost_ask anew
-    elif [[ $PWD != "$_pyroost_folder" ]]; then
-        _pyroost_ask moved
-    elif [[ -n $_pyroost_late$_pyroost_covered && $_pyroost_now != "$_pyroost_world" ]]; then
-        _pyroost_ask moved
-    else
-        _pyroost_take
-    fi
-    return "$_pyroost_status"
+# Aliases and options would change what the definitions mean. zsh keeps these for each call too.
+_LOADERS = {
+    "bash": r"""_pyroost_options=
+\shopt -q expand_aliases && _pyroost_options='shopt -s expand_aliases;'
+[[ $- != *a* ]] || _pyroost_options+='set -a'
+\shopt -u expand_aliases; \set +a
+eval @TEXT@
+eval "unset _pyroost_options; $_pyroost_options"
+""",
+    "zsh": "\\builtin emulate zsh +o aliases +o equals -c @TEXT@\n",
 }
-
-_pyroost_ask() {
-    _pyroost_folder=$PWD _pyroost_world=$_pyroost_now _pyroost_late= _pyroost_covered=
-    local _pyroost_answer="$(/bin/sh -c @LAUNCHER@ pyroost "$PWD" "$_pyroost_file" "$1")"
-    if [[ $_pyroost_answer == /* ]]; then
-        _pyroost_file=$_pyroost_answer _pyroost_late=1
-        echo @LATE@ >&2
-        _pyroost_expect
-    else
-        _pyroost_file=
-        eval "$_pyroost_answer"
-    fi
-}
-
-_pyroost_take() {
-    [[ -n $_pyroost_late && -O $_pyroost_file && $PWD == "$_pyroost_folder" ]] || return 0
-    [[ "${VIRTUAL_ENV-}:${CONDA_PREFIX-}:${PATH-}" == "$_pyroost_world" ]] || return 0
-    local _pyroost_answer
-    IFS= read -r -d '' _pyroost_answer <"$_pyroost_file" || true
-    [[ $_pyroost_answer == *$'#end\n' ]] || return 0
-    _pyroost_late=
-    true >|"$_pyroost_file"
-    eval "$_pyroost_answer"
-}
-
-_pyroost_say() {
-    [[ -z $1 || $1 == "$_pyroost_said" ]] || printf 'pyroost: %s\n' "$1" >&2
-    _pyroost_said=$1
-}
-_pyroost_failed() { _pyroost_say @FAILED@; }
-_pyroost_cover() { _pyroost_covered=1; }
-"""
-
-_BASH = r"""
-# Only a DEBUG trap runs before a command. It is borrowed while an answer is due, if it is free.
-_pyroost_expect() {
-    [[ -n $(trap -p DEBUG) ]] || trap '_pyroost_before "$_"' DEBUG
-}
-_pyroost_before() {
-    # Only between the commands that the user typed, and never inside a function.
-    [[ ${#FUNCNAME[*]} == 1 ]] || return 0
-    _pyroost_take
-    [[ -n $_pyroost_late ]] || trap - DEBUG
-}
-declare -ft _pyroost_hook _pyroost_ask _pyroost_expect _pyroost_before
-if [[ ${PROMPT_COMMAND[*]-} != *_pyroost_hook* ]]; then
-    PROMPT_COMMAND="_pyroost_hook${PROMPT_COMMAND:+;$PROMPT_COMMAND}"
-fi
-"""
-
-_ZSH = r"""
-_pyroost_expect() { :; }
-typeset -ga precmd_functions preexec_functions
-precmd_functions=(_pyroost_hook ${precmd_functions:#_pyroost_hook})
-preexec_functions=(_pyroost_take ${preexec_functions:#_pyroost_take})
-"""
-
-_FISH = r"""
-set -gx @NOTE_VARIABLE@ /tmp
-test -z "$TMPDIR"; or set @NOTE_VARIABLE@ $TMPDIR
-set @NOTE_VARIABLE@ $@NOTE_VARIABLE@/@NOTE_NAME@$fish_pid-(random)(random)
-for name in folder world file late covered said
-    set -g _pyroost_$name ''
-end
-
-function _pyroost_hook --on-event fish_prompt
-    if test -z "$_pyroost_folder"; or test -e "$@NOTE_VARIABLE@"
-        _pyroost_ask anew
-    else if test "$PWD" != "$_pyroost_folder"
-        _pyroost_ask moved
-    else if test -n "$_pyroost_late$_pyroost_covered"; and not _pyroost_is_as_asked
-        _pyroost_ask moved
-    else
-        _pyroost_take
-    end
-end
-
-function _pyroost_is_as_asked
-    test "$PWD:$VIRTUAL_ENV:$CONDA_PREFIX:$PATH" = "$_pyroost_world"
-end
-
-function _pyroost_ask
-    set -g _pyroost_folder $PWD
-    set -g _pyroost_world "$PWD:$VIRTUAL_ENV:$CONDA_PREFIX:$PATH"
-    set -g _pyroost_late ''
-    set -g _pyroost_covered ''
-    set -l answer (/bin/sh -c @LAUNCHER@ pyroost $PWD "$_pyroost_file" $argv | string collect)
-    if string match -q '/*' -- "$answer"
-        set -g _pyroost_file $answer
-        set -g _pyroost_late 1
-        echo @LATE@ >&2
-    else
-        set -g _pyroost_file ''
-        eval $answer
-    end
-end
-
-function _pyroost_take --on-event fish_preexec
-    test -n "$_pyroost_late"; and test -O "$_pyroost_file"; and _pyroost_is_as_asked; or return 0
-    read -lz answer <$_pyroost_file
-    string match -q '*#end'\n -- "$answer"; or return 0
-    set -g _pyroost_late ''
-    true >$_pyroost_file
-    eval $answer
-end
-
-function _pyroost_say
-    contains -- "$argv" '' "$_pyroost_said"; or printf 'pyroost: %s\n' "$argv" >&2
-    set -g _pyroost_said "$argv"
-end
-function _pyroost_failed; _pyroost_say @FAILED@; end
-function _pyroost_cover; set -g _pyroost_covered 1; end
-"""
-
-# PowerShell has a timed wait of its own, and on Windows no sh.
-_POWERSHELL = r"""
-$env:@NOTE_VARIABLE@ = Join-Path ([IO.Path]::GetTempPath()) "@NOTE_NAME@$PID-$(Get-Random)"
-if (-not (Test-Path Variable:global:_pyroost)) {
-    $global:_pyroost = @{ prompt = $function:prompt; read = $function:PSConsoleHostReadLine }
-    function global:prompt {
-        $succeeded = $?
-        _pyroost_hook
-        if (-not $succeeded) { Write-Error failed -ErrorAction Ignore }  # gives $? back
-        & $_pyroost.prompt
-    }
-    if ($_pyroost.read) {
-        function global:PSConsoleHostReadLine { & $_pyroost.read; _pyroost_take }
-    }
-}
-'folder', 'world', 'late', 'covered', 'said' | ForEach-Object { $_pyroost[$_] = $null }
-
-function global:_pyroost_here { (Get-Location -PSProvider FileSystem).ProviderPath }
-function global:_pyroost_world {
-    "$(_pyroost_here):${env:VIRTUAL_ENV}:${env:CONDA_PREFIX}:${env:PATH}"
-}
-
-function global:_pyroost_hook {
-    if (-not $_pyroost.folder -or [IO.File]::Exists($env:@NOTE_VARIABLE@)) {
-        _pyroost_ask anew
-    } elseif ((_pyroost_here) -cne $_pyroost.folder) {
-        _pyroost_ask moved
-    } elseif (($_pyroost.late -or $_pyroost.covered) -and (_pyroost_world) -cne $_pyroost.world) {
-        _pyroost_ask moved
-    } else {
-        _pyroost_take
-    }
-}
-
-function global:_pyroost_ask($reason) {
-    $clock = [Diagnostics.Stopwatch]::StartNew()
-    $_pyroost.folder = _pyroost_here
-    $_pyroost.world = _pyroost_world
-    $_pyroost.late = $_pyroost.covered = $null
-    Remove-Item -LiteralPath $env:@NOTE_VARIABLE@ -ErrorAction Ignore
-    $start = [Diagnostics.ProcessStartInfo]::new(@PYTHON@, @ARGUMENTS@ + " --answer $reason")
-    $start.UseShellExecute = $false
-    $start.WorkingDirectory = [IO.Path]::GetPathRoot(@PYTHON@)
-    $start.RedirectStandardInput = $true
-    $start.RedirectStandardOutput = $true
-    $start.RedirectStandardError = $true
-    $start.EnvironmentVariables['@FOLDER_VARIABLE@'] = $_pyroost.folder
-    try { $process = [Diagnostics.Process]::Start($start) } catch { return _pyroost_failed }
-    $_pyroost.late = $process.StandardOutput.ReadToEndAsync()
-    $left = [int][Math]::Max(0, 1000 * @WAIT@ - $clock.ElapsedMilliseconds)
-    if ($_pyroost.late.Wait($left)) { _pyroost_take } else { [Console]::Error.WriteLine(@LATE@) }
-}
-
-function global:_pyroost_take {
-    if ($_pyroost.late -and $_pyroost.late.IsCompleted -and (_pyroost_world) -ceq $_pyroost.world) {
-        $answer = $_pyroost.late.Result
-        $_pyroost.late = $null
-        if ($answer) { Invoke-Expression $answer } else { _pyroost_failed }
-    }
-}
-
-function global:_pyroost_say($message) {
-    if ($message -and $message -cne $_pyroost.said) {
-        [Console]::Error.WriteLine("pyroost: $message")
-    }
-    $_pyroost.said = $message
-}
-function global:_pyroost_failed { _pyroost_say @FAILED@ }
-function global:_pyroost_cover { $_pyroost.covered = $true }
-"""
-
-_TEXTS = {"bash": _POSIX + _BASH, "zsh": _POSIX + _ZSH, "fish": _FISH, "powershell": _POWERSHELL}
+_TEXTS = {"bash": BASH, "zsh": ZSH, "fish": FISH, "powershell": POWERSHELL}
 
 
 def hook_text(shell: str, options: list[str]) -> str:
     """``options`` are passed on to each question. Raises ``ValueError`` if a tool is missing."""
-    arguments = ["-P", "-c", _START, "hook", shell, *options]
+    inherited = Layer.found_in(os.environ)
+    bare = inherited.taken_off(os.environ) if inherited else os.environ
+    # pyroost itself may have been found through the user's own PYTHONPATH.
+    extra = list(filter(os.path.isabs, bare.get("PYTHONPATH", "").split(os.pathsep)))
+    arguments = ["-E", "-P", "-c", _START.format(extra), "hook", shell, *options]
     values = {
         "NOTE_VARIABLE": NOTE_VARIABLE,
         "NOTE_NAME": NOTE_NAME,
         "FOLDER_VARIABLE": FOLDER_VARIABLE,
         "WAIT": str(WAIT),
+        "MARKERS": " ".join(MARKERS),
+        "HINTS": " ".join(HINTS),
     }
     words = {"LATE": _LATE, "FAILED": _FAILED}
     if shell == "powershell":
-        line = " ".join(f'"{word}"' for word in arguments)  # all are ours, and hold no quote
-        words |= {"PYTHON": sys.executable, "ARGUMENTS": line}
+        from subprocess import list2cmdline  # slow, and an answer has no need of it
+
+        words |= {"PYTHON": sys.executable, "ARGUMENTS": list2cmdline(arguments)}
     else:
         tools = {name.upper(): _tool(name) for name in ("cat", "mktemp", "rm", "sleep")}
         tools["ASK"] = shlex.join([sys.executable, *arguments])
         words["LAUNCHER"] = _filled(_LAUNCHER, values | tools)
     values |= {name: shells.quote(word, shell) for name, word in words.items()}
-    return _filled(_TEXTS[shell], values).lstrip()
+    text = _filled(_TEXTS[shell], values | {"INHERITED": holding(shell, inherited)})
+    if shell not in _LOADERS:
+        return text
+    return _filled(_LOADERS[shell], {"TEXT": shells.quote(text, shell)})
 
 
-def answer_text(shell: str, changes: dict[str, str | None], news: str, *, covered: bool) -> str:
-    """What the hook runs. It shows ``news`` unless that is what it showed last.
+def setting(shell: str, changes: dict[str, str | None]) -> str:
+    """Raises ``ValueError`` if the shell cannot hold a value."""
+    return "".join(line + "\n" for line in shells.setting(changes, shell))
 
-    While the hook's environment is ``covered`` by one of the user's, it asks again as soon as
-    that one is deactivated. Raises ``ValueError`` if the shell cannot hold a value.
-    """
-    lines = shells.setting(changes, shell)
-    lines.append(f"_pyroost_say {shells.quote(news, shell)};")
-    if covered:
-        lines.append("_pyroost_cover;")
-    return "".join(line + "\n" for line in lines)
+
+def holding(shell: str, layer: Layer | None, root: str = "", anchor: str = "") -> str:
+    """Tell the shell how to take ``layer`` off. With no ``root``, it does so at any move."""
+    if layer is None:
+        return call(shell, "hold", "", "", "", "")
+    changes = {**layer.changes, HOOK_LAYER: (None, layer.stored())}
+    undo = [
+        # The = tells an empty value from none.
+        call(shell, "restore", each, *("" if v is None else f"={v}" for v in (new, old)))
+        for name, (old, new) in changes.items()
+        for each in (name, *_SAVED_AS.get(name, ()))
+    ]
+    return call(shell, "hold", "".join(undo), layer.prefix, _closed(root), _closed(anchor))
+
+
+def knowing(shell: str, stamp_file: str, stamp: str, ruled: list[str]) -> str:
+    """Tell the shell which folders have rules, for as long as that file holds ``stamp``."""
+    return call(shell, "know", stamp_file, stamp, "\n".join(["", *map(_closed, ruled), ""]))
+
+
+def call(shell: str, function: str, *words: str) -> str:
+    """A line that calls one of the hook's functions."""
+    return " ".join([f"_pyroost_{function}", *(shells.quote(w, shell) for w in words)]) + ";\n"
+
+
+def _closed(folder: str) -> str:
+    return os.path.join(folder, "")
 
 
 def _filled(template: str, values: dict[str, str]) -> str:

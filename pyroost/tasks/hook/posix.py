@@ -1,0 +1,311 @@
+"""The hook in the languages of bash and zsh. ``texts`` gives the rules that it keeps."""
+
+_SHARED = r"""
+export @NOTE_VARIABLE@="${TMPDIR:-/tmp}/@NOTE_NAME@$$-$RANDOM$RANDOM"
+_pyroost_seen= _pyroost_real= _pyroost_due=anew _pyroost_wanted=
+_pyroost_world= _pyroost_file= _pyroost_late= _pyroost_said=
+_pyroost_stamp_file= _pyroost_stamp=unknown _pyroost_ruled=
+_pyroost_undo= _pyroost_prefix= _pyroost_root= _pyroost_anchor= _pyroost_covered=
+_pyroost_undone= _pyroost_asked=
+
+_pyroost_prompt() {
+    [ "$PWD" = "$_pyroost_seen" ] || _pyroost_look
+    _pyroost_make_sure
+    [[ -n $_pyroost_undo ]] || _pyroost_root= _pyroost_undone=
+    [[ ! -e ${@NOTE_VARIABLE@-} ]] || _pyroost_due=anew
+    if [[ -n $_pyroost_covered ]]; then
+        ! _pyroost_is_covered || return 0
+        _pyroost_leave
+        _pyroost_due=${_pyroost_due:-moved}
+    elif [[ -n $_pyroost_late ]] && ! _pyroost_is_as_asked; then
+        _pyroost_due=${_pyroost_due:-moved}
+    fi
+    if [[ -z $_pyroost_due ]]; then
+        _pyroost_take
+    elif [[ $_pyroost_due == anew || -n $_pyroost_wanted ]] || _pyroost_rules_changed; then
+        _pyroost_ask
+    else
+        _pyroost_due= _pyroost_said=
+    fi
+}
+
+_pyroost_moved() {
+    [ "$PWD" != "$_pyroost_seen" ] || return 0
+    _pyroost_look
+    [[ -z $_pyroost_undo ]] && _pyroost_lies_in "$_pyroost_root" || return 0
+    [[ -e .venv && $_pyroost_real != "$_pyroost_root" ]] || _pyroost_ask
+}
+
+_pyroost_look() {
+    _pyroost_seen=$PWD _pyroost_late= _pyroost_wanted= _pyroost_due=${_pyroost_due:-moved}
+    _pyroost_resolve
+    [[ -n $_pyroost_covered ]] || _pyroost_is_same_project || _pyroost_leave
+    local _pyroost_folder="$_pyroost_real"
+    while [[ $_pyroost_folder == /* ]]; do
+        [[ $_pyroost_ruled != *$'\n'"$_pyroost_folder"$'\n'* ]] || _pyroost_wanted=1
+        [[ $_pyroost_folder != / ]] || break
+        _pyroost_folder=${_pyroost_folder%/*/}/
+    done
+    [[ ! -L .venv && ! -e .venv ]] || _pyroost_wanted=1
+}
+
+_pyroost_lies_in() {
+    [[ -n $1 ]] && [ "${_pyroost_real#"$1"}" != "$_pyroost_real" ]
+}
+
+_pyroost_is_same_project() {
+    _pyroost_lies_in "$_pyroost_root" || return 1
+    local _pyroost_folder="$_pyroost_real" _pyroost_name
+    until [ "$_pyroost_folder" = "$_pyroost_root" ]; do
+        [ "$_pyroost_folder" != "$_pyroost_anchor" ] || return 0
+        [[ $_pyroost_ruled != *$'\n'"$_pyroost_folder"$'\n'* ]] || return 1
+        for _pyroost_name in @MARKERS@; do
+            [[ ! -L $_pyroost_folder$_pyroost_name ]] || return 1
+            [[ ! -e $_pyroost_folder$_pyroost_name ]] || return 1
+        done
+        for _pyroost_name in @HINTS@; do
+            [[ ! -e $_pyroost_folder$_pyroost_name ]] || ! _pyroost_holds_environment || return 1
+        done
+        _pyroost_folder=${_pyroost_folder%/*/}/
+    done
+}
+
+_pyroost_rules_changed() {
+    local _pyroost_line=
+    [[ ! -f $_pyroost_stamp_file || ! -r $_pyroost_stamp_file ]] ||
+        IFS= builtin read -r _pyroost_line <"$_pyroost_stamp_file"
+    [[ $_pyroost_line != "$_pyroost_stamp" ]]
+}
+
+_pyroost_is_covered() {
+    [[ -n ${_OLD_VIRTUAL_PATH-}${_PYROOST_OLD_PATH-} ]] && return
+    [ "${VIRTUAL_ENV:-$_pyroost_prefix}" != "$_pyroost_prefix" ] && return
+    [[ ${CONDA_DEFAULT_ENV-} != base ]] &&
+        [ "${CONDA_PREFIX:-$_pyroost_prefix}" != "$_pyroost_prefix" ]
+}
+
+_pyroost_leave() {
+    [[ -n $_pyroost_undo ]] || return 0
+    _pyroost_covered=
+    ! _pyroost_is_covered || _pyroost_covered=1
+    eval "$_pyroost_undo"
+    [[ -n $_pyroost_covered ]] || _pyroost_undone=$_pyroost_undo _pyroost_undo=
+}
+
+# In a function with a PATH of its own, leaving has changed only that one.
+_pyroost_make_sure() {
+    [[ -n $_pyroost_undone && :${PATH-} == *":$_pyroost_prefix/"* ]] || return 0
+    _pyroost_is_covered || eval "$_pyroost_undone"
+}
+
+_pyroost_restore() {
+    local _pyroost_now _pyroost_list _pyroost_rest _pyroost_entry
+    case $_pyroost_covered:$1 in 1:VIRTUAL_ENV* | 1:PYTHONHOME) return 0 ;; esac
+    eval "_pyroost_now=\${$1+=\$$1}"
+    if [ "$_pyroost_now" = "$2" ]; then
+        _pyroost_list=$3
+    elif [[ $1 == *PATH && -n ${_pyroost_now#=} ]]; then
+        _pyroost_list=:${_pyroost_now#=}:
+        if [[ -n ${2#=} && $_pyroost_list == *":${2#=}:"* ]]; then
+            _pyroost_replace "${2#=}" "${3#=}"
+        else
+            _pyroost_rest=${2#=}:${3#=}:
+            while [[ -n $_pyroost_rest ]]; do
+                _pyroost_entry=${_pyroost_rest%%:*} _pyroost_rest=${_pyroost_rest#*:}
+                if [[ -z $_pyroost_entry ]]; then
+                    continue
+                elif [[ :${3#=}: != *":$_pyroost_entry:"* ]]; then
+                    _pyroost_replace "$_pyroost_entry" ''
+                elif [[ :${2#=}$_pyroost_list != *":$_pyroost_entry:"* ]]; then
+                    _pyroost_list=$_pyroost_list$_pyroost_entry:
+                fi
+            done
+        fi
+        _pyroost_list=${_pyroost_list#:}
+        _pyroost_list=${_pyroost_list:+=${_pyroost_list%:}}
+    else
+        return 0
+    fi
+    if [[ -z $_pyroost_list ]]; then
+        unset "$1"
+    elif [[ -z $_pyroost_now ]]; then
+        export "$1$_pyroost_list"
+    else
+        eval "$1=\${_pyroost_list#=}"
+    fi
+}
+
+_pyroost_replace() {
+    local _pyroost_front="${_pyroost_list%%":$1:"*}"
+    [ "$_pyroost_front" = "$_pyroost_list" ] ||
+        _pyroost_list=$_pyroost_front:${2:+$2:}${_pyroost_list#*":$1:"}
+}
+
+_pyroost_is_as_asked() {
+    [ "$PWD:${VIRTUAL_ENV-}:${CONDA_PREFIX-}:${PATH-}" = "$_pyroost_world" ]
+}
+
+_pyroost_ask() {
+    local _pyroost_answer _pyroost_reason=$_pyroost_due
+    _pyroost_world="$PWD:${VIRTUAL_ENV-}:${CONDA_PREFIX-}:${PATH-}" _pyroost_late= _pyroost_due=
+    # Where sh is bash, it would look at both folders as it starts, and either may be dead.
+    _pyroost_answer=$(PWD=/ OLDPWD=/ /bin/sh -c @LAUNCHER@ \
+        pyroost "$_pyroost_seen" "$_pyroost_file" "$_pyroost_reason")
+    if [[ $_pyroost_answer == /* ]]; then
+        _pyroost_file=$_pyroost_answer _pyroost_late=1
+        builtin echo @LATE@ >&2
+    else
+        _pyroost_file=
+        eval "$_pyroost_answer"
+    fi
+    _pyroost_asked=1
+}
+
+_pyroost_take() {
+    [[ -n $_pyroost_late && -O $_pyroost_file ]] && _pyroost_is_as_asked || return 0
+    local _pyroost_answer
+    IFS= builtin read -r -d '' _pyroost_answer <"$_pyroost_file"
+    [[ $_pyroost_answer == *$'#end\n' ]] || return 0
+    _pyroost_late=
+    : >|"$_pyroost_file"
+    eval "$_pyroost_answer"
+}
+
+_pyroost_hold() {
+    _pyroost_undo=$1 _pyroost_prefix=$2 _pyroost_root=$3 _pyroost_anchor=$4
+    _pyroost_covered= _pyroost_undone=
+}
+_pyroost_know() {
+    _pyroost_stamp_file=$1 _pyroost_stamp=$2 _pyroost_ruled=$3
+}
+_pyroost_say() {
+    [[ -z $1 || $1 == "$_pyroost_said" ]] || builtin printf 'pyroost: %s\n' "$1" >&2
+    _pyroost_said=$1
+}
+_pyroost_failed() {
+    _pyroost_leave
+    _pyroost_say @FAILED@
+}
+@INHERITED@
+"""
+
+_BASH = r"""
+# bash tells nobody of a change of folder. So cd, pushd and popd are wrapped once there is
+# something to leave, and the DEBUG trap is borrowed meanwhile, if it is free, for `builtin cd`.
+_pyroost_hook() {
+    local _pyroost_status=$?
+    _pyroost_guarded _pyroost_prompt || :
+    if [[ -n $_pyroost_asked && -n $_pyroost_undo$_pyroost_late ]]; then
+        _pyroost_guarded _pyroost_wrap cd pushd popd || :
+        [[ -n $(trap -p DEBUG) ]] || trap '_pyroost_before "$_"' DEBUG
+    fi
+    _pyroost_asked=
+    return "$_pyroost_status"
+}
+
+_pyroost_before() {
+    # A trap of the user's may have taken this one in, and that must not be removed.
+    [[ ${#FUNCNAME[*]} == 1 ]] || return 0
+    _pyroost_guarded _pyroost_catch_up || :
+    [[ -n $_pyroost_undo$_pyroost_late$_pyroost_root ]] || trap - DEBUG
+}
+declare -ft _pyroost_hook _pyroost_before
+
+_pyroost_catch_up() {
+    _pyroost_moved
+    _pyroost_make_sure
+    _pyroost_take
+}
+
+_pyroost_guarded() {
+    [[ $- != *a* ]] || { local - && set +a; } 2>/dev/null
+    "$@"
+}
+
+_pyroost_wrap() {
+    local _pyroost_name _pyroost_text _pyroost_inner
+    for _pyroost_name; do
+        _pyroost_inner="builtin $_pyroost_name"
+        if declare -F "$_pyroost_name" >/dev/null; then
+            _pyroost_text=$(declare -f "$_pyroost_name")
+            [[ $_pyroost_text != *_pyroost_went* ]] || continue
+            # A new name each time, since the user's function may call a copy of the last wrapper.
+            _pyroost_inner=_pyroost_${_pyroost_name}_$((_pyroost_wraps = ${_pyroost_wraps-0} + 1))
+            _pyroost_text=${_pyroost_text#"$_pyroost_name"}
+            # What it runs after it has moved must not run in the old environment either.
+            _pyroost_text=${_pyroost_text//builtin $_pyroost_name /_pyroost_go $_pyroost_name }
+            _pyroost_define "$_pyroost_inner$_pyroost_text"
+            [[ $(declare -Fx)$'\n' != *" $_pyroost_name"$'\n'* ]] ||
+                export -f "$_pyroost_inner" _pyroost_go _pyroost_went
+        fi
+        _pyroost_define "function $_pyroost_name { $_pyroost_inner \"\$@\"; _pyroost_went; }"
+    done
+}
+
+_pyroost_go() {
+    builtin "$@"
+    _pyroost_went
+}
+_pyroost_went() {
+    local _pyroost_status=$?
+    [[ -z ${_pyroost_root-}${_pyroost_undo-} ]] || _pyroost_guarded _pyroost_moved || :
+    return "$_pyroost_status"
+}
+
+_pyroost_define() {
+    if shopt -q expand_aliases; then
+        shopt -u expand_aliases
+        eval "$1"
+        shopt -s expand_aliases
+    else
+        eval "$1"
+    fi
+}
+
+# `$(pwd -P)` would start a process.
+_pyroost_resolve() {
+    local OLDPWD
+    _pyroost_real=
+    [[ $PWD -ef . ]] && builtin cd -P . 2>/dev/null || return 0
+    _pyroost_real=${PWD%/}/
+    [ "$PWD" = "$_pyroost_seen" ] || builtin cd -L -- "$_pyroost_seen"
+}
+
+_pyroost_holds_environment() {
+    local _pyroost_pattern="${_pyroost_folder//[][*?\\(]/?}"
+    for _pyroost_pattern in "$_pyroost_pattern"{'*','.[!.]*'}/{pyvenv.cfg,conda-meta}; do
+        ! compgen -G "$_pyroost_pattern" >/dev/null || return 0
+    done
+    return 1
+}
+
+# This form hands on $? and $_, and a failure in it does not count for `set -e`.
+if [[ ${PROMPT_COMMAND[*]-} == *_pyroost_hook* ]]; then
+    :
+elif ((BASH_VERSINFO * 100 + BASH_VERSINFO[1] >= 501)) &&
+    [[ $(declare -p PROMPT_COMMAND 2>/dev/null) == 'declare -a'* ]]; then
+    PROMPT_COMMAND=('_pyroost_hook "$_" && : "$_"' "${PROMPT_COMMAND[@]}")
+else
+    PROMPT_COMMAND='_pyroost_hook "$_" && : "$_"'${PROMPT_COMMAND:+$'\n'$PROMPT_COMMAND}
+fi
+[[ -z $_pyroost_undo ]] || _pyroost_wrap cd pushd popd
+"""
+
+_ZSH = r"""
+_pyroost_hook() { _pyroost_prompt || :; }
+_pyroost_chpwd() { _pyroost_moved || :; }
+_pyroost_preexec() { _pyroost_take || :; }
+_pyroost_resolve() { _pyroost_real=${${PWD:A}%/}/; }
+_pyroost_holds_environment() {
+    set -- "$_pyroost_folder"*/{pyvenv.cfg,conda-meta}(DN)
+    (($#))
+}
+
+typeset -ga precmd_functions preexec_functions chpwd_functions
+precmd_functions=(_pyroost_hook ${precmd_functions:#_pyroost_hook})
+preexec_functions=(_pyroost_preexec ${preexec_functions:#_pyroost_preexec})
+chpwd_functions=(_pyroost_chpwd ${chpwd_functions:#_pyroost_chpwd})
+"""
+
+BASH = _SHARED + _BASH
+ZSH = _SHARED + _ZSH
