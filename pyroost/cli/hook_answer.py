@@ -124,6 +124,8 @@ class _Question:
 
         refuse_a_copy(activation, "its pip would change that one")
         check_folders(activation)
+        if activation.scripts and os.name == "nt":
+            raise CommandError("it has activation scripts, so use `pyroost activate`")
         variables = updated(self.bare, activation.variables)
         if not activation.wrapper:
             return variables
@@ -156,8 +158,6 @@ def _activated(activation: "Activation") -> str:
     warnings = list(activation.warnings)
     if record.problem:
         warnings.append(f"{record.problem.message}; {SEE_DOCTOR}")
-    if activation.scripts and os.name == "nt":
-        warnings.append("its activation scripts were not run; `pyroost activate` runs them")
     return "; warning: ".join([f"activated {record.prefix}", *warnings])
 
 
