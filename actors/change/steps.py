@@ -17,6 +17,7 @@ from pyroost.actors.change.messages import Event, Order, StepBegan, ToolOutput
 from pyroost.actors.change.snapshot import Snapshot
 from pyroost.actors.contracts.jobs import Errand
 from pyroost.locators.disk.reader import active_reader
+from pyroost.locators.model.credentials import scrubbed
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import (
     Call,
@@ -50,6 +51,9 @@ interruption: ContextVar[threading.Event] = ContextVar("interruption")
 
 asides: ContextVar[Mapping[str, str]] = ContextVar("asides")
 """During a ``Call``: for each path that the plan replaces, where the old one lies."""
+
+all_variables: ContextVar[Mapping[str, str]] = ContextVar("all_variables")
+"""During a ``Call``: the caller's. The context has only those that locators read."""
 
 
 class Interrupted(Exception):
@@ -177,6 +181,7 @@ class Steps:
         function, arguments = Errand(step.function, step.arguments).load()
         read_afresh()
         interruption.set(self._cancelled)
+        all_variables.set(self._order.variables)
         asides.set({each.path: each.aside for each in self._journal.entries if each.aside})
         function(self._order.context, *arguments)
 
@@ -212,11 +217,12 @@ class Steps:
         if status:
             how = f"exited with status {status}" if status > 0 else f"died of signal {-status}"
             said = f": {' '.join(last_lines)}" if last_lines else ""
-            raise BadInput(f"{name} {how}{said}", "tool-failed")
+            advice = f"; {step.advice}" if step.advice else ""
+            raise BadInput(f"{name} {how}{said}{advice}", "tool-failed")
 
     def _relay(self, output: IO[str], last_lines: deque[str]) -> None:
         with output:
-            while line := output.readline(_MAX_LINE):
+            while line := scrubbed(output.readline(_MAX_LINE)):
                 if line.strip():
                     last_lines.append(line.strip())
                 self._tell(ToolOutput(line.rstrip("\n")))

@@ -17,6 +17,7 @@ from typing import Any, Literal, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pyroost.locators.model.credentials import scrubbed
 from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import Environment
 
@@ -155,11 +156,13 @@ class Run(_Step, frozen=True):
     """By default, the root of the file system, which is nobody's project."""
     variables: dict[str, str | None] = {}
     """Laid over the caller's own. ``None`` unsets one."""
+    advice: str | None = None
+    """What to tell the user if it fails."""
 
     def __str__(self) -> str:
         settings = [f"{k}={shlex.quote(v)}" for k, v in self.variables.items() if v is not None]
         place = f" in {self.folder}" if self.folder else ""
-        return f"run `{' '.join([*settings, shlex.join(self.command)])}`{place}"
+        return scrubbed(f"run `{' '.join([*settings, shlex.join(self.command)])}`{place}")
 
 
 class Call(_Step, frozen=True):
@@ -178,7 +181,7 @@ class Call(_Step, frozen=True):
         return cls(description, f"{function.__module__}:{function.__qualname__}", arguments)
 
     def __str__(self) -> str:
-        return self.description
+        return scrubbed(self.description)
 
 
 PathStep = Remove | Create | Replace | Update | Write | Link | PutBack

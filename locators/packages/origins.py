@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_json
+from pyroost.locators.model.credentials import without_credentials as without_credentials
 from pyroost.locators.model.patterns import lazy_pattern
-from pyroost.locators.packages.credentials import without_credentials as without_credentials
 
 _LOCAL_REPOSITORY = lazy_pattern(r"[a-z]+\+(file://[^#]*?)(?:@[^@/#]*)?(?:#.*)?")
 _SCP = lazy_pattern(r"((?:[^/@]+@)?[\w.-]{2,}):(?!//)/?(.+)")

@@ -15,6 +15,7 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import find_tool
 from pyroost.locators.layouts.pyvenv import CONFIG, former_prefix, parse_config
 from pyroost.locators.layouts.virtual import scripts_folder
+from pyroost.locators.model.credentials import MASK, scrubbed
 from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import ASIDE, Plan, Write
 from pyroost.locators.model.receipt import SavedPackage
@@ -42,8 +43,10 @@ def obstacle_to(package: SavedPackage, prefix: str, context: Context) -> str | N
         return f"{package.name!r} {package.version!r} is not a package's name and version"
     if package.source == "conda" and package.url is None:
         return f"nothing says where {package.name} came from"
+    if MASK in (package.url or ""):
+        return f"{package.name} came from {package.url}, whose token was not saved"
     if package.url and not package.editable and not _URL.fullmatch(package.url):
-        return f"{package.name} came from {package.url!r}, which is not a URL"
+        return f"{package.name} came from {scrubbed(package.url)!r}, which is not a URL"
     source = package.editable or local_source(package.url)
     if source and (is_within(source, prefix) or not _exists(source, context)):
         return f"{package.name} came from {source}, which is gone"

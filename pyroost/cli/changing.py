@@ -103,6 +103,7 @@ class _Command:
         self._passes_over = passes_over
         self._outstanding: list[int] = []
         """The places in ``results`` of the plans that are being applied."""
+        self._is_alone = False
         self.results: list[Result] | None = None
 
     async def run(self, caller: "Caller", deadline: "Deadline") -> int:
@@ -119,6 +120,7 @@ class _Command:
         self.results = [Result.unapplied(plan) for plan in plans]
         self._outstanding = [place for place, plan in enumerate(plans) if not plan.refusals]
         ready = [plans[place] for place in self._outstanding]
+        self._is_alone = len(ready) == 1
         status = COMPLETE if self._passes_over or len(ready) == len(plans) else ERROR
         must_ask = not (arguments.yes or arguments.dry_run) and any(map(self._asks, ready))
         if not arguments.json:
@@ -136,7 +138,7 @@ class _Command:
             return ERROR
         results = await apply(caller, ready, self._hear)
         done = [result for result in results if result.status == "done"]
-        if not arguments.json:
+        if not arguments.json and len(results) > 1:
             print_lines(_summary(done))
             sys.stdout.flush()
         if any(plan.uses_trash for plan in ready):
@@ -153,7 +155,7 @@ class _Command:
         self.results[self._outstanding.pop(0)] = event.result
         if not self._arguments.json:
             _clear_progress()
-            print_lines(_result_lines(event.result))
+            print_lines(_result_lines(event.result, is_alone=self._is_alone))
             sys.stdout.flush()
 
 
@@ -234,18 +236,20 @@ def _summary(done: "Sequence[Result]") -> "list[str]":
         lines = [f"{amount(size)} freed in all"] if size and len(done) > 1 else []
         return lines + ["`pyroost restore ENV` installs it again, with your own files"] * is_removal
     is_undoable = kept[0].action in ("remove", "repair", "sync")
-    line = "`pyroost undo` takes this back" if is_undoable else "what it displaced is in the trash"
+    line = "`pyroost undo` takes this back" if is_undoable else "What it displaced is in the trash"
     if size:
         day = datetime.fromisoformat(kept[0].kept_until or "").astimezone().date()
         line += f"; {amount(size)} comes free after {day}, or by `pyroost trash empty`"
     return [line]
 
 
-def _result_lines(result: "Result") -> "list[str]":
+def _result_lines(result: "Result", *, is_alone: bool) -> "list[str]":
     line = f"{result.status}: {result.action} {result.prefix}"
     if result.bytes and not result.kept_until:
         line += f", which freed {amount(result.bytes)}"
     if result.reason:
         line += f": {result.reason}"
+    if is_alone and result.status == "done":
+        line = ". ".join([line, *_summary([result])])
     warnings = result.warnings if result.status == "done" else ()
     return [literal(line), *(literal(f"  warning: {warning}") for warning in warnings)]

@@ -110,7 +110,7 @@ def _requirement(name: str, version: str, package: "Package") -> str:
 
     from packaging.version import InvalidVersion, Version
 
-    from pyroost.locators.packages.credentials import MASK
+    from pyroost.locators.model.credentials import MASK
 
     url = quote(package.url or "", safe="%/:=&?~#+!$,@[]{}*", errors="surrogateescape")
     if MASK in url and package.source == "python":

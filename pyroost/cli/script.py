@@ -117,9 +117,11 @@ def _create(arguments: argparse.Namespace) -> int:
 
     async def work(caller: "Caller", deadline: "Deadline") -> "tuple[Environment, bool]":
         from pyroost.service.script_building import Provider
+        from pyroost.tasks.scripts.last_use import note_given_out
 
         provider = Provider(caller, path, deadline.length, _show_event)
         record = await provider.provide(to_run=False, install_python=arguments.install_python)
+        note_given_out(str(record.prefix))
         return record, provider.complete
 
     environment, complete = _work_alone(work, arguments)

@@ -88,11 +88,11 @@ def _without_environment(served: set[str | None], context: Context) -> dict[str,
 def _separate_projects(context: Context) -> Iterator[str]:
     """A project's docs, examples and fixtures are its parts, unless they show otherwise."""
     folders = set(project_folders(context.searched, context)) - {context.disk.real(context.home)}
-    locks = [tool.lock_file for tool in locators_of(context) if tool.lock_file]
     for folder in sorted(folders):
         is_inner = not folders.isdisjoint(upwards(os.path.dirname(folder)))
         names = context.disk.listing(folder)
-        if not is_inner or any(name in names for name in (*locks, *REPOSITORY_FOLDERS)):
+        is_locked = any(tool.has_locked(folder, context) for tool in locators_of(context))
+        if not is_inner or is_locked or any(name in names for name in REPOSITORY_FOLDERS):
             yield folder
 
 

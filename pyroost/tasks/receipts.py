@@ -9,15 +9,13 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import state_folders
 from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
+from pyroost.locators.model.credentials import scrubbed as scrubbed
 from pyroost.locators.model.packages import SEEDS
 from pyroost.locators.model.receipt import Receipt, SavedPackage
 from pyroost.locators.model.record import Environment
 from pyroost.locators.model.trash import RECEIPTS
 from pyroost.locators.model.versions import series
-from pyroost.locators.packages.credentials import scrubbed as scrubbed
-from pyroost.locators.packages.files import came_with_a_package, names_in
 from pyroost.locators.packages.installed import Installed, read_packages
-from pyroost.locators.packages.site_folders import own_folders
 from pyroost.supervision.wire import codec
 
 T = TypeVar("T")
@@ -27,8 +25,6 @@ TOOL_RECORDS = (
     *("conda-meta/pinned", "conda-meta/history"),
 )
 """What tools keep in a prefix about how it was made, and cannot work out again."""
-
-_INSTALLERS_PATH_FILES = ("_virtualenv.pth", "easy-install.pth", "conda-site.pth")
 
 
 def make_receipt(
@@ -43,7 +39,6 @@ def make_receipt(
         path = os.path.join(record.prefix, *name.split("/"))
         if (text := disk.text(path)) is not None:
             files[path] = scrubbed(text)
-    files |= _own_path_files(record, context)
     return Receipt(
         saved=datetime.now(UTC).isoformat(timespec="microseconds"),
         id=record.id,
@@ -84,19 +79,6 @@ def _is_by_pip(installed: Installed, context: Context) -> bool:
                 path = os.path.join(package.location, "INSTALLER")
                 installers.add(context.disk.read_quietly(path).strip())
     return b"pip" in installers and b"uv" not in installers
-
-
-def _own_path_files(record: Environment, context: Context) -> dict[str, str]:
-    """The ``.pth`` files that came with no package, as from pipx or ``add2virtualenv``."""
-    found = {}
-    for folder in own_folders(record, context):
-        for name in names_in(folder, context):
-            path = os.path.join(folder, name)
-            is_wanted = name.endswith(".pth") and name not in _INSTALLERS_PATH_FILES
-            if is_wanted and not came_with_a_package(path, record, context):
-                with suppress(OSError):  # the reader of packages has reported it
-                    found[path] = scrubbed(decode_text(context.disk.read_quietly(path)))
-    return found
 
 
 def stored_receipts(context: Context) -> dict[str, Receipt]:

@@ -260,7 +260,7 @@ def test_a_second_removal_keeps_the_first_receipt_and_a_bad_one_is_skipped(env, 
 
 
 def test_metadata_that_looks_like_options_or_shell_text_is_only_ever_saved(env, context):
-    url = "https://example.org/$(touch x);--index-url=evil"
+    url = "https://example.org/$(touch x);--index-url"
     info = package(env, "odd", origin={"url": url})
     write(info / "METADATA", "Name: -r`id`\nVersion: 1; rm -rf ~\n")
     assert not any(isinstance(step, Run | Call) for step in plan_for(env, context).steps)

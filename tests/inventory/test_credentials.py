@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from pyroost.locators.packages.credentials import scrubbed, without_credentials
+from pyroost.locators.model.credentials import scrubbed, without_credentials
 from pyroost.supervision.wire import codec
 from pyroost.tasks.packages import all_packages
 from pyroost.tasks.receipts import make_receipt

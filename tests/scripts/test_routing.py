@@ -7,7 +7,8 @@ import trio
 from msgspec.structs import replace
 
 from pyroost import PyroostError
-from pyroost.actors.change.journal import Journal, Transaction, has_journals, journal_folder
+from pyroost.actors.change.journal import Journal, Transaction, has_journals
+from pyroost.actors.change.store import Store
 from pyroost.locators.disk.places import state_folder
 from pyroost.locators.model.plan import Remove
 from pyroost.locators.model.record import Environment
@@ -148,9 +149,8 @@ async def test_an_association_is_stored_without_settling_other_changes(machine, 
     doomed = trees.venv(machine.folder / "doomed")
     context = context_in(machine.folder)
     transaction = Transaction(
-        state_folder(context), Journal.of(plan_of(doomed, Remove(str(doomed))))
+        Store(state_folder(context)), Journal.of(plan_of(doomed, Remove(str(doomed))), None)
     )
-    os.makedirs(journal_folder(state_folder(context)))
     transaction.begin()
     async with machine.roost(variables=context.variables) as roost:
         assert await roost.associate_script(script, venv) == python_of(venv)

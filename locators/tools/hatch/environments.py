@@ -151,7 +151,7 @@ def prefer(project: str, context: Context) -> Preference | None:
         choice = _preference(name, reason, command, project, context)
     else:
         # Many projects keep only side jobs, such as their docs, in Hatch.
-        has_other_tool = any(tool.lock_file in names for tool in locators_of(context))
+        has_other_tool = any(tool.has_locked(project, context) for tool in locators_of(context))
         is_made = disk.kind(settings.location(DEFAULT, project, context)) != "missing"
         if not is_made and (has_other_tool or not declared):
             return None

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from pyroost.actors.change.steps import all_variables
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, read_toml
 from pyroost.locators.disk.writing import replace_file
@@ -53,6 +54,11 @@ _UV_NETWORK_KEYS = (
     *("find-links", "index-strategy", "keyring-provider", "allow-insecure-host", "offline"),
     *("native-tls", "system-certs", "http-proxy", "https-proxy", "no-proxy"),
     *("cache-dir", "no-cache"),
+)
+
+_IF_NOT_FOUND = (
+    "if a package is on another index, name that in PIP_INDEX_URL and UV_DEFAULT_INDEX; if it has "
+    "no wheel, make one with `pip wheel`, and name its folder in PIP_FIND_LINKS and UV_FIND_LINKS"
 )
 
 
@@ -119,14 +125,14 @@ def installing_steps(
         command += [] if os.name == "nt" else ["--root=/"]
         command += ["--ignore-installed"] if target else []
         variables |= _FOR_PIP
-    yield Run((*command, *options), variables=variables)
+    advice = _IF_NOT_FOUND if batch.builds == "never" and not batch.wheels else None
+    yield Run((*command, *options), variables=variables, advice=advice)
 
 
 def write_requirements(context: Context, receipt: Receipt, batch: Batch, for_uv: bool) -> None:
     import tomlkit
 
-    # The context has only the variables that locators read, and none with credentials.
-    variables = {**os.environ, **context.variables}
+    variables = {**all_variables.get(), **context.variables}
     settings = _uv_settings(variables, context)
     known = "\n".join([*variables.values(), tomlkit.dumps(settings)])
     sources = sources_of(with_records_from(receipt.prefix, receipt, context), context)

@@ -9,9 +9,11 @@ We write and then look for a lock; a prune locks and then reads. So one sees the
 import os
 import re
 import time
+from contextlib import suppress
 
 from pyroost.locators.scripts.names import LOCK_SUFFIX, SIDECAR
 
+GIVEN_OUT = ".given-out"
 _DATE = re.compile(rb'"lastUsedAt"\s*:\s*"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)"')
 
 
@@ -30,6 +32,13 @@ def note_use(prefix: str) -> bool:
     except OSError:
         pass  # a cache that cannot be written can still be used
     return not os.path.lexists(prefix + LOCK_SUFFIX) and os.path.isfile(sidecar)
+
+
+def note_given_out(prefix: str) -> None:
+    """Mark an entry whose interpreter the user has been given, and so may start directly."""
+    if os.path.isfile(os.path.join(prefix, SIDECAR)):
+        with suppress(OSError), open(os.path.join(prefix, GIVEN_OUT), "x"):
+            pass
 
 
 def _without_following(path: str, flags: int) -> int:

@@ -22,7 +22,8 @@ from pyroost.locators.scripts.entries import read_sidecar
 from pyroost.locators.scripts.key import KEY
 from pyroost.locators.scripts.names import LOCK_SUFFIX, SIDECAR
 from pyroost.supervision.processes.usage import Usage, processes_using
-from pyroost.tasks.last_use import seen_in_use_since
+from pyroost.tasks.last_use import last_use, seen_in_use_since
+from pyroost.tasks.scripts.last_use import GIVEN_OUT
 
 _DAY = 86400
 _MADE_BY_VENV = frozenset(
@@ -132,6 +133,9 @@ class _Pruner:
                 return False
             # Whoever starts its interpreter directly, as cron may, leaves no date in the sidecar.
             record = self._context.identify(prefix)
+            is_given_out = os.path.lexists(os.path.join(prefix, GIVEN_OUT))
+            if record and is_given_out and last_use(record, self._context) is None:
+                return False  # nor, on this file system, any other trace
             return not (record and seen_in_use_since(self._cutoff, record, self._context))
         for path in (prefix, prefix + LOCK_SUFFIX):
             if os.path.lexists(path):
