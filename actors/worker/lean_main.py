@@ -18,7 +18,7 @@ SELDOM_CALLED = tuple(
         *("actors.worker.main", "locators.disk.windows_keys"),
         *("locators.common.belongings", "locators.common.findpython"),
         *("locators.packages.files", "locators.packages.installed", "locators.packages.remaking"),
-        *("locators.scripts.metadata", "locators.scripts.routing"),
+        "locators.scripts.routing",
         *(f"locators.tools.{tool}.choosing" for tool in ("mise", "pdm", "pipenv", "poetry")),
         *("locators.tools.conda.exports", "locators.tools.poetry.repairing"),
         *("locators.tools.uv.requests", "locators.tools.uv.syncing"),

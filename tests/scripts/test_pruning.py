@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from pyroost.tasks.last_use import keeps_access_times
-from pyroost.tasks.scripts.last_use import note_use
+from pyroost.tasks.scripts.last_use import note_given_out, note_use
 from pyroost.tasks.scripts.pruning import as_applied, plan_pruning
 from tests.changing.support import applied, context_in
 from tests.inventory.support import LIBRARY, age
@@ -54,6 +54,15 @@ def test_an_entry_whose_interpreter_was_started_directly_stays(root, tmp_path):
         trees.write(prefix / LIBRARY / "report.py")
         age(prefix, 60)
     subprocess.run([root / KEY / "bin/python", "-c", "import report"], check=True, env={})
+    assert prune(root, 30) == {OTHER_KEY: "removed"}
+
+
+def test_where_use_leaves_no_trace_an_entry_that_was_given_out_stays(root, base, monkeypatch):
+    monkeypatch.setattr("pyroost.tasks.last_use.keeps_access_times", lambda path: False)
+    given, other = (entry(root / key, base, days_ago=60) for key in (KEY, OTHER_KEY))
+    note_given_out(str(given))
+    for prefix in (given, other):
+        age(prefix, 60)
     assert prune(root, 30) == {OTHER_KEY: "removed"}
 
 
