@@ -3,6 +3,7 @@
 
   python3 dev.py run list [ARGUMENT...]    any pyroost command
   python3 dev.py test [ARGUMENT...]        the quick tests; with `-m slow`, all the others
+  python3 dev.py lowest [ARGUMENT...]      the same, on the lowest releases that pyroost allows
   python3 dev.py lint                      style, types and layers
   python3 dev.py bench [ARGUMENT...]       the benchmarks
   python3 dev.py agree [ARGUMENT...]       `which` and `run` beside the real tools
@@ -15,6 +16,7 @@ Deleting .dev/ is always safe.
 
 import glob
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -62,13 +64,18 @@ class Environment:
         self._need(f"the {group} tools", requirements, *requirements)
         return self
 
-    def install(self, *arguments):
-        quietly(*self._installer(), *arguments)
+    def need_lowest(self):
+        """Take each dependency back to its lower bound, whatever the pins and the tools ask."""
+        self._need("the lowest releases", read_pyproject(), *lower_bounds(), pinned=False)
+        return self
 
-    def _need(self, what, wanted, *arguments):
+    def install(self, *arguments, pinned=True):
+        quietly(*self._installer(), *arguments, pinned=pinned)
+
+    def _need(self, what, wanted, *arguments, pinned=True):
         if not self._has(what, wanted):
             say(f"installing {what}")
-            self.install(*arguments)
+            self.install(*arguments, pinned=pinned)
             self._record(what, wanted)
 
     def _installer(self):
@@ -107,6 +114,16 @@ def read_pyproject():
         raise SetupError(f"cannot read pyproject.toml: {error}") from None
 
 
+def lower_bounds():
+    """Each dependency as ``name==bound``, those of the extras and of other systems too."""
+    project = read_pyproject()["project"]
+    for requirements in (project["dependencies"], *project["optional-dependencies"].values()):
+        for requirement in requirements:
+            if not (match := re.match(r"([\w.-]+)>=([\w.]+)", requirement)):
+                raise SetupError(f"pyproject.toml gives no lower bound in {requirement!r}")
+            yield "==".join(match.groups())
+
+
 def is_pinned():
     return not os.environ.get("PYROOST_NEWEST")
 
@@ -129,7 +146,7 @@ def succeeds(*command):
     return True
 
 
-def quietly(*command):
+def quietly(*command, pinned=True):
     """Run a set-up step. Its output is shown only if it fails."""
     command = list(map(str, command))
     variables = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
@@ -139,7 +156,7 @@ def quietly(*command):
         capture_output=True,
         errors="replace",
         cwd=DEV,
-        env={**variables, **constraints(), "PIP_USER": "0"},
+        env={**variables, **(constraints() if pinned else {}), "PIP_USER": "0"},
     )
     if done.returncode:
         raise SetupError(f"`{' '.join(command)}` failed:\n{(done.stdout + done.stderr).strip()}")
@@ -157,7 +174,18 @@ def run(arguments):
 
 
 def test(arguments):
-    environment = Environment("venv").need_checkout().need_group("test").need_group("bench")
+    run_tests(for_tests("venv"), arguments)
+
+
+def lowest(arguments):
+    run_tests(for_tests("lowest").need_lowest(), arguments)
+
+
+def for_tests(name):
+    return Environment(name).need_checkout().need_group("test").need_group("bench")
+
+
+def run_tests(environment, arguments):
     os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(environment.programs)])
     os.chdir(ROOT)
     become(environment.python, "-m", "pytest", *QUICK, *arguments)
@@ -246,7 +274,8 @@ def with_trio_typing():
 
 
 def main(name=None, *arguments):
-    commands = {each.__name__: each for each in (run, test, lint, bench, agree, windows, pin)}
+    functions = (run, test, lowest, lint, bench, agree, windows, pin)
+    commands = {each.__name__: each for each in functions}
     if name in ("-h", "--help"):
         print(__doc__)
         return 0

@@ -43,7 +43,7 @@ class KernelSpecManager(kernelspec.KernelSpecManager):
         min=0.01,
         help="The longest that the server waits for a look at the environments, in seconds.",
     ).tag(config=True)
-    workspaces: List[str] = List(
+    workspaces: "List[str]" = List(
         Unicode(),
         help="Folders to search, beside pyroost's roots. By default, the server's root folder.",
     ).tag(config=True)
