@@ -2,19 +2,20 @@
 
 Each answer is one file, ``probes-v1/<digest>.json`` in the cache folder. It holds while the
 probed file, and the interpreter that finally ran, keep their inode, size and timestamps. A wrapper
-that does not name its Python chooses one by what we cannot see, so its answer also expires.
+that chooses its Python does so by what we cannot see, so it is asked every time.
 """
 
 import hashlib
 import json
 import os
+import re
 from collections.abc import Callable, Mapping
-from time import time
 
 import msgspec
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.fingerprint import Signature, signature
+from pyroost.locators.disk.syscalls import HEAD_SIZE
 from pyroost.locators.layouts import silences
 from pyroost.locators.layouts.binary import Executable, mentions, normal_arch, unresponsive
 from pyroost.locators.layouts.locator import PythonInfo
@@ -25,9 +26,11 @@ from pyroost.locators.model.versions import pep440
 
 CACHE_FOLDER = "probes-v1"
 TIME_LIMIT = 15.0
-CHOICE_LIFETIME = 60.0
 VARIABLES = (PROBING, "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SYSTEMROOT", "LANG", "LC_ALL")
 
+# What lets a script decide: a test, a loop, another command's output, or another file's code.
+_DECISION = re.compile(rb"\b(if|case|for|while|source)\b|&&|\|\||\$\(|`|\s\.\s")
+_COMMENT = re.compile(rb"(^|\s)#.*")
 _MARK = b"pyroost-answer:"
 # Runs on Python 2.7 too. The mark is split so that echoing the command is not an answer.
 _QUESTION = """\
@@ -67,7 +70,6 @@ class ProbeAnswer(msgspec.Struct, frozen=True):
 class _Remembered(msgspec.Struct, frozen=True):
     answer: ProbeAnswer
     signatures: tuple[Signature | None, Signature | None]
-    chosen_at: float | None = None
 
 
 def probe(path: str, program: Executable, context: Context) -> ProbeAnswer | Problem:
@@ -75,28 +77,33 @@ def probe(path: str, program: Executable, context: Context) -> ProbeAnswer | Pro
     disk = context.disk
     variables = disk.shared(_probe_variables, context=context) if not program.native else {}
     cache_file = _cache_file(CACHE_FOLDER, path, variables, context)
-    if cache_file and (answer := _recall(cache_file, path, context)):
+    answer = _recall(cache_file, path, context) if cache_file else None
+    if answer and _lasts(answer, path, program, context):
         return answer
     if not disk.runs_programs:
         return not_run(path)
     silence_file = _cache_file(silences.CACHE_FOLDER, path, variables, context)
     outcome = _ask_unless_silent(path, silence_file, context)
-    if isinstance(outcome, Problem):
+    if isinstance(outcome, Problem) or not _lasts(outcome, path, program, context):
         disk.mark_provisional()
-        return outcome
-    chosen = not (program.native or mentions(path, [outcome.executable], context))
-    if chosen:
-        disk.mark_provisional()
-    if cache_file:
-        entry = _Remembered(
-            outcome, _signatures(path, outcome, context), time() if chosen else None
-        )
+    elif cache_file:
+        entry = _Remembered(outcome, _signatures(path, outcome, context))
         disk.write_after_commit(cache_file, json.dumps(msgspec.to_builtins(entry)).encode())
     return outcome
 
 
 def not_run(path: str) -> Problem:
     return Problem("not-run", f"only running {path} would tell what it is, and it was not run")
+
+
+def _lasts(answer: ProbeAnswer, path: str, program: Executable, context: Context) -> bool:
+    """Whether ``path`` is a Python itself, or a wrapper that can start only the one it names."""
+    if program.native:
+        return True
+    if not mentions(path, [answer.executable], context):
+        return False
+    script = context.disk.read_head(path)  # which `mentions` has just read
+    return len(script) < HEAD_SIZE and not _DECISION.search(_COMMENT.sub(b"", script))
 
 
 def _ask_unless_silent(path: str, file: str | None, context: Context) -> ProbeAnswer | Problem:
@@ -160,9 +167,6 @@ def _recall(cache_file: str, path: str, context: Context) -> ProbeAnswer | None:
         unchanged = entry.signatures == _signatures(path, entry.answer, context)
     except (ValueError, RecursionError):
         return None
-    if entry.chosen_at is not None:
-        context.disk.mark_provisional()
-        unchanged &= abs(time() - entry.chosen_at) < CHOICE_LIFETIME
     return entry.answer if unchanged else None
 
 

@@ -1,13 +1,11 @@
 """Scripts on PATH that stand in for Python. They are really run."""
 
 import json
-import time
 from pathlib import Path
 
 import pytest
 
 from pyroost.locators.disk import passes
-from pyroost.locators.layouts import probe
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.search.registry import new_reader
 from pyroost.locators.search.resolve import resolve
@@ -21,12 +19,6 @@ def context(tmp_path):
     return context_for(tmp_path, path=[tmp_path / "bin"], cache_dir=str(tmp_path / "cache"))
 
 
-@pytest.fixture
-def later(monkeypatch):
-    now = time.time()
-    return lambda seconds: monkeypatch.setattr(probe, "time", lambda: now + seconds)
-
-
 def look(path, context):
     """The record, and whether a warm scan could vouch for it. The cache is saved."""
     reader = new_reader(runner=capture_line)
@@ -36,30 +28,32 @@ def look(path, context):
     return record, not reader.fingerprint.provisional
 
 
-def test_a_wrapper_that_chooses_its_python_is_asked_again_after_a_while(tmp_path, context, later):
-    first, second = venv(tmp_path / "first"), venv(tmp_path / "second")
-    choice = write(tmp_path / "choice", str(first))
-    wrapper = script(tmp_path / "bin/python", f'exec "$(/bin/cat {choice})/bin/python" "$@"')
-    later(0)
-    record, lasting = look(wrapper, context)
-    assert (record.prefix, lasting) == (str(first), False)
+@pytest.mark.parametrize(
+    "body",
+    [
+        'exec "$(/bin/cat {choice})" "$@"',
+        'read p < {choice}; exec "$p" "$@"',
+        'if /bin/grep -q first$ {flag}; then exec {first} "$@"; fi\nexec {second} "$@"',
+        '/bin/grep -q first$ {flag} && exec {first} "$@"\nexec {second} "$@"',
+        'p={first}\n. {settings}\nexec $p "$@"',
+    ],
+)
+def test_a_wrapper_that_chooses_its_python_is_asked_every_time(tmp_path, context, body):
+    pythons = {name: venv(tmp_path / name) / "bin/python" for name in ("first", "second")}
+    files = {name: tmp_path / name for name in ("choice", "flag", "settings")}
+    wrapper = script(tmp_path / "bin/python", body.format(**pythons, **files))
+    for name, python in pythons.items():
+        write(files["choice"], f"{python}\n")
+        write(files["flag"], name)
+        write(files["settings"], f"p={python}")
+        record, lasting = look(wrapper, context)
+        assert (record.prefix, lasting) == (str(tmp_path / name), False)
 
-    write(choice, str(second))
-    later(probe.CHOICE_LIFETIME - 1)
-    assert look(wrapper, context) == (record, False)
-    later(probe.CHOICE_LIFETIME + 1)
-    assert look(wrapper, context)[0].prefix == str(second)
 
-    write(choice, str(first))
-    later(-1000)  # the clock was set back
-    assert look(wrapper, context)[0].prefix == str(first)
-
-
-def test_a_wrapper_that_names_its_python_is_asked_once(tmp_path, context, later):
+def test_a_wrapper_that_names_its_python_is_asked_once(tmp_path, context):
     log = tmp_path / "runs"
     wrapper = script(tmp_path / "bin/python", f'echo run >> {log}\nexec {REAL_PYTHON} "$@"')
     record, _ = look(wrapper, context)
-    later(10**9)
     assert look(wrapper, context) == (record, True)
     assert log.read_text() == "run\n"
 
