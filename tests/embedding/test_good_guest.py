@@ -225,28 +225,22 @@ def test_a_handler_that_raises_ends_a_blocking_calls_work_first(machine, name, r
 
 
 HOST_WITH_SIGPIPE = """
-import signal, socket, time, psutil, trio
+import signal, socket, psutil, trio
 from pyroost.actors.runtime.runtime import open_runtime
 from pyroost.supervision.processes.process import LaunchError
 from pyroost.supervision.wire.channel import Disconnected
 
-def kill(process):
-    process.kill()
-    while process.is_running() and process.status() != "zombie":
-        time.sleep(0.01)  # Trio must not hear of it first
-
 async def main():
     async with open_runtime() as runtime:
         worker = await runtime.launcher.launch()
-        [server] = psutil.Process().children()
-        server.suspend()  # or it might reap the worker while we look at it
-        kill(psutil.Process(worker.identity.pid))
+        # As if each had died just before the write, too late for Trio to hear of it.
+        worker.channel.stream.socket.shutdown(socket.SHUT_WR)
         try:
             await worker.channel.send(b"{}")
         except Disconnected:
             print("no worker")
         await worker.channel.stream.aclose()
-        # As if it had died just before the write.
+        psutil.Process().children()[0].suspend()
         runtime.launcher._connection._socket.shutdown(socket.SHUT_WR)
         try:
             await runtime.launcher.launch()
