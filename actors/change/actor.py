@@ -8,6 +8,7 @@
 - To stop a child is to close its lifeline, so that it undoes the plan in hand.
 """
 
+import socket
 import subprocess
 import sys
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from pyroost.supervision.policy.supervisor import RestartPolicy, Supervisor
 from pyroost.supervision.processes.interpreter import helper_command, neutral_folder
 from pyroost.supervision.processes.tree import Identity, identity_of, kill_group, kill_tree
 from pyroost.supervision.wire import codec
+from pyroost.supervision.wire.channel import send_all
 
 ENTRY = "pyroost.actors.change.child:main"
 
@@ -138,15 +140,15 @@ class ChangeActor:
 
     async def _carry_out(self, request: _Request, order: Order) -> bool:
         """Whether the child lived to answer for every plan."""
-        process = await _start_child(self._python)
-        assert process.stdin and process.stdout
+        process, orders = await _start_child(self._python)
+        assert process.stdout
         identity = identity_of(process.pid)
         relaying = trio.CancelScope(shield=True)  # bounded by UNDO_TIMEOUT, once it is cancelled
 
         async def hold_lifeline(lifeline: trio.abc.SendStream) -> None:
             try:
                 with suppress(trio.BrokenResourceError):
-                    await lifeline.send_all(codec.encode(order) + b"\n")
+                    await send_all(lifeline, codec.encode(order) + b"\n")
                     await request.withdrawn.wait()
             finally:
                 relaying.relative_deadline = _MINOR_TIMEOUT if order.minor else UNDO_TIMEOUT
@@ -154,7 +156,7 @@ class ChangeActor:
 
         try:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(hold_lifeline, process.stdin)
+                nursery.start_soon(hold_lifeline, orders)
                 with relaying:
                     await _relay(process.stdout, request)
                 nursery.cancel_scope.cancel()
@@ -181,17 +183,22 @@ async def _relay(output: trio.abc.ReceiveStream, request: _Request) -> None:
             request.report(codec.decode(line, Event))
 
 
-async def _start_child(python: str | None) -> trio.Process:
-    """In a session of its own, so that the terminal's Ctrl-C reaches only the host."""
+async def _start_child(python: str | None) -> tuple[trio.Process, trio.abc.SendStream]:
+    """The child, and its input. In a session of its own, so that Ctrl-C reaches only the host."""
     command, pipe = helper_command(ENTRY, python), subprocess.PIPE
     if sys.platform == "win32":
         flags = subprocess.CREATE_NO_WINDOW
-        return await trio.lowlevel.open_process(
+        process = await trio.lowlevel.open_process(
             command, stdin=pipe, stdout=pipe, cwd=neutral_folder(), creationflags=flags
         )
-    return await trio.lowlevel.open_process(
-        command, stdin=pipe, stdout=pipe, cwd=neutral_folder(), start_new_session=True
-    )
+        assert process.stdin
+        return process, process.stdin
+    ours, theirs = socket.socketpair()  # a write to a pipe could raise SIGPIPE in the host
+    with ours, theirs:
+        process = await trio.lowlevel.open_process(
+            command, stdin=theirs, stdout=pipe, cwd=neutral_folder(), start_new_session=True
+        )
+        return process, trio.SocketStream(trio.socket.socket(fileno=ours.detach()))
 
 
 def _kill_remains(child: Identity) -> None:
