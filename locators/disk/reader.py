@@ -389,6 +389,12 @@ class Reader:
             self.fingerprint.saw_contents(real, self._statuses[real])
         return self._statuses[real]
 
+    def identity(self, path: str) -> Hashable:
+        """Equal for all paths to one file or folder, even if it is mounted in two places."""
+        status = self.status(path)
+        # Some file systems number nothing.
+        return (status.st_dev, status.st_ino) if status and status.st_ino else self.real(path)
+
     def mode(self, path: str) -> int:
         """The kind and permissions of what ``path`` leads to, or 0 if there is nothing.
 

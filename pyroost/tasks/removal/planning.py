@@ -1,7 +1,7 @@
 """Plan the removal of environments: the prefix goes to the trash, and then what led to it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -62,15 +62,18 @@ def environments_at(context: Context, paths: tuple[str, ...]) -> list[Environmen
 def dependents(context: Context, records: tuple[Environment, ...]) -> dict[str, list[str]]:
     """An errand. By prefix, the other environments whose Python comes from there."""
     disk = context.disk
-    prefixes = {record.prefix for record in records}
+    prefixes: dict[Hashable, list[str]] = {}
+    for prefix in dict.fromkeys(record.prefix for record in records if record.prefix):
+        prefixes.setdefault(disk.identity(prefix), []).append(prefix)
     found: dict[str, list[str]] = {}
     for record in records:
         if record.prefix and record.base_executable:
             # One venv's Python may be a link to another's, on its way to the base.
             links = disk.link_chain(record.executable) if record.executable else []
             folders = {disk.real(os.path.dirname(p)) for p in (*links, record.base_executable)}
-            for prefix in {above for each in folders for above in upwards(each)} & prefixes:
-                if prefix != record.prefix:
+            holders = {disk.identity(above) for each in folders for above in upwards(each)}
+            for holder in holders - {disk.identity(record.prefix)}:
+                for prefix in prefixes.get(holder, ()):
                     found.setdefault(prefix, []).append(record.prefix)
     return found
 

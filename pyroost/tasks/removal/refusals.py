@@ -6,7 +6,7 @@ never takes a project's files, another environment, or a Python that the system 
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.mounts import mounts_under
@@ -14,7 +14,7 @@ from pyroost.locators.disk.places import real_folders, state_folder, upwards
 from pyroost.locators.layouts.identify import environment_style
 from pyroost.locators.layouts.projects import REPOSITORY_FOLDERS, is_project
 from pyroost.locators.model.plan import ASIDE, Plan
-from pyroost.locators.model.record import Environment, is_within
+from pyroost.locators.model.record import Environment
 from pyroost.locators.packages.files import came_with_a_package
 from pyroost.locators.packages.installed import Installed
 from pyroost.locators.packages.origins import local_source
@@ -37,7 +37,8 @@ _MAX_NAMED = 3
 def protecting(plan: Plan, context: Context) -> Plan:
     """Refuse a place that is more than an environment, whatever it holds."""
     prefix = plan.prefix
-    if refusal := context.disk.shared(_protected_folders, context=context).get(prefix):
+    protected = context.disk.shared(_protected_folders, context=context)
+    if refusal := protected.get(context.disk.identity(prefix)):
         return plan.refusing(*refusal)
     if os.sep + ASIDE in prefix:
         return plan.refusing("aside", "it was set aside by a change: see `pyroost trash`")
@@ -54,11 +55,11 @@ def as_the_systems(plan: Plan) -> Plan:
     return plan.refusing("system", reason)
 
 
-def _protected_folders(context: Context) -> dict[str, tuple[str, str]]:
-    """Each with the code and the reason. A folder that holds one of them is protected too."""
+def _protected_folders(context: Context) -> dict[Hashable, tuple[str, str]]:
+    """By identity, the code and the reason. A folder that holds one of them is protected too."""
     system = [*(context.root + each for each in _SYSTEM_PREFIXES), context.in_home(".local")]
     own = [sys.prefix, sys.base_prefix, os.path.dirname(__file__)]
-    protected: dict[str, tuple[str, str]] = {}
+    protected: dict[Hashable, tuple[str, str]] = {}
     for folders, code, reason in (  # the last reason that applies is the one given
         ([state_folder(context)], "own", "it holds pyroost's trash and receipts"),
         (own, "own", "pyroost itself is running from it"),
@@ -66,13 +67,14 @@ def _protected_folders(context: Context) -> dict[str, tuple[str, str]]:
         ([context.home], "home", "it is, or holds, your home folder"),
     ):
         for folder in real_folders(folders, context):
-            protected |= dict.fromkeys(upwards(folder), (code, reason))
+            protected |= dict.fromkeys(map(context.disk.identity, upwards(folder)), (code, reason))
     return protected
 
 
 def unless_in_use(plan: Plan, users: Sequence[Usage], context: Context) -> Plan:
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
-        if plan.prefix in real_folders([context.variable_path(name)], context):
+        active = context.variable_path(name)
+        if active and context.disk.identity(active) == context.disk.identity(plan.prefix):
             advice = "deactivate it first, or leave its project if the shell hook activated it"
             reason = f"it is active ({name} names it): {advice}"
             return plan.refusing("active", reason, forceable=True)
@@ -114,7 +116,8 @@ def unless_it_holds_sources(plan: Plan, installed: Installed, context: Context) 
     for package in installed.packages:
         if source := package.editable or local_source(package.url):
             real, kind = context.disk.resolve(source)
-            if is_within(real, plan.prefix) and kind == "folder":
+            holders = map(context.disk.identity, upwards(real))
+            if kind == "folder" and context.disk.identity(plan.prefix) in holders:
                 reason = f"the source of {package.name} is in it, at {source}"
                 plan = plan.refusing("project", reason)
     return plan
