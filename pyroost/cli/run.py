@@ -137,11 +137,29 @@ def _become(command: list[str], variables: dict[str, str]) -> int:
 
         signal.signal(signal.SIGINT, lambda *_: None)  # the command gets Ctrl+C too
         program = _on_windows_path(command[0], variables)
+        if program.lower().endswith((".bat", ".cmd")):
+            return subprocess.call(batch_command_line([program, *command[1:]]), env=variables)
         return subprocess.call([program, *command[1:]], env=variables)
     else:
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execvpe(command[0], command, variables)
+
+
+def batch_command_line(words: "Sequence[str]") -> str:
+    """Windows gives a batch file's line to ``cmd.exe``, which has its own rules for quoting."""
+    quoted = []
+    for word in words:
+        if found := re.search(r'[%"\r\n]', word):  # quotes do not disarm these
+            raise CommandError(
+                f"cannot run {words[0]}: it is a batch file, and cmd.exe would act on the "
+                f"{found[0]!r} in {word!r}; run the program that it starts instead",
+                _NOT_RUNNABLE,
+            )
+        is_plain = re.fullmatch(r"[\w.:/\\@+*?#$-]+", word)
+        # Before a quote, the program that gets the word would take a backslash for an escape.
+        quoted.append(word if is_plain else '"' + re.sub(r"(\\+)$", r"\1\1", word) + '"')
+    return " ".join(quoted)
 
 
 def _on_windows_path(name: str, variables: dict[str, str]) -> str:
