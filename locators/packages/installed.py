@@ -21,11 +21,16 @@ from pyroost.locators.model.packages import Package, normalised
 from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.packages.origins import Origin, read_origin, without_credentials
+from pyroost.locators.packages.rivals import truest_first
 from pyroost.locators.packages.site_folders import SiteFolder, folders_in, site_folders
 
 _METADATA_SUFFIXES = (".dist-info", ".egg-info")
 _ADDING_PATHS = (".pth", ".egg-link")
 _OF_INTEREST = (*_METADATA_SUFFIXES, *_ADDING_PATHS)
+_CODE = ("import ", "import\t")
+_USUAL_HOOKS = ("__editable__", "_distutils_hack", "_virtualenv")
+_IMPORTED = lazy_pattern(r"(?:\bimport\s+|\bfrom\s+|__import__\(['\"])([\w.]+(?:\s*,\s*[\w.]+)*)")
+_CHANGES_THE_PATH = lazy_pattern(r"sys(?:['\"]\))?\.path\b|addsitedir|from sys import .*\bpath\b")
 _HEADER = lazy_pattern(r"^(name|version):[ \t]*(\S[^\r\n]*)\r?\n", re.IGNORECASE | re.MULTILINE)
 _END_OF_HEADERS = lazy_pattern(r"\n\r?\n")
 _CONDA_METADATA = lazy_pattern(r"site-packages[/\\]([^/\\]+\.(?:dist|egg)-info)(?:[/\\]|$)")
@@ -155,11 +160,11 @@ class _Reading:
             if names is not None:
                 entries = [e for e in entries if _name_in(e) in names or e.endswith(_ADDING_PATHS)]
             added: dict[str, str | None] = {}
+            for entry in self._in_order(real, entries):
+                yield _Metadata(real, entry, folder.inherited)
             for entry in sorted(entries):
-                if entry.endswith(_METADATA_SUFFIXES):
-                    yield _Metadata(real, entry, folder.inherited)
-                elif not entry.startswith("."):
-                    added |= self._paths_added_by(real, entry, added)
+                if entry.endswith(_ADDING_PATHS) and not entry.startswith("."):
+                    added |= self._paths_added_by(real, entry, added, doubt_code=inherited)
             for path, project in added.items():
                 foreign = folder.inherited or not (project or is_within(path, prefix))
                 if path not in seen and (inherited or not foreign):
@@ -168,8 +173,28 @@ class _Reading:
                         if names is None or each.name in names:
                             yield each
 
+    def _in_order(self, folder: str, entries: Collection[str]) -> Iterator[str]:
+        by_name: dict[str, list[str]] = {}
+        for entry in sorted(entries):
+            if entry.endswith(_METADATA_SUFFIXES):
+                by_name.setdefault(_name_in(entry), []).append(entry)
+        for rivals in by_name.values():
+            yield from truest_first(folder, rivals, self._disk) if len(rivals) > 1 else rivals
+
+    def _may_add_paths(self, folder: str, code: str) -> bool:
+        """Whether this line of a ``.pth`` file, or a module that it imports, is seen to."""
+        sources = [code]
+        for imported in _IMPORTED.findall(code):
+            for module in map(str.strip, imported.split(",")):
+                if not module.startswith(_USUAL_HOOKS):
+                    stem = os.path.join(folder, *module.split("."))
+                    files = (stem + ".py", os.path.join(stem, "__init__.py"))
+                    present = filter(self._disk.is_file, files)
+                    sources += [decode_text(self._bytes(file) or b"") for file in present]
+        return any(_CHANGES_THE_PATH.search(source) for source in sources)
+
     def _paths_added_by(
-        self, folder: str, entry: str, earlier: Mapping[str, str | None]
+        self, folder: str, entry: str, earlier: Mapping[str, str | None], *, doubt_code: bool
     ) -> dict[str, str | None]:
         """Each path, with the project that it belongs to if an ``.egg-link`` names one."""
         lines = decode_text(self._bytes(os.path.join(folder, entry)) or b"").splitlines()
@@ -178,10 +203,13 @@ class _Reading:
             # The second line leads from the folder of the metadata to that of setup.py.
             path = os.path.normpath(os.path.join(folder, lines[0]))
             return {path: os.path.normpath(os.path.join(path, *lines[1:2]))}
+        code = [line for line in lines if line.startswith(_CODE)]
+        if doubt_code and any(self._may_add_paths(folder, line) for line in code):
+            self._unread[f"{os.path.join(folder, entry)} runs code that may add packages"] = None
         paths = [
             os.path.normpath(os.path.join(folder, line))
             for line in lines
-            if not line.startswith(("#", "import ", "import\t"))
+            if not line.startswith(("#", *_CODE))
         ]
         return {path: earlier.get(path) for path in paths}
 
@@ -191,9 +219,8 @@ class _Reading:
         if path.endswith(".egg") and self._disk.kind(path) in ("file", "folder"):
             yield _Metadata(path, "EGG-INFO", inherited)
             return
-        for entry in sorted(self._listing(path)):
-            if entry.endswith(_METADATA_SUFFIXES):
-                yield _Metadata(path, entry, inherited, project)
+        for entry in self._in_order(path, self._listing(path)):
+            yield _Metadata(path, entry, inherited, project)
 
     def _conda_files(self, prefix: str) -> list[str]:
         folder = os.path.join(prefix, "conda-meta")
@@ -280,6 +307,8 @@ class _Reading:
                     headers = _parse_headers(self._disk.read_quietly(file) + b"\n")
             except OSError as error:
                 self._note(file, error)
+                if isinstance(error, FileNotFoundError) and self._disk.own_kind(file) == "link":
+                    self._unread[f"{file} is a link to something that is gone"] = None
             else:
                 return headers
         return None

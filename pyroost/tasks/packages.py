@@ -179,13 +179,13 @@ class Wanted:
 
     def allows(self, version: str) -> bool | None:
         """``None`` if this version cannot be compared."""
-        from packaging.version import InvalidVersion, Version
+        from packaging.version import Version
 
         if not self._allowed:
             return True
         try:
             parsed = Version(version)
-        except InvalidVersion:
+        except ValueError:  # not only InvalidVersion: int() refuses thousands of digits
             # Such as conda's openssl 1.1.1w, or Debian's 2.4.0ubuntu1: the numbers decide.
             numbers = re.match(r"\d{1,20}(?:\.\d{1,20})*", version, re.ASCII)
             if numbers is None:

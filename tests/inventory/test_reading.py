@@ -1,7 +1,9 @@
 """The package reader, on layouts that the zoo lacks. Where it can, a real Python is the judge."""
 
+import base64
 import codecs
 import errno
+import hashlib
 import json
 import os
 import venv
@@ -11,6 +13,7 @@ import pytest
 from pyroost.locators.disk import syscalls
 from pyroost.locators.packages.installed import editable_projects, read_packages
 from pyroost.locators.packages.origins import without_credentials
+from pyroost.tasks.packages import Wanted
 from tests.inventory.support import (
     LIBRARY,
     conda_record,
@@ -197,3 +200,43 @@ def test_what_cannot_be_read_is_named(tmp_path, monkeypatch, fault):
         monkeypatch.setattr(syscalls, "open_quietly", refusing)
     (reason,) = read(prefix, tmp_path, names={"bad"}).unread
     assert str(culprit) in reason
+
+
+@pytest.mark.parametrize("present", ["1.0", "2.0", "10.0"])
+def test_of_two_metadata_folders_the_one_that_fits_the_code_wins(tmp_path, present):
+    site = isolated_venv(tmp_path / "env") / LIBRARY
+    for version in ("1.0", "2.0", "10.0"):
+        digest = base64.urlsafe_b64encode(hashlib.sha256(version.encode()).digest())
+        row = f"twice.py,sha256={digest.decode().rstrip('=')},3\n"
+        write(dist_info(site, "twice", version) / "RECORD", row)
+    write(site / "twice.py", present)
+    assert versions(read(tmp_path / "env", tmp_path)) == {"twice": present}
+
+
+@pytest.mark.parametrize(
+    ("code", "doubted"),
+    [
+        ("import site; site.addsitedir('/more')", True),
+        ("import sys; sys.path.append('/more')", True),
+        ("import os, hook", True),
+        ("import __editable___app_finder; __editable___app_finder.install()", False),
+        ("import os; os.environ.get('COVERAGE')", False),
+    ],
+)
+def test_code_that_may_add_packages_is_named(tmp_path, code, doubted):
+    site = isolated_venv(tmp_path / "env") / LIBRARY
+    for module in ("hook", "__editable___app_finder"):
+        write(site / f"{module}.py", "import sys\nsys.path.append('/more')\n")
+    write(site / "more.pth", code)
+    assert ("more.pth" in str(read(tmp_path / "env", tmp_path).unread)) == doubted
+
+
+def test_metadata_that_links_into_a_deleted_cache_is_named(tmp_path):
+    folder = isolated_venv(tmp_path / "env") / LIBRARY / "alpha-1.0.dist-info"
+    folder.mkdir(parents=True)
+    (folder / "METADATA").symlink_to(tmp_path / "gone")
+    assert "alpha" in str(read(tmp_path / "env", tmp_path).unread)
+
+
+def test_a_version_of_thousands_of_digits_is_compared():
+    assert Wanted("foo>1").allows("9" * 5000)
