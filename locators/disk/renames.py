@@ -38,7 +38,7 @@ class Renames:
         if not (self._vanished or self._busy):
             return False, set()
         lost: set[str] = set()
-        grown: set[str] = set()
+        arrived: set[str] = set()
         for folder, then in list(listings.items()):
             try:
                 now = self._listing_now(folder, then, calls)
@@ -50,13 +50,16 @@ class Renames:
                 continue
             else:
                 lost.update(os.path.join(folder, name) for name in then.keys() - now.keys())
-                if any(now[name] in ("folder", "link") for name in now.keys() - then.keys()):
-                    grown.add(folder)
+                new = (name for name in now.keys() - then.keys() if now[name] in ("folder", "link"))
+                arrived.update(os.path.join(folder, name) for name in new)
+        grown = {os.path.dirname(path) for path in arrived}
         # What is missing from no listing has been put back, or has been replaced.
         back = {os.path.dirname(p) for p in self._vanished if lost.isdisjoint(_and_above(p))}
         # What left a folder before we listed it may have gone to one that we had listed already.
         may_have_moved = bool(grown and (self._vanished or self._busy - grown))
         doubted = back | (grown & self.disturbed)
+        if may_have_moved:  # there may be no time for another pass
+            doubted |= {path for path in arrived if os.path.dirname(path) not in doubted}
         return may_have_moved or bool(doubted), doubted
 
     def _listing_now(self, folder: str, then: Listing, calls: Calls) -> Listing:

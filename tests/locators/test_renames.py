@@ -125,3 +125,19 @@ def test_one_that_swings_between_two_names_is_found_or_its_folder_is_named(tmp_p
         records, reader = scanned("workspace", context, swing)
         assert not any(each.problem for each in records), seed
         assert len(records) == 1 or reader.undecided, seed
+
+
+def test_with_no_time_to_look_again_it_is_found_or_the_scan_is_partial(tmp_path, monkeypatch):
+    monkeypatch.setattr("pyroost.locators.disk.passes.REPEAT_WITHIN", 0)
+    base = installation(tmp_path / "base")
+    for moment in range(60):
+        workspace = tmp_path / str(moment) / "ws"
+        venv(workspace / "z/deep/env", base, "3.12.1")
+        (workspace / "a").mkdir()
+
+        def move(made, _, workspace=workspace, moment=moment):
+            if made == moment:
+                os.rename(workspace / "z/deep/env", workspace / "a/env")
+
+        records, reader = scanned("workspace", context_for(tmp_path, workspaces=[workspace]), move)
+        assert records or reader.undecided, moment
