@@ -19,7 +19,7 @@ from pyroost.tasks import remedies
 from pyroost.tasks.bare_projects import BareProject, find_bare_projects
 from pyroost.tasks.causes import Cause, find_causes
 from pyroost.tasks.editors.status import FinderStatus, read_statuses
-from pyroost.tasks.examination import time_folders, time_interpreters
+from pyroost.tasks.examination import find_lost_sources, time_folders, time_interpreters
 from pyroost.tasks.kernels import Kernel, kernels_without_python
 from pyroost.tasks.orphans import find_orphans
 
@@ -84,11 +84,16 @@ class _Examiner:
         finders = await self.read(
             read_statuses, (), fallback=list[FinderStatus](), deadline=share()
         )
+        in_use = tuple(record for record in records if record.id not in lost)
+        sources = await self.read(
+            find_lost_sources, in_use, fallback=dict[str, dict[str, str]](), deadline=share()
+        )
         bare = await self.read(
             find_bare_projects, records, lost, fallback=list[BareProject](), deadline=deadline
         )
         findings.of_problems(records, causes, advice)
         findings.of_orphans(records, lost, bare, advice)
+        findings.of_lost_sources(records, sources)
         findings.of_bare_projects(bare)
         findings.of_kernels(kernels, records)
         findings.of_editors(finders)

@@ -98,6 +98,13 @@ class Findings:
             message, remedy = f"its project, {project}, {fate}", advice.for_orphan(record, moved_to)
             self.add("orphaned", _path_of(record), message, remedy, record, cause, moved_to)
 
+    def of_lost_sources(self, records: _Records, lost: Mapping[str, Mapping[str, str]]) -> None:
+        remedy = Remedy("bring the folder back, install it from where it is now, or uninstall it")
+        for record in records:
+            for name, folder in lost.get(record.id, {}).items():
+                message = f"{name} is an editable install of {folder}, which is gone"
+                self.add("source-missing", _path_of(record), message, remedy, record)
+
     def of_bare_projects(self, bare: Sequence[BareProject]) -> None:
         """One that has left an orphan behind is told of in the orphan's finding."""
         projects = [project for project in bare if not project.orphans]

@@ -7,6 +7,8 @@ from msgspec.structs import replace
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.identify import identify
+from pyroost.locators.model.record import Environment
+from pyroost.locators.packages.installed import editable_projects
 from pyroost.locators.tools import system
 
 
@@ -33,3 +35,19 @@ def time_interpreters(context: Context) -> dict[str, float]:
     for path in system.find(uncached):
         identify(path, uncached)
     return dict(context.disk.run_times)
+
+
+def find_lost_sources(
+    context: Context, records: tuple[Environment, ...]
+) -> dict[str, dict[str, str]]:
+    """By id and then by package, the folders of editable installs that are gone."""
+    disk = context.disk
+    return {
+        record.id: {
+            name: folder
+            for name, folder in editable_projects(record.prefix, context)
+            if disk.kind(folder) == "missing" and not disk.is_forbidden(folder)
+        }
+        for record in records
+        if record.prefix and not record.problem
+    }
