@@ -5,10 +5,12 @@ or crashes. ``_trial`` is that process.
 """
 
 import os
+import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 
 import msgspec
@@ -20,10 +22,12 @@ from pyroost.supervision.processes.interpreter import start_helper
 from pyroost.supervision.processes.process import describe_exit
 from pyroost.supervision.processes.tree import identity_of, kill_tree
 from pyroost.supervision.wire import codec
+from pyroost.supervision.wire.channel import NO_SIGPIPE
 from pyroost.testing._trial_messages import Broken, Message, Over, Records, Stage, TrialOrder
 
 __all__ = ["NotCompliant", "check_manager"]
 
+_ENTRY = "pyroost.testing._trial:main"
 _MAX_FILES = 50_000
 _START_TIMEOUT = 60.0
 
@@ -76,18 +80,13 @@ def _run_trial(
     records: tuple[Environment, ...] = ()
     broken: dict[str, str] = {}
     stage: Stage | None = None
-    pipe = subprocess.PIPE
-    with start_helper(
-        "pyroost.testing._trial:main", None, pipe, pipe, subprocess.DEVNULL
-    ) as process:
-        assert process.stdin and process.stdout
+    with _started(codec.encode(order) + b"\n") as process:
+        assert process.stdout
         identity = identity_of(process.pid)
         lines: SimpleQueue[bytes | None] = SimpleQueue()
         answers = os.dup(process.stdout.fileno())  # the thread may outlive the block
         threading.Thread(target=_relay, args=(answers, lines), daemon=True).start()
         try:
-            with open(process.stdin.fileno(), "wb", closefd=False) as orders:
-                orders.write(codec.encode(order) + b"\n")
             while line := lines.get(timeout=time_limit if stage else _START_TIMEOUT):
                 message: Message = codec.decode(line, Message)
                 match message:
@@ -108,6 +107,27 @@ def _run_trial(
     if stage is None:
         raise RuntimeError(f"the compliance suite could not start: {fate}")
     return records, {stage.rule: f"{stage.when}, {fate}"} | broken
+
+
+@contextmanager
+def _started(order: bytes) -> Iterator["subprocess.Popen[bytes]"]:
+    """The trial's process, given its order if it lived to take it. Its input stays open."""
+    pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
+    if sys.platform == "win32":
+        with start_helper(_ENTRY, None, pipe, pipe, nowhere) as process:
+            assert process.stdin
+            with suppress(OSError), open(process.stdin.fileno(), "wb", closefd=False) as orders:
+                orders.write(order)
+            yield process
+    else:
+        ours, theirs = socket.socketpair()  # a write to a pipe could raise SIGPIPE in the caller
+        with ours, theirs:
+            process = start_helper(_ENTRY, None, theirs.fileno(), pipe, nowhere)
+            theirs.close()
+            with process, ours:  # leaving waits for the process, which ends with its input
+                with suppress(ConnectionError):
+                    ours.sendall(order, NO_SIGPIPE)
+                yield process
 
 
 def _relay(descriptor: int, lines: SimpleQueue[bytes | None]) -> None:

@@ -1,6 +1,8 @@
 """The compliance suite passes every built-in manager, and fails each faulty one for its fault."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -105,3 +107,18 @@ def test_a_context_with_a_relative_path_is_refused():
 def test_a_class_instead_of_its_name_is_refused():
     with pytest.raises(TypeError, match=r"package\.module:Class"):
         check_manager(object, pyroost.Context(home="/nowhere"))
+
+
+DYING_AT_ONCE = """
+import signal, pyroost.testing as testing
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+from pyroost.supervision.processes import interpreter
+interpreter.helper_command = lambda *_: ["true"]
+with testing._started(bytes(10_000_000)) as process:
+    print(process.wait())
+"""
+
+
+def test_a_trial_that_dies_at_once_sends_no_sigpipe():
+    done = subprocess.run([sys.executable, "-c", DYING_AT_ONCE], capture_output=True, check=False)
+    assert (done.returncode, done.stdout) == (0, b"0\n"), done
