@@ -12,7 +12,7 @@ from msgspec import Struct
 from pyroost.locators.common.project_tools import cannot_follow
 from pyroost.locators.common.variables import expand_variables
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.formats import lookup_text, read_lines, read_yaml
+from pyroost.locators.disk.formats import Document, lookup_text, read_lines, read_yaml
 from pyroost.locators.disk.limits import MAX_FILE_SIZE
 from pyroost.locators.disk.places import (
     find_tool,
@@ -22,6 +22,7 @@ from pyroost.locators.disk.places import (
     xdg_config,
     xdg_data,
 )
+from pyroost.locators.model.patterns import lazy_pattern
 
 TOOLS = ("conda", "mamba", "micromamba")
 
@@ -36,6 +37,7 @@ VARIABLES = (
 SETTINGS_AT_HOME = (".condarc", ".mambarc", ".config/conda/.condarc", ".config/conda/condarc")
 
 _FOLDER_KEYS = ("envs_dirs", "envs_path")
+_MARKED = lazy_pattern(r"(.*)\s#!(final|top|bottom)")
 _ROOT_KEYS = ("root_prefix", "root_dir")
 _RC_NAMES = (".condarc", "condarc", "condarc.d", ".mambarc", "mambarc", "mambarc.d")
 _INSTALL_NAMES = (
@@ -97,11 +99,7 @@ def _read_settings(context: Context) -> CondaSettings:
     moved = [_expand(lookup_text(d, key), context) for d in documents for key in _ROOT_KEYS]
     roots = _existing([*chosen, *moved, *others], context)
 
-    spelled: list[object] = []
-    for variable in _FOLDER_VARIABLES:
-        spelled += (context.variable(variable) or "").split(os.pathsep)
-    for value in (document.get(key) for document in documents for key in _FOLDER_KEYS):
-        spelled += value if isinstance(value, list) else [value]
+    spelled = _spelled_folders(zip(rc_files, reversed(documents), strict=True), context)
     env_dirs = [_expand(each, context) for each in spelled]
     env_dirs += [os.path.join(root, "envs") for root in roots[:1]]
     env_dirs.append(context.in_home(".conda", "envs"))
@@ -111,6 +109,32 @@ def _read_settings(context: Context) -> CondaSettings:
     return CondaSettings(
         roots, rc_files, _unique(env_dirs), registry, disk.is_file(registry), registered
     )
+
+
+def _spelled_folders(files: Iterable[tuple[str, Document]], context: Context) -> list[str]:
+    """``envs_dirs`` as conda merges it from ``files``, of which the weakest comes first.
+
+    Comments have a say: ``#!final`` on the key shuts out every stronger source, and ``#!top``
+    or ``#!bottom`` on an item moves it to that end.
+    """
+    top: list[str] = []
+    plain: list[str] = []
+    bottom: list[str] = []
+    for file, document in files:
+        values = (document.get(key) for key in _FOLDER_KEYS)
+        items = [each for v in values for each in (v if isinstance(v, list) else [v])]
+        folders = [each for each in items if isinstance(each, str)]
+        lines = read_lines(file, context, MAX_FILE_SIZE) if document else []
+        marks = {m[1].strip("- \t'\""): m[2] for line in lines if (m := _MARKED.fullmatch(line))}
+        top += [each for each in folders if marks.get(each) == "top"]
+        plain[:0] = folders
+        bottom[:0] = [each for each in folders if marks.get(each) == "bottom"]
+        if any(v == "final" and k.partition(":")[0] in _FOLDER_KEYS for k, v in marks.items()):
+            break
+    else:
+        variables = (context.variable(name) or "" for name in _FOLDER_VARIABLES)
+        plain[:0] = [each for value in variables for each in value.split(os.pathsep)]
+    return [*(each for each in (*top, *plain) if each not in bottom), *bottom]
 
 
 def _chosen_roots(context: Context) -> Iterator[str | None]:
