@@ -13,6 +13,7 @@ from typing import NamedTuple
 from pyroost.locators.choice import candidates, preferences
 from pyroost.locators.choice.chooser import Chooser
 from pyroost.locators.choice.installations import by_default, by_version_file
+from pyroost.locators.common.undecided import Undecided
 from pyroost.locators.layouts.identify import environment_style
 from pyroost.locators.layouts.locator import Preference, Role, locator_of
 from pyroost.locators.layouts.projects import folders_above, is_marked, is_root
@@ -138,7 +139,7 @@ def _named_by_version_manager(chooser: Chooser, folder: str) -> Selection | None
     if found := preferences.of_version_manager(folder, chooser.context):
         tool, preference = found
         record = chooser.record(preference, tool, "never")
-        if record and record.base_executable:
+        if isinstance(preference, Undecided) or (record and record.base_executable):
             return chooser.follow(preference, folder, tool)
     return None
 
@@ -225,7 +226,7 @@ def _of_outer_project(chooser: Chooser) -> Selection | None:
 
 def _first_made(chooser: Chooser, role: Role, folder: str) -> Selection | None:
     for tool, preference in preferences.of_tools(role, folder, chooser.context):
-        if preference.path is not None:
+        if preference.path is not None or isinstance(preference, Undecided):
             return chooser.follow(preference, folder, tool)
         chooser.note_unmade(preference, folder)
         chooser.tool_has_none |= role == "project"

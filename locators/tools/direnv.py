@@ -6,16 +6,23 @@ that folder. ``.envrc`` is a shell script, so it is only searched for those plai
 
 import os
 
+from pyroost.locators.common.undecided import undecided
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
-from pyroost.locators.disk.places import find_tool
+from pyroost.locators.disk.places import find_tool, xdg_config
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
 from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.versions import series, version_key
 
 _FOLDER = os.sep + ".direnv"
 _LAYOUT = lazy_pattern(r"layout[ _\t]+(python[23]?|pyenv)(?:\s+([^\s#-]\S*))?(?:\s.*)?")
-_ANY_ASSIGNMENT = lazy_pattern(r"(?:export\s+)?VIRTUAL_ENV=")
+_ANY_LAYOUT = lazy_pattern(r"(?:^|[;&|){]|\bthen|\belse|\bdo)\s*layout[ _\t]+(?:python[23]?|pyenv)(?![\w-]|\s*\()")
+_LAYOUT_DIR = lazy_pattern(r"\bdirenv_layout_dir(?:=|\s*\(\))|\bfunction\s+direnv_layout_dir\b")
+_COMMENT = lazy_pattern(r"\s#.*")
+_QUOTED = lazy_pattern(r"""'[^']*'|"[^"]*["]""")
+_OPENS = lazy_pattern(r"(?:^|[;&|]\s*)(?:if|case|for|while|until)\s|(?<![^\s)])\{(?!\S)")
+_CLOSES = lazy_pattern(r"(?:^|;\s*)(?:fi|esac|done|\})(?![^\s;])")
+_ANY_ASSIGNMENT = lazy_pattern(r"\bVIRTUAL_ENV=")
 _ASSIGNMENT = lazy_pattern(
     r"""(?:export\s+)?VIRTUAL_ENV=(["']?)(?:\$PWD/)?([^$`"']+?)\1(?:\s+#.*)?"""
 )
@@ -35,21 +42,42 @@ def owned(project: str, context: Context) -> list[str]:
 
 
 def prefer(project: str, context: Context) -> Preference | None:
-    moved, is_computed = None, False
-    for line in read_lines(os.path.join(project, ".envrc"), context):
-        if assignment := _ASSIGNMENT.fullmatch(line):
-            moved, is_computed = context.expand(assignment[2], project), False
-        elif _ANY_ASSIGNMENT.match(line):
-            is_computed = True
-        elif layout := _LAYOUT.fullmatch(line):
-            if is_computed:
-                return Preference("could not follow .envrc's VIRTUAL_ENV: only a shell can", None)
+    lines = read_lines(os.path.join(project, ".envrc"), context)
+    moved, unknown, depth = None, None, 0
+    for number, line in enumerate(lines):
+        code = _COMMENT.sub("", line)
+        bare = _QUOTED.sub("", code)
+        depth = max(0, depth + len(_OPENS.findall(bare)) - len(_CLOSES.findall(bare)))
+        is_certain = not depth and not (number and lines[number - 1].endswith(("&&", "||", "\\")))
+        if is_certain and (assignment := _ASSIGNMENT.fullmatch(line)):
+            moved, unknown = context.expand(assignment[2], project), None
+        elif _ANY_ASSIGNMENT.search(bare):
+            unknown = ".envrc's VIRTUAL_ENV"
+        elif _ANY_LAYOUT.search(bare):
+            layout = _LAYOUT.fullmatch(line) if is_certain else None
+            if layout is None or unknown:
+                return _left_to_direnv(unknown or "the condition on .envrc's layout")
+            if not moved and _moves_layouts(lines[:number], context):
+                return _left_to_direnv("direnv_layout_dir")
             argument = (layout[2] or "").strip("\"'")
             path = moved or _made_by(layout[1], argument, project, context)
             if path and (context.disk.is_folder(path) or context.disk.is_forbidden(path)):
                 return Preference(f".envrc has `layout {layout[1]}`", path)
             return Preference(f"direnv has not yet made .envrc's `layout {layout[1]}`", None)
     return None
+
+
+def _left_to_direnv(what: str) -> Preference:
+    return undecided(what, "only a shell can", "direnv exec . COMMAND")
+
+
+def _moves_layouts(lines: list[str], context: Context) -> bool:
+    """Whether these lines, or the user's own additions to direnv, replace ``.direnv``."""
+    folder = context.variable_path("DIRENV_CONFIG") or os.path.join(xdg_config(context), "direnv")
+    files = [each for each in context.disk.children(os.path.join(folder, "lib")) if each.endswith(".sh")]
+    files += [os.path.join(folder, "direnvrc"), context.in_home(".direnvrc")]
+    own = [line for file in files for line in read_lines(file, context)]
+    return any(map(_LAYOUT_DIR.search, [*own, *lines]))
 
 
 def _made_by(layout: str, argument: str, project: str, context: Context) -> str | None:
@@ -76,6 +104,7 @@ def _version_of(command: str, context: Context) -> str:
 LOCATOR = Locator(
     manager="direnv",
     kinds={"direnv": "Venv"},
+    variables=("DIRENV_CONFIG",),
     styles=("venv",),
     claim=claim,
     markers=(".direnv",),

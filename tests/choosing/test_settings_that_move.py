@@ -25,3 +25,31 @@ def test_markers_in_condarc_order_the_folders(tmp_path, weak, strong, wanted):
     write(tmp_path / "home/.condarc", f"envs_dirs:{strong}\n")
     app = write(tmp_path / "app/environment.yml", "name: science").parent
     assert chosen(app, tmp_path).environment.prefix == str(tmp_path / "home" / wanted / "science")
+
+
+@pytest.mark.parametrize(
+    ("envrc", "is_followed"),
+    [
+        ("if has nix; then\n  use flake\nfi\nlayout python3", True),
+        ("greet() {\n  echo 'if so'\n}\nlayout python3", True),
+        ("if has nix; then\n  layout python3\nfi", False),
+        ("has nix || layout python3", False),
+        ("[ -n $CI ] && export VIRTUAL_ENV=env\nlayout python3", False),
+        ("VIRTUAL_ENV=$(mktemp -d)\nlayout python3", False),
+        ("direnv_layout_dir=/elsewhere\nlayout python3", False),
+    ],
+)
+def test_a_layout_that_only_a_shell_can_place_is_not_guessed_at(tmp_path, envrc, is_followed):
+    app = write(project(tmp_path / "app") / ".envrc", envrc).parent
+    venv(app / ".direnv/python-3.12", installation(tmp_path / "usr"))
+    selection = chosen(app, tmp_path)
+    assert (selection.environment is not None) == is_followed
+    assert ("could not follow" in selection.reason) != is_followed
+
+
+def test_run_refuses_and_names_the_tool_that_can_tell(machine):
+    write(machine.workspace / ".envrc", "layout python3")
+    write(machine.home / ".direnvrc", "direnv_layout_dir() { echo /elsewhere; }")
+    venv(machine.workspace / ".direnv/python-3.12", installation(machine.folder / "usr"))
+    done = machine.run("run", "--", "/bin/true", cwd=machine.workspace)
+    assert (done.returncode, "direnv exec" in done.stderr) == (1, True)
