@@ -53,3 +53,22 @@ def test_run_refuses_and_names_the_tool_that_can_tell(machine):
     venv(machine.workspace / ".direnv/python-3.12", installation(machine.folder / "usr"))
     done = machine.run("run", "--", "/bin/true", cwd=machine.workspace)
     assert (done.returncode, "direnv exec" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("override", "wanted"),
+    [
+        ("platform.linux.path = 'moved'", "moved"),
+        ("platform.windows.path = 'moved'", "usual"),
+        ("env.LAB.set-path = 'moved'", "moved"),
+        ("env.UNSET.path = 'moved'", "usual"),
+        ("env.LAB.path = {value = 'moved', if = ['1']}", None),
+    ],
+)
+def test_hatchs_overrides_are_followed_or_end_the_search(tmp_path, override, wanted):
+    app = project(tmp_path / "app")
+    write(app / "hatch.toml", f"[envs.default]\npath = 'usual'\noverrides.{override}")
+    for name in ("usual", "moved"):
+        venv(app / name)
+    record = chosen(app, tmp_path, variables={"LAB": "1"}, has_all_variables=True).environment
+    assert (record and record.prefix) == (wanted and str(app / wanted))

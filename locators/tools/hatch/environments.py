@@ -14,6 +14,7 @@ from pyroost.locators.common.project_tools import (
     program_of,
     would_not_use,
 )
+from pyroost.locators.common.undecided import undecided
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, lookup_text
 from pyroost.locators.disk.places import find_tool, real_folders, upwards
@@ -35,7 +36,6 @@ from pyroost.locators.tools.hatch.settings import DEFAULT
 _PROJECT_FILES = ("pyproject.toml", "hatch.toml")
 _PYTHON_MARKER = "hatch-dist.json"
 _MAX_NESTING = 3
-_OPTIONS_THAT_MOVE = ("path", "set-path", "type")
 
 
 def _type_folders(context: Context) -> frozenset[str]:
@@ -177,6 +177,9 @@ def _preference(name: str, reason: str, command: str, project: str, context: Con
     if lookup(declared, name, "matrix") and context.disk.kind(path) == "missing":
         reason = f"Hatch's {name} environment is a matrix: run `hatch env show` and pick one"
         return Preference(reason, None)
+    if settings.may_be_moved(name, declared, context):
+        cause = "one of them may move the environment"
+        return undecided("Hatch's overrides", cause, "hatch run COMMAND")
     _name_what_hatch_does_otherwise(name, declared, project, context)
     return if_made(path, reason, command, context)
 
@@ -186,10 +189,6 @@ def _name_what_hatch_does_otherwise(
 ) -> None:
     if settings.inherited("env-vars", name, declared):
         left_to_the_tool("hatch run", "set its env-vars", context)
-    for conditions in as_table(settings.inherited("overrides", name, declared)).values():
-        for options in as_table(conditions).values():
-            if not as_table(options).keys().isdisjoint(_OPTIONS_THAT_MOVE):
-                cannot_follow("Hatch's overrides", "one of them may move the environment", context)
 
     own = settings.user_settings(context)
     other = lookup_text(own, "project") if own.get("mode") == "project" else None

@@ -7,6 +7,7 @@ middle folders. An environment's own ``path`` beats all that.
 """
 
 import os
+from collections.abc import Iterator
 
 from pyroost.locators.common.project_tools import (
     as_path,
@@ -85,11 +86,48 @@ def storage(kind: str, project: str, context: Context) -> str:
 def location(name: str, project: str, context: Context) -> str:
     """Where the environment of this name is, or would be made."""
     declared = environments(project, context)
-    kind = kind_of(name, declared)
+    kind = (overridden("type", name, declared, context) or kind_of(name, declared)).replace("\0", "")
     forced = context.variable("HATCH_ENV_TYPE_VIRTUAL_PATH") if declared else None
-    path = _own_path(forced or _text("path", name, declared), project, context)
+    spelled = forced or overridden("path", name, declared, context) or _text("path", name, declared)
+    path = _own_path(spelled, project, context)
     folder_name = default_name(project, context) if name == DEFAULT else name
     return path or os.path.join(storage(kind, project, context), folder_name)
+
+
+def overridden(key: str, name: str, declared: Document, context: Context) -> str | None:
+    """The plain text that ``overrides`` give an option on this platform, with these variables."""
+    values = [value for value, is_certain in _overrides(key, name, declared, context) if is_certain]
+    return values[-1] if values and isinstance(values[-1], str) else None
+
+
+def may_be_moved(name: str, declared: Document, context: Context) -> bool:
+    """Whether an override that is not plain text, or may not apply, sets its path or type."""
+    found = (each for key in ("path", "type") for each in _overrides(key, name, declared, context))
+    return any(not (is_certain and isinstance(value, str)) for value, is_certain in found)
+
+
+def _overrides(
+    key: str, name: str, declared: Document, context: Context
+) -> Iterator[tuple[object, bool]]:
+    """The values that may apply, weakest first, each with whether it certainly does."""
+    is_generated = name not in declared
+    if is_generated:
+        matrices = (n for n in (name.partition(".")[0], DEFAULT) if lookup(declared, n, "matrix"))
+        name = next(matrices, name)
+    platform = "windows" if context.windows else "macos" if context.macos else "linux"
+    overrides = inherited("overrides", name, declared)
+    for source in ("platform", "env", "matrix", "name"):
+        for condition, options in as_table(lookup(overrides, source)).items():
+            if source == "platform":
+                is_certain = may_apply = condition == platform
+            elif source == "env":
+                is_certain = condition in context.variables
+                may_apply = is_certain or not context.has_all_variables
+            else:
+                is_certain, may_apply = False, is_generated
+            for option, value in as_table(options).items():
+                if may_apply and option.removeprefix("set-") == key:
+                    yield value, is_certain
 
 
 def kind_of(name: str, declared: Document) -> str:
@@ -126,5 +164,6 @@ def explicit_paths(project: str, context: Context) -> dict[str, str]:
     else:
         # Others inherit the default's path, so it keeps its name.
         names = sorted(settings, key=lambda name: name == DEFAULT)
-        paths = {n: _own_path(lookup_text(settings, n, "path"), project, context) for n in names}
+        spelled = {n: overridden("path", n, settings, context) or lookup_text(settings, n, "path") for n in names}
+        paths = {name: _own_path(path, project, context) for name, path in spelled.items()}
     return {context.disk.real(path): name for name, path in paths.items() if path}
