@@ -72,3 +72,30 @@ def test_hatchs_overrides_are_followed_or_end_the_search(tmp_path, override, wan
         venv(app / name)
     record = chosen(app, tmp_path, variables={"LAB": "1"}, has_all_variables=True).environment
     assert (record and record.prefix) == (wanted and str(app / wanted))
+
+
+@pytest.mark.parametrize(
+    ("setting", "text", "is_followed"),
+    [
+        ("file", "OTHER=1", True),
+        ("file", "NAME=elsewhere", False),
+        ("source", "export NAME=$(hostname)", False),
+    ],
+)
+def test_a_variable_that_mise_loads_is_not_taken_for_unset(tmp_path, setting, text, is_followed):
+    installation(tmp_path / "home/.local/share/mise/installs/python/3.12.1")
+    app = write(project(tmp_path / "app") / "loaded", text).parent
+    template = "{{ env.NAME | default(value='usual') }}"
+    write(app / "mise.toml", f'[env]\n_.{setting} = "loaded"\n_.python.venv = "{template}"')
+    venv(app / "usual")
+    selection = chosen(app, tmp_path, has_all_variables=True)
+    assert (selection.environment is not None) == is_followed
+    assert ("could not follow" in selection.reason) != is_followed
+
+
+def test_a_script_by_which_mise_activates_an_environment_ends_the_search(tmp_path):
+    installation(tmp_path / "home/.local/share/mise/installs/python/3.12.1")
+    app = write(project(tmp_path / "app") / "setup.sh", ". ~/lab/bin/activate").parent
+    write(app / "mise.toml", "env._.source = 'setup.sh'\ntools.python = '3.12'")
+    selection = chosen(app, tmp_path)
+    assert selection.environment is None and "mise exec" in selection.reason

@@ -15,6 +15,7 @@ from pyroost.locators.common.project_tools import (
     cannot_follow,
     left_to_the_tool,
 )
+from pyroost.locators.common.undecided import Undecided, undecided
 from pyroost.locators.common.version_managers import (
     choose,
     newest_matching,
@@ -22,7 +23,7 @@ from pyroost.locators.common.version_managers import (
     tool_versions,
 )
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_toml
+from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_lines, read_toml
 from pyroost.locators.disk.places import upwards
 from pyroost.locators.layouts.locator import Preference
 from pyroost.locators.model.patterns import lazy_pattern
@@ -34,6 +35,9 @@ from pyroost.locators.tools.mise.templates import CannotFill, fill
 _LOCK_SUFFIX = lazy_pattern(r"(?:\.?mise|config)((?:\.[^.]+){1,2})\.toml")
 _OVERRIDE = "MISE_PYTHON_VERSION"
 _MAX_VERSIONS = 32
+_EXEC = "mise exec -- COMMAND"
+_ASSIGNED = lazy_pattern(r"""(?<!\w)(\w+)["']?\s*[=:]""")
+_ACTIVATES = lazy_pattern(r"[/ ]activate\b|\bVIRTUAL_ENV=")
 
 
 class View:
@@ -44,7 +48,7 @@ class View:
         self.files = settings.files_for(start, context)
 
     def speaks_of_python(self, file: File) -> bool:
-        return bool(self._entries(file) or self._venv_settings(file) or self._put_on_path(file))
+        return bool(self._entries(file) or self._venv_settings(file) or self._put_on_path(file) or self._activates(file))
 
     def choice(self, folder: str) -> Preference | None:
         """``None`` if it leaves Python to the rest of PATH. Files are named from ``folder``."""
@@ -68,7 +72,10 @@ class View:
             return None
         venv, origin = self._venv_settings(file)[-1], _origin(file, folder)
         spelled = venv if isinstance(venv, str) else lookup_text(venv, "path") or ""
-        path = context.expand(self._fill(spelled, file, folder), file.root)
+        try:
+            path = context.expand(self._fill(spelled, file, folder), file.root)
+        except CannotFill as error:
+            return Undecided(f"{error}; run `{_EXEC}`, or choose with `pyroost use`", None)
         if path is None:
             return None
         if context.disk.kind(path) != "missing" or context.disk.is_forbidden(path):
@@ -81,6 +88,9 @@ class View:
     def _other_environment(self, folder: str) -> Preference | None:
         disk = self._context.disk
         for file in self.files:
+            if self._activates(file):
+                what = f"env._.source in {_origin(file, folder)}"
+                return undecided(what, "only mise can tell what it activates", _EXEC)
             if python := self._put_on_path(file):
                 return Preference(f"{_origin(file, folder)} has mise put it on PATH", python)
         automatic = self._setting("python.uv_venv_auto")
@@ -208,6 +218,19 @@ class View:
                         return os.path.join(folder, "python")
         return None
 
+    def _activates(self, file: File) -> bool:
+        return any(map(_ACTIVATES.search, self._loaded("source", file)))
+
+    def _loaded(self, directive: str, file: File) -> Iterator[str]:
+        """The lines of the files that ``_.file`` or ``_.source`` names."""
+        for table in self._env_tables(file):
+            for entry in _each(lookup(table, "_", directive)):
+                for spelled in as_list(lookup(entry, "path") or entry, "\0"):
+                    with suppress(CannotFill):
+                        text = fill(spelled, {"config_root": file.root}, self._context)
+                        if path := self._context.expand(text, file.root):
+                            yield from read_lines(path, self._context)
+
     def _env_tables(self, file: File) -> list[Document]:
         if as_boolean(self._context.variable("MISE_NO_ENV")):
             return []
@@ -239,6 +262,8 @@ class View:
                 for name, value in as_table(table).items():
                     text = value if isinstance(value, str) else lookup_text(value, "value")
                     yield f"{kind}.{name}", text, file.root
+            for line in (*self._loaded("file", file), *self._loaded("source", file)):
+                yield from ((f"env.{name}", None, file.root) for name in _ASSIGNED.findall(line))
 
 
 def _request(entry: object) -> str:
