@@ -16,7 +16,9 @@ from pyroost.locators.model.versions import series, version_key
 
 _FOLDER = os.sep + ".direnv"
 _LAYOUT = lazy_pattern(r"layout[ _\t]+(python[23]?|pyenv)(?:\s+([^\s#-]\S*))?(?:\s.*)?")
-_ANY_LAYOUT = lazy_pattern(r"(?:^|[;&|){]|\bthen|\belse|\bdo)\s*layout[ _\t]+(?:python[23]?|pyenv)(?![\w-]|\s*\()")
+_ANY_LAYOUT = lazy_pattern(
+    r"(?:^|[;&|){]|\bthen|\belse|\bdo)\s*layout[ _\t]+(?:python[23]?|pyenv)(?![\w-]|\s*\()"
+)
 _LAYOUT_DIR = lazy_pattern(r"\bdirenv_layout_dir(?:=|\s*\(\))|\bfunction\s+direnv_layout_dir\b")
 _COMMENT = lazy_pattern(r"\s#.*")
 _QUOTED = lazy_pattern(r"""'[^']*'|"[^"]*["]""")
@@ -74,7 +76,9 @@ def _left_to_direnv(what: str) -> Preference:
 def _moves_layouts(lines: list[str], context: Context) -> bool:
     """Whether these lines, or the user's own additions to direnv, replace ``.direnv``."""
     folder = context.variable_path("DIRENV_CONFIG") or os.path.join(xdg_config(context), "direnv")
-    files = [each for each in context.disk.children(os.path.join(folder, "lib")) if each.endswith(".sh")]
+    files = [
+        each for each in context.disk.children(os.path.join(folder, "lib")) if each.endswith(".sh")
+    ]
     files += [os.path.join(folder, "direnvrc"), context.in_home(".direnvrc")]
     own = [line for file in files for line in read_lines(file, context)]
     return any(map(_LAYOUT_DIR.search, [*own, *lines]))

@@ -60,9 +60,9 @@ def test_run_refuses_and_names_the_tool_that_can_tell(machine):
     [
         ("platform.linux.path = 'moved'", "moved"),
         ("platform.windows.path = 'moved'", "usual"),
-        ("env.LAB.set-path = 'moved'", "moved"),
+        ("env.WORK.set-path = 'moved'", "moved"),
         ("env.UNSET.path = 'moved'", "usual"),
-        ("env.LAB.path = {value = 'moved', if = ['1']}", None),
+        ("env.WORK.path = {value = 'moved', if = ['1']}", None),
     ],
 )
 def test_hatchs_overrides_are_followed_or_end_the_search(tmp_path, override, wanted):
@@ -70,7 +70,7 @@ def test_hatchs_overrides_are_followed_or_end_the_search(tmp_path, override, wan
     write(app / "hatch.toml", f"[envs.default]\npath = 'usual'\noverrides.{override}")
     for name in ("usual", "moved"):
         venv(app / name)
-    record = chosen(app, tmp_path, variables={"LAB": "1"}, has_all_variables=True).environment
+    record = chosen(app, tmp_path, variables={"WORK": "1"}, has_all_variables=True).environment
     assert (record and record.prefix) == (wanted and str(app / wanted))
 
 

@@ -86,7 +86,9 @@ def storage(kind: str, project: str, context: Context) -> str:
 def location(name: str, project: str, context: Context) -> str:
     """Where the environment of this name is, or would be made."""
     declared = environments(project, context)
-    kind = (overridden("type", name, declared, context) or kind_of(name, declared)).replace("\0", "")
+    kind = (overridden("type", name, declared, context) or kind_of(name, declared)).replace(
+        "\0", ""
+    )
     forced = context.variable("HATCH_ENV_TYPE_VIRTUAL_PATH") if declared else None
     spelled = forced or overridden("path", name, declared, context) or _text("path", name, declared)
     path = _own_path(spelled, project, context)
@@ -164,6 +166,9 @@ def explicit_paths(project: str, context: Context) -> dict[str, str]:
     else:
         # Others inherit the default's path, so it keeps its name.
         names = sorted(settings, key=lambda name: name == DEFAULT)
-        spelled = {n: overridden("path", n, settings, context) or lookup_text(settings, n, "path") for n in names}
+        spelled = {
+            n: overridden("path", n, settings, context) or lookup_text(settings, n, "path")
+            for n in names
+        }
         paths = {name: _own_path(path, project, context) for name, path in spelled.items()}
     return {context.disk.real(path): name for name, path in paths.items() if path}

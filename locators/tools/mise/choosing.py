@@ -48,7 +48,12 @@ class View:
         self.files = settings.files_for(start, context)
 
     def speaks_of_python(self, file: File) -> bool:
-        return bool(self._entries(file) or self._venv_settings(file) or self._put_on_path(file) or self._activates(file))
+        return bool(
+            self._entries(file)
+            or self._venv_settings(file)
+            or self._put_on_path(file)
+            or self._activates(file)
+        )
 
     def choice(self, folder: str) -> Preference | None:
         """``None`` if it leaves Python to the rest of PATH. Files are named from ``folder``."""
