@@ -107,7 +107,7 @@ def run(arguments: "argparse.Namespace") -> int:
 
 def _take_inventory(params: "dict[str, object]", arguments: "argparse.Namespace") -> "Inventory":
     """Never by the daemon, whose other callers would wait behind minutes of measuring."""
-    from pyroost.cli.local import run_as_caller, start_on
+    from pyroost.cli.local import run_as_caller
 
     fields = caller_params(arguments) | params
 
@@ -128,9 +128,8 @@ def _take_inventory(params: "dict[str, object]", arguments: "argparse.Namespace"
             on_measured=waiting.on_measured,
         )
 
-    early = start_on("refresh", fields)
     with Waiting() as waiting:
-        return run_as_caller(work, fields, early=early)
+        return run_as_caller(work, fields)
 
 
 def _print_table(report: "Report", arguments: "argparse.Namespace") -> None:

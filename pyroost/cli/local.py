@@ -6,12 +6,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from pyroost.actors.runtime.early_start import ENOUGH_FOR_A_LISTING, brief_scout, start_early
-from pyroost.cli.lean_trio import import_trio_leanly
 from pyroost.cli.output import ERROR, INCOMPLETE, USAGE, CommandError
 from pyroost.cli.waiting import Waiting
 from pyroost.supervision.processes import interrupts
 from pyroost.supervision.processes.fork_server import ForkServer
-from pyroost.supervision.processes.stand_ins import stand_ins
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,8 +34,6 @@ def run_with_runtime(
     """
     early = early or start_early(lasting=lasting)
     gc.disable()  # importing makes many objects and no garbage
-    if not lasting:
-        import_trio_leanly()
     import trio
 
     from pyroost.actors.contracts.errors import DeadlineExceeded, PyroostError, UsageError
@@ -134,20 +130,6 @@ def run_tidily(
             signal.raise_signal(received[0])
 
 
-def start_on(name: str, fields: "dict[str, Any]") -> ForkServer | None:
-    """Set the workers going on a method, before the command has all that it needs to ask."""
-    unused = (f"msgspec.{each}" for each in ("inspect", "msgpack", "toml", "yaml"))
-    for_uuid = {"platform": {"system": lambda: "Linux"}} if sys.platform == "linux" else {}
-    with stand_ins("textwrap", *unused, knowing=for_uuid):
-        import msgspec  # noqa: F401 (before the fork, since both sides need it)
-    early = start_early(spares=ENOUGH_FOR_A_LISTING if name == "refresh" else 0, scouting=True)
-    if early and early.prelude:
-        from pyroost.service.forecast import forecast_of
-
-        brief_scout(early.prelude, forecast_of(name, fields))
-    return early
-
-
 def answer_locally(name: str, fields: "dict[str, Any]") -> "Any":
     async def work(caller: "Caller", deadline: "Deadline") -> object:
         import msgspec
@@ -158,6 +140,5 @@ def answer_locally(name: str, fields: "dict[str, Any]") -> "Any":
         params = msgspec.convert(fields, method.params)
         return await method.answer(caller, params, deadline, waiting.on_progress)
 
-    early = start_on(name, fields)
     with Waiting() as waiting:
-        return run_as_caller(work, fields, early=early)
+        return run_as_caller(work, fields)

@@ -5,7 +5,6 @@ import sys
 
 from pyroost import __version__
 from pyroost.cli.output import BROKEN_PIPE, ERROR, USAGE, CommandError
-from pyroost.cli.own_modules import OwnModules
 from pyroost.cli.plain_parser import Arguments, NotPlain, PlainParser
 from pyroost.supervision.processes import interrupts
 from pyroost.tasks.terminal import complain
@@ -127,7 +126,6 @@ def exit_after(command: "Callable[[], int]") -> "NoReturn":
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # it was closed, and its number must not go to a socket
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
-    sys.meta_path.insert(0, OwnModules)
     try:
         interrupts.take_over()
         status = command()
