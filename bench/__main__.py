@@ -31,8 +31,8 @@ from bench import (
 )
 from bench.lab import Lab
 from bench.results import OURS, Results, Row, Skipped, WrongAnswer
+from pyroost.supervision import wire
 from pyroost.supervision.processes.tree import adopt_orphans, end_own_children
-from pyroost.supervision.wire import codec
 
 ROWS: dict[str, Callable[[Lab, Row], None]] = {
     "venvs-cold": speed.venvs_cold,
@@ -103,7 +103,7 @@ def write(results: Results, folder: Path) -> None:
     """Each run has files of its own, so that a short one never replaces a long one's."""
     stem = folder / results.started.replace(":", "")
     text = table.render(results)
-    stem.with_suffix(".json").write_bytes(msgspec.json.format(codec.encode(results)) + b"\n")
+    stem.with_suffix(".json").write_bytes(msgspec.json.format(wire.encode(results)) + b"\n")
     stem.with_suffix(".md").write_text(text, encoding="utf-8")
     print(text)
     if find_spec("matplotlib"):

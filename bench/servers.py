@@ -15,7 +15,7 @@ from bench.commands import STARTUP_TIMEOUT, start
 from bench.lab import SCRIPTS, Lab, Scene
 from bench.results import OURS, PET, WrongAnswer
 from pyroost.supervision.processes.tree import children_of
-from pyroost.supervision.wire.framing import Deframer, frame
+from pyroost.supervision.wire import Deframer, frame
 
 _OVERLAP = 32
 _QUIET = 0.3

@@ -11,47 +11,46 @@ if TYPE_CHECKING:
     from pyroost import aio as aio
     from pyroost._blocking import discover, packages, resolve, to_json, which
     from pyroost._roost import Roost, open_roost
-    from pyroost.actors.contracts.errors import DeadlineExceeded, PyroostError
-    from pyroost.actors.contracts.reports import (
+    from pyroost.actors.messages import Added, Change, Removed, Resync, Selected, Snapshot
+    from pyroost.actors.reports import (
+        DeadlineExceeded,
         ManagerReport,
         ManagerStatistics,
         Match,
         Orphan,
         Progress,
+        PyroostError,
         Report,
         StageStatistics,
         Statistics,
     )
-    from pyroost.actors.core.changes import Added, Change, Removed, Resync, Selected, Snapshot
     from pyroost.actors.worker.plugins import Manager
+    from pyroost.features.packages import ChangedPackage, PackageDiff, PackageReport
+    from pyroost.features.run.activation import Activation
     from pyroost.locators.disk.calls import Cancelled
     from pyroost.locators.disk.context import Context
     from pyroost.locators.layouts.locator import Claim, Preference
     from pyroost.locators.model.packages import Package
     from pyroost.locators.model.plan import Plan, Refusal, Result
-    from pyroost.locators.model.record import Environment, Problem, Tool
-    from pyroost.locators.model.selection import Considered, Selection
-    from pyroost.tasks.activation import Activation
-    from pyroost.tasks.packages import ChangedPackage, PackageDiff, PackageReport
+    from pyroost.locators.model.record import Considered, Environment, Problem, Selection, Tool
 
 _EXPORTS = {
     "_roost": "Roost open_roost",
     "_blocking": "discover packages resolve to_json which",
-    "actors.core.changes": "Added Change Removed Resync Selected Snapshot",
-    "actors.contracts.errors": "DeadlineExceeded PyroostError",
+    "actors.messages": "Added Change Removed Resync Selected Snapshot",
     "actors.worker.plugins": "Manager",
-    "actors.contracts.reports": (
+    "actors.reports": (
+        "DeadlineExceeded PyroostError "
         "ManagerReport ManagerStatistics Match Orphan Progress Report StageStatistics Statistics"
     ),
-    "tasks.activation": "Activation",
-    "tasks.packages": "ChangedPackage PackageDiff PackageReport",
+    "features.run.activation": "Activation",
+    "features.packages": "ChangedPackage PackageDiff PackageReport",
     "locators.model.packages": "Package",
     "locators.disk.calls": "Cancelled",
     "locators.disk.context": "Context",
     "locators.model.plan": "Plan Refusal Result",
     "locators.layouts.locator": "Claim Preference",
-    "locators.model.record": "Environment Problem Tool",
-    "locators.model.selection": "Considered Selection",
+    "locators.model.record": "Considered Environment Problem Selection Tool",
 }
 
 __all__ = [

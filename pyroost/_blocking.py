@@ -9,21 +9,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import trio
 
 from pyroost._parameters import StrPath, list_params, make_invocation, optional_text, record_or_path
-from pyroost.actors.contracts.reports import Report
-from pyroost.actors.contracts.setup import Invocation
-from pyroost.actors.runtime.caller import Caller, open_caller
-from pyroost.actors.runtime.runtime import open_runtime
-from pyroost.locators.model.record import Environment
-from pyroost.locators.model.selection import Selection
-from pyroost.service import arguments as _arguments
-from pyroost.service.arguments import DEFAULT_DEADLINE
-from pyroost.service.listing import list_environments
-from pyroost.service.method import RUN_MODES, starting_now
-from pyroost.supervision.policy.deadline import Deadline
-from pyroost.supervision.wire import codec
+from pyroost.actors.caller import Caller, open_caller
+from pyroost.actors.jobs import Invocation
+from pyroost.actors.reports import Report
+from pyroost.actors.runtime import open_runtime
+from pyroost.features import requests as _arguments
+from pyroost.features.listing import list_environments
+from pyroost.features.requests import DEFAULT_DEADLINE, RUN_MODES, starting_now
+from pyroost.locators.model.record import Environment, Selection
+from pyroost.supervision import wire
+from pyroost.supervision.deadlines import Deadline
 
 if TYPE_CHECKING:
-    from pyroost.tasks.packages import PackageReport
+    from pyroost.features.packages import PackageReport
 
 T = TypeVar("T")
 
@@ -58,7 +56,7 @@ def which(
     **options: Any,
 ) -> Selection:
     """``Roost.which``, for a caller without Trio. ``options`` are those of ``open_roost``."""
-    from pyroost.service.choosing import which
+    from pyroost.features.which import which
 
     absolute, invocation = _arguments.path(path), make_invocation(workspaces, **options)
 
@@ -95,7 +93,7 @@ def packages(
     **options: Any,
 ) -> "PackageReport":
     """``Roost.packages``, for a caller without Trio. ``options`` are those of ``open_roost``."""
-    from pyroost.service.packages import packages
+    from pyroost.features.packages import packages
 
     named = record_or_path(environment)
 
@@ -110,7 +108,7 @@ def to_json(value: object) -> str:
 
     It has the keys that the commands print. Unlike msgspec, it takes a path that is not UTF-8.
     """
-    return codec.encode(value).decode()
+    return wire.encode(value).decode()
 
 
 def _run_once(

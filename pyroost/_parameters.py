@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pyroost.actors.contracts.setup import Invocation
-from pyroost.actors.runtime.caller import SCOPES
+from pyroost.actors.caller import SCOPES
+from pyroost.actors.jobs import Invocation
+from pyroost.features import requests as _arguments
+from pyroost.features.listing import ListParams
 from pyroost.locators.model.record import Environment
-from pyroost.service import arguments as _arguments
-from pyroost.service.listing import ListParams
-from pyroost.supervision.processes.interpreter import current_directory
+from pyroost.supervision.processes.fork_server import current_directory
 
 StrPath = str | os.PathLike[str]
 

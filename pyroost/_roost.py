@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 from msgspec.structs import replace
@@ -15,22 +15,22 @@ from pyroost._parameters import (
     optional_text,
     record_or_path,
 )
-from pyroost.actors.contracts.reports import Progress, Report, Statistics
-from pyroost.actors.contracts.setup import Invocation
-from pyroost.actors.core.changes import Change
-from pyroost.actors.runtime.caller import Caller, open_caller
-from pyroost.actors.runtime.runtime import open_runtime
-from pyroost.locators.model.record import Environment
-from pyroost.locators.model.selection import Selection
-from pyroost.service import arguments as _arguments
-from pyroost.service.arguments import DEFAULT_DEADLINE
-from pyroost.service.listing import list_environments
-from pyroost.service.method import RUN_MODES, starting_now
-
-if TYPE_CHECKING:
-    from pyroost.locators.model.plan import Plan, Result
-    from pyroost.tasks.activation import Activation
-    from pyroost.tasks.packages import PackageDiff, PackageReport
+from pyroost.actors.caller import Caller, open_caller
+from pyroost.actors.jobs import Invocation
+from pyroost.actors.messages import Change
+from pyroost.actors.reports import Progress, Report, Statistics
+from pyroost.actors.runtime import open_runtime
+from pyroost.features import requests as _arguments
+from pyroost.features.listing import list_environments
+from pyroost.features.packages import PackageDiff, PackageReport, diff, packages
+from pyroost.features.planning import apply_one, plan
+from pyroost.features.requests import DEFAULT_DEADLINE, RUN_MODES, starting_now
+from pyroost.features.run.activation import Activation, activation
+from pyroost.features.scripts.cache import associate_script, script_association, script_environment
+from pyroost.features.watching import adopt_settings, subscribe
+from pyroost.features.which import which
+from pyroost.locators.model.plan import Plan, Result
+from pyroost.locators.model.record import Environment, Selection
 
 
 class Roost:
@@ -83,26 +83,20 @@ class Roost:
 
     async def which(self, path: StrPath, *, deadline: float = DEFAULT_DEADLINE) -> Selection:
         """The environment that a file or folder uses, the reason, and what else was considered."""
-        from pyroost.service.choosing import which
-
         limit = starting_now(deadline)
         return await which(self._caller, _arguments.path(path), limit, variables=self._variables)
 
     async def activation(
         self, environment: Environment | StrPath, *, deadline: float = DEFAULT_DEADLINE
-    ) -> "Activation":
+    ) -> Activation:
         """The command and variables with which to run in an environment."""
-        from pyroost.service.activating import activation
-
         named = record_or_path(environment)
         return await activation(self._caller, named, starting_now(deadline), self._variables)
 
     async def packages(
         self, environment: Environment | StrPath, *, deadline: float = DEFAULT_DEADLINE
-    ) -> "PackageReport":
+    ) -> PackageReport:
         """The packages that an environment sees, read from their metadata."""
-        from pyroost.service.packages import packages
-
         return await packages(self._caller, record_or_path(environment), starting_now(deadline))
 
     async def diff(
@@ -111,10 +105,8 @@ class Roost:
         after: Environment | StrPath,
         *,
         deadline: float = DEFAULT_DEADLINE,
-    ) -> "PackageDiff":
+    ) -> PackageDiff:
         """The packages that two environments do not have in common."""
-        from pyroost.service.packages import diff
-
         pair = record_or_path(before), record_or_path(after)
         return await diff(self._caller, *pair, starting_now(deadline))
 
@@ -122,8 +114,6 @@ class Roost:
         self, script: StrPath, *, deadline: float = DEFAULT_DEADLINE
     ) -> Selection:
         """The environment that a PEP 723 script maps to now. Nothing is built."""
-        from pyroost.service.scripts import script_environment
-
         limit = starting_now(deadline)
         return await script_environment(self._caller, _arguments.path(script), limit)
 
@@ -135,8 +125,6 @@ class Roost:
         deadline: float = DEFAULT_DEADLINE,
     ) -> str | None:
         """Tie a script to an environment until further notice, or with ``None`` untie it."""
-        from pyroost.service.scripts import associate_script
-
         if isinstance(environment, Environment):
             environment = environment.executable or environment.prefix
         named = None if environment is None else _arguments.path(environment)
@@ -147,8 +135,6 @@ class Roost:
         self, script: StrPath, *, deadline: float = DEFAULT_DEADLINE
     ) -> str | None:
         """The interpreter that a script has been tied to, if any."""
-        from pyroost.service.scripts import script_association
-
         limit = starting_now(deadline)
         return await script_association(self._caller, _arguments.path(script), limit)
 
@@ -160,15 +146,13 @@ class Roost:
         force: bool = False,
         python: StrPath | None = None,
         deadline: float = DEFAULT_DEADLINE,
-    ) -> "Plan":
+    ) -> Plan:
         """What a change would do, with any reasons to refuse it. Nothing is changed.
 
         ``action`` is ``"remove"``, ``"repair"``, ``"restore"``, ``"sync"``, ``"undo"`` or
         ``"empty"``. With no ``environment``, those two take the last change and the whole trash.
         ``python``, a version or a path, gives a repair or a restore another base.
         """
-        from pyroost.service.planning import plan
-
         named = (
             environment
             if environment is None or isinstance(environment, Environment)
@@ -178,15 +162,11 @@ class Roost:
         ending = starting_now(deadline)
         return await plan(self._caller, action, named, ending, force=force, python=base)
 
-    async def apply(
-        self, plan: "Plan", *, on_output: Callable[[str], None] | None = None
-    ) -> "Result":
+    async def apply(self, plan: Plan, *, on_output: Callable[[str], None] | None = None) -> Result:
         """Apply a plan, at most once. It has no deadline: cancelling it undoes the change.
 
         ``on_output`` is given each line that a tool prints, and each remark of pyroost's own.
         """
-        from pyroost.service.planning import apply_one
-
         return await apply_one(self._caller, plan, on_output, self._variables)
 
     async def configure(
@@ -216,16 +196,12 @@ class Roost:
 
         With ``watch``, the disk and the settings file are watched too.
         """
-        from pyroost.service.watching import subscribe
-
         await trio.lowlevel.checkpoint()
         settings = self._caller.sharing(self._adopt_settings) if watch else nullcontext()
         with settings, subscribe(self._caller, watch=watch) as subscription:
             yield subscription
 
     async def _adopt_settings(self, caller: Caller) -> None:
-        from pyroost.service.watching import adopt_settings
-
         await adopt_settings(caller, lambda: self._invocation)
 
     def statistics(self) -> Statistics:

@@ -22,11 +22,10 @@ from jupyter_client import kernelspec
 from traitlets import Float, List, Unicode
 
 from pyroost._blocking import discover
-from pyroost.actors.contracts.errors import DeadlineExceeded, PyroostError
-from pyroost.locators.model.names import short_name, shown_names
-from pyroost.locators.model.record import Environment
-from pyroost.service.arguments import DEFAULT_DEADLINE
-from pyroost.tasks.terminal import literal
+from pyroost.actors.reports import DeadlineExceeded, PyroostError
+from pyroost.features.requests import DEFAULT_DEADLINE
+from pyroost.features.text import literal
+from pyroost.locators.model.record import Environment, short_name, shown_names
 
 __all__ = ["KernelSpecManager"]
 

@@ -72,7 +72,7 @@ def assert_install_lists_environments(requirement, folder):
 
 def test_the_package_list_matches_the_disk():
     on_disk = {".".join(module.parent.parts) for module in modules_in(ROOT)}
-    on_disk.remove("pyroost.tasks.pip_launchers")  # data, which other Pythons run
+    on_disk.remove("pyroost.features.run.pip_launchers")  # data, which other Pythons run
     assert set(PYPROJECT["tool"]["setuptools"]["packages"]) == on_disk
 
 
@@ -87,7 +87,7 @@ def test_the_wheel_holds_every_module_and_nothing_outside_pyroost(checkout, whee
 def test_the_pip_launchers_in_the_wheel_can_be_run(wheel):
     with zipfile.ZipFile(wheel) as archive:
         for name in ("pip", "pip3", "pip3.12"):
-            mode = archive.getinfo(f"pyroost/tasks/pip_launchers/{name}").external_attr >> 16
+            mode = archive.getinfo(f"pyroost/features/run/pip_launchers/{name}").external_attr >> 16
             assert mode & 0o111 == 0o111
 
 

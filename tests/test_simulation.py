@@ -15,14 +15,14 @@ from bench.simulation.episode import play
 from bench.simulation.stage import PlayedChanges
 from bench.simulation.witness import RULES
 from bench.simulation.work import Backend
-from pyroost.actors.backends import watcher
-from pyroost.actors.contracts.messages import Outcome
-from pyroost.actors.core import aggregator, gathering, manager
-from pyroost.actors.core.changes import Removed, Subscription
-from pyroost.actors.core.collection import Collection
-from pyroost.actors.core.manager import ManagerActor
-from pyroost.actors.core.union import Union
-from pyroost.supervision.policy.expiring_queue import ExpiringQueue
+from pyroost.actors import aggregator, manager
+from pyroost.actors import aggregator as gathering
+from pyroost.actors import freshness as watcher
+from pyroost.actors.jobs import Outcome
+from pyroost.actors.manager import Collection, ManagerActor
+from pyroost.actors.messages import Removed, Subscription
+from pyroost.actors.union import Union
+from pyroost.supervision.deadlines import ExpiringQueue
 
 pytestmark = pytest.mark.slow
 

@@ -18,14 +18,13 @@ import trio
 from msgspec.structs import replace
 
 from pyroost.actors.change.messages import Event, Order, PlanCommitted, PlanEnded
-from pyroost.actors.core.mailbox import Mailbox
 from pyroost.locators.model.plan import Result
-from pyroost.supervision.policy.errors import describe
-from pyroost.supervision.policy.supervisor import RestartPolicy, Supervisor
-from pyroost.supervision.processes.interpreter import helper_command, neutral_folder
+from pyroost.supervision import wire
+from pyroost.supervision.errors import describe
+from pyroost.supervision.processes.fork_server import helper_command, neutral_folder
 from pyroost.supervision.processes.tree import Identity, identity_of, kill_group, kill_tree
-from pyroost.supervision.wire import codec
-from pyroost.supervision.wire.channel import send_all
+from pyroost.supervision.rpc import send_all
+from pyroost.supervision.supervisor import Mailbox, RestartPolicy, Supervisor
 
 ENTRY = "pyroost.actors.change.child:main"
 
@@ -148,7 +147,7 @@ class ChangeActor:
         async def hold_lifeline(lifeline: trio.abc.SendStream) -> None:
             try:
                 with suppress(trio.BrokenResourceError):
-                    await send_all(lifeline, codec.encode(order) + b"\n")
+                    await send_all(lifeline, wire.encode(order) + b"\n")
                     await request.withdrawn.wait()
             finally:
                 relaying.relative_deadline = _MINOR_TIMEOUT if order.minor else UNDO_TIMEOUT
@@ -180,7 +179,7 @@ async def _relay(output: trio.abc.ReceiveStream, request: _Request) -> None:
     async for data in output:
         *lines, unfinished = (unfinished + data).split(b"\n")
         for line in lines:
-            request.report(codec.decode(line, Event))
+            request.report(wire.decode(line, Event))
 
 
 async def _start_child(python: str | None) -> tuple[trio.Process, trio.abc.SendStream]:

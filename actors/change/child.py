@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -25,17 +26,16 @@ from pyroost.actors.change.journal import BEGUN, COMMITTED, JOURNALS, Journal, T
 from pyroost.actors.change.lock import Lock, LockState, key_of, lock_for, lock_stem
 from pyroost.actors.change.messages import Event, Order, PlanCommitted, PlanEnded, Remark
 from pyroost.actors.change.steps import Interrupted, Steps, ToolLives, read_afresh
-from pyroost.actors.change.store import NO_ROOM, Store
-from pyroost.actors.change.trash import Trash, folder_for, size_of
-from pyroost.locators.disk.places import state_folder
+from pyroost.actors.change.trash import NO_ROOM, Store, Trash, folder_for, size_of
+from pyroost.locators.disk.context import state_folder
 from pyroost.locators.disk.sealing import first_changed
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Call, Empty, Plan, Result, Run
 from pyroost.locators.model.trash import Displaced, Item
-from pyroost.supervision.policy.errors import describe
+from pyroost.supervision import wire
+from pyroost.supervision.errors import describe
 from pyroost.supervision.processes.tree import adopt_orphans, end_own_children
 from pyroost.supervision.processes.usage import Usage, processes_using
-from pyroost.supervision.wire import codec
 
 LOCK_TIMEOUT = 300.0
 _LOCK_POLL = 0.05
@@ -55,7 +55,7 @@ def main() -> NoReturn:
     # From a thread, as the handler may interrupt a wait that holds the event's own lock.
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=cancelled.set).start())
     adopt_orphans()
-    Applier(codec.decode(line, Order), cancelled, _tell).run()
+    Applier(wire.decode(line, Order), cancelled, _tell).run()
     os._exit(0)
 
 
@@ -79,7 +79,7 @@ def _watch_lifeline(cancelled: threading.Event) -> None:
 
 def _tell(event: Event) -> None:
     with suppress(OSError):  # with nobody listening, there is still undoing to do
-        sys.stdout.buffer.write(codec.encode(event) + b"\n")
+        sys.stdout.buffer.write(wire.encode(event) + b"\n")
         sys.stdout.buffer.flush()
 
 
@@ -103,8 +103,6 @@ class Applier:
             self._settle_abandoned()
         plans = self._order.plans
         if len(plans) > 1 and all(map(_only_deletes, plans)):
-            from concurrent.futures import ThreadPoolExecutor
-
             # These mostly wait for the disk, which serves several as fast as one.
             with ThreadPoolExecutor(_DELETERS) as pool:
                 self._report(pool.map(self._apply, plans))

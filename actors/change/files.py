@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from pyroost.locators.disk.mounts import mounts_under
-from pyroost.locators.disk.writing import replace_file
+from pyroost.locators.disk.syscalls import replace_file
 
 _BYTECODE = "__pycache__"
 

@@ -17,9 +17,8 @@ from msgspec import Struct
 
 from pyroost.actors.change import files, registers, trash
 from pyroost.actors.change.lock import key_of
-from pyroost.actors.change.store import Store
-from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.places import state_folders, upwards
+from pyroost.actors.change.trash import Store
+from pyroost.locators.disk.context import Context, state_folders, upwards
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import (
     ASIDE,
@@ -32,7 +31,7 @@ from pyroost.locators.model.plan import (
     Unregister,
 )
 from pyroost.locators.model.record import is_within
-from pyroost.supervision.wire import codec
+from pyroost.supervision import wire
 
 JOURNALS = "journal"
 BEGUN = ".begun"
@@ -130,7 +129,7 @@ class Transaction:
         """If it raises, nothing is left."""
         os.makedirs(os.path.dirname(self._stem), exist_ok=True)
         files.delete(self._stem)
-        files.write_file(self._stem + BEGUN, codec.encode(self.journal), scratch=self._stem)
+        files.write_file(self._stem + BEGUN, wire.encode(self.journal), scratch=self._stem)
         try:
             for folder in self.journal.folders:
                 trash.make_folder(folder)

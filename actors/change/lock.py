@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Literal, NamedTuple
 
-from pyroost.locators.scripts.names import LOCK_SUFFIX
+from pyroost.locators.scripts.cache import LOCK_SUFFIX
 
 EMPTY_TIMEOUT = 3.0
 """A lock that stays empty this long lost its maker before it could be signed."""

@@ -15,7 +15,7 @@ from pyroost.actors.change.journal import Transaction
 from pyroost.actors.change.lock import Lock
 from pyroost.actors.change.messages import Event, Order, StepBegan, ToolOutput
 from pyroost.actors.change.snapshot import Snapshot
-from pyroost.actors.contracts.jobs import Errand
+from pyroost.actors.jobs import Errand
 from pyroost.locators.disk.reader import active_reader
 from pyroost.locators.model.credentials import scrubbed
 from pyroost.locators.model.notices import BadInput
@@ -36,6 +36,8 @@ from pyroost.locators.model.plan import (
     Update,
     Write,
 )
+from pyroost.locators.search.registry import new_reader
+from pyroost.supervision.processes.capture import capture_line
 from pyroost.supervision.processes.tree import end_own_children
 
 _POLL = 0.02
@@ -66,9 +68,6 @@ class ToolLives(Exception):
 
 def read_afresh() -> None:
     """Give this thread a reader that remembers nothing of the disk."""
-    from pyroost.locators.search.registry import new_reader  # slow, and seldom needed
-    from pyroost.supervision.processes.capture import capture_line
-
     # Not in passes, as a scan is, since a pass may be run again.
     active_reader.set(new_reader(runner=capture_line))
 

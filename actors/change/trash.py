@@ -1,4 +1,11 @@
-"""The trash, as the child keeps it: what a change displaces goes in, and emptying prunes it.
+"""JOINED
+
+Where a change writes its own files: locks, the journal, receipts and the trash's records.
+
+They belong in the state folder. But a full disk is just when people remove environments, so if
+that folder has no room, they go to a spare one in memory until it has. Readers look in both.
+
+The trash, as the child keeps it: what a change displaces goes in, and emptying prunes it.
 
 A displaced path waits aside in a hidden folder on its own file system, so that a rename gets it
 there and back. Putting it in the trash is then only to write down where it lies.
@@ -7,18 +14,21 @@ Emptying deletes from an environment's old folder all that its receipt can insta
 left is the user's own, and stays where it is, so emptying needs no room.
 """
 
+import errno
 import os
 import sys
+import tempfile
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from typing import TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from pyroost.actors.change import files
-from pyroost.actors.change.store import Store
-from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.context import Context, is_private_folder, spare_folder, upwards
 from pyroost.locators.disk.mounts import mount_of
-from pyroost.locators.disk.places import upwards
+from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.disk.sizes import Ledger, walk
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import ASIDE
@@ -26,6 +36,105 @@ from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import is_within
 from pyroost.locators.model.trash import RECEIPTS, TRASH, Item
 from pyroost.locators.packages.keeping import with_own_files
+from pyroost.supervision import wire
+
+T = TypeVar("T")
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_ROOM_WANTED = 1 << 18
+_FILES_WANTED = 16
+
+
+class Store:
+    """Files are named by their paths within the state folder. Writers hold the prefix's lock."""
+
+    def __init__(self, state: str, *, may_use_spare: bool = False) -> None:
+        self.state = state
+        self._spare = spare_folder(state)
+        self.folder = state
+        """The one that is written to."""
+        try:
+            os.makedirs(state, mode=0o700, exist_ok=True)
+            if may_use_spare:
+                _try_out_room(state)
+        except OSError as error:
+            if error.errno not in NO_ROOM or not (may_use_spare and self._open_spare()):
+                raise
+
+    def _open_spare(self) -> bool:
+        if self._spare:
+            with suppress(OSError):
+                os.mkdir(self._spare, 0o700)
+            if is_private_folder(self._spare):
+                self.folder = self._spare
+        return self.folder == self._spare
+
+    @property
+    def folders(self) -> list[str]:
+        """Those that are read, the spare first, since what it has is the newer."""
+        spare = [self._spare] if self._spare and is_private_folder(self._spare) else []
+        return [*spare, self.state]
+
+    def read(self, name: str, shape: type[T]) -> T | None:
+        """Raises ``BadInput`` for a file that is not of this shape."""
+        for folder in self.folders:
+            path = os.path.join(folder, name)
+            try:
+                with open(path, "rb") as file:
+                    value: T = wire.decode(decode_text(file.read()).encode(), shape)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except (msgspec.DecodeError, UnicodeError) as error:
+                message = f"{path} is damaged, or from a later pyroost: {error}"
+                raise BadInput(message, f"{shape.__name__.lower()}-unreadable") from None
+            return value
+        return None
+
+    def write(self, name: str, value: object) -> None:
+        contents, usual = wire.encode(value) + b"\n", os.path.join(self.state, name)
+        _write(os.path.join(self.folder, name), contents)
+        if self.folder != self.state:
+            if not os.path.lexists(usual):
+                return
+            os.unlink(usual)  # or a restart would bring back what is no longer true
+            try:
+                _write(usual, contents)  # it may fit where the old one was
+            except OSError:
+                return
+        for spare in self.folders[:-1]:
+            files.delete(os.path.join(spare, name))
+
+    def delete(self, name: str) -> None:
+        for folder in reversed(self.folders):
+            for path in (os.path.join(folder, name), _scratch(os.path.join(folder, name))):
+                files.delete(path)
+
+    def drop_spare(self) -> None:
+        """Delete the spare folder, if all that it held has gone home."""
+        for spare in self.folders[:-1]:
+            with suppress(OSError):
+                for name in os.listdir(spare):
+                    os.rmdir(os.path.join(spare, name))
+                os.rmdir(spare)
+
+
+def _try_out_room(folder: str) -> None:
+    """Raise unless a change's own files would fit. Only writing shows a quota."""
+    with ExitStack() as stack:
+        for _ in range(_FILES_WANTED):
+            file = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+        file.write(os.urandom(_ROOM_WANTED))
+
+
+def _write(path: str, contents: bytes) -> None:
+    os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+    files.delete(_scratch(path))
+    files.write_file(path, contents, _scratch(path), 0o600)
+
+
+def _scratch(path: str) -> str:
+    return os.path.splitext(path)[0] + ".part"
+
 
 _IGNORE = ".gitignore"
 _SMALL = 16 << 20

@@ -6,23 +6,25 @@ The host imports it in order to name it, so these leave their heavy imports to t
 
 from msgspec.structs import replace
 
-from pyroost.actors.contracts.setup import Invocation, Setup
+from pyroost.actors.jobs import Invocation, Setup
+from pyroost.actors.worker import plugins
+from pyroost.actors.worker.freshness import serve_watcher
+from pyroost.actors.worker.setup import prepare
+from pyroost.locators.choice.answer import select
+from pyroost.locators.common.variables import with_all_variables
 from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.layouts.locator import Preference
 from pyroost.locators.model.plan import Plan
-from pyroost.locators.model.record import Environment
-from pyroost.locators.model.selection import Selection
+from pyroost.locators.model.record import Environment, Selection
+from pyroost.locators.search.relevance import irrelevant_managers
+from pyroost.locators.search.resolve import resolve
 
 
 def read_setup(_: Context, invocation: Invocation) -> Setup:
-    from pyroost.actors.worker.prepare import prepare
-
     return prepare(invocation)
 
 
 def resolve_path(context: Context, path: str, run: Run) -> Environment:
-    from pyroost.locators.search.resolve import resolve
-
     # What an earlier listing met must not decide the answer.
     return resolve(path, run, replace(context, retry_unresponsive=True))
 
@@ -35,9 +37,6 @@ def choose(
     ignore_active: bool,
     variables: dict[str, str] | None,
 ) -> tuple[Selection, bool]:
-    from pyroost.locators.choice.answer import select
-    from pyroost.locators.common.variables import with_all_variables
-
     if variables is not None:
         context = with_all_variables(context, variables)
     return select(path, context, others, of_plugins, ignore_active=ignore_active)
@@ -46,15 +45,11 @@ def choose(
 def find_irrelevant(
     context: Context, kinds: tuple[str, ...], managers: tuple[str, ...], bases_only: bool
 ) -> list[str]:
-    from pyroost.locators.search.relevance import irrelevant_managers
-
     return sorted(irrelevant_managers(kinds, managers, bases_only, context))
 
 
 def ask_plugin(context: Context, target: str, path: str) -> dict[str, Preference]:
     """This runs the plug-in's code, and so belongs in that plug-in's own worker."""
-    from pyroost.actors.worker import plugins
-
     try:
         manager = plugins.load(target)
     except Exception:  # its scan says why
@@ -64,8 +59,6 @@ def ask_plugin(context: Context, target: str, path: str) -> dict[str, Preference
 
 def amend_plan(context: Context, target: str, draft: Plan) -> Plan | None:
     """This too runs the plug-in's code, in its own worker."""
-    from pyroost.actors.worker import plugins
-
     try:
         manager = plugins.load(target)
     except Exception:  # its scan says why
@@ -85,13 +78,9 @@ def inode_of(context: Context, path: str) -> int | None:
 
 def serve_watches(incoming: int, outgoing: int, _: object) -> None:
     """Not an errand, but what a worker becomes for the watcher."""
-    from pyroost.actors.worker.watcher import serve
-
-    serve(incoming, outgoing)
+    serve_watcher(incoming, outgoing)
 
 
 def serve_checks(incoming: int, outgoing: int, _: object) -> None:
     """The same for the checker."""
-    from pyroost.actors.worker.checker import serve
-
-    serve(incoming, outgoing)
+    serve_watcher(incoming, outgoing)

@@ -19,26 +19,28 @@ from typing import TYPE_CHECKING, BinaryIO, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from pyroost.actors.contracts.jobs import (
+from pyroost.actors.jobs import (
+    NO_CONTEXT,
     Batch,
     Errand,
     Finished,
+    Forecast,
     Foreseen,
     Scan,
+    Setup,
     Start,
     function_named,
 )
-from pyroost.actors.contracts.setup import NO_CONTEXT, Forecast, Setup
-from pyroost.actors.worker.job import Job
+from pyroost.actors.worker.main import Job
 from pyroost.locators.disk.calls import CallKey, Calls, Cancelled
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.mount_table import remote_mounts
+from pyroost.locators.disk.mounts import remote_mounts
 from pyroost.locators.disk.reader import Reader
 from pyroost.locators.model.record import MACHINE, WORKSPACE, Environment, merge
 from pyroost.locators.search.registry import new_reader
+from pyroost.supervision import wire
 from pyroost.supervision.processes.fork_server import END_PRELUDE
-from pyroost.supervision.wire import codec
-from pyroost.supervision.wire.framing import frame
+from pyroost.supervision.wire import frame
 
 assert sys.platform == "linux" or not TYPE_CHECKING
 
@@ -60,7 +62,7 @@ def serve(host: int) -> None:
         scout = _Scout(outgoing)
         signal.signal(signal.SIGPROF, lambda *_: scout.give_up_job())
         signal.signal(END_PRELUDE, lambda *_: scout.stop())
-        scout.follow(codec.decode(incoming.read(), Forecast))
+        scout.follow(wire.decode(incoming.read(), Forecast))
     for number in (signal.SIGPROF, END_PRELUDE):
         signal.signal(number, signal.SIG_DFL)
     gc.freeze()
@@ -123,7 +125,7 @@ class _Scout:
             news = Foreseen(key, tuple(batches), finished)
         else:
             news = Foreseen(key, is_too_many=finished.how == "too-many")
-        self._host.write(frame(codec.encode(news)))
+        self._host.write(frame(wire.encode(news)))
         self._host.flush()
         for record in (r for each in news.batches for rs in each.sightings.values() for r in rs):
             self._sightings.setdefault(record.id, []).append(record)

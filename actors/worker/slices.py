@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from pyroost.actors.contracts.jobs import Census, Slice
+from pyroost.actors.jobs import Census, Slice
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.limits import MAX_CONFIG_SIZE
+from pyroost.locators.disk.syscalls import MAX_CONFIG_SIZE
 from pyroost.locators.layouts.pyvenv import CONFIG
-from pyroost.locators.layouts.virtual import scripts_folder
+from pyroost.locators.layouts.venv import scripts_folder
 from pyroost.locators.search.scans import Candidate
 
 MANY_CANDIDATES = 1000

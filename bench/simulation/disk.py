@@ -5,11 +5,11 @@ from random import Random
 
 import trio
 
-from pyroost.actors.contracts.jobs import Become, Changed, Watch
-from pyroost.actors.core.mailbox import Mailbox
+from pyroost.actors.jobs import Become, Changed, Watch
 from pyroost.locators.disk.fingerprint import Signatures
 from pyroost.locators.model.record import MACHINE, WORKSPACE, Environment
-from pyroost.supervision.wire import codec
+from pyroost.supervision import wire
+from pyroost.supervision.supervisor import Mailbox
 
 STEADY = "venv"
 """The manager that never misbehaves, so that nothing may cost its answer."""
@@ -89,11 +89,11 @@ class WatchingProcess:
 
     async def send(self, message: bytes) -> None:
         if next(self._orders) == 0:
-            codec.decode(message, Become)
+            wire.decode(message, Become)
             return self._answers.post(Changed(-1))  # ready
         if self._blocks:
             return self._watches.clear()
-        order = codec.decode(message, Watch)
+        order = wire.decode(message, Watch)
         if order.signatures is None or self._full:
             self._watches.pop(order.number, None)
             return self._answers.post(Changed(order.number, unwatchable=self._full))
@@ -103,7 +103,7 @@ class WatchingProcess:
     async def receive(self) -> bytes:
         if (answer := await self._answers.receive()) is None:
             raise Planned
-        return codec.encode(answer)
+        return wire.encode(answer)
 
     def answer_the_changed(self, *, overflow: bool = False) -> None:
         stamps = self._disk.stamps.items()

@@ -16,16 +16,15 @@ from bench.simulation.disk import FOLDERS, MANAGERS, Disk, seen_from
 from bench.simulation.stage import Stage
 from bench.simulation.witness import AMPLE, Breach, Call, Replay, Witness
 from bench.simulation.work import HEALTHY, count_edits
+from pyroost.actors import messages as changes
+from pyroost.actors.caller import Caller
 from pyroost.actors.change.messages import Order
-from pyroost.actors.contracts.errors import PyroostError
-from pyroost.actors.contracts.reports import Report
-from pyroost.actors.contracts.setup import ManagerSpec, Setup
-from pyroost.actors.core import changes
-from pyroost.actors.runtime.caller import Caller
+from pyroost.actors.jobs import ManagerSpec, Setup
+from pyroost.actors.reports import PyroostError, Report
+from pyroost.features.watching import stay_current
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.plan import Plan
-from pyroost.service.watching import stay_current
-from pyroost.supervision.policy.errors import describe
+from pyroost.supervision.errors import describe
 
 OPERATIONS = 500
 """In one episode: few enough to read its trace."""

@@ -10,9 +10,9 @@ from bench.simulation.witness import Witness
 from bench.simulation.work import Backend, draw_manners
 from pyroost.actors.change.actor import ChangeActor, _Request
 from pyroost.actors.change.messages import Order, PlanCommitted, PlanEnded
-from pyroost.actors.contracts.setup import ManagerSpec
-from pyroost.actors.core.orders import Withdraw
-from pyroost.actors.runtime.runtime import Runtime
+from pyroost.actors.jobs import ManagerSpec
+from pyroost.actors.messages import Withdraw
+from pyroost.actors.runtime import Runtime
 from pyroost.locators.model.plan import Result
 
 

@@ -12,11 +12,11 @@ import trio
 
 from bench.simulation.disk import FAR, STEADY, Disk, age_of
 from bench.simulation.work import HEALTHY, QUICK, Work
-from pyroost.actors.contracts.reports import Report
-from pyroost.actors.core.changes import Added, Change, Removed, Resync, Snapshot
-from pyroost.actors.runtime.caller import Caller
+from pyroost.actors.caller import Caller
+from pyroost.actors.messages import Added, Change, Removed, Resync, Snapshot
+from pyroost.actors.reports import Report
 from pyroost.locators.model.record import MACHINE, Environment
-from pyroost.supervision.policy.deadline import GRACE, Deadline
+from pyroost.supervision.deadlines import GRACE, Deadline
 
 RULES = (
     *("bounded", "truthful", "fresh", "no late commit", "no late cache write", "independent"),

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import trio
 
 from bench.simulation.disk import FAR, STEADY, Planned, Shelves
-from pyroost.actors.contracts.messages import Ask, Key, Outcome
-from pyroost.actors.core.backend import ManagerError, Operation
+from pyroost.actors.jobs import Ask, Key, Outcome
+from pyroost.actors.manager import ManagerError, Operation
 from pyroost.locators.disk.context import Context
-from pyroost.supervision.policy.deadline import KILL_TIMEOUT, STOP_TIMEOUT
+from pyroost.supervision.deadlines import KILL_TIMEOUT, STOP_TIMEOUT
 
 if TYPE_CHECKING:
     from bench.simulation.stage import Stage

@@ -6,19 +6,23 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from pyroost.locators.choice import preferences
+from pyroost.locators.choice import candidates
 from pyroost.locators.choice.candidates import as_listed, found_in, why_none
-from pyroost.locators.choice.chooser import Chooser, label
-from pyroost.locators.choice.order import choose
+from pyroost.locators.choice.order import Chooser, choose, label
 from pyroost.locators.common.version_managers import choice_of_shims
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import Preference, locators_of
+from pyroost.locators.layouts.probe import system_folders
 from pyroost.locators.layouts.projects import is_marked, starting_at
-from pyroost.locators.layouts.trust import system_folders
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.problems import runs
-from pyroost.locators.model.record import Environment, is_within
-from pyroost.locators.model.selection import Considered, Selection, incomplete
+from pyroost.locators.model.record import (
+    Considered,
+    Environment,
+    Selection,
+    incomplete,
+    is_within,
+    runs,
+)
 
 _MAX_NAMED = 3
 
@@ -69,7 +73,7 @@ def without_active(context: Context) -> Context:
     """The context of a shell that has left its environments, PATH included."""
     active = {name for tool in locators_of(context) for name in tool.active_variables}
     kept = {name: value for name, value in context.variables.items() if name not in active}
-    left = {preference.path for preference in preferences.of_shell(context)}
+    left = {preference.path for preference in candidates.of_shell(context)}
     path = tuple(each for each in context.path if left.isdisjoint((each, os.path.dirname(each))))
     return replace(context, variables=kept, path=path)
 
@@ -108,7 +112,7 @@ def _disagreement(chooser: Chooser, chosen: Environment | None) -> list[str]:
     """What the project's tool would do instead, if a ``.venv`` file has overruled it."""
     if chooser.redirected is None or chosen is None:
         return []
-    for tool, preference in preferences.of_tools("project", chooser.redirected, chooser.context):
+    for tool, preference in candidates.of_tools("project", chooser.redirected, chooser.context):
         record = chooser.record(preference, tool, "never")
         if record is None:
             return [f"{tool.manager} itself would not use it: {preference.reason}"]
@@ -124,7 +128,7 @@ def _instead_by_shims(chooser: Chooser, chosen: Environment | None) -> list[str]
     if not chooser.overrules_shims:
         return []
     for tool in locators_of(context):
-        if tool.role == "version" and preferences.is_in_charge(tool, context):
+        if tool.role == "version" and candidates.is_in_charge(tool, context):
             preference = choice_of_shims(tool, chooser.start, context)
             record = preference and chooser.record(preference, tool, "never")
             if record and (chosen is None or record.id != chosen.id):
@@ -139,7 +143,7 @@ def _instead_of_active(chooser: Chooser, chosen: Environment | None) -> list[str
     if chosen is None or not chooser.follows_shell:
         return []
     for folder in chooser.folders:
-        for tool, preference in preferences.of_tools("declaration", folder, chooser.context):
+        for tool, preference in candidates.of_tools("declaration", folder, chooser.context):
             record = chooser.record(preference, tool, "never")
             if record is None:
                 return [f"it overrules the project ({preference.reason})"]
@@ -159,10 +163,10 @@ def _considered(chooser: Chooser, chosen: Environment | None) -> Iterator[Consid
     rivals: list[tuple[Preference | None, str | None]] = [(chooser.active, None)]
     for folder in projects:
         tools = chain(
-            preferences.of_projects_tools(folder, context),
-            preferences.of_tools("version", folder, context),
+            candidates.of_projects_tools(folder, context),
+            candidates.of_tools("version", folder, context),
         )
-        rivals.append((preferences.of_any_dot_venv(folder, context), folder))
+        rivals.append((candidates.of_any_dot_venv(folder, context), folder))
         rivals += [(preference, folder) for _, preference in tools]
     for preference, place in rivals:
         if preference:

@@ -1,17 +1,34 @@
-"""The records that an answer is chosen from. Each is made as a listing would make it."""
+"""JOINED
+
+The records that an answer is chosen from. Each is made as a listing would make it.
+
+What the tools, the shell and a ``.venv`` would choose.
+
+The versions that a project asks for: ``.python-version`` and ``requires-python``.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Self
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from pyroost.locators.common.version_managers import shims_lead
 from pyroost.locators.disk.context import Context, Run
+from pyroost.locators.disk.formats import lookup_text, read_lines
 from pyroost.locators.layouts.identify import identify
-from pyroost.locators.layouts.locator import Locator, locator_of
-from pyroost.locators.layouts.projects import is_marked
+from pyroost.locators.layouts.locator import Locator, Preference, Role, locator_of, locators_of
+from pyroost.locators.layouts.projects import (
+    DOT_VENV,
+    dot_venv_target,
+    is_marked,
+    pyproject,
+    redirect_text,
+)
 from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import WORKSPACE, Environment, is_base, is_within
-from pyroost.locators.model.versions import version_key
+from pyroost.locators.model.versions import VersionRequest, satisfies, version_key
 from pyroost.locators.search.registry import manager_names
 from pyroost.locators.search.scans import scan
 from pyroost.locators.search.walk import walk
@@ -107,3 +124,179 @@ def as_listed(record: Environment, projects: Sequence[str], context: Context) ->
     # The whole walk would cost as much as a listing, and add no owner that matters here.
     found = walk(folders, replace(context, depth=1), only=record.prefix)
     return replace(record, project=next((r.project for _, r in found if r.project), None))
+
+
+def of_script(file: str, context: Context) -> Iterator[Preference]:
+    for tool in locators_of(context):
+        if tool.prefer_for_script and (preference := tool.prefer_for_script(file, context)):
+            yield preference
+
+
+def of_shell(context: Context) -> list[Preference]:
+    """The active environments, with the one that was activated last first.
+
+    Neither kind of activation undoes the other, but each puts itself at the front of PATH.
+    conda's base is no choice: most installations activate it in every shell.
+    """
+    variables = ["VIRTUAL_ENV"]
+    if context.variable("CONDA_DEFAULT_ENV") != "base":
+        variables.append("CONDA_PREFIX")
+    active = [
+        Preference(f"it is the active environment ({name})", prefix)
+        for name in variables
+        if (prefix := context.variable_path(name))
+    ]
+
+    def place_on_path(preference: Preference) -> int:
+        for place, folder in enumerate(context.path):
+            if preference.path in (folder, os.path.dirname(folder)):
+                return place
+        return len(context.path)
+
+    return sorted(active, key=place_on_path)
+
+
+def of_redirect(folder: str, context: Context) -> Preference | None:
+    """A ``.venv`` that is a file, and names the environment."""
+    line = redirect_text(folder, context)
+    if line is None:
+        return None
+    if not line:
+        return Preference("the .venv file is empty: run `pyroost use`", None)
+    return Preference("the .venv file selects it", dot_venv_target(folder, context))
+
+
+def above_redirect(folder: str, context: Context) -> tuple[Locator, Preference] | None:
+    """The choice of the project's tool, if it reads ``.venv`` files but ranks this higher."""
+    tools = locators_of(context)
+    outranking = [t for t in tools if t.outranks_redirect and t.outranks_redirect(folder, context)]
+    first = next(of_tools("project", folder, context), None) if outranking else None
+    return first if first and first[0] in outranking else None
+
+
+def of_dot_venv(folder: str, context: Context) -> Preference | None:
+    """A ``.venv`` folder or link, or anything else of that name that is not a redirect."""
+    path = os.path.join(folder, DOT_VENV)
+    if context.disk.own_kind(path) == "missing" or redirect_text(folder, context) is not None:
+        return None
+    return Preference("it is the nearest .venv", path)
+
+
+def of_any_dot_venv(folder: str, context: Context) -> Preference | None:
+    return of_redirect(folder, context) or of_dot_venv(folder, context)
+
+
+def of_projects_tools(folder: str, context: Context) -> Iterator[tuple[Locator, Preference]]:
+    yield from of_tools("project", folder, context)
+    yield from of_tools("declaration", folder, context)
+
+
+def of_tools(role: Role, folder: str, context: Context) -> Iterator[tuple[Locator, Preference]]:
+    """Those of the tools in this role that the folder uses, each asked only when it is needed."""
+    tools = [tool for tool in locators_of(context) if tool.role == role]
+    if role == "project":
+        tools.sort(key=lambda tool: not tool.has_locked(folder, context))
+    for tool in tools:
+        if tool.prefer and (preference := tool.prefer(folder, context)):
+            yield tool, preference
+
+
+def of_version_manager(folder: str, context: Context) -> tuple[Locator, Preference] | None:
+    """Several may read one file. That in charge of ``python`` wins, then one that has it."""
+    return min(
+        of_tools("version", folder, context),
+        key=lambda each: (not is_in_charge(each[0], context), each[1].path is None),
+        default=None,
+    )
+
+
+def of_machine(context: Context) -> tuple[Locator, Preference] | None:
+    for tool in locators_of(context):
+        if tool.default and (preference := tool.default(context)):
+            return tool, preference
+    return None
+
+
+def is_in_charge(tool: Locator, context: Context) -> bool:
+    """Whether typing ``python`` reaches this tool's shim."""
+    return bool(tool.shims and shims_lead(tool.shims(context), context))
+
+
+def workspace_of(folder: str, context: Context) -> str:
+    """The project whose environment the folder shares, or else the folder itself."""
+    for tool in locators_of(context):
+        if tool.workspace_root and (root := tool.workspace_root(folder, context)):
+            return root
+    return folder
+
+
+_VERSION_FILES = (".python-version", ".python-versions")
+_MAX_LINES = 32
+
+
+class Requirements(Struct, frozen=True):
+    """Each method that takes a record returns an objection to it, or ``None``."""
+
+    requires_python: str | None
+    version_file: str = ""
+    """The path of the nearest one, if there is any."""
+    requests: tuple[VersionRequest, ...] = ()
+    """Its lines, of which any will do."""
+    names: tuple[str, ...] = ()
+    """Its other lines. They mean something only to a version manager."""
+
+    @classmethod
+    def read(cls, folders: Sequence[str], context: Context) -> Self:
+        """``folders`` lead from the one asked about up to its project's root."""
+        required = _requires_python(folders[-1], context)
+        for file in (os.path.join(f, name) for f in folders for name in _VERSION_FILES):
+            if lines := read_lines(file, context)[:_MAX_LINES]:
+                parsed = [_request(line, folders[0], context) for line in lines]
+                requests = tuple(each for each in parsed if each.program is None)
+                names = tuple(each.program for each in parsed if each.program)
+                return cls(required, file, requests, names)
+        return cls(required)
+
+    @property
+    def requested(self) -> str:
+        return " or ".join(request.text for request in self.requests)
+
+    def unsupported(self, record: Environment) -> str | None:
+        required = self.requires_python
+        if required and record.version and not satisfies(record.version, required):
+            return f"Python {record.version} does not suit requires-python {required}"
+        return None
+
+    def unrequested(self, record: Environment) -> str | None:
+        """An environment outlives its Python's patch releases, so only the series has to fit."""
+        met = (each.path or each.admits(record, any_patch=True) for each in self.requests)
+        if self.requests and not any(met):
+            return f"{os.path.basename(self.version_file)} asks for {self.requested}"
+        return None
+
+
+def _request(line: str, start: str, context: Context) -> VersionRequest:
+    """As for uv, a relative path starts from the current folder, and not from the file's."""
+    request = VersionRequest.parse(line)
+    if request.path or request.program:
+        path = context.expand(line, start)
+        if path and (request.path or context.disk.kind(path) != "missing"):
+            return replace(request, path=path, program=None)
+        return replace(request, path=None, program=line)
+    return request
+
+
+def _requires_python(project: str, context: Context) -> str | None:
+    required = lookup_text(pyproject(project, context), "project", "requires-python")
+    if required is None:
+        return None
+    from packaging.specifiers import SpecifierSet
+
+    try:
+        SpecifierSet(required)
+    except ValueError:
+        file = os.path.join(project, "pyproject.toml")
+        message = f"ignored requires-python in {file}: {required!r} is not a version specifier"
+        context.disk.notice("malformed", message, file)
+        return None
+    return required

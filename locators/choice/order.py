@@ -1,4 +1,10 @@
-"""The order in which ``which`` decides. The two tables at the end are ``docs/choosing.md``'s.
+"""JOINED
+
+The state of one choice, which the steps in ``order`` share.
+
+The last two steps of ``which``: a shared Python, for a path that has no environment.
+
+The order in which ``which`` decides. The two tables at the end are ``docs/choosing.md``'s.
 
 A step returns the answer, or ``None`` to let the next one try.
 
@@ -7,20 +13,227 @@ passed over in silence. And nothing is read before it can matter, so that a plac
 answer delays only the answers that depend on it.
 """
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
-from pyroost.locators.choice import candidates, preferences
-from pyroost.locators.choice.chooser import Chooser
-from pyroost.locators.choice.installations import by_default, by_version_file
+from pyroost.locators.choice import candidates
+from pyroost.locators.choice import candidates as preferences
+from pyroost.locators.choice.candidates import Requirements
+from pyroost.locators.common.project_tools import may_have_missed
 from pyroost.locators.common.undecided import Undecided
+from pyroost.locators.disk.context import Context, Run, upwards
 from pyroost.locators.layouts.identify import environment_style
-from pyroost.locators.layouts.locator import Preference, Role, locator_of
-from pyroost.locators.layouts.projects import folders_above, is_marked, is_root
-from pyroost.locators.model.problems import runs
-from pyroost.locators.model.record import Environment
-from pyroost.locators.model.selection import Considered, Selection
+from pyroost.locators.layouts.locator import Locator, Preference, Role, locator_of
+from pyroost.locators.layouts.projects import ancestors, folders_above, is_marked, is_root
+from pyroost.locators.model.record import (
+    Considered,
+    Environment,
+    Selection,
+    is_base,
+    is_within,
+    runs,
+)
+from pyroost.locators.model.versions import VersionRequest, names_on
 from pyroost.locators.packages.installed import editable_projects
+
+
+class Chooser:
+    """What is known while an environment is chosen, once, for the real folder ``context.start``.
+
+    A step makes its answer with ``follow``. On the way it may leave a note for the reason, or name
+    what it passed over.
+
+    Plug-ins run in workers of their own, so what they know is handed in: ``others`` are their
+    records and external finders', and ``of_plugins`` are their preferences, by folder.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        others: Sequence[Environment] = (),
+        of_plugins: Mapping[str, Preference] | None = None,
+    ) -> None:
+        assert context.start is not None
+        self.context = context
+        self.start = context.start
+        self.home = context.disk.real(context.home)
+        self.others = others
+        self.of_plugins = of_plugins or {}
+        self.ancestors = ancestors(self.start, context)
+        self.folders = [f for f in self.ancestors if f != self.home or f == self.start]
+        """The ancestors that may be a project's. A stray file does not make home one."""
+        self.requirements = Requirements.read(self.ancestors, context)
+        self.is_stated = False
+        """A file or variable named the answer, so neither PATH nor a plug-in could change it."""
+        self.notes: list[str] = []
+        """What the reason has to add, such as anything that is wrong with the answer."""
+        self.passed_over: list[Considered] = []
+        self.unmade: dict[str, str] = {}
+        """By folder, why the environment that it asks for is not there."""
+        self.tool_has_none = False
+        """The project's tool has been asked, and has not made its environment."""
+        self.redirected: str | None = None
+        """The folder whose ``.venv`` file gave the answer."""
+        self.follows_shell = False
+        """The answer is the active environment, and no tool has asked for it."""
+        self.overrules_shims = False
+        """No tool named the answer: it is the project's own, or a bare version file's."""
+
+    def follow(
+        self,
+        preference: Preference,
+        folder: str | None = None,
+        tool: Locator | None = None,
+        *,
+        stated: bool = True,
+    ) -> Selection:
+        """Make the answer of a preference that ``tool`` has, or a file states, in ``folder``."""
+        record, reason = self.record(preference, tool), self.spell(preference, folder)
+        if preference.path and record is None:
+            real = self.context.disk.real(preference.path)
+            reason += f", but {real} {candidates.why_none(real, self.context)}"
+        elif record and (owner := _owner(record)) and not is_within(self.start, owner):
+            reason += f", though it belongs to {owner}"
+        inside = record and record.prefix and os.path.dirname(record.prefix) == folder
+        # A tool that falls back on an installation has looked for it on PATH.
+        is_blind = tool is None or (tool.ignores_path and not (record and is_base(record)))
+        self.is_stated = stated and bool(inside or is_blind)
+        return Selection(record, reason)
+
+    def record(
+        self, preference: Preference, tool: Locator | None = None, run: Run = "known"
+    ) -> Environment | None:
+        if preference.path is None:
+            return None
+        return candidates.preferred(preference.path, tool, run, self.context)
+
+    def spell(self, preference: Preference, folder: str | None) -> str:
+        elsewhere = folder not in (None, self.start)
+        return f"{preference.reason} (in {folder})" if elsewhere else preference.reason
+
+    def note_unmade(self, preference: Preference, folder: str) -> None:
+        self.notes.append(self.spell(preference, folder))
+        self.unmade.setdefault(folder, self.notes[-1])
+
+    @cached_property
+    def active(self) -> Preference | None:
+        """The shell's environment, if it has one that counts."""
+        for preference in preferences.of_shell(self.context):
+            prefix = preference.path or ""
+            if self.context.disk.kind(prefix) == "unknown":
+                return preference
+            record = self.record(preference, run="never")
+            if record is None:  # the shell has outlived it, and `python` there is something else
+                fault = candidates.why_none(prefix, self.context, missing="is gone")
+                self.notes.append(f"the active environment, {prefix}, {fault}")
+            elif not (record.kind == "conda" and is_base(record)):
+                return preference
+        return None
+
+
+def _owner(record: Environment) -> str | None:
+    folder, name = os.path.split(record.prefix or "")
+    return record.project or (folder if name in (".venv", "venv") else None)
+
+
+def label(record: Environment) -> str:
+    return record.prefix or record.executable or record.display_name
+
+
+def by_version_file(chooser: Chooser) -> Selection | None:
+    """A version manager looks in every folder above; a bare request ends with the project."""
+    context, wanted = chooser.context, chooser.requirements
+    for folder in upwards(chooser.start):
+        tool, preference = preferences.of_version_manager(folder, context) or (None, None)
+        is_here = folder == os.path.dirname(wanted.version_file)
+        if tool and preference:
+            # One without shims speaks only when the user has put it in charge.
+            has_say = preference.path or not tool.shims or preferences.is_in_charge(tool, context)
+            if has_say or not (is_here and (wanted.requests or wanted.names)):
+                return chooser.follow(preference, folder, tool, stated=False)
+        if is_here:
+            for name in wanted.names:
+                chooser.notes.append(f"ignored {name} in {wanted.version_file}: it is no version")
+            if wanted.requests:
+                chooser.overrules_shims = True
+                return _requested(chooser)
+    return None
+
+
+def by_default(chooser: Chooser) -> Selection:
+    wanted = chooser.requirements
+    if found := preferences.of_machine(chooser.context):
+        tool, preference = found
+        default = chooser.follow(preference, None, tool, stated=False)
+        record = default.environment
+        if record is None or not (objection := wanted.unsupported(record)):
+            return default
+        chooser.passed_over.append(Considered(record, f"{default.reason}, but {objection}"))
+        chooser.notes.append(f"{tool.manager} itself would start {label(record)}, but {objection}")
+    required = wanted.requires_python
+    suiting = f" that suits requires-python {required}" if required else ""
+    path = chooser.context.path
+    record = next(_installations(chooser, wanted.unsupported), None)
+    # What the user has put first on PATH will do, whatever its build, if nothing is required.
+    if record and (required or not names_on(path, record)):
+        suitable = _installations(chooser, wanted.unsupported)
+        record = VersionRequest.parse("default").first(suitable, path) or record
+    if record:
+        return Selection(record, f"nothing selects one, so it is the first Python{suiting}")
+    return Selection(None, f"{'found' if _is_unsure(chooser) else 'there is'} no Python{suiting}")
+
+
+def _requested(chooser: Chooser) -> Selection:
+    wanted = chooser.requirements
+    asks = f"{wanted.version_file} asks for {wanted.requested}"
+    for request in wanted.requests:
+        if request.path:
+            return chooser.follow(Preference(asks, request.path), stated=False)
+        installations = _installations(
+            chooser, partial(_objection, request, chooser), request.series
+        )
+        if record := request.first(installations, chooser.context.path):
+            return Selection(record, asks)
+    for other in chooser.passed_over:
+        record = other.environment
+        if record and is_base(record) and any(each.describes(record) for each in wanted.requests):
+            return Selection(None, f"{asks}, and {label(record)} will not do: {other.reason}")
+    fault = "was not found" if _is_unsure(chooser) else "is not installed"
+    return Selection(None, f"{asks}, which {fault}")
+
+
+def _objection(request: VersionRequest, chooser: Chooser, record: Environment) -> str | None:
+    if not request.describes(record):
+        return f"it is not {request.text}"
+    if request.first([record], chooser.context.path) is None:
+        build = "a free-threaded build" if record.free_threaded else record.implementation
+        return f"{build} has to be asked for"
+    return None
+
+
+def _installations(
+    chooser: Chooser, objection_to: Callable[[Environment], str | None], series: str | None = None
+) -> Iterator[Environment]:
+    """Those that work and meet with no objection, each looked at only when it is needed."""
+    ours = candidates.installations(chooser.context, series)
+    for record in chain(ours, candidates.newest_first(chooser.others)):
+        if runs(record):
+            objection = objection_to(record)
+        else:
+            objection = record.problem.message if record.problem else "it has no interpreter"
+        if objection is None:
+            yield record
+        else:
+            chooser.passed_over.append(Considered(record, objection))
+
+
+def _is_unsure(chooser: Chooser) -> bool:
+    """Whether what was not found may yet be there."""
+    unknown = (each.environment for each in chooser.passed_over)
+    return may_have_missed(chooser.context) or any(r and r.version is None for r in unknown)
 
 
 def choose(chooser: Chooser, file: str | None) -> Selection:
@@ -237,7 +450,7 @@ def _only_one(chooser: Chooser, folder: str) -> Selection | None:
     """Of several that would do, none is guessed at."""
     owned, fit = candidates.owned_by(folder, chooser.others, chooser.context), []
     for record in owned:
-        if objection := _objection(chooser, record):
+        if objection := _objection_order(chooser, record):
             reason = f"it belongs to {folder}, but {objection}"
             chooser.passed_over.append(Considered(record, reason))
         else:
@@ -258,7 +471,7 @@ def _only_one(chooser: Chooser, folder: str) -> Selection | None:
     return None
 
 
-def _objection(chooser: Chooser, record: Environment) -> str | None:
+def _objection_order(chooser: Chooser, record: Environment) -> str | None:
     wanted = chooser.requirements
     is_for_task = locator_of(record.kind, chooser.context).one_per_task
     if is_for_task and (chooser.unmade or wanted.requests):

@@ -10,10 +10,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
-from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.context import Context, find_tool
 from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_lines
-from pyroost.locators.disk.limits import MAX_TOML_SIZE
-from pyroost.locators.disk.places import find_tool
+from pyroost.locators.disk.syscalls import MAX_TOML_SIZE
 from pyroost.locators.layouts.locator import Claim, Layout, Preference
 from pyroost.locators.layouts.projects import pyproject
 from pyroost.locators.model.notices import BadInput

@@ -10,9 +10,8 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.limits import MAX_YAML_SIZE
-from pyroost.locators.disk.places import upwards
+from pyroost.locators.disk.context import Context, upwards
+from pyroost.locators.disk.syscalls import MAX_YAML_SIZE
 from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import is_within
 

@@ -1,19 +1,27 @@
-"""What pyenv, mise and asdf have in common: shims, version files and folders of versions."""
+"""JOINED
+
+What pyenv, mise and asdf have in common: shims, version files and folders of versions.
+
+The Pythons that Poetry and PDM choose from, when a project has no environment to go by.
+
+Both try the ``python`` on PATH first. Then they ask the library findpython, which knows PATH
+and the folders of a few installers, and which offers the newest first.
+"""
 
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pyroost.locators.common.project_tools import may_have_missed
-from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.context import Context, real_folders, upwards
 from pyroost.locators.disk.formats import read_lines
-from pyroost.locators.disk.places import real_folders, upwards
+from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.interpreters import python_names
+from pyroost.locators.layouts.launchers import is_shim
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference, locators_of
-from pyroost.locators.layouts.shims import is_shim
 from pyroost.locators.model.patterns import lazy_pattern
-from pyroost.locators.model.record import Tool
-from pyroost.locators.model.versions import pep440
+from pyroost.locators.model.record import Environment, Tool, is_base, runs
+from pyroost.locators.model.versions import pep440, version_key
 
 _UNSTABLE = lazy_pattern(r"(-dev|-src|-latest|(a|b|rc)\d+t?)$")
 _FREE_THREADED = lazy_pattern(r"\dt$")
@@ -158,3 +166,49 @@ def system_python(context: Context) -> str | None:
     names = ("python.exe",) if context.windows else ("python", "python3")
     paths = (os.path.join(folder, name) for name in names for folder in context.path)
     return next((p for p in paths if context.disk.is_file(p) and not is_shim(p, context)), None)
+
+
+_INSTALLERS = ("pyenv", "asdf", "uv")
+
+
+def on_path(name: str, context: Context) -> str | None:
+    """The program that a shell would start for this name."""
+    for folder in context.path:
+        path = os.path.join(folder, name + ".exe" if context.windows else name)
+        if context.disk.is_file(path):
+            return path
+    return None
+
+
+def started_by(program: str, folder: str, context: Context) -> Environment | None:
+    """The Python that a program, which may be a shim, starts in ``folder``. It has to work."""
+    path = behind_shim(program, folder, context)
+    record = identify(path, context, "known") if path else None
+    return record if record and record.version and runs(record) else None
+
+
+def newest_first(own: Iterable[str], folder: str, context: Context) -> list[Environment]:
+    """``own`` is the tool's own installations. Of two alike, the longer path comes first."""
+    found = [started_by(program, folder, context) for program in programs_on_path(context)]
+    for prefix in (*_installations(context), *own):
+        record = context.identify(prefix)
+        if record and is_base(record) and record.version and runs(record):
+            found.append(record)
+    records = {record.id: record for record in found if record}
+    return sorted(records.values(), key=_rank, reverse=True)
+
+
+def _rank(record: Environment) -> tuple[tuple[int, ...], int]:
+    return version_key(record.version), len(record.prefix or "")
+
+
+def programs_on_path(context: Context) -> Iterator[str]:
+    for folder in context.path:
+        for name in python_names(context.disk.listing(folder)):
+            yield os.path.join(folder, name)
+
+
+def _installations(context: Context) -> Iterator[str]:
+    for tool in locators_of(context):
+        if tool.manager in _INSTALLERS and tool.find and "base" in tool.styles:
+            yield from tool.find(context)

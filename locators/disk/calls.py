@@ -1,10 +1,15 @@
-"""Calls that may never return, and the places that are skipped because one has not.
+"""JOINED
+
+Calls that may never return, and the places that are skipped because one has not.
 
 One thread runs a scan's logic while another watches (see ``passes``). They meet only in
 ``in_flight``: whichever removes a call first decides whether it finished or was abandoned.
 Everything else here is changed by the watcher between passes, or by the one running pass.
+
+A thread that is kept between scans, since starting one costs as much as a warm scan does.
 """
 
+import contextvars
 import errno
 import os
 import threading
@@ -132,3 +137,19 @@ def _unwrap(result: object) -> object:
     if isinstance(result, Exception):
         raise result
     return result
+
+
+class StandingThread:
+    """Runs one piece of work after another, until the process ends."""
+
+    def __init__(self) -> None:
+        self._work: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def start(self, work: Callable[[], None]) -> None:
+        """``work`` must not raise, and waits its turn behind any that has not returned."""
+        self._work.put(work)
+
+    def _serve(self) -> None:
+        while True:  # in a new context each time, so that no scan's reader is kept alive
+            contextvars.Context().run(self._work.get())

@@ -1,11 +1,79 @@
-"""Which mount a path is on, which Linux and macOS tell without touching any mount."""
+"""JOINED
+
+Linux's mount table, which it gives without touching any mount. Light: the client imports it.
+
+Which mount a path is on, which Linux and macOS tell without touching any mount.
+"""
 
 import os
 import sys
 import zlib
+from collections.abc import Iterable
 
-from pyroost.locators.disk.mount_table import numbered_mounts, read_table
 from pyroost.locators.model.record import is_within
+
+MOUNT_TABLE = "/proc/self/mountinfo"
+
+# Only this kernel changes these, so it can tell of every change.
+_LOCAL_TYPES = frozenset(
+    b"bcachefs btrfs devtmpfs erofs exfat ext2 ext3 ext4 f2fs jfs ntfs3 overlay ramfs squashfs "
+    b"tmpfs vfat xfs zfs".split()
+)
+
+
+def read_table() -> bytes:
+    """Raises ``OSError``."""
+    with open(MOUNT_TABLE, "rb", buffering=0) as table:
+        return table.read()
+
+
+def numbered_mounts() -> list[tuple[str, int]]:
+    """Each mount point with its number, in the order of mounting. Raises ``OSError``."""
+    return [(_point(row), int(row[0])) for row in _rows()]
+
+
+def described_mounts() -> list[tuple[str, bytes]]:
+    """Each mount point with its whole row, options included. Raises ``OSError``."""
+    return [(_point(row), b" ".join(row)) for row in _rows()]
+
+
+def remote_mounts() -> list[str]:
+    """The mount points of all but the kernel's own disks. Raises ``OSError``."""
+    return [_point(row) for row in _rows() if row[row.index(b"-") + 1] not in _LOCAL_TYPES]
+
+
+def mount_types() -> dict[int, str]:
+    """The file system of each mount, such as ``ext4``, by its number. Raises ``OSError``."""
+    return {int(row[0]): os.fsdecode(row[row.index(b"-") + 1]) for row in _rows()}
+
+
+def any_on(paths: Iterable[str], mounts: Iterable[str]) -> bool:
+    """Whether any of these real paths lies at or under one of these mount points."""
+    starts = tuple(point.rstrip(os.sep) + os.sep for point in mounts)
+    return any((path + os.sep).startswith(starts) for path in paths)
+
+
+def is_plainly_local(path: str) -> bool:
+    """Whether the way to an absolute path has no link, and only the kernel's own disks."""
+    try:
+        remote = remote_mounts()
+    except OSError:
+        return False
+    reached = ""
+    for name in path.split("/")[1:]:
+        reached += "/" + name
+        if name in ("", ".", "..") or any_on([reached], remote) or os.path.islink(reached):
+            return False
+    return True
+
+
+def _rows() -> list[list[bytes]]:
+    return [line.split(b" ") for line in read_table().split(b"\n") if line]
+
+
+def _point(row: list[bytes]) -> str:
+    first, *escaped = row[4].split(b"\\")  # each of those begins with three octal digits
+    return os.fsdecode(first + b"".join(bytes([int(e[:3], 8)]) + e[3:] for e in escaped))
 
 
 def mount_of(path: str) -> tuple[str, int]:

@@ -13,11 +13,16 @@ from msgspec import Struct
 
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.calls import Calls, Unanswered
-from pyroost.locators.disk.fingerprint import Fingerprint
-from pyroost.locators.disk.limits import MAX_FILE_SIZE, MAX_LINKS, MAX_PATH_LENGTH, larger_than
-from pyroost.locators.disk.renames import Renames
+from pyroost.locators.disk.fingerprint import Fingerprint, Renames
 from pyroost.locators.disk.spellings import DiskSpellings
-from pyroost.locators.disk.syscalls import Kind, Listing
+from pyroost.locators.disk.syscalls import (
+    MAX_FILE_SIZE,
+    MAX_LINKS,
+    MAX_PATH_LENGTH,
+    Kind,
+    Listing,
+    larger_than,
+)
 from pyroost.locators.model.notices import MAX_WARNINGS, Notice, as_warnings
 from pyroost.locators.model.record import Environment, is_within
 

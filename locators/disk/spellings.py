@@ -8,6 +8,7 @@ On Windows the system does so for us.
 
 import os
 import sys
+import unicodedata
 from collections.abc import Collection, Mapping
 
 from pyroost.locators.disk.calls import Calls
@@ -20,8 +21,6 @@ def folded(name: str) -> str:
     """What all the spellings of a name have in common."""
     if name.isascii():
         return name.lower()
-    import unicodedata
-
     return unicodedata.normalize("NFD", name).casefold()
 
 

@@ -1,7 +1,16 @@
-"""The only calls with which discovery touches a file system. Any of them may never return.
+"""JOINED
+
+How much discovery reads of each sort of input. ``docs/limits.md`` states the same.
+
+Any file may be a stranger's. Each limit is far above what real files need, and low enough that
+its parser's worst case takes about a second.
+
+The only calls with which discovery touches a file system. Any of them may never return.
 
 Access times tell when an environment was last used. So where the system allows it, these calls
 move none of a file, nor of a folder that holds packages.
+
+The one way to write a file whole. Discovery never writes; those who do all come here.
 """
 
 import errno
@@ -13,7 +22,32 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Literal
 
-from pyroost.locators.disk.limits import MAX_METADATA_SIZE, larger_than
+KIB = 1 << 10
+MIB = 1 << 20
+
+MAX_FILE_SIZE = 4 * MIB
+"""For what is searched or parsed in linear time, such as JSON and a script's source."""
+MAX_METADATA_SIZE = 64 * MIB
+"""conda's record of a package lists all its files, so it outgrows any file of settings."""
+MAX_TOML_SIZE = 512 * KIB
+MAX_YAML_SIZE = 128 * KIB
+MAX_LINES_SIZE = 256 * KIB
+"""For files of one setting to a line, such as ``.python-version`` and ``.envrc``."""
+MAX_CONFIG_SIZE = 64 * KIB
+"""For ``pyvenv.cfg`` and a ``.venv`` redirect."""
+
+MAX_NESTING = 32
+"""The parts of a TOML key, and the levels of YAML. Both parsers are quadratic in it."""
+MAX_YAML_ALIASES = 100
+"""An alias repeats a value at no cost to the file, but not to whoever reads the value."""
+MAX_PATH_LENGTH = 32_767 if os.name == "nt" else 4096
+"""The system would open no longer path, and following one is quadratic."""
+MAX_LINKS = 40
+
+
+def larger_than(limit: int) -> str:
+    return f"larger than {limit // MIB} MiB" if limit >= MIB else f"larger than {limit // KIB} KiB"
+
 
 Kind = Literal["file", "folder", "link", "other", "missing", "unknown"]
 Listing = dict[str, Kind]
@@ -142,3 +176,32 @@ def read_part(descriptor: int, offset: int) -> bytes:
 def may_execute(path: str) -> bool:
     """It goes by this user's rights, and by whether the mount allows programs at all."""
     return os.access(path, os.X_OK)
+
+
+def replace_file(
+    path: str,
+    contents: bytes,
+    *,
+    mode: int = 0o666,
+    durable: bool = False,
+    temporary: str | None = None,
+) -> None:
+    """Give ``path`` these contents in one step, so that nobody reads a part of them.
+
+    If it raises ``OSError``, ``path`` is as it was and nothing is left beside it. A link at
+    ``path`` is replaced, not followed. The umask applies to ``mode``. With ``durable``, the
+    contents are on the disk before they take the name, so a power cut leaves the old or the new.
+    A kill can leave the ``temporary`` file, so whoever will clear that up may name it.
+    """
+    temporary = temporary or f"{path}.tmp-{os.urandom(6).hex()}"
+    try:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(contents)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise

@@ -17,16 +17,16 @@ from pyroost.locators.layouts.installations import (
     programs_folder,
 )
 from pyroost.locators.layouts.interpreters import (
+    behind_alias,
     is_python_name,
     prefix_of,
     python_from_files,
     python_names,
 )
+from pyroost.locators.layouts.launchers import is_shim
 from pyroost.locators.layouts.locator import Claim, Layout, Style, locators_of
 from pyroost.locators.layouts.probe import ProbeAnswer
-from pyroost.locators.layouts.shims import is_shim
-from pyroost.locators.layouts.store_packages import behind_alias
-from pyroost.locators.layouts.virtual import is_virtual, virtual_layout
+from pyroost.locators.layouts.venv import is_virtual, virtual_layout
 from pyroost.locators.model.record import Environment, Problem
 
 _NAMED_AFTER_THEIR_FOLDER = frozenset({".venv", "venv", "env", ".env", ".conda"})

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.disk.syscalls import Kind
-from pyroost.locators.layouts.binary import Executable, inspect_program, unresponsive
-from pyroost.locators.layouts.console_scripts import script_problem
+from pyroost.locators.layouts.executables import Executable, inspect_program, unresponsive
 from pyroost.locators.layouts.interpreters import (
     conda_python,
     interpreter_tag,
@@ -14,13 +13,12 @@ from pyroost.locators.layouts.interpreters import (
     prefix_of,
     python_from_files,
     python_names,
+    stdlib_problem,
 )
+from pyroost.locators.layouts.launchers import is_shim, script_problem
 from pyroost.locators.layouts.locator import Layout, PythonInfo, Style
-from pyroost.locators.layouts.probe import ProbeAnswer, not_run, probe
+from pyroost.locators.layouts.probe import ProbeAnswer, may_run, not_run, probe
 from pyroost.locators.layouts.pyvenv import moved_problem
-from pyroost.locators.layouts.shims import is_shim
-from pyroost.locators.layouts.stdlib import stdlib_problem
-from pyroost.locators.layouts.trust import may_run
 from pyroost.locators.model.record import Problem, is_within
 
 

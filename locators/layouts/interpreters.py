@@ -1,15 +1,32 @@
-"""Which names are Pythons, and what an installation's files say about the build."""
+r"""JOINED
+
+Which names are Pythons, and what an installation's files say about the build.
+
+Whether a CPython would find its standard library, without which it cannot start.
+
+It looks for ``lib/pythonX.Y/os.py`` beside each folder from its own upwards; in a virtual
+environment, from ``home`` upwards. Failing that, it uses the prefix that it was built for.
+
+"Pythons from the Microsoft Store, and the aliases through which they are started.
+
+A package's files are in its *root*, ``WindowsApps\<name>_<version>_<arch>__<publisher>``
+under Program Files. That is ``sys.prefix``; it can be read, but its programs are meant to
+be started through aliases in ``%LOCALAPPDATA%\Microsoft\WindowsApps``. There, a folder named
+for the package's *family*, ``<name>_<publisher>``, holds its ``sys.executable``.
+"""
 
 import os
 import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.context import Context, local_app_data, upwards
 from pyroost.locators.disk.formats import lookup, lookup_text, read_json
-from pyroost.locators.layouts.binary import Executable
+from pyroost.locators.disk.windows_keys import read_key
+from pyroost.locators.layouts.executables import Executable, own_library
 from pyroost.locators.layouts.locator import PythonInfo
 from pyroost.locators.model.patterns import lazy_pattern
+from pyroost.locators.model.record import Problem
 from pyroost.locators.model.versions import pep440, series
 
 _NAME = lazy_pattern(
@@ -150,3 +167,120 @@ def _named_for(parent: str, name: re.Match[str], context: Context) -> list[tuple
             found = (os.path.join(parent, header[0]), header["family"], header["abi"])
             folders[key] = max(found, folders.get(key, found))
     return list(folders.values())
+
+
+_LIBPYTHON = lazy_pattern(r"libpython(\d\.\d+t?)")
+
+
+def library_name(python: PythonInfo) -> str:
+    """The folder under ``lib``, such as ``python3.13t``."""
+    family = "pypy" if python.implementation == "pypy" else "python"
+    return family + series(python.version or "") + ("t" if python.free_threaded else "")
+
+
+def finds_stdlib(folder: str, name: str, context: Context) -> bool:
+    """Whether the search from ``folder`` succeeds. A place that does not answer may hold it."""
+    landmarks = (f"{name}/os.py", f"{name}/os.pyc", name.replace(".", "") + ".zip")
+    for prefix in upwards(os.path.dirname(folder)):
+        if prefix != os.sep or folder == "/bin":
+            for path in (
+                f"{prefix}/{lib}/{each}" for each in landmarks for lib in ("lib", "lib64")
+            ):
+                if context.disk.kind(path) != "missing" or context.disk.is_forbidden(path):
+                    return True
+    return False
+
+
+def stdlib_problem(
+    real: str, program: Executable, python: PythonInfo, context: Context
+) -> Problem | None:
+    """No file says what prefix it was built for, so this needs a sign of where that is."""
+    linkage = program.linkage
+    if linkage is None or python.implementation != "cpython" or not python.version:
+        return None
+    name, prefix = library_name(python), prefix_of(real)
+    if finds_stdlib(os.path.dirname(real), name, context):
+        return None
+    if library := own_library(real, linkage, context):
+        named = _LIBPYTHON.match(os.path.basename(library))
+        if finds_stdlib(os.path.dirname(library), "python" + named[1] if named else name, context):
+            return None
+    elif not (linkage.search_path or context.disk.is_folder(f"{prefix}/include/{name}")):
+        return None
+    return Problem("library-missing", f"the standard library of {real}, in lib/{name}, is gone")
+
+
+def home_problem(
+    home: str, real: str, program: Executable, python: PythonInfo, context: Context
+) -> Problem | None:
+    """A portable build, such as uv's, has no prefix to fall back on if ``home`` misleads it.
+
+    Some recent ones then follow the link to the base, and no file tells which.
+    """
+    if program.linkage is None or python.implementation != "cpython" or not os.path.isabs(home):
+        return None
+    portable = any("ORIGIN" in folder for folder in program.linkage.search_path)
+    if not portable or finds_stdlib(home, library_name(python), context):
+        return None
+    if context.disk.is_folder(os.path.join(prefix_of(real), "conda-meta")):
+        return None  # conda writes the true prefix into the program
+    message = f"its pyvenv.cfg gives {home} as home, so it may not find its standard library"
+    return Problem("not-run", message)
+
+
+_APP_MODEL = (
+    r"HKEY_CURRENT_USER\Software\Classes\Local Settings"
+    r"\Software\Microsoft\Windows\CurrentVersion\AppModel"
+)
+_APP_PATHS = r"HKEY_CURRENT_USER\Software\Microsoft\Windows\CurrentVersion\App Paths"
+UNVERSIONED = ("python.exe", "python3.exe")
+_NAME_STORE_PACKAGES = r"(?P<name>PythonSoftwareFoundation\.Python\.(?P<series>\d+\.\d+))"
+# These are slow to compile, and so are left until they are needed.
+_FAMILY = "(?i)" + _NAME_STORE_PACKAGES + r"_(?P<publisher>[a-z0-9]+)"
+FULL_NAME = "(?i)" + _NAME_STORE_PACKAGES + r"_[\d.]+_[a-z0-9]+_[^_]*_(?P<publisher>[a-z0-9]+)"
+
+
+def alias_folder(context: Context) -> str:
+    return context.disk.real(os.path.join(local_app_data(context), "Microsoft", "WindowsApps"))
+
+
+def families(context: Context) -> list[re.Match[str]]:
+    names = sorted(context.disk.listing(alias_folder(context)))
+    return [family for name in names if (family := re.fullmatch(_FAMILY, name))]
+
+
+def package_interpreter(family: str, context: Context) -> str | None:
+    """``python.exe`` in the root of the family's present version."""
+    schemas = read_key(rf"{_APP_MODEL}\SystemAppData\{family}\Schemas", context)
+    if full_name := schemas.values.get("packagefullname"):
+        package = read_key(rf"{_APP_MODEL}\Repository\Packages\{full_name}", context)
+        if os.path.isabs(root := package.values.get("packagerootfolder", "")):
+            return context.disk.real(os.path.join(root, "python.exe"))
+    return None
+
+
+def behind_alias(path: str, context: Context) -> str:
+    """The interpreter that a Store alias starts, or else ``path`` itself.
+
+    Outside a family's folder, ``python3.N.exe`` says whose it is. ``python.exe`` may be any
+    package's, or the stub that opens the Store, which has no key among the registry's App Paths.
+    """
+    if not context.windows or "windowsapps" not in path.lower():
+        return path
+    folder, name = os.path.split(context.disk.real(path).lower())
+    aliases = alias_folder(context).lower()
+    for family in families(context):
+        own = folder == os.path.join(aliases, family[0].lower()) and name.startswith("python")
+        versioned = folder == aliases and name == f"python{family['series']}.exe"
+        registered = folder == aliases and _family_behind(name, context) == family[0].lower()
+        if (own or versioned or registered) and context.disk.is_file(path):
+            return package_interpreter(family[0], context) or path
+    return path
+
+
+def _family_behind(name: str, context: Context) -> str | None:
+    if name not in UNVERSIONED:
+        return None
+    target = read_key(rf"{_APP_PATHS}\{name}", context).values.get("", "")
+    package = re.fullmatch(FULL_NAME, os.path.basename(os.path.dirname(target)))
+    return f"{package['name']}_{package['publisher']}".lower() if package else None

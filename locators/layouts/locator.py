@@ -5,16 +5,14 @@ Every function here is pure: it depends on its arguments and on what it reads th
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct
 
 from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.disk.syscalls import Kind
+from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.record import Environment, Problem, Tool
-
-if TYPE_CHECKING:
-    from pyroost.locators.model.plan import Plan
 
 Style = Literal["venv", "conda", "base"]
 
@@ -209,11 +207,11 @@ class Locator(Struct, frozen=True, kw_only=True, eq=False):
 
     # Mending.
 
-    plan_repair: "Callable[[Plan, Context], Plan] | None" = None
+    plan_repair: Callable[[Plan, Context], Plan] | None = None
     """Its part in a repair or a restore, added to the draft: see ``packages/remaking.py``."""
     create: str | None = None
     """The command that makes a project's environment, when it is run in the project."""
-    plan_removal: "Callable[[Plan, Context], Plan] | None" = None
+    plan_removal: Callable[[Plan, Context], Plan] | None = None
     """Its part in a removal, added to the draft. Without it, no installation of its can go."""
     on_redirect: Callable[[Redirect, Context], Consequence | None] | None = None
     """What the tool would do after ``use``. Without this, a project's tool ignores ``.venv``."""

@@ -1,4 +1,18 @@
-"""Ask an interpreter what it is, when files cannot tell, and remember the answer.
+"""JOINED
+
+Remember an interpreter that never answered, so that each command does not wait for it again.
+
+Each is one file, ``silences-v1/<digest>.json`` in the cache folder. This saves only the wait: the
+interpreter is still reported as unresponsive, and the answer is still incomplete. It is run again
+
+- once the file has changed;
+- after a rest, which grows with each try in vain;
+- by a scan that can wait clearly longer than the last did, since it may only be slow;
+- if the context says to, as ``doctor``'s does.
+
+Which programs discovery may run. A workspace may be a stranger's, so none of its.
+
+Ask an interpreter what it is, when files cannot tell, and remember the answer.
 
 Each answer is one file, ``probes-v1/<digest>.json`` in the cache folder. It holds while the
 probed file, and the interpreter that finally ran, keep their inode, size and timestamps. A wrapper
@@ -9,22 +23,140 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from time import time
 
 import msgspec
 
-from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.context import PROBING, Context, Run, real_folders, upwards
 from pyroost.locators.disk.fingerprint import Signature, signature
+from pyroost.locators.disk.globs import literal_base
 from pyroost.locators.disk.syscalls import HEAD_SIZE
-from pyroost.locators.layouts import silences
-from pyroost.locators.layouts.binary import Executable, mentions, normal_arch, unresponsive
+from pyroost.locators.layouts.executables import Executable, mentions, normal_arch, unresponsive
 from pyroost.locators.layouts.locator import PythonInfo
-from pyroost.locators.layouts.trust import supplied_by_workspace
-from pyroost.locators.model.record import Problem
-from pyroost.locators.model.variables import PROBING
+from pyroost.locators.layouts.projects import REPOSITORY_FOLDERS, possible_projects
+from pyroost.locators.model.record import Problem, is_within
 from pyroost.locators.model.versions import pep440
 
-CACHE_FOLDER = "probes-v1"
+CACHE_FOLDER = "silences-v1"
+RESTS = (60.0, 300.0, 1800.0, 3600.0)
+"""Seconds until the next try. The last repeats."""
+MIN_WAIT = 1.0
+"""A shorter wait says more about the machine's load than about the interpreter."""
+_CLEARLY_LONGER = 1.25
+
+
+class _Entry(msgspec.Struct, frozen=True):
+    signature: Signature
+    tries: int
+    tried_at: float
+    waited: float
+
+    @property
+    def is_resting(self) -> bool:
+        rest = RESTS[min(max(self.tries, 1), len(RESTS)) - 1]
+        return 0 <= time() - self.tried_at < rest  # the clock may have been set back
+
+
+class Silence:
+    """What the cache ``file`` says of the interpreter at ``path``. It is read once, here."""
+
+    def __init__(self, file: str, path: str, context: Context) -> None:
+        self._file = file
+        self._context = context
+        self._disk = context.disk
+        status = self._disk.status(path)
+        self._signature = signature(status) if status else None
+        text = self._disk.text(file)
+        self._is_stored = text is not None
+        self._entry = _parse(text or "")
+        if self._entry and self._entry.signature != self._signature:
+            self._entry = None
+
+    def stands(self, time_limit: float) -> bool:
+        """Whether a wait of up to ``time_limit`` would only repeat the last."""
+        entry = self._entry
+        if entry is None or not entry.is_resting or self._context.retry_unresponsive:
+            return False
+        time_allowed = self._disk.time_allowed
+        return time_allowed is None or (
+            min(time_allowed, time_limit) <= entry.waited * _CLEARLY_LONGER
+        )
+
+    def remember(self, waited: float) -> None:
+        earlier = self._entry
+        # A brief try must not prolong what a longer one found.
+        says_less = earlier and earlier.is_resting and waited < earlier.waited
+        if self._signature and waited >= MIN_WAIT and not says_less:
+            # Several scans may wait on one hang, which must not make the rest longer.
+            tries = earlier.tries + (not earlier.is_resting) if earlier else 1
+            entry = _Entry(self._signature, tries, time(), waited)
+            self._disk.write_after_commit(self._file, msgspec.json.encode(entry))
+
+    def forget(self) -> None:
+        if self._is_stored:
+            self._disk.write_after_commit(self._file, None)
+
+
+def _parse(text: str) -> _Entry | None:
+    try:
+        return msgspec.convert(json.loads(text), _Entry)
+    except (ValueError, RecursionError):
+        return None
+
+
+def system_folders(context: Context) -> list[str]:
+    if context.windows:
+        return []
+    return [context.root + folder for folder in ("/usr/bin", "/usr/local/bin", "/bin")]
+
+
+def may_run(path: str, run: Run, context: Context) -> bool:
+    if run == "never" or context.variable(PROBING):
+        return False
+    if run == "any":
+        return True
+    if supplied_by_workspace(path, context):
+        return False
+    if run == "trusted":
+        return True
+    folder = os.path.dirname(path)
+    return any(context.disk.real(f) == folder for f in (*system_folders(context), *context.path))
+
+
+def supplied_by_workspace(path: str, context: Context) -> bool:
+    """Whether ``path``, or any link on the way to what it names, lies in a workspace."""
+    disk = context.disk
+    roots = disk.shared(_distrusted, context=context)
+    spellings = [path]
+    for spelling in spellings:  # grows as links are met
+        for step in upwards(spelling):
+            if any(is_within(disk.real(step), root) for root in roots):
+                return True
+            if (target := disk.link_target(step)) and target not in spellings:
+                spellings.append(target)
+    return False
+
+
+def _distrusted(context: Context) -> frozenset[str]:
+    context.disk.depends_on_workspaces(context.workspaces)
+    own = [each for each in context.workspaces if each not in context.roots]
+    return reach_of(own, context).union(context.distrusted)
+
+
+def reach_of(workspaces: Iterable[str], context: Context) -> frozenset[str]:
+    """The real folders in which nothing is run, if these are searched."""
+    roots = real_folders((literal_base(each, context) for each in workspaces), context)
+    # The rest of a repository is as much a stranger's as the part that was named.
+    return roots.union(
+        folder
+        for root in roots
+        for folder in possible_projects(root, context)
+        if any(context.disk.kind(f"{folder}/{n}") in ("file", "folder") for n in REPOSITORY_FOLDERS)
+    )
+
+
+CACHE_FOLDER_PROBE = "probes-v1"
 TIME_LIMIT = 15.0
 VARIABLES = (PROBING, "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SYSTEMROOT", "LANG", "LC_ALL")
 
@@ -76,13 +208,13 @@ def probe(path: str, program: Executable, context: Context) -> ProbeAnswer | Pro
     """The caller has checked that ``path`` may be run."""
     disk = context.disk
     variables = disk.shared(_probe_variables, context=context) if not program.native else {}
-    cache_file = _cache_file(CACHE_FOLDER, path, variables, context)
+    cache_file = _cache_file(CACHE_FOLDER_PROBE, path, variables, context)
     answer = _recall(cache_file, path, context) if cache_file else None
     if answer and _lasts(answer, path, program, context):
         return answer
     if not disk.runs_programs:
         return not_run(path)
-    silence_file = _cache_file(silences.CACHE_FOLDER, path, variables, context)
+    silence_file = _cache_file(CACHE_FOLDER, path, variables, context)
     outcome = _ask_unless_silent(path, silence_file, context)
     if isinstance(outcome, Problem) or not _lasts(outcome, path, program, context):
         disk.mark_provisional()
@@ -109,7 +241,7 @@ def _lasts(answer: ProbeAnswer, path: str, program: Executable, context: Context
 def _ask_unless_silent(path: str, file: str | None, context: Context) -> ProbeAnswer | Problem:
     if file is None:
         return _ask(path, lambda waited: None, context)
-    silence = silences.Silence(file, path, context)
+    silence = Silence(file, path, context)
     if silence.stands(TIME_LIMIT):
         problem = unresponsive(path)
         reason = f"{problem.message} when it was last run (`pyroost doctor` runs it again)"

@@ -7,10 +7,9 @@ from itertools import chain, pairwise, takewhile
 
 from msgspec.structs import replace
 
-from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.context import Context, upwards
 from pyroost.locators.disk.formats import Document, lookup, read_toml
-from pyroost.locators.disk.limits import MAX_CONFIG_SIZE
-from pyroost.locators.disk.places import upwards
+from pyroost.locators.disk.syscalls import MAX_CONFIG_SIZE
 from pyroost.locators.layouts.locator import locators_of
 
 DOT_VENV = ".venv"

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Mapping
 
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.limits import MAX_LINES_SIZE
-from pyroost.locators.layouts.console_scripts import sample_script
+from pyroost.locators.disk.syscalls import MAX_LINES_SIZE
+from pyroost.locators.layouts.launchers import sample_script
 from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Problem
 

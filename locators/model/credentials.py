@@ -5,6 +5,7 @@ only if it is known to be harmless, and a part of a path only if it does not loo
 """
 
 import re
+from urllib.parse import unquote
 
 from pyroost.locators.model.patterns import lazy_pattern
 
@@ -95,8 +96,6 @@ def _if_harmless(user: re.Match[str]) -> str:
 
 
 def _masking_segments(server: str, path: str) -> str:
-    from urllib.parse import unquote  # every worker imports this module, and few get here
-
     revision = ""
     if "+" in server.partition(":")[0] and "@" in path:
         path, at, revision = path.rpartition("@")

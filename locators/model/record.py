@@ -1,6 +1,16 @@
-"""The environment record, and how several sightings of one environment become one."""
+"""JOINED
+
+The environment record, and how several sightings of one environment become one.
+
+What a record's problem means for whoever would start it. Light: the command imports it.
+
+The names by which people know an environment. Light: the command imports it.
+
+The answer to "which environment does this path use, and why?".
+"""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -85,3 +95,101 @@ def merge(sightings: Sequence[Environment]) -> Environment:
     aliases = {alias for sighting in sightings for alias in sighting.aliases}
     projects = [sighting.project for sighting in sightings if sighting.project]
     return replace(best, aliases=tuple(sorted(aliases)), project=min(projects, default=None))
+
+
+TOLERABLE_PROBLEMS = ("moved", "broken-scripts", "not-run")
+"""With these, an environment's interpreter may still start."""
+SEE_DOCTOR = "`pyroost doctor` gives the remedy"
+
+
+def runs(record: Environment) -> bool:
+    """Whether its interpreter can be started, as far as is known."""
+    problem = record.problem
+    return record.executable is not None and (problem is None or problem.code in TOLERABLE_PROBLEMS)
+
+
+def is_broken(record: Environment) -> bool:
+    """Whether it has a problem that keeps it from being used as the Python that it claims to be."""
+    problem = record.problem
+    if problem is None:
+        return False
+    return problem.code not in TOLERABLE_PROBLEMS or (
+        problem.code == "not-run" and not record.version
+    )
+
+
+def why_broken(record: Environment) -> str:
+    """The error for one that cannot be used, which says where the remedy is."""
+    assert record.problem
+    path = record.prefix or record.executable
+    return f"{path} is broken: {record.problem.message}; {SEE_DOCTOR}"
+
+
+_SAY_NOTHING = ("", "envs", "venvs", "versions", "virtualenvs")
+_SHORT_ID = 8
+
+
+def short_name(record: Environment) -> str:
+    """Its tool's name for it, or else its project's or its folder's. Others may have it too."""
+    if record.name:
+        return record.name
+    prefix, project = record.prefix, record.project
+    if project and prefix and "script" not in record.kind and not _lies_in(prefix, project):
+        return os.path.basename(project)  # its own folder is named by a hash
+    if record.display_name.startswith(("Python ", "PyPy ")) and not record.base_executable:
+        family = "pypy" if record.implementation == "pypy" else "python"
+        return family + _series(record) + ("t" if record.free_threaded else "")
+    return record.display_name.removesuffix(f" ({record.version})") or record.id[:_SHORT_ID]
+
+
+def names_of(record: Environment) -> list[str]:
+    """Each name that a listing may show, from the plainest to the one that no other has."""
+    name = short_name(record)
+    names = [name]
+    folders = (record.project or record.prefix or record.executable or "").split(os.sep)
+    place = next((f for f in reversed(folders) if f != name and f not in _SAY_NOTHING), None)
+    by_place = [f"{place}:{name}"] if place else []
+    by_series = [f"{name}@{_series(record)}"] if record.version else []
+    # Names such as "default" recur in many projects, and a project's name for many Pythons.
+    names += [*by_place, *by_series] if record.name else [*by_series, *by_place]
+    return [*names, record.id[:_SHORT_ID]]
+
+
+def shown_names(records: Sequence[Environment]) -> dict[str, str]:
+    """By id, the plainest name that tells each of these records from the others."""
+    choices = {record.id: names_of(record) for record in records}
+    users = Counter(name for names in choices.values() for name in set(names))
+    return {
+        id: next((name for name in names if users[name] == 1), id) for id, names in choices.items()
+    }
+
+
+def _series(record: Environment) -> str:
+    return ".".join((record.version or "").split(".")[:2])
+
+
+def _lies_in(path: str, folder: str) -> bool:
+    return path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+class Considered(Struct, frozen=True):
+    """Something else that might have been the answer, and why it is not."""
+
+    environment: Environment | None
+    reason: str
+
+
+class Selection(Struct, frozen=True):
+    environment: Environment | None
+    reason: str
+    considered: tuple[Considered, ...] = ()
+    complete: bool = True
+    """False if something that could change the answer did not finish. The reason names it."""
+
+
+def incomplete(selection: Selection, causes: list[str]) -> Selection:
+    """Say that each of ``causes`` could change the answer."""
+    if not causes:
+        return selection
+    reason = "; ".join(filter(None, [selection.reason, "incomplete: " + ", ".join(causes)]))
+    return replace(selection, reason=reason, complete=False)

@@ -4,16 +4,18 @@ The lists are ``RECORD``, an egg's ``installed-files.txt`` and conda's records. 
 cannot be read is empty, so its files are taken for the user's. Reading does not count as use.
 """
 
+import csv
+import hashlib
 import os
 import stat
+from base64 import urlsafe_b64encode
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
 
 from pyroost.locators.disk import syscalls
-from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.places import upwards
+from pyroost.locators.disk.context import Context, upwards
 from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.model.packages import normalised
 from pyroost.locators.model.record import Environment
@@ -88,8 +90,6 @@ def file_lists(prefix: str, context: Context, folders: list[str] | None = None) 
 
 def is_as_installed(path: str, listed: ListedFile) -> bool:
     """Whether a file is what its package installed. Not if there is no hash, or no reading it."""
-    from base64 import urlsafe_b64encode  # every worker imports this module, and few get here
-
     algorithm, _, recorded = (listed.hash or "").partition("=")
     try:
         if not recorded or os.path.islink(path) != listed.is_link:
@@ -102,8 +102,6 @@ def is_as_installed(path: str, listed: ListedFile) -> bool:
 
 def file_hash(path: str, algorithm: str = "sha256") -> bytes:
     """The hash of a regular file of any size. Raises ``OSError``."""
-    import hashlib
-
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise OSError(f"{path} is not a regular file")
     with open(path, "rb", buffering=0, opener=syscalls.open_quietly) as file:
@@ -156,8 +154,6 @@ def _python_list(metadata: str, context: Context) -> FileList:
 
 
 def _rows(metadata: str, context: Context) -> Iterator[tuple[str, ListedFile]]:
-    import csv
-
     if metadata.endswith(".egg-info"):
         for line in text_of(os.path.join(metadata, "installed-files.txt"), context).splitlines():
             yield os.path.join(metadata, line), ListedFile()

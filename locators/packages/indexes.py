@@ -15,7 +15,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from pyroost.locators.disk import places
+from pyroost.locators.disk import context as places
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_toml
 from pyroost.locators.model.packages import normalised

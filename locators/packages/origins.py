@@ -3,6 +3,7 @@
 import os
 import re
 from typing import NamedTuple
+from urllib.parse import quote, unquote, urlsplit
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_json
@@ -73,8 +74,6 @@ def local_path(url: str) -> str | None:
     """The file or folder that a ``file:`` URL names."""
     if not url.startswith(("file:///", "file://localhost/")):
         return None
-    from urllib.parse import unquote, urlsplit  # every worker imports this module, and few get here
-
     path = unquote(urlsplit(url).path, errors="surrogateescape")
     return None if "\0" in path else os.path.normpath(path[1:] if os.name == "nt" else path)
 
@@ -87,7 +86,5 @@ def local_source(url: str | None) -> str | None:
 
 def local_url(path: str) -> str:
     """The reverse of ``local_path``."""
-    from urllib.parse import quote
-
     spelt = "/" + path.replace(os.sep, "/") if os.name == "nt" else path
     return "file://" + quote(os.fsencode(spelt), safe="/:")

@@ -7,12 +7,12 @@ forgiven, since nobody can see them.
 
 import io
 import re
+import tokenize
 from collections.abc import Iterator
 
 from msgspec import Struct
 
-from pyroost.locators.disk.formats import lookup
-from pyroost.locators.disk.parsers import parse_toml
+from pyroost.locators.disk.formats import lookup, parse_toml
 from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.model.patterns import lazy_pattern
 
@@ -108,8 +108,6 @@ def _only_block(data: bytes, script: str) -> _Block:
 
 
 def _decode(data: bytes) -> str:
-    import tokenize
-
     try:
         encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
         return data.decode(encoding)

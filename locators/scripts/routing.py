@@ -1,27 +1,98 @@
-"""Which environment a script uses: its association, or the entry for its present metadata."""
+"""JOINED
 
+The environments that the user chose for scripts: where they are kept, and how they read.
+
+They are user data, so they lie outside every cache. Each script has a file of its own,
+replaced by a rename, so writers need no lock and one damaged file costs one association.
+
+Which Python a script should get: the newest that meets its ``requires-python``.
+
+Which environment a script uses: its association, or the entry for its present metadata.
+"""
+
+import hashlib
+import json
 import os
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.context import Context, roaming_app_data, user_data
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.locator import Preference
-from pyroost.locators.model.problems import is_broken
-from pyroost.locators.model.record import Environment
-from pyroost.locators.scripts.associations import UnreadableAssociation, read_association
-from pyroost.locators.scripts.bases import newest, suits
-from pyroost.locators.scripts.entries import (
+from pyroost.locators.model.record import Environment, is_broken
+from pyroost.locators.model.versions import VersionRequest, is_prerelease, version_key
+from pyroost.locators.scripts.cache import (
+    KEY,
     EntryHealth,
+    cache_key,
     certain_kind,
     inspect_entry,
+    own_root,
     read_sidecar,
+    scripts_enabled,
     uncertain,
 )
-from pyroost.locators.scripts.key import KEY, cache_key
 from pyroost.locators.scripts.metadata import MetadataError, NoBlock, ScriptMetadata, parse_script
-from pyroost.locators.scripts.places import own_root, scripts_enabled
+
+SCHEMA = 1
+
+
+class UnreadableAssociation(Exception):
+    pass
+
+
+def association_file(script: str, context: Context) -> str:
+    # On Windows the local folder is the cache's, and that may be deleted.
+    data = roaming_app_data(context) if context.windows else user_data(context)
+    digest = hashlib.sha256(os.fsencode(os.path.normcase(context.disk.real(script)))).hexdigest()
+    return os.path.join(data, "pyroost", "script-associations", digest[:32] + ".json")
+
+
+def encode_association(script: str, interpreter: str) -> bytes:
+    fields = {"schema": SCHEMA, "script": script, "interpreter": interpreter}
+    return json.dumps(fields, indent=2).encode() + b"\n"
+
+
+def read_association(script: str, context: Context) -> str | None:
+    """The interpreter as it was stored, whether or not it still exists."""
+    file = association_file(script, context)
+    try:
+        if certain_kind(file, context) == "missing":
+            return None
+        match json.loads(context.disk.read_bytes(file)):
+            case {"schema": int(schema)} if schema > SCHEMA:
+                fault = "a later release of pyroost wrote it"
+            case {"schema": 1, "interpreter": str(interpreter)} if os.path.isabs(interpreter):
+                return interpreter
+            case _:
+                fault = "it is damaged; mend or delete it"
+    except FileNotFoundError:  # another caller has just unset it
+        return None
+    except OSError as error:
+        context.disk.never_reuse()
+        fault = str(error.strerror)
+    except (ValueError, RecursionError):
+        fault = "it is not JSON; mend or delete it"
+    raise UnreadableAssociation(f"cannot read the association of {script} in {file}: {fault}")
+
+
+def suits(record: Environment, requires_python: str | None) -> bool:
+    if record.version is None or not record.version.startswith("3."):
+        return False
+    return not requires_python or VersionRequest.parse(requires_python).describes(record)
+
+
+def newest(records: Iterable[Environment], requires_python: str | None) -> Environment | None:
+    """A prerelease is a last resort, unless the specifier names one. Ties go to the first."""
+    wants_prereleases = VersionRequest.parse(requires_python or "default").takes_prereleases
+
+    def merit(record: Environment) -> tuple[object, ...]:
+        final = not is_prerelease(record.version)
+        ordinary = record.implementation == "cpython" and not record.free_threaded
+        return (final or wants_prereleases, version_key(record.version), ordinary)
+
+    return max((r for r in records if suits(r, requires_python)), key=merit, default=None)
 
 
 class Unusable(Exception):

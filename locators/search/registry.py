@@ -10,11 +10,18 @@ from pyroost.locators.layouts.locator import Locator
 from pyroost.locators.model.record import WORKSPACE
 from pyroost.locators.tools import (
     asdf,
+    conda,
     direnv,
+    hatch,
     homebrew,
     macos,
+    mise,
     nox,
+    pdm,
+    pipenv,
     pipx,
+    pixi,
+    poetry,
     pyenv,
     script,
     search_paths,
@@ -25,13 +32,6 @@ from pyroost.locators.tools import (
     windows_store,
     winpython,
 )
-from pyroost.locators.tools.conda import environments as conda
-from pyroost.locators.tools.hatch import environments as hatch
-from pyroost.locators.tools.mise import installations as mise
-from pyroost.locators.tools.pdm import environments as pdm
-from pyroost.locators.tools.pipenv import environments as pipenv
-from pyroost.locators.tools.pixi import environments as pixi
-from pyroost.locators.tools.poetry import environments as poetry
 from pyroost.locators.tools.uv import projects as uv_projects
 from pyroost.locators.tools.uv import pythons as uv_pythons
 from pyroost.locators.tools.uv import scripts as uv_scripts

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from pyroost.locators.disk.context import Context, Run
-from pyroost.locators.layouts.binary import mentions
+from pyroost.locators.layouts.executables import mentions
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.installations import ask, program_at
-from pyroost.locators.layouts.shims import is_shim
+from pyroost.locators.layouts.launchers import is_shim
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Environment, Problem, is_base, merge
 from pyroost.locators.search.walk import walk

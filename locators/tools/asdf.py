@@ -20,9 +20,8 @@ from pyroost.locators.common.version_managers import (
     tool_versions,
     version_folder,
 )
-from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.context import Context, find_tool, real_folders
 from pyroost.locators.disk.formats import read_lines
-from pyroost.locators.disk.places import find_tool, real_folders
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
 
 _FILE_NAME_VARIABLES = ("ASDF_TOOL_VERSIONS_FILENAME", "ASDF_DEFAULT_TOOL_VERSIONS_FILENAME")

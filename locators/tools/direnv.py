@@ -7,9 +7,8 @@ that folder. ``.envrc`` is a shell script, so it is only searched for those plai
 import os
 
 from pyroost.locators.common.undecided import undecided
-from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.context import Context, find_tool, xdg_config
 from pyroost.locators.disk.formats import read_lines
-from pyroost.locators.disk.places import find_tool, xdg_config
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
 from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.versions import series, version_key

@@ -9,8 +9,7 @@ import re
 from itertools import islice
 
 from pyroost.locators.common.project_tools import as_path
-from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.places import find_tool, upwards
+from pyroost.locators.disk.context import Context, find_tool, upwards
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
 from pyroost.locators.model.patterns import lazy_pattern
 

@@ -10,8 +10,7 @@ from collections.abc import Iterator
 
 from pyroost.locators.common.belongings import removing_launchers, removing_links_in
 from pyroost.locators.common.project_tools import folders_in
-from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.places import find_tool, real_folders, user_data
+from pyroost.locators.disk.context import Context, find_tool, real_folders, user_data
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.packages.remaking import kept_text, rewriting

@@ -23,8 +23,7 @@ from pyroost.locators.common.version_managers import (
     system_python,
     version_folder,
 )
-from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.places import find_tool, real_folders, upwards
+from pyroost.locators.disk.context import Context, find_tool, real_folders, upwards
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
 from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan, Remove

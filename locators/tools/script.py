@@ -15,15 +15,18 @@ from msgspec.structs import replace
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
 from pyroost.locators.model.plan import Plan
-from pyroost.locators.scripts.entries import certain_kind, inspect_entry, uncertain
-from pyroost.locators.scripts.key import KEY
-from pyroost.locators.scripts.names import LOCK_SUFFIX, SIDECAR
-from pyroost.locators.scripts.places import (
+from pyroost.locators.scripts.cache import (
+    KEY,
+    LOCK_SUFFIX,
+    SIDECAR,
     VARIABLES,
+    certain_kind,
     editor_roots,
+    inspect_entry,
     launcher_of,
     own_root,
     scripts_enabled,
+    uncertain,
 )
 from pyroost.locators.scripts.routing import route
 from pyroost.locators.tools.uv.scripts import kept_by_uv

@@ -3,12 +3,11 @@
 import os
 from collections.abc import Iterator
 
-from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.places import COMMON_VARIABLES
+from pyroost.locators.disk.context import COMMON_VARIABLES, Context
 from pyroost.locators.layouts import probe
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.locator import Locator
-from pyroost.locators.layouts.trust import system_folders
+from pyroost.locators.layouts.probe import system_folders
 from pyroost.locators.packages import site_folders
 
 

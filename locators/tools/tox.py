@@ -9,9 +9,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from pyroost.locators.common.project_tools import as_path, tool_table
-from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.context import Context, find_tool, user_config
 from pyroost.locators.disk.formats import lookup, lookup_text, read_ini, read_json, read_toml
-from pyroost.locators.disk.places import find_tool, user_config
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
 from pyroost.locators.model.patterns import lazy_pattern
 

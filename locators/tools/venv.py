@@ -9,9 +9,8 @@ import os
 from collections.abc import Iterator
 
 from pyroost.locators.common.project_tools import supports
-from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.context import Context, find_tool, real_folders, xdg_data
 from pyroost.locators.disk.formats import lookup, read_lines
-from pyroost.locators.disk.places import find_tool, real_folders, xdg_data
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Recipe, SyncRequest
 from pyroost.locators.layouts.projects import DOT_VENV, PIP_FILES, pyproject
 from pyroost.locators.model.notices import BadInput
@@ -19,8 +18,8 @@ from pyroost.locators.model.record import Tool
 from pyroost.locators.model.versions import satisfies, version_key
 from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.packages.remaking import lacks_ensurepip
+from pyroost.locators.scripts.cache import launcher_of
 from pyroost.locators.scripts.metadata import requirement_fault
-from pyroost.locators.scripts.places import launcher_of
 
 _VENV = Claim("venv", Tool("venv"))
 _VIRTUALENV = Claim("virtualenv", Tool("virtualenv"))

@@ -10,8 +10,7 @@ import re
 from collections.abc import Iterator
 
 from pyroost.locators.disk.context import Context
-from pyroost.locators.layouts.locator import Claim, Layout, Locator
-from pyroost.locators.layouts.store_packages import (
+from pyroost.locators.layouts.interpreters import (
     FULL_NAME,
     UNVERSIONED,
     alias_folder,
@@ -19,6 +18,7 @@ from pyroost.locators.layouts.store_packages import (
     families,
     package_interpreter,
 )
+from pyroost.locators.layouts.locator import Claim, Layout, Locator
 
 _ALIASES = os.sep + os.path.join("microsoft", "windowsapps")
 

@@ -10,8 +10,8 @@ from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from pyroost import _roost
-from pyroost.actors.contracts.reports import Statistics
-from pyroost.actors.core.changes import Change
+from pyroost.actors.messages import Change
+from pyroost.actors.reports import Statistics
 from pyroost.aio._thread import Post, TrioThread, open_trio_thread
 
 __all__ = ["Roost", "open_roost"]

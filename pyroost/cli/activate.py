@@ -7,13 +7,13 @@ import sys
 from pyroost.cli import options
 from pyroost.cli.asking import ask
 from pyroost.cli.output import COMPLETE, USAGE, CommandError, print_json
-from pyroost.locators.model.problems import SEE_DOCTOR
-from pyroost.tasks import shells
-from pyroost.tasks.terminal import complain
+from pyroost.features.run import shells
+from pyroost.features.text import complain
+from pyroost.locators.model.record import SEE_DOCTOR
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.tasks.activation import Activation
+    from pyroost.features.run.activation import Activation
 
 EXAMPLES = """\
 examples:

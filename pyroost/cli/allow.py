@@ -5,14 +5,14 @@ import argparse
 from pyroost.cli import options
 from pyroost.cli.asking import caller_params
 from pyroost.cli.output import COMPLETE, USAGE, CommandError
-from pyroost.tasks.hook.notes import leave_note
-from pyroost.tasks.terminal import complain
+from pyroost.features.hook.rules import leave_note
+from pyroost.features.text import complain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.runtime.caller import Caller
-    from pyroost.supervision.policy.deadline import Deadline
-    from pyroost.tasks.allowing import Ruling
+    from pyroost.actors.caller import Caller
+    from pyroost.features.hook.rules import Ruling
+    from pyroost.supervision.deadlines import Deadline
 
 EXAMPLES = """\
 examples:
@@ -52,7 +52,7 @@ def store_rule(arguments: argparse.Namespace, *, allowed: bool) -> "Ruling":
         raise CommandError(str(error), USAGE) from None
 
     async def work(caller: "Caller", deadline: "Deadline") -> "Ruling":
-        from pyroost.service.allowing import set_rule
+        from pyroost.features.hook.rules import set_rule
 
         around = not arguments.folder
         return await set_rule(caller, folder, deadline, around=around, allowed=allowed)

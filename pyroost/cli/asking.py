@@ -9,9 +9,9 @@ import time
 from pyroost.cli.output import ERROR, INCOMPLETE, USAGE, CommandError
 from pyroost.cli.waiting import Waiting
 from pyroost.daemon import address
-from pyroost.locators.model.variables import HOOK_LAYER
-from pyroost.service.arguments import own_variables
-from pyroost.tasks.terminal import complain
+from pyroost.features.requests import own_variables
+from pyroost.features.text import complain
+from pyroost.locators.disk.context import HOOK_LAYER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from pyroost.actors.contracts.reports import Progress
+    from pyroost.actors.reports import Progress
     from pyroost.daemon.client import Client
 
 NO_ANSWER = object()
@@ -40,7 +40,7 @@ def caller_params(arguments: "argparse.Namespace") -> "dict[str, Any]":
 def look_past_the_hook() -> None:
     """For a command that chooses an environment. In most shells this imports nothing."""
     if HOOK_LAYER in os.environ:
-        from pyroost.tasks.hook.layer import take_off_own_layer
+        from pyroost.features.hook.layer import take_off_own_layer
 
         take_off_own_layer()
 

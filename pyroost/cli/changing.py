@@ -12,18 +12,18 @@ from datetime import datetime
 from pyroost.cli import options
 from pyroost.cli.output import COMPLETE, ERROR, USAGE, print_json, print_lines
 from pyroost.cli.reporting import amount
-from pyroost.tasks.hook.notes import leave_note
-from pyroost.tasks.terminal import complain, literal
+from pyroost.features.hook.rules import leave_note
+from pyroost.features.text import complain, literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Sequence
     from typing import Any
 
+    from pyroost.actors.caller import Caller
     from pyroost.actors.change.messages import Event
-    from pyroost.actors.runtime.caller import Caller
     from pyroost.locators.model.plan import Plan, Result
-    from pyroost.supervision.policy.deadline import Deadline
+    from pyroost.supervision.deadlines import Deadline
 
     MakePlans = Callable[[Caller, Deadline], Awaitable[Sequence[Plan]]]
 
@@ -47,7 +47,7 @@ def add_now(parser: argparse.ArgumentParser) -> None:
 
 def for_measuring(arguments: argparse.Namespace, deadline: "Deadline") -> "Deadline":
     """The deadline of work that looks at every file."""
-    from pyroost.service.method import starting_now
+    from pyroost.features.requests import starting_now
 
     seconds = options.measuring_time(arguments)
     return starting_now(seconds) if seconds else deadline
@@ -107,9 +107,9 @@ class _Command:
         self.results: list[Result] | None = None
 
     async def run(self, caller: "Caller", deadline: "Deadline") -> int:
+        from pyroost.features.changing import apply, settle_journal
+        from pyroost.features.remove.trash import expire
         from pyroost.locators.model.plan import Result
-        from pyroost.service.changing import apply, settle_journal
-        from pyroost.service.trash import expire
 
         arguments = self._arguments
         if not arguments.dry_run and (arguments.yes or can_ask()):

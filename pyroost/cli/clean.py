@@ -11,9 +11,9 @@ from pyroost.cli.reporting import report_shortfalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.runtime.caller import Caller
+    from pyroost.actors.caller import Caller
     from pyroost.locators.model.plan import Plan
-    from pyroost.supervision.policy.deadline import Deadline
+    from pyroost.supervision.deadlines import Deadline
 
 EXAMPLES = """\
 examples:
@@ -44,8 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     coverage = COMPLETE
 
     async def make_plans(caller: "Caller", deadline: "Deadline") -> "list[Plan]":
-        from pyroost.service.removing import plan_clean
-        from pyroost.tasks.removal.selection import Criteria
+        from pyroost.features.remove.planning import plan_clean
+        from pyroost.features.remove.selection import Criteria
 
         nonlocal coverage
         since = None if arguments.unused is None else time.time() - arguments.unused

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from pyroost.tasks.terminal import literal
+from pyroost.features.text import literal
 
 GAP = 2
 

@@ -14,7 +14,7 @@ from pyroost.cli.shell_choice import add_shell, chosen_shell
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.contracts.reports import Report
+    from pyroost.actors.reports import Report
 
 DEADLINE = 1.5
 """Seconds. Someone is waiting at the keyboard."""
@@ -160,7 +160,7 @@ def _values(argument: argparse.Action, start: str, command: list[str]) -> list[s
 def _found(metavar: str, start: str, command: list[str]) -> set[str]:
     """What a listing finds within ``DEADLINE``. One that is incomplete will do."""
     from pyroost.cli.asking import ask
-    from pyroost.locators.model.names import names_of, shown_names
+    from pyroost.locators.model.record import names_of, shown_names
 
     how = argparse.Namespace(deadline=DEADLINE, no_daemon=False, verbose=False)
     report: Report = ask("refresh", {"workspaces": None}, how)

@@ -7,12 +7,12 @@ import sys
 from pyroost.cli import options
 from pyroost.cli.output import COMPLETE, USAGE, CommandError, print_json, print_lines
 from pyroost.daemon.address import HAS_SOCKETS, NO_SOCKETS, socket_path
-from pyroost.tasks.terminal import complain, literal
+from pyroost.features.text import complain, literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.contracts.reports import StageStatistics
-    from pyroost.actors.runtime.runtime import Runtime
+    from pyroost.actors.reports import StageStatistics
+    from pyroost.actors.runtime import Runtime
     from pyroost.daemon.messages import DaemonStatus
 
 EXAMPLES = """\

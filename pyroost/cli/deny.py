@@ -4,7 +4,7 @@ import argparse
 
 from pyroost.cli import allow
 from pyroost.cli.output import COMPLETE
-from pyroost.tasks.terminal import complain
+from pyroost.features.text import complain
 
 EXAMPLES = """\
 examples:

@@ -8,13 +8,13 @@ from pyroost.cli.asking import ask, look_past_the_hook
 from pyroost.cli.output import print_json, print_lines
 from pyroost.cli.packages import origin_label, report_unread
 from pyroost.cli.reporting import python_label
-from pyroost.tasks.terminal import literal
+from pyroost.features.text import literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from pyroost.features.packages import PackageDiff
     from pyroost.locators.model.packages import Package
     from pyroost.locators.model.record import Environment
-    from pyroost.tasks.packages import PackageDiff
 
 EXAMPLES = """\
 examples:
@@ -75,7 +75,7 @@ def _version(package: "Package", *, with_origin: bool) -> str:
 
 def _print_table(diff: "PackageDiff") -> None:
     from pyroost.cli.columns import Cell, print_columns
-    from pyroost.locators.model.names import shown_names
+    from pyroost.locators.model.record import shown_names
 
     names = shown_names([diff.before, diff.after])
     titles = ("", names[diff.before.id], names[diff.after.id])

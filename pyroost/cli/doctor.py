@@ -8,18 +8,18 @@ from pyroost.cli.asking import caller_params
 from pyroost.cli.output import ERROR, print_json, print_lines
 from pyroost.cli.reporting import amount, count, report_shortfalls, shorten
 from pyroost.cli.waiting import Waiting
-from pyroost.tasks.terminal import literal
+from pyroost.features.text import literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from pyroost.actors.contracts.reports import ManagerReport
-    from pyroost.actors.runtime.caller import Caller
+    from pyroost.actors.caller import Caller
+    from pyroost.actors.reports import ManagerReport
+    from pyroost.features.doctor.diagnosis import Diagnosis
+    from pyroost.features.doctor.findings import Finding, Group
     from pyroost.locators.disk.sizes import Sizes
-    from pyroost.service.diagnosis import Diagnosis
-    from pyroost.service.findings import Finding, Group
-    from pyroost.supervision.policy.deadline import Deadline
+    from pyroost.supervision.deadlines import Deadline
 
     Line = list[tuple[str, str]]
     """Pieces of text, each with its style."""
@@ -61,7 +61,7 @@ def _diagnose(arguments: argparse.Namespace) -> "Diagnosis":
     from pyroost.cli.local import run_as_caller
 
     async def work(caller: "Caller", deadline: "Deadline") -> "Diagnosis":
-        from pyroost.service.diagnosis import diagnose
+        from pyroost.features.doctor.diagnosis import diagnose
 
         return await diagnose(
             caller,

@@ -8,13 +8,13 @@ from pyroost.cli import options
 from pyroost.cli.asking import caller_params
 from pyroost.cli.output import COMPLETE, ERROR, INCOMPLETE, print_json, print_lines
 from pyroost.cli.reporting import shorten
-from pyroost.tasks.terminal import complain, literal
+from pyroost.features.text import complain, literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.runtime.caller import Caller
-    from pyroost.service.editors import EditorReport
-    from pyroost.supervision.policy.deadline import Deadline
+    from pyroost.actors.caller import Caller
+    from pyroost.features.editors import EditorReport
+    from pyroost.supervision.deadlines import Deadline
 
 EXAMPLES = """\
 examples:
@@ -83,7 +83,7 @@ def _carry_out(arguments: argparse.Namespace) -> "EditorReport":
     scripts = os.path.dirname(os.path.abspath(sys.argv[0]))
 
     async def work(caller: "Caller", deadline: "Deadline") -> "EditorReport":
-        from pyroost.service import editors
+        from pyroost.features import editors
 
         if arguments.action == "status":
             return await editors.status(caller, named, deadline)

@@ -22,12 +22,12 @@ from pyroost.cli.reporting import (
     shorten,
     state_of,
 )
-from pyroost.locators.model.names import shown_names
+from pyroost.locators.model.record import shown_names
 
 if TYPE_CHECKING:
-    from pyroost.actors.contracts.reports import Report
+    from pyroost.actors.reports import Report
+    from pyroost.features.inventory import Inventory, Measured
     from pyroost.locators.model.record import Environment
-    from pyroost.service.inventory import Inventory, Measured
 
 _NAME, _KIND = 0, 2
 _ROOM_FOR_A_PATH = 28

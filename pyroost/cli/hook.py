@@ -7,7 +7,7 @@ import sys
 from pyroost.cli import options
 from pyroost.cli.output import COMPLETE, CommandError
 from pyroost.cli.shell_choice import add_shell, chosen_shell
-from pyroost.tasks.terminal import complain
+from pyroost.features.text import complain
 
 EXAMPLES = """\
 examples:
@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
         answer(shell, arguments)
         return COMPLETE
 
-    from pyroost.tasks.hook.texts import hook_text
+    from pyroost.features.hook.texts import hook_text
 
     passed_on = ["--deadline", str(arguments.deadline), *["--no-daemon"] * arguments.no_daemon]
     try:

@@ -12,24 +12,24 @@ import sys
 
 from pyroost.cli.output import CommandError
 from pyroost.daemon import address
-from pyroost.locators.model.problems import SEE_DOCTOR
-from pyroost.service.arguments import own_variables
-from pyroost.tasks.hook import rules, texts
-from pyroost.tasks.hook.layer import (
+from pyroost.features.hook import rules, texts
+from pyroost.features.hook.layer import (
     Layer,
     difference,
     take_off_own_layer,
     updated,
     user_has_activated,
 )
-from pyroost.tasks.terminal import literal
+from pyroost.features.requests import own_variables
+from pyroost.features.text import literal
+from pyroost.locators.model.record import SEE_DOCTOR
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from pyroost.features.run.activation import Activation
     from pyroost.locators.model.record import Environment
-    from pyroost.tasks.activation import Activation
 
 DAEMON_IDLE = 8 * 3600
 """Seconds without a client, after which a daemon that the hook started exits."""
@@ -120,7 +120,7 @@ class _Question:
     def _activate(self, activation: "Activation", project: str) -> dict[str, str]:
         """The scripts run here, not in the shell, so they can be undone and hold no prompt."""
         from pyroost.cli.activate import refuse_a_copy
-        from pyroost.tasks.shells import check_folders
+        from pyroost.features.run.shells import check_folders
 
         refuse_a_copy(activation, "its pip would change that one")
         check_folders(activation)
@@ -130,7 +130,7 @@ class _Question:
         if not activation.wrapper:
             return variables
 
-        from pyroost.tasks.hook.sourcing import sourced
+        from pyroost.features.hook.layer import sourced
 
         return sourced(activation.wrapper, variables, project, self._arguments.deadline)
 

@@ -7,16 +7,16 @@ from pyroost.cli.asking import ask, caller_params
 from pyroost.cli.output import print_json, print_lines, print_paths
 from pyroost.cli.reporting import lost_projects, plain_line, report_shortfalls, state_of
 from pyroost.cli.waiting import Waiting
-from pyroost.tasks.terminal import complain, literal
+from pyroost.features.text import complain, literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
 
-    from pyroost.actors.contracts.reports import Report
-    from pyroost.actors.runtime.caller import Caller
-    from pyroost.service.inventory import Inventory
-    from pyroost.supervision.policy.deadline import Deadline
+    from pyroost.actors.caller import Caller
+    from pyroost.actors.reports import Report
+    from pyroost.features.inventory import Inventory
+    from pyroost.supervision.deadlines import Deadline
 
 EXAMPLES = """\
 examples:
@@ -114,8 +114,8 @@ def _take_inventory(params: "dict[str, object]", arguments: "argparse.Namespace"
     async def work(caller: "Caller", deadline: "Deadline") -> "Inventory":
         import msgspec
 
-        from pyroost.service.inventory import take_inventory
-        from pyroost.service.listing import ListParams
+        from pyroost.features.inventory import take_inventory
+        from pyroost.features.listing import ListParams
 
         return await take_inventory(
             caller,
@@ -149,7 +149,7 @@ def _print_table(report: "Report", arguments: "argparse.Namespace") -> None:
 
 def _long_lines(inventory: "Inventory") -> "list[str]":
     """The plain line, and then name, bytes, last use and state."""
-    from pyroost.locators.model.names import shown_names
+    from pyroost.locators.model.record import shown_names
 
     names = shown_names(inventory.environments) | inventory.names
     orphans = lost_projects(inventory)

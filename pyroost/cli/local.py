@@ -1,11 +1,10 @@
 """Work without the daemon. Trio is imported late, while the fork server is starting."""
 
 import gc
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from pyroost.actors.runtime.early_start import ENOUGH_FOR_A_LISTING, brief_scout, start_early
+from pyroost.actors.early_start import start_early
 from pyroost.cli.output import ERROR, INCOMPLETE, USAGE, CommandError
 from pyroost.cli.waiting import Waiting
 from pyroost.supervision.processes import interrupts
@@ -15,9 +14,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, TypeVar
 
-    from pyroost.actors.runtime.caller import Caller
-    from pyroost.actors.runtime.runtime import Runtime
-    from pyroost.supervision.policy.deadline import Deadline
+    from pyroost.actors.caller import Caller
+    from pyroost.actors.runtime import Runtime
+    from pyroost.supervision.deadlines import Deadline
 
     T = TypeVar("T")
 
@@ -36,8 +35,8 @@ def run_with_runtime(
     gc.disable()  # importing makes many objects and no garbage
     import trio
 
-    from pyroost.actors.contracts.errors import DeadlineExceeded, PyroostError, UsageError
-    from pyroost.actors.runtime.runtime import open_runtime
+    from pyroost.actors.reports import DeadlineExceeded, PyroostError, UsageError
+    from pyroost.actors.runtime import open_runtime
 
     if lasting:
         gc.freeze()
@@ -84,8 +83,8 @@ def run_as_caller(
     """
 
     async def open_and_work(runtime: "Runtime") -> "T":
-        from pyroost.actors.runtime.caller import open_caller
-        from pyroost.service.method import Params, starting_now
+        from pyroost.actors.caller import open_caller
+        from pyroost.features.requests import Params, starting_now
 
         params = Params.among(fields)
         deadline = starting_now(params.deadline)
@@ -134,7 +133,7 @@ def answer_locally(name: str, fields: "dict[str, Any]") -> "Any":
     async def work(caller: "Caller", deadline: "Deadline") -> object:
         import msgspec
 
-        from pyroost.service.table import method_named
+        from pyroost.features.methods import method_named
 
         method = method_named(name)
         params = msgspec.convert(fields, method.params)

@@ -6,8 +6,8 @@ import sys
 from pyroost import __version__
 from pyroost.cli.output import BROKEN_PIPE, ERROR, USAGE, CommandError
 from pyroost.cli.plain_parser import Arguments, NotPlain, PlainParser
+from pyroost.features.text import complain
 from pyroost.supervision.processes import interrupts
-from pyroost.tasks.terminal import complain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import os
 
 from pyroost.cli.output import USAGE, CommandError
 from pyroost.cli.plain_parser import SUPPRESS
-from pyroost.service import arguments as _arguments
+from pyroost.features import requests as _arguments
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

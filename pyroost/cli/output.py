@@ -3,7 +3,7 @@
 import os
 import sys
 
-from pyroost.tasks.terminal import literal
+from pyroost.features.text import literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def print_json(value: object) -> None:
     if sys.stdout.isatty():
         data = as_json(value, 2).encode()
     elif "msgspec" in sys.modules:
-        from pyroost.supervision.wire.codec import encode
+        from pyroost.supervision.wire import encode
 
         data = encode(value)
     else:  # so it holds no struct

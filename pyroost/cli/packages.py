@@ -8,12 +8,12 @@ from pyroost.cli import options
 from pyroost.cli.asking import ask, look_past_the_hook
 from pyroost.cli.output import COMPLETE, INCOMPLETE, print_json, print_lines
 from pyroost.cli.reporting import count, location, shorten
-from pyroost.tasks.terminal import complain, literal
+from pyroost.features.text import complain, literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from pyroost.features.packages import PackageDiff, PackageReport
     from pyroost.locators.model.packages import Package
-    from pyroost.tasks.packages import PackageDiff, PackageReport
 
 EXAMPLES = """\
 examples:

@@ -6,13 +6,13 @@ from pyroost.cli import changing, options
 from pyroost.cli.asking import caller_params, look_past_the_hook
 from pyroost.cli.output import COMPLETE, USAGE, CommandError
 from pyroost.cli.reporting import report_shortfalls
-from pyroost.service.arguments import python
+from pyroost.features.requests import python
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.runtime.caller import Caller
+    from pyroost.actors.caller import Caller
     from pyroost.locators.model.plan import Plan
-    from pyroost.supervision.policy.deadline import Deadline
+    from pyroost.supervision.deadlines import Deadline
 
 EXAMPLES = """\
 examples:
@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     folders, coverage = list(named.values()) if arguments.all else [], COMPLETE
 
     async def make_plans(caller: "Caller", deadline: "Deadline") -> "list[Plan]":
-        from pyroost.service.repairing import all_repairs, repairs
+        from pyroost.features.repair.planning import all_repairs, repairs
 
         nonlocal coverage
         if not arguments.all:

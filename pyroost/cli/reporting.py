@@ -4,14 +4,14 @@ import os
 import sys
 
 from pyroost.cli.output import COMPLETE, INCOMPLETE
-from pyroost.tasks.terminal import complain, literal
+from pyroost.features.text import complain, literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.contracts.reports import Report
+    from pyroost.actors.reports import Report
+    from pyroost.features.doctor.diagnosis import Diagnosis
+    from pyroost.features.watching import Coverage
     from pyroost.locators.model.record import Environment
-    from pyroost.service.diagnosis import Diagnosis
-    from pyroost.service.watching import Coverage
 
 
 def location(record: "Environment") -> str:

@@ -5,7 +5,7 @@ import argparse
 from pyroost.cli import options
 from pyroost.cli.asking import ask
 from pyroost.cli.output import COMPLETE, INCOMPLETE, plain_values, print_json, print_lines
-from pyroost.tasks.terminal import complain, literal
+from pyroost.features.text import complain, literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

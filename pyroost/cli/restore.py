@@ -6,14 +6,14 @@ from pyroost.cli import changing, options
 from pyroost.cli.asking import caller_params
 from pyroost.cli.output import COMPLETE, print_json, print_lines
 from pyroost.cli.repair import add_python
-from pyroost.tasks.terminal import complain, literal
+from pyroost.features.text import complain, literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.runtime.caller import Caller
+    from pyroost.actors.caller import Caller
     from pyroost.locators.model.plan import Plan
     from pyroost.locators.model.receipt import Receipt
-    from pyroost.supervision.policy.deadline import Deadline
+    from pyroost.supervision.deadlines import Deadline
 
 EXAMPLES = """\
 examples:
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     (path,) = options.named_paths([arguments.name]).values()
 
     async def make_plans(caller: "Caller", deadline: "Deadline") -> "list[Plan]":
-        from pyroost.service.repairing import restoration
+        from pyroost.features.repair.planning import restoration
 
         return [await restoration(caller, arguments.name, path, arguments.python, deadline)]
 
@@ -51,7 +51,7 @@ def _list(arguments: argparse.Namespace) -> int:
     async def work(
         caller: "Caller", deadline: "Deadline"
     ) -> "tuple[dict[str, Receipt], tuple[str, ...]]":
-        from pyroost.service.repairing import receipts
+        from pyroost.features.repair.planning import receipts
 
         return await receipts(caller, deadline)
 

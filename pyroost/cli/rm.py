@@ -7,9 +7,9 @@ from pyroost.cli.asking import caller_params
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.runtime.caller import Caller
+    from pyroost.actors.caller import Caller
     from pyroost.locators.model.plan import Plan
-    from pyroost.supervision.policy.deadline import Deadline
+    from pyroost.supervision.deadlines import Deadline
 
 EXAMPLES = """\
 examples:
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     named = options.named_paths(arguments.environments)
 
     async def make_plans(caller: "Caller", deadline: "Deadline") -> "list[Plan]":
-        from pyroost.service.removing import plan_rm
+        from pyroost.features.remove.planning import plan_rm
 
         return await plan_rm(
             caller,

@@ -5,13 +5,13 @@ import argparse
 from pyroost.cli import options
 from pyroost.cli.asking import caller_params
 from pyroost.cli.output import COMPLETE, INCOMPLETE, print_json, print_paths
-from pyroost.tasks.terminal import complain
+from pyroost.features.text import complain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.runtime.caller import Caller
-    from pyroost.supervision.policy.deadline import Deadline
-    from pyroost.tasks.roots import Root
+    from pyroost.actors.caller import Caller
+    from pyroost.features.roots import Root
+    from pyroost.supervision.deadlines import Deadline
 
 EXAMPLES = """\
 examples:
@@ -49,7 +49,7 @@ def _list(arguments: argparse.Namespace) -> int:
     from pyroost.cli.local import run_as_caller
 
     async def work(caller: "Caller", deadline: "Deadline") -> "tuple[list[Root], tuple[str, ...]]":
-        from pyroost.tasks.roots import read_roots
+        from pyroost.features.roots import read_roots
 
         outcome = await caller.read(read_roots, deadline=deadline, timeout=_LOOK_TIMEOUT)
         return outcome.value, caller.setup.unread
@@ -77,8 +77,8 @@ def _edit(arguments: argparse.Namespace) -> int:
     folders = tuple(dict.fromkeys(arguments.folders)) or (fields["cwd"] or ".",)
 
     async def work(caller: "Caller", deadline: "Deadline") -> "tuple[str, ...]":
-        from pyroost.service.changing import apply_in_time
-        from pyroost.tasks.roots import plan_adding, plan_removing
+        from pyroost.features.changing import apply_in_time
+        from pyroost.features.roots import plan_adding, plan_removing
 
         planner = plan_adding if arguments.action == "add" else plan_removing
         edit = (

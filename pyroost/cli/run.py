@@ -12,14 +12,14 @@ from pyroost.cli import options
 from pyroost.cli.activate import add_environment, ask_activation, refuse_a_copy
 from pyroost.cli.asking import look_past_the_hook
 from pyroost.cli.output import USAGE, CommandError
-from pyroost.locators.model.variables import IN_WRAPPER
-from pyroost.tasks.foreign_programs import is_foreign, python_of
+from pyroost.features.run.programs import is_foreign, python_of
+from pyroost.locators.disk.context import IN_WRAPPER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from pyroost.tasks.activation import Activation
+    from pyroost.features.run.activation import Activation
 
 EXAMPLES = """\
 examples:
@@ -87,7 +87,7 @@ def _program(name: str, activation: "Activation") -> list[str]:
             raise CommandError(f"there is no {name} in {record.prefix}", _NOT_FOUND)
         return [activation.command[-1]]
     if sys.platform == "win32" and record.executable and re.fullmatch(r"pip[\d.]*", name):
-        from pyroost.tasks.activation import PIP_LAUNCHERS
+        from pyroost.features.run.activation import PIP_LAUNCHERS
 
         # Not through pip.cmd, which would take the ">" of a requirement for a redirection.
         return [record.executable, os.path.join(PIP_LAUNCHERS, "own_pip.py"), name]

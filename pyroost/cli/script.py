@@ -15,22 +15,21 @@ from pyroost.cli.output import (
     print_lines,
     print_paths,
 )
-from pyroost.service import arguments as _arguments
-from pyroost.tasks.terminal import complain, literal
+from pyroost.features import requests as _arguments
+from pyroost.features.text import complain, literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
     from typing import TypeVar
 
+    from pyroost.actors.caller import Caller
     from pyroost.actors.change.messages import Event
-    from pyroost.actors.runtime.caller import Caller
     from pyroost.daemon.client import Client
+    from pyroost.features.run.activation import Activation
+    from pyroost.features.scripts.cache import Pruning, Readiness
     from pyroost.locators.model.record import Environment
-    from pyroost.service.scripts import Readiness
-    from pyroost.supervision.policy.deadline import Deadline
-    from pyroost.tasks.activation import Activation
-    from pyroost.tasks.scripts.pruning import Pruning
+    from pyroost.supervision.deadlines import Deadline
 
     T = TypeVar("T")
 
@@ -91,9 +90,9 @@ def _run(arguments: argparse.Namespace) -> int:
     path = _script_path(script)
 
     async def work(caller: "Caller", deadline: "Deadline") -> "Activation":
-        from pyroost.service.activating import activation
-        from pyroost.service.method import starting_now
-        from pyroost.service.script_building import Provider
+        from pyroost.features.requests import starting_now
+        from pyroost.features.run.activation import activation
+        from pyroost.features.scripts.run import Provider
 
         provider = Provider(caller, path, deadline.length, _show_event)
         record = await provider.provide(to_run=True, install_python=arguments.install_python)
@@ -116,8 +115,7 @@ def _create(arguments: argparse.Namespace) -> int:
     path = _script_path(arguments.file)
 
     async def work(caller: "Caller", deadline: "Deadline") -> "tuple[Environment, bool]":
-        from pyroost.service.script_building import Provider
-        from pyroost.tasks.scripts.last_use import note_given_out
+        from pyroost.features.scripts.run import Provider, note_given_out
 
         provider = Provider(caller, path, deadline.length, _show_event)
         record = await provider.provide(to_run=False, install_python=arguments.install_python)
@@ -147,7 +145,7 @@ def _ready_already(script: str, arguments: argparse.Namespace) -> "Activation | 
 
     def ask_daemon(client: "Client") -> "Activation | None":
         from pyroost.daemon.client import ErrorReply
-        from pyroost.tasks.scripts.last_use import note_use
+        from pyroost.features.scripts.run import note_use
 
         timeout = arguments.deadline / 2  # the rest is for working alone
         params = caller_params(arguments) | {"script": script, "deadline": timeout}
@@ -168,7 +166,7 @@ def _ready_already(script: str, arguments: argparse.Namespace) -> "Activation | 
 def _work_alone(
     work: "Callable[[Caller, Deadline], Awaitable[T]]", arguments: argparse.Namespace
 ) -> "T":
-    from pyroost.actors.runtime.early_start import ENOUGH_FOR_A_LISTING
+    from pyroost.actors.early_start import ENOUGH_FOR_A_LISTING
     from pyroost.cli.local import run_tidily
 
     return run_tidily(work, caller_params(arguments), spares=ENOUGH_FOR_A_LISTING)
@@ -184,7 +182,7 @@ def _prune(arguments: argparse.Namespace) -> int:
     dry_run, older_than = arguments.dry_run, getattr(arguments, "older_than", None)
 
     async def work(caller: "Caller", deadline: "Deadline") -> "Pruning":
-        from pyroost.service.scripts import prune
+        from pyroost.features.scripts.cache import prune
 
         return await prune(caller, older_than, deadline, _show_event, dry_run=dry_run)
 

@@ -3,7 +3,7 @@
 import argparse
 
 from pyroost.cli.output import USAGE, CommandError
-from pyroost.tasks import shells
+from pyroost.features.run import shells
 
 
 def add_shell(parser: argparse.ArgumentParser) -> None:

@@ -4,13 +4,13 @@ import argparse
 
 from pyroost.cli import changing, options
 from pyroost.cli.asking import caller_params, look_past_the_hook
-from pyroost.tasks.terminal import complain
+from pyroost.features.text import complain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.runtime.caller import Caller
+    from pyroost.actors.caller import Caller
     from pyroost.locators.model.plan import Plan
-    from pyroost.supervision.policy.deadline import Deadline
+    from pyroost.supervision.deadlines import Deadline
 
 EXAMPLES = """\
 examples:
@@ -34,13 +34,13 @@ def run(arguments: argparse.Namespace) -> int:
     look_past_the_hook()
 
     async def make_plans(caller: "Caller", deadline: "Deadline") -> "list[Plan]":
-        from pyroost.tasks.syncing import plan_sync
+        from pyroost.features.sync import plan_sync
 
         outcome = await caller.read(plan_sync, arguments.path, deadline=deadline, cached=False)
         return [outcome.value]
 
     async def allow(caller: "Caller") -> None:
-        from pyroost.service.allowing import allow_after_change
+        from pyroost.features.hook.rules import allow_after_change
 
         for line in await allow_after_change(
             caller, arguments.path, arguments.deadline, around=True

@@ -6,15 +6,15 @@ from pyroost.cli import changing, options
 from pyroost.cli.asking import caller_params
 from pyroost.cli.output import COMPLETE, INCOMPLETE, print_json, print_lines
 from pyroost.cli.reporting import amount, count
-from pyroost.tasks.terminal import complain, literal
+from pyroost.features.text import complain, literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.contracts.messages import Outcome
-    from pyroost.actors.runtime.caller import Caller
+    from pyroost.actors.caller import Caller
+    from pyroost.actors.jobs import Outcome
+    from pyroost.features.remove.trash import Row
     from pyroost.locators.model.plan import Plan
-    from pyroost.supervision.policy.deadline import Deadline
-    from pyroost.tasks.trash import Row
+    from pyroost.supervision.deadlines import Deadline
 
 EXAMPLES = """\
 examples:
@@ -46,7 +46,7 @@ def _empty(arguments: argparse.Namespace) -> int:
     named = options.named_paths(arguments.names)
 
     async def make_plans(caller: "Caller", deadline: "Deadline") -> "list[Plan]":
-        from pyroost.service.trash import emptying
+        from pyroost.features.remove.trash import emptying
 
         deadline = changing.for_measuring(arguments, deadline)
         return await emptying(caller, named, deadline, forget=arguments.forget)
@@ -58,7 +58,7 @@ def _list(arguments: argparse.Namespace) -> int:
     from pyroost.cli.local import run_as_caller
 
     async def work(caller: "Caller", deadline: "Deadline") -> "Outcome[list[Row]]":
-        from pyroost.tasks.trash import list_trash
+        from pyroost.features.remove.trash import list_trash
 
         deadline = changing.for_measuring(arguments, deadline)
         return await caller.read(list_trash, deadline=deadline, cached=False)

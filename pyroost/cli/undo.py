@@ -7,9 +7,9 @@ from pyroost.cli.asking import caller_params
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.runtime.caller import Caller
+    from pyroost.actors.caller import Caller
     from pyroost.locators.model.plan import Plan
-    from pyroost.supervision.policy.deadline import Deadline
+    from pyroost.supervision.deadlines import Deadline
 
 EXAMPLES = """\
 examples:
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     async def make_plans(caller: "Caller", deadline: "Deadline") -> "list[Plan]":
-        from pyroost.service.repairing import undoing
+        from pyroost.features.repair.planning import undoing
 
         return await undoing(caller, None, deadline)
 

@@ -5,14 +5,14 @@ import argparse
 from pyroost.cli import changing, options
 from pyroost.cli.asking import caller_params, look_past_the_hook
 from pyroost.cli.output import COMPLETE, USAGE, CommandError
-from pyroost.tasks.hook.notes import leave_note
-from pyroost.tasks.terminal import complain
+from pyroost.features.hook.rules import leave_note
+from pyroost.features.text import complain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pyroost.actors.runtime.caller import Caller
+    from pyroost.actors.caller import Caller
     from pyroost.locators.model.plan import Plan
-    from pyroost.supervision.policy.deadline import Deadline
+    from pyroost.supervision.deadlines import Deadline
 
 EXAMPLES = """\
 examples:
@@ -53,19 +53,21 @@ def run(arguments: argparse.Namespace) -> int:
         raise CommandError(str(error), USAGE) from None
 
     async def work(caller: "Caller", deadline: "Deadline") -> list[str]:
-        from pyroost.service import using
-        from pyroost.service.allowing import allow_after_change
-        from pyroost.service.changing import settle_journal
-        from pyroost.service.method import starting_now
+        from pyroost.features import use
+        from pyroost.features.changing import settle_journal
+        from pyroost.features.hook.rules import allow_after_change
+        from pyroost.features.requests import starting_now
 
         deadline = await settle_journal(caller, deadline, changing.show_event)
-        project = await using.project_at(caller, folder, deadline, around=not arguments.project)
+        project = await use.project_at(caller, folder, deadline, around=not arguments.project)
         if path is None:
-            plan = await using.plan_unset(caller, project, deadline)
+            plan = await use.plan_unset_using(caller, project, deadline)
         else:
-            plan = await using.plan_use(caller, project, named, path, deadline, link=arguments.link)
+            plan = await use.plan_use_using(
+                caller, project, named, path, deadline, link=arguments.link
+            )
         plan = await _agreed(plan, arguments)
-        news = await using.apply(caller, plan, starting_now(deadline.length), changing.show_event)
+        news = await use.apply(caller, plan, starting_now(deadline.length), changing.show_event)
         if path is not None:
             news += await allow_after_change(caller, project, deadline.length, around=False)
         return news

@@ -2,7 +2,7 @@
 
 import logging
 
-from pyroost.tasks.terminal import literal
+from pyroost.features.text import literal
 
 
 class _Formatter(logging.Formatter):

@@ -2,13 +2,13 @@
 
 import sys
 
-from pyroost.tasks.terminal import literal
+from pyroost.features.text import literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from pyroost.actors.contracts.reports import Progress
+    from pyroost.actors.reports import Progress
 
 _NOTICEABLE = 0.6
 

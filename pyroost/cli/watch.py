@@ -8,15 +8,15 @@ from pyroost.cli.asking import caller_params, through_daemon
 from pyroost.cli.output import COMPLETE, as_json, exit_when_unread, plain_values, print_lines
 from pyroost.cli.reporting import location, plain_line, report_shortfalls
 from pyroost.daemon import protocol
-from pyroost.tasks.terminal import literal
+from pyroost.features.text import literal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    from pyroost.actors.core.changes import Selected
-    from pyroost.actors.runtime.runtime import Runtime
+    from pyroost.actors.messages import Selected
+    from pyroost.actors.runtime import Runtime
     from pyroost.daemon.client import Client
     from pyroost.locators.model.record import Environment
 
@@ -59,9 +59,9 @@ def _watch_locally(fields: "dict[str, Any]", printer: "_Printer") -> None:
     async def work(runtime: "Runtime") -> None:
         from contextlib import aclosing
 
-        from pyroost.actors.runtime.caller import Caller
-        from pyroost.service.method import Params, starting_now
-        from pyroost.service.watching import Coverage, News, follow_settings
+        from pyroost.actors.caller import Caller
+        from pyroost.features.requests import Params, starting_now
+        from pyroost.features.watching import Coverage, News, follow_settings
 
         async def tell(news: News) -> None:
             if isinstance(news, Coverage):

@@ -6,14 +6,14 @@ from pyroost.cli import options
 from pyroost.cli.asking import ask, look_past_the_hook
 from pyroost.cli.output import COMPLETE, ERROR, INCOMPLETE, print_json, print_paths
 from pyroost.cli.reporting import location
-from pyroost.locators.model.problems import SEE_DOCTOR, runs
-from pyroost.tasks.terminal import complain
+from pyroost.features.text import complain
+from pyroost.locators.model.record import SEE_DOCTOR, runs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
 
-    from pyroost.locators.model.selection import Selection
+    from pyroost.locators.model.record import Selection
 
 EXAMPLES = """\
 examples:

@@ -7,13 +7,12 @@ from contextlib import asynccontextmanager, suppress
 import trio
 from msgspec.structs import replace
 
-from pyroost.actors.contracts.setup import Setup
-from pyroost.actors.runtime.caller import Caller
-from pyroost.actors.runtime.runtime import Runtime
+from pyroost.actors.caller import Caller
+from pyroost.actors.jobs import Setup
+from pyroost.actors.runtime import Runtime
 from pyroost.daemon.messages import Limits
-from pyroost.supervision.wire import codec
-from pyroost.supervision.wire.jsonrpc import RpcError
-from pyroost.supervision.wire.rpc_server import OVER_LIMIT
+from pyroost.supervision import wire
+from pyroost.supervision.rpc import OVER_LIMIT, RpcError
 
 
 class Callers:
@@ -33,7 +32,7 @@ class Callers:
     async def lease(self, setup: Setup) -> AsyncIterator[Caller]:
         """The caller is not forgotten while the block runs. Raises ``RpcError`` when full."""
         # Or a subscription that began while a place was silent would hear of no later call.
-        key = codec.encode(replace(setup, unread=()))
+        key = wire.encode(replace(setup, unread=()))
         if key not in self._in_use:
             if len(self._in_use) >= (most := self._limits.contexts_in_use):
                 raise RpcError(OVER_LIMIT, f"at most {most} contexts may be in use at once")

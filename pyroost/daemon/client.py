@@ -13,8 +13,8 @@ from pyroost import __version__
 from pyroost.daemon import light_json
 from pyroost.daemon.address import NO_SOCKETS, by_short_name, peer_of
 from pyroost.daemon.protocol import surroundings
-from pyroost.locators.disk.mount_table import is_plainly_local
-from pyroost.supervision.wire.framing import Deframer, FramingError, frame
+from pyroost.locators.disk.mounts import is_plainly_local
+from pyroost.supervision.wire import Deframer, FramingError, frame
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -223,7 +223,7 @@ class Client:
 def _connect_and_exit(shared: _socket.socket, path: str, report: _socket.socket) -> "NoReturn":
     number = errno.EIO
     try:
-        from pyroost.supervision.processes.descriptors import close_all_but
+        from pyroost.supervision.processes.tree import close_all_but
 
         close_all_but(shared.fileno(), report.fileno())
         by_short_name(shared.connect, path)

@@ -11,18 +11,23 @@ import trio
 from msgspec.structs import replace
 
 from pyroost import __version__
-from pyroost.actors.contracts.errors import DeadlineExceeded, PyroostError, UsageError
-from pyroost.actors.contracts.reports import Progress
-from pyroost.actors.runtime.runtime import Runtime
+from pyroost.actors.reports import DeadlineExceeded, Progress, PyroostError, UsageError
+from pyroost.actors.runtime import Runtime
 from pyroost.daemon import messages, protocol
 from pyroost.daemon.callers import Callers
 from pyroost.daemon.messages import Limits, NoParams, SubscribeParams
-from pyroost.service.method import Params, starting_now
-from pyroost.service.table import all_methods
-from pyroost.service.watching import Coverage, News, follow, follow_settings
-from pyroost.supervision.policy.groups import ungrouped
-from pyroost.supervision.wire.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Request, RpcError
-from pyroost.supervision.wire.rpc_server import OVER_LIMIT, Connection
+from pyroost.features.methods import all_methods
+from pyroost.features.requests import Params, starting_now
+from pyroost.features.watching import Coverage, News, follow, follow_settings
+from pyroost.supervision.rpc import (
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    OVER_LIMIT,
+    Connection,
+    Request,
+    RpcError,
+)
+from pyroost.supervision.supervisor import ungrouped
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Params)

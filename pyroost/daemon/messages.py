@@ -2,19 +2,19 @@
 
 from msgspec import Struct
 
-from pyroost.actors.contracts.reports import ManagerStatistics, Progress
-from pyroost.actors.core.changes import Change
-from pyroost.service.method import Params
-from pyroost.service.watching import Coverage
-from pyroost.supervision.wire import jsonrpc, rpc_server
-from pyroost.supervision.wire.jsonrpc import Id
+from pyroost.actors.messages import Change
+from pyroost.actors.reports import ManagerStatistics, Progress
+from pyroost.features.requests import Params
+from pyroost.features.watching import Coverage
+from pyroost.supervision import rpc
+from pyroost.supervision.rpc import Id
 
 
 class Limits(Struct, frozen=True, kw_only=True):
     """Past any of these, the daemon refuses at once and says which."""
 
     message_bytes: int = 1 << 20
-    nesting: int = jsonrpc.MAX_NESTING
+    nesting: int = rpc.MAX_NESTING
     stall_seconds: float = 30.0
     connections: int = 512
     requests_per_connection: int = 64
@@ -22,8 +22,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     contexts_in_use: int = 256
     contexts_remembered: int = 16
 
-    def per_connection(self) -> rpc_server.ConnectionLimits:
-        return rpc_server.ConnectionLimits(
+    def per_connection(self) -> rpc.ConnectionLimits:
+        return rpc.ConnectionLimits(
             self.message_bytes, self.requests_per_connection, self.stall_seconds
         )
 

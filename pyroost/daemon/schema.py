@@ -7,8 +7,8 @@ import msgspec
 
 from pyroost.daemon import messages, protocol
 from pyroost.daemon.dispatch import OWN_METHODS
-from pyroost.service.table import all_methods
-from pyroost.supervision.wire.jsonrpc import CANCEL_METHOD
+from pyroost.features.methods import all_methods
+from pyroost.supervision.rpc import CANCEL_METHOD
 
 NOTIFICATIONS = {
     protocol.PROGRESS: ("News of a request that asked for progress.", messages.ProgressParams),

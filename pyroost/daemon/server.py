@@ -12,20 +12,20 @@ from functools import partial
 
 import trio
 
-from pyroost.actors.runtime.runtime import BACKGROUND_DEADLINE, Runtime
+from pyroost.actors.runtime import BACKGROUND_DEADLINE, Runtime
 from pyroost.actors.worker.errands import inode_of
 from pyroost.daemon.address import peer_of
 from pyroost.daemon.dispatch import Dispatcher
 from pyroost.daemon.messages import Limits
 from pyroost.daemon.stdio import standard_streams
+from pyroost.features.requests import own_variables
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.fingerprint import Signatures
-from pyroost.service.arguments import own_variables
-from pyroost.supervision.policy.deadline import Deadline
+from pyroost.supervision import rpc
+from pyroost.supervision.deadlines import Deadline
 from pyroost.supervision.processes import interrupts
-from pyroost.supervision.processes.interpreter import current_directory
-from pyroost.supervision.wire import jsonrpc
-from pyroost.supervision.wire.rpc_server import OVER_LIMIT, Connection
+from pyroost.supervision.processes.fork_server import current_directory
+from pyroost.supervision.rpc import OVER_LIMIT, Connection
 
 logger = logging.getLogger("pyroost.daemon")
 
@@ -146,16 +146,16 @@ class _Listener:
             self._open.deadline = math.inf
             nursery.start_soon(self._serve, connection, stream)
 
-    def _refusal(self, accepted: socket.socket) -> jsonrpc.RpcError | None:
+    def _refusal(self, accepted: socket.socket) -> rpc.RpcError | None:
         user = None
         with suppress(OSError):
             _, user = peer_of(accepted)
         if sys.platform == "win32" or user != os.geteuid():
-            return jsonrpc.RpcError(jsonrpc.INVALID_REQUEST, "this daemon serves another user")
+            return rpc.RpcError(rpc.INVALID_REQUEST, "this daemon serves another user")
         if self._dispatcher.stopping.is_set():
-            return jsonrpc.RpcError(jsonrpc.REQUEST_CANCELLED, "the daemon is stopping")
+            return rpc.RpcError(rpc.REQUEST_CANCELLED, "the daemon is stopping")
         if len(self._dispatcher.connections) >= (most := self._dispatcher.limits.connections):
-            return jsonrpc.RpcError(OVER_LIMIT, f"the daemon takes at most {most} connections")
+            return rpc.RpcError(OVER_LIMIT, f"the daemon takes at most {most} connections")
         return None
 
     async def _serve(self, connection: Connection, stream: trio.SocketStream) -> None:
@@ -170,7 +170,7 @@ class _Listener:
                 self._open.deadline = trio.current_time() + self._idle
 
 
-def _turn_away(accepted: socket.socket, error: jsonrpc.RpcError) -> None:
+def _turn_away(accepted: socket.socket, error: rpc.RpcError) -> None:
     with accepted, suppress(OSError):
         accepted.setblocking(False)
-        accepted.send(jsonrpc.pack(jsonrpc.Response(None, error=error)))
+        accepted.send(rpc.pack(rpc.Response(None, error=error)))

@@ -6,18 +6,16 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.context import Context, find_tool
 from pyroost.locators.disk.globs import matches
-from pyroost.locators.disk.places import find_tool
-from pyroost.locators.layouts import probe, silences
+from pyroost.locators.layouts import probe
+from pyroost.locators.layouts import probe as silences
 from pyroost.locators.layouts.identify import identify
-from pyroost.locators.layouts.trust import supplied_by_workspace
-from pyroost.locators.layouts.wrappers import is_script
+from pyroost.locators.layouts.launchers import is_script
+from pyroost.locators.layouts.probe import supplied_by_workspace
 from pyroost.locators.model.record import Environment, Tool, is_within
-from pyroost.locators.tools.conda.settings import conda_settings
-from pyroost.pet.spellings import Spellings, read_spellings
-from pyroost.pet.steering import Steering, read_steering
-from pyroost.pet.wrappers import scripts_on_path
+from pyroost.locators.tools.conda import conda_settings
+from pyroost.pet.steering import Spellings, Steering, read_spellings, read_steering, scripts_on_path
 
 _PROBE_FILE = re.compile(r"[0-9a-f]{32}\.json(\.\d+\.tmp|\.tmp-[0-9a-f]+)?")
 
@@ -119,7 +117,7 @@ def conda_info(context: Context) -> CondaInfo:
 
 def clear_probes(context: Context) -> None:
     """The client chose the cache folder, and may keep anything else in it."""
-    for folder_name in (probe.CACHE_FOLDER, silences.CACHE_FOLDER):
+    for folder_name in (probe.CACHE_FOLDER_PROBE, silences.CACHE_FOLDER):
         folder = os.path.join(context.cache_dir, folder_name) if context.cache_dir else None
         if folder and context.disk.own_kind(folder) == "folder":
             for name in filter(_PROBE_FILE.fullmatch, context.disk.listing(folder)):

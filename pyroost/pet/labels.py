@@ -19,8 +19,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from pyroost.locators.model.names import short_name
-from pyroost.locators.model.record import Environment, is_within
+from pyroost.locators.model.record import Environment, is_within, short_name
 from pyroost.pet.records import VENV_KINDS, PetEnvironment, as_pet
 from pyroost.pet.steering import marked_workspace
 

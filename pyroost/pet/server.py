@@ -9,24 +9,24 @@ import msgspec
 import trio
 
 from pyroost import __version__
-from pyroost.actors.contracts.errors import PyroostError
-from pyroost.actors.runtime.runtime import Runtime
-from pyroost.pet.announcer import RefreshAnnouncer
+from pyroost.actors.reports import PyroostError
+from pyroost.actors.runtime import Runtime
 from pyroost.pet.errands import clear_probes, conda_info
-from pyroost.pet.finder import DropIn, SearchResult, describe_omission
-from pyroost.pet.kinds import kind_named
-from pyroost.pet.params import (
+from pyroost.pet.finder import (
     Configuration,
+    DropIn,
     PetFindParams,
     PetRefreshParams,
     PetResolveParams,
+    RefreshAnnouncer,
+    SearchResult,
+    describe_omission,
     read_params,
 )
-from pyroost.pet.records import as_pet, listed
-from pyroost.supervision.policy.deadline import Deadline
-from pyroost.supervision.policy.groups import ungrouped
-from pyroost.supervision.wire.jsonrpc import Request, RpcError
-from pyroost.supervision.wire.rpc_server import Connection, ConnectionLimits
+from pyroost.pet.records import as_pet, kind_named, listed
+from pyroost.supervision.deadlines import Deadline
+from pyroost.supervision.rpc import Connection, ConnectionLimits, Request, RpcError
+from pyroost.supervision.supervisor import ungrouped
 
 UNKNOWN_METHOD = -1
 FAILED = -4

@@ -1,4 +1,6 @@
-"""Make the extension take, for each project, the environment that ``which`` chooses. No Trio.
+"""JOINED
+
+Make the extension take, for each project, the environment that ``which`` chooses. No Trio.
 
 PET's protocol cannot say which environment a project uses. The extension takes the newest
 virtual environment whose ``executable`` starts with the project's folder, comparing text alone,
@@ -11,6 +13,17 @@ and remembers that path. So we spell ``executable``, always as a true path to th
 
 The extension resolves the path that it remembers. A marked one resolves to the project's
 present choice, which is how a later ``use`` reaches the editor.
+
+Spell a record's paths as the client spells its workspaces. No Trio.
+
+Our records hold real paths. But the extension gives a project the environment whose
+``executable`` lies under the project's folder, by spelling alone. It would miss one in a
+workspace that was opened through a link, and one that the project's ``.venv`` links to.
+
+Give the client a wrapper as an interpreter of its own, as PET does. No Trio.
+
+The extension starts ``executable``. Were the wrapper only among the ``symlinks``, whatever it
+sets would be lost in the editor.
 """
 
 import os
@@ -20,8 +33,10 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.places import upwards
+from pyroost.locators.disk.context import Context, upwards
+from pyroost.locators.disk.globs import literal_base
+from pyroost.locators.layouts.interpreters import python_names
+from pyroost.locators.layouts.launchers import is_script
 from pyroost.locators.layouts.projects import DOT_VENV, project_around, starting_at
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.pet.records import error_of, is_venv
@@ -139,8 +154,7 @@ def read_choice(context: Context, workspace: str) -> ProjectChoice | None:
     extension would remember the global Python that it took instead.
     """
     # These import every layout, so not at start-up.
-    from pyroost.locators.choice.chooser import Chooser
-    from pyroost.locators.choice.order import asked_for
+    from pyroost.locators.choice.order import Chooser, asked_for
 
     real, kind = context.disk.resolve(workspace)
     if kind != "folder" or project_around(real, context) is None:
@@ -185,3 +199,125 @@ def _respelled(record: Environment, spell: Callable[[str], str]) -> Environment:
         return record
     aliases = (record.executable, *record.aliases)
     return replace(record, executable=spell(record.executable), aliases=aliases)
+
+
+class Spellings(Struct, frozen=True):
+    """How the client spells the folders that it reaches through links, by their real paths."""
+
+    workspaces: dict[str, str] = {}
+    links: dict[str, str] = {}
+    """Virtual environments. One that lies in a workspace is spelled as that is."""
+
+    def apply(self, records: tuple[Environment, ...]) -> tuple[Environment, ...]:
+        pairs = (*self.workspaces.items(), *self.links.items())
+        if not (moved := tuple(real for real, theirs in pairs if real != theirs)):
+            return records
+        return tuple(
+            self._respell(each)
+            if (each.prefix or "").startswith(moved) or (each.project or "").startswith(moved)
+            else each
+            for each in records
+        )
+
+    def _respell(self, record: Environment) -> Environment:
+        if record.project:
+            record = replace(record, project=self._in_workspace(record.project) or record.project)
+        if (real := record.prefix) is None:
+            return record
+        linked = self.links.get(real) if is_venv(record) else None
+        prefix = self._in_workspace(real) or linked or real
+
+        def moved(path: str) -> str:
+            return _joined(prefix, path, real) if is_within(path, real) else path
+
+        executable = record.executable and moved(record.executable)
+        aliases = tuple(map(moved, record.aliases))
+        return replace(record, prefix=prefix, executable=executable, aliases=aliases)
+
+    def _in_workspace(self, path: str) -> str | None:
+        folder = path
+        while folder not in self.workspaces:
+            if folder == (folder := os.path.dirname(folder)):
+                return None
+        return _joined(self.workspaces[folder], path, folder)
+
+
+def read_spellings(context: Context, asked: str | None) -> Spellings:
+    """``asked`` is the one interpreter or environment that matters, if the client named one."""
+    disk = context.disk
+    workspaces: dict[str, str] = {}
+    for folder in filter(_is_plain, (literal_base(each, context) for each in context.workspaces)):
+        if disk.is_folder(folder):
+            workspaces.setdefault(disk.real(folder), folder)
+    if asked:
+        candidates = [asked, os.path.dirname(os.path.dirname(asked))]
+    else:
+        candidates = [link for each in workspaces.values() for link in _links_in(each, context)]
+    links: dict[str, str] = {}
+    for folder in filter(_is_plain, candidates):
+        if disk.is_file(os.path.join(folder, "pyvenv.cfg")):
+            links.setdefault(disk.real(folder), folder)
+    return Spellings(workspaces, links)
+
+
+def _links_in(folder: str, context: Context) -> list[str]:
+    entries = context.disk.listing(folder).items()
+    return sorted(os.path.join(folder, name) for name, kind in entries if kind == "link")
+
+
+def _is_plain(path: str) -> bool:
+    return os.pardir not in path.split(os.sep)
+
+
+def _joined(folder: str, path: str, holder: str) -> str:
+    """``path``, with ``folder`` in the place of its ``holder``."""
+    rest = path[len(holder) :].lstrip(os.sep)
+    return os.path.join(folder, rest) if rest else folder
+
+
+def scripts_on_path(context: Context) -> frozenset[str]:
+    """Those that go by Python's name. Any that is a record's alias is a wrapper."""
+    disk = context.disk
+    paths = [os.path.join(f, name) for f in context.path for name in python_names(disk.listing(f))]
+    return frozenset(path for path in paths if is_script(path, context))
+
+
+def with_wrappers_apart(
+    records: tuple[Environment, ...], scripts: frozenset[str]
+) -> tuple[Environment, ...]:
+    if not scripts:
+        return records
+    apart = []
+    for record in records:
+        if scripts.isdisjoint(record.aliases):  # as for nearly all
+            apart.append(record)
+            continue
+        wrappers = [each for each in record.aliases if each in scripts and _wraps(each, record)]
+        aliases = tuple(each for each in record.aliases if each not in wrappers)
+        apart.append(replace(record, aliases=aliases) if wrappers else record)
+        apart += [through(wrapper, record) for wrapper in wrappers]
+    return tuple(apart)
+
+
+def through(wrapper: str, record: Environment) -> Environment:
+    """``record`` as started by ``wrapper``, which no tool's manager would take for its own."""
+    if not _wraps(wrapper, record):
+        return record
+    return replace(
+        record,
+        id=f"{record.id} through {wrapper}",
+        kind="system",
+        name=None,
+        tool=None,
+        project=None,
+        base_executable=None,
+        executable=wrapper,
+        aliases=(),
+    )
+
+
+def _wraps(script: str, record: Environment) -> bool:
+    """An installation's own ``python`` may be a script too, and its other names links to that."""
+    return bool(record.executable and record.prefix) and (
+        os.path.dirname(script) != os.path.dirname(record.executable or "")
+    )

@@ -18,12 +18,12 @@ import msgspec
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.fingerprint import Signature, signature
 from pyroost.locators.model.record import Environment
-from pyroost.supervision.processes.interpreter import start_helper
-from pyroost.supervision.processes.process import describe_exit
+from pyroost.supervision import wire
+from pyroost.supervision.processes.fork_server import start_helper
+from pyroost.supervision.processes.launchers import describe_exit
 from pyroost.supervision.processes.tree import identity_of, kill_tree
-from pyroost.supervision.wire import codec
-from pyroost.supervision.wire.channel import NO_SIGPIPE
-from pyroost.testing._trial_messages import Broken, Message, Over, Records, Stage, TrialOrder
+from pyroost.supervision.rpc import NO_SIGPIPE
+from pyroost.testing._trial import Broken, Message, Over, Records, Stage, TrialOrder
 
 __all__ = ["NotCompliant", "check_manager"]
 
@@ -80,7 +80,7 @@ def _run_trial(
     records: tuple[Environment, ...] = ()
     broken: dict[str, str] = {}
     stage: Stage | None = None
-    with _started(codec.encode(order) + b"\n") as process:
+    with _started(wire.encode(order) + b"\n") as process:
         assert process.stdout
         identity = identity_of(process.pid)
         lines: SimpleQueue[bytes | None] = SimpleQueue()
@@ -88,7 +88,7 @@ def _run_trial(
         threading.Thread(target=_relay, args=(answers, lines), daemon=True).start()
         try:
             while line := lines.get(timeout=time_limit if stage else _START_TIMEOUT):
-                message: Message = codec.decode(line, Message)
+                message: Message = wire.decode(line, Message)
                 match message:
                     case Stage():
                         stage = message

@@ -1,4 +1,12 @@
-"""The process in which the compliance suite tries a manager, as a worker would run it. No Trio.
+"""JOINED
+
+What passes between the compliance suite and the process in which it tries a manager.
+
+Notice a manager going round its context. This changes the process for good.
+
+It finds mistakes and is no sandbox: C code, and other programs, pass unseen.
+
+The process in which the compliance suite tries a manager, as a worker would run it. No Trio.
 
 A *point* is a read through the context, a checkpoint, or a record handed over. The scan is
 cancelled just after each in turn, so that it has to find its own way to the next.
@@ -11,23 +19,130 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from functools import partial
+from contextlib import contextmanager, suppress
+from functools import partial, wraps
+from types import FrameType
 from typing import Any, NoReturn, TypeVar
 
+from msgspec import Struct
+
 from pyroost.actors.worker import plugins
-from pyroost.actors.worker.stray_output import StrayOutput
+from pyroost.actors.worker.plugins import StrayOutput
 from pyroost.locators.disk.calls import CallKey, Calls, Cancelled
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.passes import CANCEL_TIMEOUT, Passes
 from pyroost.locators.model.record import CLAIMED, Environment, merge
 from pyroost.locators.search import scans
 from pyroost.locators.search.registry import manager_names, new_reader
-from pyroost.supervision.policy.errors import describe
+from pyroost.supervision import wire
+from pyroost.supervision.errors import describe
 from pyroost.supervision.processes import tree
 from pyroost.supervision.processes.capture import capture_line
-from pyroost.supervision.wire import codec
-from pyroost.testing._trial_messages import Broken, Message, Over, Records, Stage, TrialOrder
-from pyroost.testing._trial_watch import Observer
+
+
+class TrialOrder(Struct, frozen=True):
+    manager: str
+    """``module:Class``, or the name of a built-in manager."""
+    context: Context
+    import_path: tuple[str, ...]
+
+
+class Stage(Struct, frozen=True, tag=True):
+    """If the process now dies or falls silent, this is the rule that was broken."""
+
+    rule: str
+    when: str
+
+
+class Broken(Struct, frozen=True, tag=True):
+    rule: str
+    what: str
+
+
+class Records(Struct, frozen=True, tag=True):
+    records: tuple[Environment, ...]
+
+
+class Over(Struct, frozen=True, tag=True):
+    pass
+
+
+Message = Stage | Broken | Records | Over
+
+
+_WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_WRITING_EVENTS = frozenset(
+    f"os.{name}"
+    for name in (
+        *("chmod", "chown", "link", "mkdir", "remove"),
+        *("rename", "rmdir", "symlink", "truncate", "utime"),
+    )
+)
+_READING_EVENTS = frozenset({"os.listdir", "os.scandir"})
+_ENVIRONMENT_EVENTS = frozenset({"os.chdir", "os.putenv", "os.unsetenv"})
+# Python raises no audit event for these.
+_UNAUDITED_READS = ("stat", "lstat", "access", "readlink")
+
+
+class Observer:
+    """Watches every thread but the main one, which is the suite's."""
+
+    def __init__(self, report: Callable[[str, str], None]) -> None:
+        self._report = report
+        self._thread = threading.local()
+        sys.addaudithook(self._audit)
+        for name in _UNAUDITED_READS:
+            self._spy(os, name, "reads", f"it called os.{name} on {{0!r}}")
+        self._spy(os, "getcwd", "environment", "it asked for the current directory")
+        self._spy(type(os.environ), "__getitem__", "environment", "it read os.environ[{1!r}]")
+        self._spy(type(os.environ), "__iter__", "environment", "it read os.environ")
+
+    @contextmanager
+    def looking_away(self) -> Iterator[None]:
+        """For what pyroost does on the manager's behalf."""
+        before, self._thread.excused = getattr(self._thread, "excused", False), True
+        try:
+            yield
+        finally:
+            self._thread.excused = before
+
+    def _is_watched(self) -> bool:
+        excused = getattr(self._thread, "excused", False)
+        return not excused and threading.get_ident() != threading.main_thread().ident
+
+    def _spy(self, owner: object, name: str, rule: str, message: str) -> None:
+        original = getattr(owner, name)
+
+        @wraps(original)
+        def spy(*arguments: Any, **options: Any) -> Any:
+            if self._is_watched() and not _is_importing():
+                self._report(rule, message.format(*arguments, *options.values()))
+            return original(*arguments, **options)
+
+        setattr(owner, name, spy)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            if isinstance(arguments[0], int) or arguments[0] == os.devnull:
+                return
+            writing = bool(arguments[2] & _WRITING_FLAGS)
+        elif event in _WRITING_EVENTS or event in _READING_EVENTS:
+            writing = event in _WRITING_EVENTS
+        else:
+            if event in _ENVIRONMENT_EVENTS and self._is_watched() and not _is_importing():
+                self._report("environment", f"it called {event} on {arguments[0]!r}")
+            return
+        if self._is_watched() and (writing or not _is_importing()):
+            self._report("writes" if writing else "reads", f"it called {event} on {arguments[0]!r}")
+
+
+def _is_importing() -> bool:
+    """An import has to read files, and many a library reads a variable as it loads."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and "importlib._bootstrap" not in frame.f_code.co_filename:
+        frame = frame.f_back
+    return frame is not None
+
 
 T = TypeVar("T")
 
@@ -87,7 +202,7 @@ class _Trial:
         self._points = 0
 
     def send(self, message: Message) -> None:
-        self._outgoing.write(codec.encode(message) + b"\n")
+        self._outgoing.write(wire.encode(message) + b"\n")
         self._outgoing.flush()
 
     def report(self, rule: str, what: str) -> None:
@@ -232,7 +347,7 @@ def _exit_with_the_suite(lifeline: int) -> NoReturn:
 
 
 def main() -> None:
-    order: TrialOrder = codec.decode(sys.stdin.buffer.readline(), TrialOrder)
+    order: TrialOrder = wire.decode(sys.stdin.buffer.readline(), TrialOrder)
     threading.Thread(target=_exit_with_the_suite, args=(os.dup(0),), daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     sys.path += [folder for folder in order.import_path if folder not in sys.path]

@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import IO
 
-from pyroost.supervision.processes.interpreter import neutral_folder
+from pyroost.supervision.processes.fork_server import neutral_folder
 from pyroost.supervision.processes.tree import descendants_of, identity_of, kill_group, kill_tree
 
 MAX_OUTPUT = 8 << 20

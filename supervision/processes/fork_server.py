@@ -1,4 +1,10 @@
-"""A light process that forks workers on request and cleans up after them. No Trio.
+"""JOINED
+
+Start a helper interpreter that shares nothing with the caller but its packages. No Trio.
+
+A helper that is a fork of the host, where starting another Python would only cost time.
+
+A light process that forks workers on request and cleans up after them. No Trio.
 
 The host sends one byte with a socket attached for each worker it wants. The server answers
 in lines: ``ready``, ``forked PID BIRTH``, and ``exited PID STATUS`` once the worker and its
@@ -15,14 +21,146 @@ import gc
 import os
 import select
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, NamedTuple, NoReturn, Protocol
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
-from pyroost.supervision.processes import forked_helper, tree
-from pyroost.supervision.processes.interpreter import start_helper
+from pyroost.supervision.processes import tree
+from pyroost.supervision.processes.tree import close_all_but
+
+# -I keeps the current directory and PYTHON* variables out. The host's own folders come
+# after the helper's, so that nothing in them can stand in for the standard library.
+_BOOTSTRAP = """\
+import gc, sys
+gc.disable()  # importing makes many objects and no garbage
+sys.path += [folder for folder in sys.argv[2:] if folder not in sys.path]
+module, _, function = sys.argv[1].partition(":")
+entry = getattr(__import__(module, fromlist=[function]), function)
+gc.freeze()
+gc.enable()
+entry()
+"""
+
+
+def current_directory() -> str | None:
+    """``None`` if it has been deleted. This does not touch the disk."""
+    try:
+        return os.getcwd()
+    except OSError:
+        return None
+
+
+def neutral_folder() -> str:
+    """Where a child starts, so that it neither waits on the caller's folder nor keeps it busy."""
+    if sys.platform == "win32":  # where the root is that of our drive, which may be a dead share
+        return os.environ.get("SYSTEMROOT", "C:\\Windows")
+    return "/"
+
+
+def package_folders() -> list[str]:
+    """The caller's, except for its current directory, which may be a stranger's."""
+    here = current_directory()
+    return [folder for folder in sys.path if os.path.isabs(folder) and folder != here]
+
+
+def _executable_is_python() -> bool:
+    """In a frozen application, or one that embeds Python, it may be the application itself."""
+    if getattr(sys, "frozen", False) or not sys.executable:
+        return False
+    name = os.path.basename(sys.executable).lower()
+    # Under any name, a Python takes its own part off the front of the command line.
+    return "python" in name or "pypy" in name or len(sys.orig_argv) > len(sys.argv)
+
+
+def helper_command(entry: str, python: str | None) -> list[str]:
+    """The command that calls ``module:function`` with the caller's packages.
+
+    Raises ``OSError`` if that would start the host application again, instead of a Python.
+    """
+    if (python or sys.executable) == sys.executable and not _executable_is_python():
+        raise OSError(
+            f"sys.executable ({sys.executable!r}) is not a Python; "
+            "set the option `python` to one that has pyroost installed"
+        )
+    installed_in = os.path.dirname(sys.modules[entry.partition(".")[0]].__path__[0])
+    options = ["-I", "-X", f"utf8={sys.flags.utf8_mode}", "-c", _BOOTSTRAP]
+    return [python or sys.executable, *options, entry, *package_folders(), installed_in]
+
+
+def start_helper(
+    entry: str, python: str | None, stdin: int | IO[Any], stdout: int | IO[Any], stderr: int
+) -> "subprocess.Popen[bytes]":
+    """Run ``module:function``, with none of the caller's pipes, terminal or directory."""
+    return subprocess.Popen(
+        helper_command(entry, python),
+        bufsize=0,
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
+        cwd=neutral_folder(),
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    )
+
+
+assert sys.platform != "win32" or not TYPE_CHECKING  # there, the rest is never called
+
+
+class ForkedHelper:
+    """A fork of this process that runs ``entry``, with as much of ``Popen`` as its owner needs.
+
+    It is spared starting Python, and importing what has been imported already. So it is only for
+    a process that is ours alone, and has started no thread. It is cut off as a started one is.
+    """
+
+    def __init__(self, entry: str, descriptor: int) -> None:
+        self._status: int | None = None
+        # Until it has left our session, Ctrl-C would have it carry on as a second host.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            self.pid = os.fork()
+            if self.pid == 0:
+                _become_helper(entry, descriptor)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def poll(self) -> int | None:
+        if self._status is None:
+            try:
+                pid, status = os.waitpid(self.pid, os.WNOHANG)
+            except ChildProcessError:  # our parent left SIGCHLD ignored
+                pid, status = self.pid, 0
+            self._status = os.waitstatus_to_exitcode(status) if pid else None
+        return self._status
+
+    def send_signal(self, number: int) -> None:
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+
+def _become_helper(entry: str, descriptor: int) -> NoReturn:
+    try:
+        os.setsid()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for standard in (0, 1, 2):
+            os.dup2(descriptor, standard)
+        close_all_but(0, 1, 2)
+        sys.path[:] = package_folders()
+        os.chdir(neutral_folder())
+        gc.disable()
+        module, _, function = entry.partition(":")
+        serve = getattr(__import__(module, fromlist=[function]), function)
+        gc.freeze()
+        gc.enable()
+        serve()
+    except BaseException as error:
+        os.write(2, f"{type(error).__name__}: {error}\n".encode(errors="replace"))
+    finally:
+        os._exit(1)
+
 
 END_PRELUDE = getattr(signal, "SIGURG", 0)
 """The signal that asks a prelude to end. At any other time it is ignored."""
@@ -62,7 +200,7 @@ def start_fork_server(
             # Until it is ready, what it prints comes to us: that is why it failed to start.
             end = theirs.fileno()
             process: _Child = (
-                forked_helper.ForkedHelper(entry, end)
+                ForkedHelper(entry, end)
                 if by_forking
                 else start_helper(entry, python, end, end, end)
             )

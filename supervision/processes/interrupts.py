@@ -7,21 +7,16 @@ for the end of its connection to us.
 
 import _thread
 import os
+import signal
 import time
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import signal
-    from collections.abc import Callable
-    from typing import NoReturn
-else:
-    import _signal as signal  # the same without enum, which is slow to import
+from collections.abc import Callable
+from typing import NoReturn
 
 INTERRUPTED = 130
 EXIT_TIMEOUT = 0.9
 _SHOW_CURSOR = b"\x1b[?25h"
 
-_listeners: "list[Callable[[], None]]" = []
+_listeners: list[Callable[[], None]] = []
 
 
 def take_over() -> None:
@@ -37,7 +32,7 @@ class HandledBy:
     runs in the signal handler, so it may only do what is safe there.
     """
 
-    def __init__(self, listener: "Callable[[], None]") -> None:
+    def __init__(self, listener: Callable[[], None]) -> None:
         self._listener = listener
 
     def __enter__(self) -> None:
@@ -56,7 +51,7 @@ def _first_press(*_: object) -> None:
     _listeners[-1]()
 
 
-def _exit(after: float = 0.0) -> "NoReturn":
+def _exit(after: float = 0.0) -> NoReturn:
     time.sleep(after)
     try:
         if os.isatty(2):  # a spinner or a progress bar may have hidden it

@@ -1,7 +1,15 @@
-"""Process trees: list them, kill them, and tell whether they have really gone. No Trio.
+"""JOINED
+
+Process trees: list them, kill them, and tell whether they have really gone. No Trio.
 
 A process group misses children that call ``setsid``. On Linux a subreaper keeps those in
 its tree, so that they can be found and killed before it is.
+
+How much memory a process holds. Asking never waits for the process. No Trio.
+
+The name of the program that started this one. No Trio.
+
+Shedding what a forked child has inherited. Light: the daemon's client imports it.
 """
 
 import os
@@ -190,3 +198,52 @@ def end_own_children(timeout: float) -> bool:
                 time.sleep(0.001)
     except ChildProcessError:
         return True
+
+
+if sys.platform == "linux":
+
+    def private_memory(pid: int) -> int:
+        """Its resident bytes, less the files that it has mapped. 0 if it has gone."""
+        with suppress(OSError, ValueError), open(f"/proc/{pid}/statm", "rb", buffering=0) as file:
+            _, resident, shared, *_ = map(int, file.read().split())
+            return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+        return 0
+
+else:
+    import psutil
+
+    def private_memory(pid: int) -> int:
+        with suppress(psutil.Error):
+            return int(psutil.Process(pid).memory_info().rss)
+        return 0
+
+
+if sys.platform == "linux":
+
+    def parent_name() -> str:
+        """Empty if the system will not say."""
+        with suppress(OSError), open(f"/proc/{os.getppid()}/comm", errors="replace") as file:
+            return file.read().strip()
+        return ""
+
+else:
+
+    def parent_name() -> str:
+        import psutil
+
+        # Windows has no exec, so a command's launcher and its venv's stay on as its parents.
+        launchers = ("pyroost.exe", "python.exe", "py.exe")
+        with suppress(psutil.Error):
+            names = (process.name() for process in psutil.Process().parents())
+            return next((name for name in names if name.lower() not in launchers), "")
+        return ""
+
+
+def close_all_but(*kept: int) -> None:
+    """Those that are open, and not every number up to the limit, which may be billions."""
+    try:
+        descriptors = set(map(int, os.listdir("/dev/fd")))
+    except FileNotFoundError:  # a chroot with no /proc
+        descriptors = set(range(1024))
+    for descriptor in descriptors.difference(kept):
+        os.closerange(descriptor, descriptor + 1)  # unlike close, it raises nothing

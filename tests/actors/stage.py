@@ -12,16 +12,15 @@ from itertools import count
 import trio
 from msgspec.structs import replace
 
-from pyroost.actors.contracts.messages import Outcome
-from pyroost.actors.contracts.setup import ManagerSpec, Setup
-from pyroost.actors.core.backend import ManagerError
-from pyroost.actors.core.changes import Added, Removed, Resync, Snapshot
-from pyroost.actors.runtime.caller import SCOPES, Caller
-from pyroost.actors.runtime.runtime import Runtime
+from pyroost.actors.caller import SCOPES, Caller
+from pyroost.actors.jobs import ManagerSpec, Outcome, Setup
+from pyroost.actors.manager import ManagerError
+from pyroost.actors.messages import Added, Removed, Resync, Snapshot
+from pyroost.actors.runtime import Runtime
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.notices import Notice
 from pyroost.locators.model.record import MACHINE, WORKSPACE, Environment
-from pyroost.supervision.policy.deadline import GRACE, KILL_TIMEOUT, STOP_TIMEOUT, Deadline
+from pyroost.supervision.deadlines import GRACE, KILL_TIMEOUT, STOP_TIMEOUT, Deadline
 
 MANAGERS = ("venv", "conda", WORKSPACE)
 FOREVER = float("inf")

@@ -4,10 +4,10 @@ import pytest
 import trio
 
 from pyroost import Added, PyroostError, Removed, Resync, Snapshot
-from pyroost.actors.core.aggregator import POLICY
-from pyroost.actors.core.union import Union
-from pyroost.service.watching import stay_current
-from pyroost.supervision.policy.deadline import GRACE, Deadline
+from pyroost.actors.aggregator import POLICY
+from pyroost.actors.union import Union
+from pyroost.features.watching import stay_current
+from pyroost.supervision.deadlines import GRACE, Deadline
 from tests.actors.stage import FOREVER, Follower, Plan, known, open_stage, prefixes
 
 

@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from pyroost.actors.core.changes import BACKLOG, Added, Removed, Resync, Snapshot
+from pyroost.actors.messages import BACKLOG, Added, Removed, Resync, Snapshot
 from tests.actors.stage import Follower, Plan, open_stage
 
 

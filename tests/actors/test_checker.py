@@ -8,14 +8,14 @@ from random import Random
 import pytest
 import trio
 
-from pyroost.actors.backends import checker
-from pyroost.actors.backends.worker_pool import Worker
-from pyroost.actors.runtime.runtime import open_runtime
-from pyroost.actors.worker.checker import Checklist
+from pyroost.actors import freshness as checker
+from pyroost.actors.runtime import open_runtime
+from pyroost.actors.worker.freshness import Checklist
+from pyroost.actors.workers import Worker
 from pyroost.locators.disk import fingerprint
 from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.fingerprint import signature, still_hold
-from pyroost.supervision.wire import codec
+from pyroost.supervision import wire
 from tests.support.trees import venv
 
 
@@ -28,7 +28,7 @@ def test_each_fingerprint_gets_its_own_verdict(tmp_path):
         {str(absent): -2, "no\0path": -2},
         {},
     ]
-    checklist = Checklist(list(map(codec.encode, fingerprints)))
+    checklist = Checklist(list(map(wire.encode, fingerprints)))
     assert list(checklist.check()) == [1, 1, 1, 1]
     file.write_text("another")
     assert list(checklist.check()) == [0, 1, 1, 1]
@@ -38,7 +38,7 @@ def test_each_fingerprint_gets_its_own_verdict(tmp_path):
 
 
 def test_an_absence_rests_on_its_folder_only_while_that_is_unchanged(tmp_path, monkeypatch):
-    checklist = Checklist([codec.encode({str(tmp_path / name): -2}) for name in "ab"])
+    checklist = Checklist([wire.encode({str(tmp_path / name): -2}) for name in "ab"])
     time.sleep(0.05)  # a tick of the disk's clock
     assert list(checklist.check()) == [1, 1]
     looked_at, lstat = [], os.lstat
@@ -76,7 +76,7 @@ def test_a_checklist_agrees_with_a_plain_check_through_any_changes(tmp_path, mon
     for _ in range(12):
         change()
         lines = [{str(p): state(p) for p in dice.sample(files + folders, 2)} for _ in range(4)]
-        checklist = Checklist(list(map(codec.encode, lines)))
+        checklist = Checklist(list(map(wire.encode, lines)))
         for _ in range(4):
             expected = [still_hold(line, Calls()) for line in lines]
             assert [list(checklist.check()) for _ in range(3)] == [expected] * 3
@@ -88,7 +88,7 @@ def test_a_checklist_agrees_with_a_plain_check_through_any_changes(tmp_path, mon
 async def test_more_callers_than_slots_each_see_their_own_change(machine, monkeypatch):
     monkeypatch.setattr(checker, "CHECK_TIMEOUT", 30)
     files = [machine.folder / f"file-{number}" for number in range(checker.SLOTS + 3)]
-    fingerprints = [codec.encode({str(file): -2}) for file in files]
+    fingerprints = [wire.encode({str(file): -2}) for file in files]
     async with open_runtime() as runtime:
         while not await runtime._checker.still_holds(b"{}"):  # until it has started
             await trio.sleep(0.01)

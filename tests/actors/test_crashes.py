@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from pyroost.locators.model.record import WORKSPACE
-from pyroost.supervision.policy.supervisor import RestartPolicy
+from pyroost.supervision.supervisor import RestartPolicy
 from tests.actors.stage import FOREVER, Plan, entry, open_stage, prefixes
 
 CRASH = Plan(then="crashes")

@@ -4,11 +4,11 @@ import pytest
 import trio
 
 from pyroost import PyroostError
-from pyroost.actors.contracts.setup import ManagerSpec
-from pyroost.actors.core.manager import LANE_TIMEOUT
+from pyroost.actors.jobs import ManagerSpec
+from pyroost.actors.manager import LANE_TIMEOUT
 from pyroost.locators.disk.context import Context
-from pyroost.supervision.policy.deadline import Deadline
-from pyroost.supervision.policy.supervisor import RestartPolicy
+from pyroost.supervision.deadlines import Deadline
+from pyroost.supervision.supervisor import RestartPolicy
 from tests.actors.stage import FOREVER, FakeBackend, Plan, entry, open_stage
 
 

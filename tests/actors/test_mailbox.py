@@ -1,7 +1,7 @@
 import pytest
 from trio.testing import assert_no_checkpoints, wait_all_tasks_blocked
 
-from pyroost.actors.core.mailbox import Mailbox
+from pyroost.supervision.supervisor import Mailbox
 
 
 async def test_messages_keep_their_order_and_cost_no_task_switch():

@@ -10,12 +10,12 @@ import pytest
 import trio
 from msgspec.structs import replace
 
-from pyroost.actors.contracts.setup import ManagerSpec, Setup
-from pyroost.actors.runtime.caller import Caller
-from pyroost.actors.runtime.runtime import open_runtime
+from pyroost.actors.caller import Caller
+from pyroost.actors.jobs import ManagerSpec, Setup
+from pyroost.actors.runtime import open_runtime
 from pyroost.locators.search.registry import manager_names
 from pyroost.locators.search.scans import has_places
-from pyroost.supervision.policy.deadline import Deadline
+from pyroost.supervision.deadlines import Deadline
 from tests.support.every_tool import plant_every_tool
 from tests.support.inprocess import found
 

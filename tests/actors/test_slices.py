@@ -8,14 +8,12 @@ from types import SimpleNamespace
 import pytest
 import trio
 
-from pyroost.actors.backends import slices
-from pyroost.actors.backends.slices import SlicedScan, Slicing, TooMany
-from pyroost.actors.backends.worker_pool import Worker
-from pyroost.actors.contracts.jobs import Scan, Slice, Start
-from pyroost.actors.contracts.messages import Outcome
-from pyroost.actors.core.backend import ManagerError
-from pyroost.actors.worker.job import Job as WorkerJob
+from pyroost.actors import workers as slices
+from pyroost.actors.jobs import Outcome, Scan, Slice, Start
+from pyroost.actors.manager import ManagerError
+from pyroost.actors.worker.main import Job as WorkerJob
 from pyroost.actors.worker.slices import MANY_CANDIDATES, take_slice
+from pyroost.actors.workers import SlicedScan, Slicing, TooMany, Worker
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.notices import Notice
 from pyroost.locators.model.record import MACHINE, Environment

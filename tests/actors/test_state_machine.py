@@ -14,8 +14,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from pyroost.actors.core import changes
-from pyroost.actors.runtime.caller import SCOPES
+from pyroost.actors import messages as changes
+from pyroost.actors.caller import SCOPES
 from pyroost.locators.model.record import MACHINE, WORKSPACE
 from tests.actors.stage import FOREVER, MANAGERS, Follower, Plan, entry, known, open_stage, prefixes
 

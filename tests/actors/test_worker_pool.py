@@ -6,13 +6,12 @@ import pytest
 import trio
 import trio.testing
 
-from pyroost.actors.backends.worker_pool import TURN_TIMEOUT, FrugalPool, SharedPool
-from pyroost.actors.backends.workers import MAX_HELD, _Held
-from pyroost.actors.contracts.setup import ManagerSpec
-from pyroost.actors.runtime.runtime import Runtime
+from pyroost.actors.jobs import ManagerSpec
+from pyroost.actors.runtime import Runtime
+from pyroost.actors.workers import MAX_HELD, TURN_TIMEOUT, FrugalPool, SharedPool, _Held
 from pyroost.locators.search.registry import manager_names
-from pyroost.supervision.policy.deadline import Deadline
-from pyroost.supervision.processes.process import LaunchError, Process
+from pyroost.supervision.deadlines import Deadline
+from pyroost.supervision.processes.launchers import LaunchError, Process
 from pyroost.supervision.processes.tree import Identity, identity_of
 from tests.support.trees import conda_environment, installation, venv
 

@@ -18,10 +18,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pyroost.actors.worker.prepare import _declared
+from pyroost.actors.worker.setup import _declared
+from pyroost.features.run.activation import read_activation
 from pyroost.locators.common.variables import with_all_variables
-from pyroost.locators.model.problems import runs
-from pyroost.tasks.activation import read_activation
+from pyroost.locators.model.record import runs
 from tests.agreement.departures import Departure, excuses, stated_in
 from tests.agreement.judge import WATCHED, Answer
 from tests.agreement.layout import StandIns, Tree

@@ -14,8 +14,8 @@ from pyroost.actors.change.actor import ChangeActor
 from pyroost.actors.change.lock import lock_for
 from pyroost.actors.change.messages import PlanCommitted, PlanEnded, Remark, ToolOutput
 from pyroost.locators.model.plan import Remove, Replace, Run, Unregister
+from pyroost.supervision import wire
 from pyroost.supervision.processes.tree import identity_of, is_running
-from pyroost.supervision.wire import codec
 from tests.changing.support import applied, context_in, order_of, plan_of, snapshot
 from tests.support.machine import eventually
 from tests.support.trees import write
@@ -109,7 +109,7 @@ async def test_stopping_ends_the_tools_and_undoes_before_it_returns(env, context
 def test_killing_the_host_its_child_or_both_while_a_tool_runs(env, context, victims):
     before = snapshot(env.parent)
     script = ENDLESS.replace("setsid ", "") if victims == "guard child" else ENDLESS
-    order = codec.encode(order_of(context, rebuilding(env, script))).decode()
+    order = wire.encode(order_of(context, rebuilding(env, script))).decode()
     with subprocess.Popen([sys.executable, "-c", HOST, order], stdout=subprocess.PIPE) as host:
         tool, child = (psutil.Process(int(pid)) for pid in host.stdout.readline().split())
         processes = {"host": psutil.Process(host.pid), "guard": child.parent(), "child": child}

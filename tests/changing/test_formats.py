@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from pyroost.supervision.wire import codec
-from pyroost.tasks.receipts import stored_receipts
+from pyroost.features.remove.trash import stored_receipts
+from pyroost.supervision import wire
 from tests.changing.support import applied, context_in
 from tests.changing.trashing import done, items, names_under, undoing
 from tests.support.inprocess import call
@@ -48,7 +48,7 @@ ITEM = """\
 def test_a_receipt_opens_whole(tmp_path, saved):
     write(tmp_path / "state/receipts/1.json", saved)
     [receipt] = call(stored_receipts, context_in(tmp_path)).values()
-    assert json.loads(RECEIPT).items() <= json.loads(codec.encode(receipt)).items()
+    assert json.loads(RECEIPT).items() <= json.loads(wire.encode(receipt)).items()
 
 
 @pytest.mark.parametrize(

@@ -15,13 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from pyroost.features.remove.planning import Target, dependents, plan_removals
+from pyroost.features.remove.selection import Criteria, select
+from pyroost.features.remove.trash import stored_receipts
+from pyroost.features.repair.planning import plan_repairs
+from pyroost.features.repair.restore import last_change, plan_undos
 from pyroost.locators.model.plan import Call, Run
 from pyroost.locators.model.receipt import SavedPackage
-from pyroost.tasks.receipts import stored_receipts
-from pyroost.tasks.removal.planning import Target, dependents, plan_removals
-from pyroost.tasks.removal.selection import Criteria, select
-from pyroost.tasks.repair.planning import plan_repairs
-from pyroost.tasks.repair.restoring import last_change, plan_undos
 from tests.changing.support import applied, killed_at, package, snapshot
 from tests.support.inprocess import call, context_for, identified
 from tests.support.trees import conda_environment, installation, link, venv, write
@@ -435,7 +435,7 @@ def test_clean_selects_what_is_broken_unless_its_base_may_be_away(context, tmp_p
 
 def test_clean_selects_by_a_last_use_that_is_known(env, context, monkeypatch):
     def when_last_used(moment):
-        monkeypatch.setattr("pyroost.tasks.removal.selection.last_use", lambda *_: moment)
+        monkeypatch.setattr("pyroost.features.remove.selection.last_use", lambda *_: moment)
         return selected(env, context, unused_since=1e9)
 
     assert when_last_used(1e9 + 1) == []

@@ -9,9 +9,8 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from pyroost.tasks.containers import made_in_a_container
-from pyroost.tasks.last_use import keeps_access_times
-from pyroost.tasks.removal.selection import Criteria, select
+from pyroost.features.last_use import keeps_access_times
+from pyroost.features.remove.selection import Criteria, made_in_a_container, select
 from tests.changing.support import snapshot
 from tests.inventory.support import DAY, LIBRARY, age, dist_info
 from tests.support.inprocess import call, context_for, identified

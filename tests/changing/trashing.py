@@ -6,11 +6,10 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from pyroost.locators.disk.places import spare_folder, state_folder
+from pyroost.features.remove.trash import make_receipt, plan_emptying, stored_items
+from pyroost.features.repair.restore import last_change, plan_undos
+from pyroost.locators.disk.context import spare_folder, state_folder
 from pyroost.locators.model.plan import Empty, Remove, Unregister
-from pyroost.tasks.receipts import make_receipt
-from pyroost.tasks.repair.restoring import last_change, plan_undos
-from pyroost.tasks.trash import plan_emptying, stored_items
 from tests.changing.support import applied, package, plan_of, snapshot
 from tests.support.inprocess import call, identified
 from tests.support.trees import link, venv, write

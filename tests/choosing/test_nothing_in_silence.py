@@ -6,8 +6,8 @@ import os
 
 import pytest
 
-from pyroost.actors.contracts.setup import Invocation
-from pyroost.actors.worker.prepare import prepare
+from pyroost.actors.jobs import Invocation
+from pyroost.actors.worker.setup import prepare
 from pyroost.locators.common.variables import expand_variables
 from pyroost.locators.search.registry import new_reader
 from pyroost.locators.search.scans import scan

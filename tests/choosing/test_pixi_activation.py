@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from pyroost.tasks.activation import PIP_LAUNCHERS, read_activation
+from pyroost.features.run.activation import PIP_LAUNCHERS, read_activation
 from tests.choosing.support import pixi_project
 from tests.support.inprocess import call, context_for, identified
 from tests.support.installers import saved_variously

@@ -9,9 +9,9 @@ import sys
 
 import pytest
 
-from pyroost.actors.contracts.errors import UsageError
+from pyroost.actors.reports import UsageError
+from pyroost.features.listing import python_filter
 from pyroost.locators.model.record import Environment
-from pyroost.service.listing import python_filter
 from tests.choosing.support import chosen
 from tests.support.needs import program
 from tests.support.trees import link, script, series, write

@@ -8,7 +8,7 @@ import sys
 import msgspec
 import pytest
 
-from pyroost.tasks.activation import PIP_LAUNCHERS
+from pyroost.features.run.activation import PIP_LAUNCHERS
 from tests.choosing.support import HOSTILE_NAMES
 from tests.support.needs import need
 from tests.support.trees import REAL_PYTHON, conda_environment, link, script, venv, write

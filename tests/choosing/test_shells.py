@@ -10,7 +10,7 @@ import time
 import pytest
 
 from pyroost.cli.completion import candidates
-from pyroost.tasks.activation import PIP_LAUNCHERS
+from pyroost.features.run.activation import PIP_LAUNCHERS
 from tests.choosing.support import HOSTILE_NAMES, pixi_project
 from tests.support.machine import SCRIPTS
 from tests.support.needs import program

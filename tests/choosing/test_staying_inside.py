@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
+from pyroost.features.run import programs as foreign_programs
 from pyroost.locators.model.record import Environment
-from pyroost.tasks import foreign_programs
 from tests.scripts.support import wheel
 from tests.support.needs import need
 from tests.support.trees import REAL_PYTHON, conda_environment, link, script, venv, write

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
+from pyroost.features.sync import plan_sync
 from pyroost.locators.model.plan import Run
-from pyroost.tasks.syncing import plan_sync
 from tests.choosing.support import project
 from tests.support.inprocess import call, context_for
 from tests.support.trees import conda_environment, installation, link, script, venv, write

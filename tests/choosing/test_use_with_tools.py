@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from pyroost.features.use import plan_use
 from pyroost.locators.model.plan import Link
-from pyroost.tasks.redirect import plan_use
 from tests.support.inprocess import call, identified
 from tests.support.project_tools import Scratch
 from tests.support.trees import write

@@ -6,7 +6,7 @@ from itertools import cycle
 import pytest
 import trio
 
-from pyroost.actors.core.changes import Selected
+from pyroost.actors.messages import Selected
 from tests.choosing.support import HOSTILE_NAMES, patiently, project
 from tests.support.trees import installation, script, venv, write
 

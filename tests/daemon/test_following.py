@@ -3,10 +3,9 @@
 import trio
 
 from bench.simulation.disk import Disk
-from pyroost.actors.backends.helper import ANSWER_TIMEOUT
-from pyroost.actors.backends.watcher import Watcher
-from pyroost.service.watching import SNAPSHOT_TIMEOUT, follow, stay_current
-from pyroost.supervision.policy.deadline import Deadline
+from pyroost.actors.freshness import ANSWER_TIMEOUT, Watcher
+from pyroost.features.watching import SNAPSHOT_TIMEOUT, follow, stay_current
+from pyroost.supervision.deadlines import Deadline
 from tests.actors.stage import FOREVER, Plan, open_stage
 
 

@@ -12,21 +12,18 @@ import pytest
 import trio
 from trio.testing import memory_stream_pair
 
-from pyroost.actors.contracts.errors import DeadlineExceeded
-from pyroost.actors.contracts.jobs import DeadPath
-from pyroost.actors.contracts.reports import Progress
-from pyroost.actors.contracts.setup import NO_CONTEXT
-from pyroost.actors.core.gathering import Ticket
-from pyroost.actors.runtime.runtime import open_runtime
+from pyroost.actors.aggregator import Ticket
+from pyroost.actors.jobs import NO_CONTEXT, DeadPath
+from pyroost.actors.reports import DeadlineExceeded, Progress
+from pyroost.actors.runtime import open_runtime
 from pyroost.actors.worker.errands import follow_links
 from pyroost.daemon.dispatch import _progress_sent
-from pyroost.service.method import Params
-from pyroost.supervision.policy.deadline import Deadline
-from pyroost.supervision.processes.process import Process
+from pyroost.features.requests import Params
+from pyroost.supervision import rpc
+from pyroost.supervision.deadlines import Deadline
+from pyroost.supervision.processes.launchers import Process
 from pyroost.supervision.processes.tree import identity_of
-from pyroost.supervision.wire import jsonrpc
-from pyroost.supervision.wire.jsonrpc import Request
-from pyroost.supervision.wire.rpc_server import Connection, ConnectionLimits
+from pyroost.supervision.rpc import Connection, ConnectionLimits, Request
 from tests.daemon.wire import Sleeper, is_alive
 from tests.support.machine import eventually
 from tests.support.patience import DEADLINES
@@ -169,7 +166,7 @@ async def test_an_answer_waits_no_more_turns_of_the_loop_behind_much_progress_th
                 tell(Progress((), None, ()))
 
     async def turns_behind(news):
-        await ours.send_all(jsonrpc.pack(Request(1, "refresh", news)))
+        await ours.send_all(rpc.pack(Request(1, "refresh", news)))
         heard = b""
         for turns in count():
             await trio.lowlevel.checkpoint()

@@ -2,13 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyroost.supervision.wire.framing import (
-    MAX_HEADER,
-    Deframer,
-    FramingError,
-    MessageTooLarge,
-    frame,
-)
+from pyroost.supervision.wire import MAX_HEADER, Deframer, FramingError, MessageTooLarge, frame
 
 
 def first_message(data, **options):

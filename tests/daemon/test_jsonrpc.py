@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyroost.supervision.wire import jsonrpc
-from pyroost.supervision.wire.jsonrpc import Notification, Request, Response, RpcError, pack, parse
+from pyroost.supervision import rpc
+from pyroost.supervision.rpc import Notification, Request, Response, RpcError, pack, parse
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**53), 2**53) | st.text() | st.just("caf\udce9"),
@@ -42,15 +42,15 @@ def test_an_error_keeps_its_code_message_and_data():
 @pytest.mark.parametrize(
     ("body", "code", "id"),
     [
-        (b"", jsonrpc.PARSE_ERROR, None),
-        (b'{"id": 1, "method": "\xff"}', jsonrpc.PARSE_ERROR, None),
-        (b'{"id": NaN, "method": "\\udc80"}', jsonrpc.PARSE_ERROR, None),
-        (b'{"id": 1e999, "method": "\\udc80"}', jsonrpc.PARSE_ERROR, None),
-        (b'{"method": "\\udc80", "id": 1e999}', jsonrpc.INVALID_REQUEST, None),
-        (b'[{"id": 1, "method": "a"}]', jsonrpc.INVALID_REQUEST, None),
-        (b'{"id": true, "method": "a"}', jsonrpc.INVALID_REQUEST, None),
-        (b'{"id": [], "method": "a"}', jsonrpc.INVALID_REQUEST, None),
-        (b'{"id": 7, "method": 3}', jsonrpc.INVALID_REQUEST, 7),
+        (b"", rpc.PARSE_ERROR, None),
+        (b'{"id": 1, "method": "\xff"}', rpc.PARSE_ERROR, None),
+        (b'{"id": NaN, "method": "\\udc80"}', rpc.PARSE_ERROR, None),
+        (b'{"id": 1e999, "method": "\\udc80"}', rpc.PARSE_ERROR, None),
+        (b'{"method": "\\udc80", "id": 1e999}', rpc.INVALID_REQUEST, None),
+        (b'[{"id": 1, "method": "a"}]', rpc.INVALID_REQUEST, None),
+        (b'{"id": true, "method": "a"}', rpc.INVALID_REQUEST, None),
+        (b'{"id": [], "method": "a"}', rpc.INVALID_REQUEST, None),
+        (b'{"id": 7, "method": 3}', rpc.INVALID_REQUEST, 7),
     ],
 )
 def test_a_malformed_message_gets_its_error(body, code, id):
@@ -62,8 +62,8 @@ def test_nesting_is_refused_just_past_the_limit():
     def nested(depth):
         return b'{"method": "a", "x": [], "params": %b}' % (b"[" * depth + b"]" * depth)
 
-    assert parse(nested(jsonrpc.MAX_NESTING - 1)).method == "a"
-    assert "at most 64 levels" in refusal(nested(jsonrpc.MAX_NESTING)).message
+    assert parse(nested(rpc.MAX_NESTING - 1)).method == "a"
+    assert "at most 64 levels" in refusal(nested(rpc.MAX_NESTING)).message
     assert "at most 64 levels" in refusal(b"[" * 1_000_000).message
 
 

@@ -5,15 +5,14 @@ import trio
 from msgspec.structs import replace
 from trio.testing import memory_stream_pair, wait_all_tasks_blocked
 
-from pyroost.actors.contracts.setup import Invocation
-from pyroost.actors.runtime.runtime import open_runtime
+from pyroost.actors.jobs import Invocation
+from pyroost.actors.runtime import open_runtime
 from pyroost.daemon.callers import Callers
 from pyroost.daemon.dispatch import Dispatcher
 from pyroost.daemon.messages import Limits
-from pyroost.service.method import starting_now
-from pyroost.supervision.wire import jsonrpc
-from pyroost.supervision.wire.channel import Channel
-from pyroost.supervision.wire.rpc_server import OVER_LIMIT, Connection
+from pyroost.features.requests import starting_now
+from pyroost.supervision import rpc
+from pyroost.supervision.rpc import OVER_LIMIT, Channel, Connection
 
 
 async def test_contexts_are_shared_bounded_and_forgotten_oldest_first(machine):
@@ -24,7 +23,7 @@ async def test_contexts_are_shared_bounded_and_forgotten_oldest_first(machine):
         async with callers.lease(a) as held:
             async with callers.lease(b) as oldest, callers.lease(a) as shared:
                 assert shared is held and oldest is not held
-                with pytest.raises(jsonrpc.RpcError, match="at most 2 contexts"):
+                with pytest.raises(rpc.RpcError, match="at most 2 contexts"):
                     async with callers.lease(c):
                         pass
             async with callers.lease(b) as remembered:
@@ -39,8 +38,8 @@ async def test_contexts_are_shared_bounded_and_forgotten_oldest_first(machine):
 
 async def test_at_the_limit_on_requests_work_is_refused_but_pings_are_answered(machine):
     async def response_to(*request):
-        await channel.send_framed(jsonrpc.pack(jsonrpc.Request(*request)))
-        while not isinstance(message := jsonrpc.parse(await channel.receive()), jsonrpc.Response):
+        await channel.send_framed(rpc.pack(rpc.Request(*request)))
+        while not isinstance(message := rpc.parse(await channel.receive()), rpc.Response):
             pass
         return message
 
@@ -49,7 +48,7 @@ async def test_at_the_limit_on_requests_work_is_refused_but_pings_are_answered(m
     async with open_runtime() as runtime, trio.open_nursery() as nursery:
         dispatcher = Dispatcher(runtime, limits, None, {"variables": machine.variables})
         nursery.start_soon(Connection(theirs, dispatcher.handle, limits.per_connection()).serve)
-        await channel.send_framed(jsonrpc.pack(jsonrpc.Request(1, "subscribe")))
+        await channel.send_framed(rpc.pack(rpc.Request(1, "subscribe")))
         await channel.receive()
         assert (await response_to(2, "refresh")).error.code == OVER_LIMIT
         assert (await response_to(3, "hello")).result["protocol"] == 1

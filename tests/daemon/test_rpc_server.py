@@ -6,10 +6,16 @@ import pytest
 import trio
 from trio.testing import lockstep_stream_pair, wait_all_tasks_blocked
 
-from pyroost.supervision.wire import jsonrpc
-from pyroost.supervision.wire.channel import Channel
-from pyroost.supervision.wire.jsonrpc import Notification, Request, RpcError
-from pyroost.supervision.wire.rpc_server import OVER_LIMIT, Connection, ConnectionLimits
+from pyroost.supervision import rpc
+from pyroost.supervision.rpc import (
+    OVER_LIMIT,
+    Channel,
+    Connection,
+    ConnectionLimits,
+    Notification,
+    Request,
+    RpcError,
+)
 
 LIMITS = ConnectionLimits(message_size=1000, requests_in_flight=3, stall=30)
 
@@ -23,11 +29,11 @@ class Peer:
         self.ended = trio.Event()
 
     async def send(self, message):
-        await self.channel.send_framed(jsonrpc.pack(message))
+        await self.channel.send_framed(rpc.pack(message))
         await wait_all_tasks_blocked()
 
     async def receive(self):
-        return jsonrpc.parse(await self.channel.receive())
+        return rpc.parse(await self.channel.receive())
 
     async def serve(self):
         await self.connection.serve()
@@ -77,13 +83,13 @@ async def test_a_cancelled_request_is_answered_once_its_work_has_ended(autojump_
         for id in ("unknown", [], 1):
             await peer.send(Notification("$/cancelRequest", {"id": id}))
         response = await peer.receive()
-        assert (response.id, response.error.code) == (1, jsonrpc.REQUEST_CANCELLED)
+        assert (response.id, response.error.code) == (1, rpc.REQUEST_CANCELLED)
         assert peer.working == {2}
 
 
 @pytest.mark.parametrize(
     ("method", "code"),
-    [("refuse", -1), ("crash", jsonrpc.INTERNAL_ERROR), ("unencodable", jsonrpc.INTERNAL_ERROR)],
+    [("refuse", -1), ("crash", rpc.INTERNAL_ERROR), ("unencodable", rpc.INTERNAL_ERROR)],
 )
 async def test_a_handlers_fault_costs_only_its_request(autojump_clock, method, code):
     async with connected() as peer:
@@ -116,7 +122,7 @@ async def test_closing_answers_what_is_in_flight_as_cancelled(autojump_clock):
         await peer.send(Request(1, "sleep", 100))
         peer.connection.close()
         error = (await peer.receive()).error
-        assert error.code == jsonrpc.REQUEST_CANCELLED and "is stopping" in error.message
+        assert error.code == rpc.REQUEST_CANCELLED and "is stopping" in error.message
         await peer.ended.wait()
 
 
@@ -130,7 +136,7 @@ async def test_input_that_ends_inside_a_message_is_named(autojump_clock):
 async def test_a_line_end_after_a_message_does_not_begin_another(autojump_clock):
     async with connected() as peer:
         for id in (1, 2):
-            await peer.channel.send_framed(jsonrpc.pack(Request(id, "echo")) + b"\n")
+            await peer.channel.send_framed(rpc.pack(Request(id, "echo")) + b"\n")
             assert (await peer.receive()).id == id
             await trio.sleep(100)
 

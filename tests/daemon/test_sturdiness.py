@@ -11,8 +11,8 @@ from trio.testing import lockstep_stream_pair, wait_all_tasks_blocked
 from pyroost.daemon.callers import Callers
 from pyroost.daemon.messages import Limits
 from pyroost.daemon.protocol import surroundings
-from pyroost.supervision.wire import jsonrpc
-from pyroost.supervision.wire.rpc_server import Connection, ConnectionLimits
+from pyroost.supervision import rpc as jsonrpc
+from pyroost.supervision.rpc import Connection, ConnectionLimits
 from tests.actors.stage import FOREVER, Plan, open_stage
 from tests.support.trees import venv, write
 

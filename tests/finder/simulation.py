@@ -13,21 +13,20 @@ from typing import NamedTuple
 import trio
 import trio.testing
 
-from pyroost.actors.backends.finder import keeper
-from pyroost.actors.backends.finder.backend import FinderBackend
-from pyroost.actors.backends.finder.records import Adopted, may_resolve
-from pyroost.actors.contracts.messages import Outcome
-from pyroost.actors.contracts.setup import ManagerSpec, Setup
-from pyroost.actors.runtime.caller import Caller
-from pyroost.actors.runtime.runtime import Runtime
+from pyroost.actors.caller import Caller
+from pyroost.actors.finder import worker
+from pyroost.actors.finder.backend import FinderBackend
+from pyroost.actors.finder.worker import Adopted, may_resolve
+from pyroost.actors.jobs import ManagerSpec, Outcome, Setup
+from pyroost.actors.runtime import Runtime
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.record import Environment
-from pyroost.supervision.policy.deadline import Deadline
-from pyroost.supervision.processes.process import Process
+from pyroost.supervision import rpc
+from pyroost.supervision.deadlines import Deadline
+from pyroost.supervision.processes.launchers import Process
 from pyroost.supervision.processes.tree import Identity
-from pyroost.supervision.wire import jsonrpc
-from pyroost.supervision.wire.channel import Channel, Disconnected
-from pyroost.supervision.wire.framing import Deframer
+from pyroost.supervision.rpc import Channel, Disconnected
+from pyroost.supervision.wire import Deframer
 from tests.actors.stage import state
 
 SPEC = ManagerSpec("finder:fake", finder="/fake")
@@ -137,8 +136,8 @@ class World(Runtime):
             with process.life:
                 [_, mode, *words], _, _ = json.loads(await channel.receive())["argument"]
                 if mode == "server" and self._next("spawn").action == "refuse":
-                    return await tell(keeper.NOT_STARTED, b'"no such file"')
-                await tell(keeper.STARTED)
+                    return await tell(worker.NOT_STARTED, b'"no such file"')
+                await tell(worker.STARTED)
                 await (self._serve(channel, tell) if mode == "server" else self._do(words, tell))
         except* (Disconnected, trio.BrokenResourceError):
             pass
@@ -148,8 +147,8 @@ class World(Runtime):
         seconds, action = self._next("find" if finding else "resolve_command")
         await self._work(seconds)
         answer = {"environments": self.listing} if finding else _resolved(words[0])
-        await tell(keeper.OUTPUT, json.dumps(answer).encode() if action == "answer" else b"?")
-        await tell(keeper.ENDED, b'[0, ""]')
+        await tell(worker.OUTPUT, json.dumps(answer).encode() if action == "answer" else b"?")
+        await tell(worker.ENDED, b'[0, ""]')
 
     async def _serve(self, channel, tell):
         deframer, scopes = Deframer(), {}
@@ -157,8 +156,8 @@ class World(Runtime):
             async for data in channel.stream:
                 deframer.feed(data)
                 while (body := deframer.next_message()) is not None:
-                    message = jsonrpc.parse(body)
-                    if message.method == jsonrpc.CANCEL_METHOD:
+                    message = rpc.parse(body)
+                    if message.method == rpc.CANCEL_METHOD:
                         self.events.append((trio.current_time(), "cancel"))
                         scopes[message.params["id"]].deadline = (
                             trio.current_time() + self.stops_after
@@ -170,19 +169,19 @@ class World(Runtime):
     async def _answer(self, request, scope, tell):
         seconds, action = self._next(request.method)
         for record in self.listing if request.method == "refresh" else ():
-            await tell(keeper.OUTPUT, jsonrpc.pack(jsonrpc.Notification("environment", record)))
+            await tell(worker.OUTPUT, rpc.pack(rpc.Notification("environment", record)))
         with scope:
             await self._work(seconds)
         if action == "refuse" or scope.cancelled_caught:
-            error = jsonrpc.RpcError(-4, "timed out")  # a message that must mislead nobody
-            await tell(keeper.OUTPUT, jsonrpc.pack(jsonrpc.Response(request.id, error=error)))
+            error = rpc.RpcError(-4, "timed out")  # a message that must mislead nobody
+            await tell(worker.OUTPUT, rpc.pack(rpc.Response(request.id, error=error)))
         elif action == "die":
-            await tell(keeper.ENDED, b'[1, ""]')
+            await tell(worker.ENDED, b'[1, ""]')
         elif action == "garbage":
-            await tell(keeper.OUTPUT, b"?\r\n\r\n")
+            await tell(worker.OUTPUT, b"?\r\n\r\n")
         else:
             path = request.params.get("executable")
-            await tell(keeper.OUTPUT, jsonrpc.pack(jsonrpc.Response(request.id, _resolved(path))))
+            await tell(worker.OUTPUT, rpc.pack(rpc.Response(request.id, _resolved(path))))
 
 
 def _resolved(path):

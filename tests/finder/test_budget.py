@@ -2,9 +2,18 @@ import math
 
 import pytest
 
-from pyroost.supervision.policy.budget import Budget, BudgetExhausted, Stages, StageTimeout
-from pyroost.supervision.policy.deadline import Deadline
-from pyroost.supervision.policy.recovery import REST, Fault, Health, Recovery, after_failure
+from pyroost.supervision.budget import (
+    REST,
+    Budget,
+    BudgetExhausted,
+    Fault,
+    Health,
+    Recovery,
+    Stages,
+    StageTimeout,
+    after_failure,
+)
+from pyroost.supervision.deadlines import Deadline
 
 STAGES = Stages()
 TICK = 0.001

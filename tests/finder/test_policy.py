@@ -8,9 +8,9 @@ import trio.testing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pyroost.actors.contracts.errors import DeadlineExceeded
-from pyroost.supervision.policy.budget import Stages
-from pyroost.supervision.policy.deadline import GRACE, STOP_TIMEOUT
+from pyroost.actors.reports import DeadlineExceeded
+from pyroost.supervision.budget import Stages
+from pyroost.supervision.deadlines import GRACE, STOP_TIMEOUT
 from tests.finder.simulation import DIE, GARBAGE, MUTE, REFUSE, After, records, simulate
 
 NO_RETRY = 200

@@ -6,13 +6,12 @@ from functools import partial
 import pytest
 import trio
 
-from pyroost.actors.backends.finder.backend import FinderBackend
-from pyroost.actors.backends.finder.finder import MAX_SERVERS
-from pyroost.actors.contracts.errors import PyroostError
-from pyroost.actors.contracts.setup import Invocation
-from pyroost.actors.runtime.caller import Caller
-from pyroost.actors.runtime.runtime import open_runtime
-from pyroost.supervision.policy.deadline import Deadline
+from pyroost.actors.caller import Caller
+from pyroost.actors.finder.backend import MAX_SERVERS, FinderBackend
+from pyroost.actors.jobs import Invocation
+from pyroost.actors.reports import PyroostError
+from pyroost.actors.runtime import open_runtime
+from pyroost.supervision.deadlines import Deadline
 from tests.support import trees
 from tests.support.machine import eventually
 from tests.support.patience import DEADLINES, ran_out
@@ -219,7 +218,7 @@ async def test_only_a_server_that_stops_when_asked_stays_warm(
                 await trio.sleep(0.02)
 
     if manner == "until-cancelled":  # the boundary itself is tested on a virtual clock
-        monkeypatch.setattr("pyroost.actors.backends.finder.server.STOP_TIMEOUT", 30)
+        monkeypatch.setattr("pyroost.actors.finder.client.STOP_TIMEOUT", 30)
     async with machine.roost(finders=[finder()]) as roost:
         assert status_in(await roost.refresh(deadline=60)) == "ok"
         finder(refresh=manner)

@@ -6,8 +6,7 @@ import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
 
-from pyroost.supervision.policy.deadline import Deadline
-from pyroost.supervision.policy.expiring_queue import ExpiringQueue
+from pyroost.supervision.deadlines import Deadline, ExpiringQueue
 from tests.finder.simulation import MUTE, simulate
 
 

@@ -4,7 +4,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyroost.supervision.wire.framing import MAX_HEADER, Deframer, FramingError, frame
+from pyroost.supervision.wire import MAX_HEADER, Deframer, FramingError, frame
 from tests.fuzz.inputs import damaged, soup
 
 MOST = 40

@@ -3,8 +3,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyroost.supervision.wire import jsonrpc
-from pyroost.supervision.wire.jsonrpc import MAX_NESTING, Notification, Request, Response, RpcError
+from pyroost.supervision import rpc
+from pyroost.supervision.rpc import MAX_NESTING, Notification, Request, Response, RpcError
 from tests.fuzz.inputs import damaged, soup
 
 TEXT = soup("a", "é", "😀", "\udc80", "\\", '"', "[", "{", "]", "\0", "\\ud", size=5)
@@ -31,7 +31,7 @@ def strictly(body):
 
 def parsed(body):
     try:
-        return jsonrpc.parse(body)
+        return rpc.parse(body)
     except RpcError as error:
         return error
 
@@ -56,7 +56,7 @@ def test_a_message_means_what_the_standard_library_says(body):
 @given(st.integers() | TEXT, TEXT, VALUES.filter(lambda value: "Infinity" not in json.dumps(value)))
 def test_a_sound_request_is_never_refused(id, method, params):
     body = json.dumps({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
-    assert jsonrpc.parse(body.encode()) == Request(id, method, params)
+    assert rpc.parse(body.encode()) == Request(id, method, params)
 
 
 @given(BODIES)
@@ -64,7 +64,7 @@ def test_whatever_arrives_can_be_answered_in_json_under_its_id(body):
     message = parsed(body)
     if not isinstance(message, Notification):
         error = message if isinstance(message, RpcError) else None
-        answer = jsonrpc.pack(Response(message.id, error=error)).partition(b"\r\n\r\n")[2]
+        answer = rpc.pack(Response(message.id, error=error)).partition(b"\r\n\r\n")[2]
         assert strictly(answer)["id"] == message.id
 
 

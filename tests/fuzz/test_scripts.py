@@ -8,9 +8,9 @@ from pathlib import Path
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from pyroost.locators.scripts import associations
+from pyroost.locators.scripts import routing
+from pyroost.locators.scripts.cache import parse_sidecar
 from pyroost.locators.scripts.metadata import MetadataError, NoBlock, ScriptMetadata, parse_script
-from pyroost.locators.scripts.sidecar import parse_sidecar
 from tests.fuzz.inputs import damaged, soup
 from tests.support.inprocess import call, context_for
 
@@ -116,16 +116,16 @@ def test_a_sidecar_is_valid_exactly_if_it_keeps_the_rules(data):
         assert parse_sidecar(sidecar.encode()) == sidecar
 
 
-@given(damaged(WORDS.map(lambda path: associations.encode_association("/a", path)), *JSON_PIECES))
+@given(damaged(WORDS.map(lambda path: routing.encode_association("/a", path)), *JSON_PIECES))
 def test_an_association_is_what_was_stored_or_an_error_that_names_its_file(data):
     with tempfile.TemporaryDirectory() as folder:
         context, script = context_for(Path(folder)), f"{folder}/a.py"
-        file = Path(call(associations.association_file, script, context))
+        file = Path(call(routing.association_file, script, context))
         file.parent.mkdir(parents=True)
         file.write_bytes(data)
         try:
-            interpreter = call(associations.read_association, script, context)
-        except associations.UnreadableAssociation as error:
+            interpreter = call(routing.read_association, script, context)
+        except routing.UnreadableAssociation as error:
             assert str(file) in str(error)
         else:
             assert interpreter == json.loads(data)["interpreter"]

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from pyroost.locators.layouts.identify import identify
-from pyroost.locators.model.problems import runs
+from pyroost.locators.model.record import runs
 from pyroost.locators.search.registry import new_reader
 from tests.health import bases, damage
 from tests.repairing import kinds

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyroost.locators.layouts.elf import read_linkage
+from pyroost.locators.layouts.executables import read_linkage
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.problems import is_broken
+from pyroost.locators.model.record import is_broken
 from pyroost.locators.search.registry import new_reader
 from pyroost.locators.search.resolve import resolve
 from pyroost.locators.search.scans import scan

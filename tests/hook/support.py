@@ -1,4 +1,4 @@
-from pyroost.tasks.hook.rules import rule_file, rule_text
+from pyroost.features.hook.rules import rule_file, rule_text
 from tests.support.trees import write
 
 

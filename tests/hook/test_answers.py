@@ -12,11 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyroost.locators.model.variables import HOOK_LAYER
-from pyroost.tasks.hook import identity
-from pyroost.tasks.hook.layer import Layer, user_has_activated
-from pyroost.tasks.hook.rules import UnreadableRule, nearest_rule, rule_file, ruled_folders
-from pyroost.tasks.hook.sourcing import sourced
+from pyroost.features.hook import rules as identity
+from pyroost.features.hook.layer import Layer, sourced, user_has_activated
+from pyroost.features.hook.rules import UnreadableRule, nearest_rule, rule_file, ruled_folders
+from pyroost.locators.disk.context import HOOK_LAYER
 from tests.choosing.support import HOSTILE_NAMES, pixi_project, project
 from tests.hook.support import allow, state_of
 from tests.support.machine import SCRIPTS, eventually
@@ -118,7 +117,7 @@ def test_a_script_that_hangs_is_ended(machine):
 def test_outside_an_allowed_project_the_answer_is_light(machine):
     variables = {"_PYROOST_HOOK_FOLDER": machine.home, "PYTHONPROFILEIMPORTTIME": "1"}
     imports = machine.run("hook", "bash", "--answer", "moved", variables=variables).stderr
-    assert "pyroost.tasks.hook.layer" in imports
+    assert "pyroost.features.hook.layer" in imports
     assert [name for name in ("trio", "msgspec", "subprocess") if name in imports] == []
 
 

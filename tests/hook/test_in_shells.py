@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pyroost.tasks.activation import PIP_LAUNCHERS
+from pyroost.features.run.activation import PIP_LAUNCHERS
 from tests.choosing.support import HOSTILE_NAMES, pixi_project, project, real_venv
 from tests.hook.support import allow
 from tests.hook.terminal import PATIENCE, SHELLS, Terminal

@@ -8,10 +8,10 @@ import uuid
 
 import pytest
 
+from pyroost.features.packages import all_packages
+from pyroost.features.remove.trash import make_receipt
 from pyroost.locators.model.credentials import scrubbed, without_credentials
-from pyroost.supervision.wire import codec
-from pyroost.tasks.packages import all_packages
-from pyroost.tasks.receipts import make_receipt
+from pyroost.supervision import wire
 from tests.inventory.support import LIBRARY, dist_info, isolated_venv
 from tests.support.inprocess import call, context_for, identified
 from tests.support.needs import program
@@ -115,7 +115,7 @@ def test_no_token_reaches_a_receipt(tmp_path):
         prefix, context = tmp_path / str(seed), context_for(tmp_path)
         secrets, urls = plant(prefix, installation(tmp_path / f"base{seed}"), random.Random(seed))
         write(prefix / "conda-meta/history", f"# cmd: conda create -c {' -c '.join(urls())}\n")
-        receipt = codec.encode(call(make_receipt, identified(prefix, context), context)).decode()
+        receipt = wire.encode(call(make_receipt, identified(prefix, context), context)).decode()
         assert "host.example" in receipt
         assert [each for each in secrets if each[-8:] in receipt] == []
 

@@ -5,12 +5,12 @@ import shlex
 
 import pytest
 
-from pyroost.service.diagnosis import diagnose
-from pyroost.service.listing import ListParams, list_environments
-from pyroost.service.method import starting_now
-from pyroost.tasks.bare_projects import find_bare_projects
-from pyroost.tasks.kernels import kernels_without_python
-from pyroost.tasks.orphans import find_orphans
+from pyroost.features.doctor.diagnosis import diagnose
+from pyroost.features.kernels import kernels_without_python
+from pyroost.features.listing import ListParams, list_environments
+from pyroost.features.orphans import find_orphans
+from pyroost.features.projects import find_bare_projects
+from pyroost.features.requests import starting_now
 from tests.choosing.support import patiently, real_venv
 from tests.inventory.support import LIBRARY, dist_info
 from tests.support.inprocess import call, context_for, found
@@ -181,7 +181,7 @@ async def test_a_kernel_is_not_to_be_removed_while_its_environment_can_be_mended
 async def test_a_listing_has_the_orphans_and_their_records_have_no_problem(
     machine, monkeypatch, many
 ):
-    monkeypatch.setattr("pyroost.service.listing._MANY_SUSPECTS", many)
+    monkeypatch.setattr("pyroost.features.listing._MANY_SUSPECTS", many)
     gone = machine.folder / "gone"
     of_poetry(machine.home, "alive", machine.workspace)
     hashed = of_poetry(machine.home, "shop", gone / "shop")

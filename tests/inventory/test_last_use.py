@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import pytest
 import trio
 
+from pyroost.features.inventory import last_uses
+from pyroost.features.last_use import keeps_access_times, last_use
 from pyroost.locators.disk.sizes import walk
 from pyroost.locators.packages.installed import read_packages
-from pyroost.service.measuring import last_uses
-from pyroost.supervision.policy.deadline import Deadline
-from pyroost.tasks.last_use import keeps_access_times, last_use
+from pyroost.supervision.deadlines import Deadline
 from tests.inventory.support import DAY, LIBRARY, age, dist_info, venv_with
 from tests.support.inprocess import call, context_for, identified
 from tests.support.needs import need
@@ -205,7 +205,7 @@ def test_it_is_unknown_where_a_read_may_leave_no_trace(tmp_path, monkeypatch, ki
         f"2 1 0:9 / {prefix} rw,relatime - {kind} a rw",
     ]
     table = write(tmp_path / "mountinfo", rows[0])
-    monkeypatch.setattr("pyroost.locators.disk.mount_table.MOUNT_TABLE", table)
+    monkeypatch.setattr("pyroost.locators.disk.mounts.MOUNT_TABLE", table)
     assert days_unused(prefix) == 0
     write(table, "\n".join(rows))
     assert days_unused(prefix) is None

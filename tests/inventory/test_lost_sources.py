@@ -1,7 +1,7 @@
 """``doctor`` names an editable install whose folder is gone."""
 
-from pyroost.service.findings import Findings
-from pyroost.tasks.examination import find_lost_sources
+from pyroost.features.doctor.diagnosis import find_lost_sources
+from pyroost.features.doctor.findings import Findings
 from tests.inventory.support import LIBRARY, dist_info, isolated_venv
 from tests.support.inprocess import call, context_for, identified
 

@@ -5,10 +5,9 @@ import json
 
 import pytest
 
+from pyroost.features.naming import matching, suggestion
 from pyroost.locators.layouts.identify import display_name
-from pyroost.locators.model.names import shown_names
-from pyroost.locators.model.record import Environment
-from pyroost.tasks.naming import matching, suggestion
+from pyroost.locators.model.record import Environment, shown_names
 from tests.support.trees import venv, write
 
 

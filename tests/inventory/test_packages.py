@@ -8,7 +8,7 @@ import venv
 import pytest
 
 import pyroost
-from pyroost.tasks.packages import Wanted, compare
+from pyroost.features.packages import Wanted, compare
 from tests.choosing.support import patiently
 from tests.daemon.conftest import daemon, run_daemon  # noqa: F401
 from tests.inventory.support import LIBRARY, dist_info, isolated_venv, seen_by_python, venv_with

@@ -10,10 +10,10 @@ import venv
 
 import pytest
 
+from pyroost.features.packages import Wanted
 from pyroost.locators.disk import syscalls
 from pyroost.locators.packages.installed import editable_projects, read_packages
 from pyroost.locators.packages.origins import without_credentials
-from pyroost.tasks.packages import Wanted
 from tests.inventory.support import (
     LIBRARY,
     conda_record,

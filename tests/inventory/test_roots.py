@@ -6,9 +6,9 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
-from pyroost.locators.layouts.trust import may_run, reach_of
+from pyroost.features.roots import plan_adding, plan_removing
+from pyroost.locators.layouts.probe import may_run, reach_of
 from pyroost.locators.model.notices import BadInput
-from pyroost.tasks.roots import plan_adding, plan_removing
 from tests.support.inprocess import call, context_for
 from tests.support.trees import link, script, venv, write
 

@@ -5,9 +5,9 @@ import pytest
 import trio
 
 from pyroost.cli.doctor import _sizes
+from pyroost.features.inventory import measure_sizes
 from pyroost.locators.disk.sizes import Ledger, Sizes, Tree, walk
-from pyroost.service.measuring import measure_sizes
-from pyroost.supervision.policy.deadline import Deadline
+from pyroost.supervision.deadlines import Deadline
 from tests.support.trees import link, write
 
 MIB = 1 << 20

@@ -5,11 +5,10 @@ import subprocess
 
 import pytest
 
-from pyroost.locators.model.names import shown_names
-from pyroost.locators.model.problems import runs
+from pyroost.features.packages import python_versions
+from pyroost.locators.model.record import runs, shown_names
 from pyroost.locators.model.versions import version_key
 from pyroost.locators.packages.installed import read_packages
-from pyroost.tasks.packages import python_versions
 from tests.inventory.support import seen_by_python
 from tests.support.inprocess import call, found
 

@@ -1,7 +1,6 @@
 import pytest
 
-from pyroost.locators.tools import asdf
-from pyroost.locators.tools.mise import installations as mise
+from pyroost.locators.tools import asdf, mise
 from tests.support.inprocess import call, context_for
 from tests.support.installers import preferred, saved_variously, summary
 from tests.support.trees import installation, script, write

@@ -4,8 +4,8 @@ import pytest
 
 from pyroost.locators.model.record import Tool
 from pyroost.locators.search.registry import new_reader
-from pyroost.locators.tools.conda import environments as conda
-from pyroost.locators.tools.conda.settings import conda_settings
+from pyroost.locators.tools import conda
+from pyroost.locators.tools.conda import conda_settings
 from tests.support.inprocess import by_prefix, call, context_for, found, identified
 from tests.support.installers import preferred, run_tool, saved_variously, summary
 from tests.support.trees import binary, conda_environment, link, script, write

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pyroost.locators.disk.parsers import parse_yaml
-from pyroost.locators.tools.conda.exports import parse_without_pins
+from pyroost.locators.disk.formats import parse_yaml
+from pyroost.locators.tools.conda import parse_without_pins
 
 PINS = ("_libgcc_mutex=0.1=main", "conda-forge::numpy=2.1", "scipy >=1.2,<2", "torch==2.1+cpu")
 ODD_LINES = (

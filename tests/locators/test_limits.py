@@ -4,9 +4,15 @@ import tomllib
 
 import pytest
 
-from pyroost.locators.disk.formats import read_json, read_lines, read_toml, read_yaml
-from pyroost.locators.disk.limits import MAX_NESTING
-from pyroost.locators.disk.parsers import parse_toml, parse_yaml
+from pyroost.locators.disk.formats import (
+    parse_toml,
+    parse_yaml,
+    read_json,
+    read_lines,
+    read_toml,
+    read_yaml,
+)
+from pyroost.locators.disk.syscalls import MAX_NESTING
 from pyroost.locators.scripts.metadata import MetadataError, parse_script
 from pyroost.locators.search.walk import walk
 from tests.support.inprocess import call, context_for

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pyroost.locators.disk import mount_table
-from pyroost.locators.disk.mount_table import is_plainly_local, numbered_mounts, remote_mounts
+from pyroost.locators.disk import mounts as mount_table
+from pyroost.locators.disk.mounts import is_plainly_local, numbered_mounts, remote_mounts
 from tests.support.trees import link, write
 
 

@@ -104,7 +104,7 @@ def faults_in_use(modules, use):
 
 
 def test_no_locators_source_keeps_state_or_reads_the_process():
-    assert {module.__name__ for module in MODULES} >= {"pyroost.locators.tools.conda.environments"}
+    assert {module.__name__ for module in MODULES} >= {"pyroost.locators.tools.conda"}
     assert [fault for module in MODULES for fault in faults_in_source(module)] == []
 
 

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from pyroost.locators.tools.pixi import environments as pixi
+from pyroost.locators.tools import pixi
 from tests.support.inprocess import call, context_for, found, identified
 from tests.support.installers import preferred, run_tool, saved_variously, summary
 from tests.support.trees import conda_environment, write

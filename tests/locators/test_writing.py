@@ -2,7 +2,7 @@ import resource
 
 import pytest
 
-from pyroost.locators.disk.writing import replace_file
+from pyroost.locators.disk.syscalls import replace_file
 from tests.support.trees import REAL_PYTHON, link, script, write
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from pyroost import Environment, Tool
 from pyroost.locators.layouts.foreign import InvalidRecord, adopt, validate
-from pyroost.supervision.wire import codec
+from pyroost.supervision import wire
 from tests.support.inprocess import call, context_for, identified
 from tests.support.trees import link, venv
 
@@ -35,7 +35,7 @@ def test_invalid_record_is_refused_with_the_cause(fields, said):
 def test_paths_and_odd_text_reach_the_host_unchanged():
     record = validate(Environment(prefix=Path("/caf\udce9"), name="\ud800\n", tool=Tool("nix")))
     assert (record.prefix, record.name) == ("/caf\udce9", "\ud800\n")
-    assert codec.decode(codec.encode(record), Environment) == record
+    assert wire.decode(wire.encode(record), Environment) == record
 
 
 def test_adopted_record_gets_our_id_and_details_whatever_its_spelling(tmp_path):

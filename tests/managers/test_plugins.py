@@ -183,7 +183,7 @@ def test_the_examples_own_test_passes(tmp_path):
 async def test_a_worker_past_its_memory_costs_one_manager_and_its_programs_are_not_counted(
     machine, nest, monkeypatch
 ):
-    monkeypatch.setattr("pyroost.actors.backends.workers.MAX_MEMORY", 150 << 20)
+    monkeypatch.setattr("pyroost.actors.workers.MAX_MEMORY", 150 << 20)
     async with machine.roost(managers=["specimens:Glutton", "specimens:HasAGreedyChild"]) as roost:
         report = await roost.refresh(deadline=30)
         assert workers(roost, "specimens:Glutton") == ()

@@ -12,7 +12,7 @@ import msgspec
 import pytest
 
 import pyroost
-from pyroost.actors.worker.settings import Settings
+from pyroost.actors.worker.setup import Settings
 from pyroost.cli.main import COMMANDS, build_parser
 from pyroost.pet import main as drop_in
 from pyroost.testing import check_manager

@@ -5,11 +5,10 @@ import pytest
 from msgspec.structs import replace
 
 from pyroost import Environment
-from pyroost.actors.contracts.reports import Progress
+from pyroost.actors.reports import Progress
 from pyroost.locators.model.record import Problem
-from pyroost.pet.announcer import RefreshAnnouncer
-from pyroost.pet.kinds import KINDS, by_our_kind
-from pyroost.pet.records import as_pet
+from pyroost.pet.finder import RefreshAnnouncer
+from pyroost.pet.records import KINDS, as_pet, by_our_kind
 
 VENV = Environment(id="a", kind="venv", prefix="/a", executable="/a/python", version="3.12.1")
 

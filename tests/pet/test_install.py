@@ -13,12 +13,12 @@ import pytest
 from msgspec.structs import replace
 
 from pyroost.actors.change.steps import interruption
+from pyroost.features import editors as swapping
+from pyroost.features.editors import read_statuses
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.reader import active_reader
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.search.registry import new_reader
-from pyroost.tasks.editors import swapping
-from pyroost.tasks.editors.status import read_statuses
 from tests.pet.client import Client
 from tests.support.machine import SCRIPTS, eventually
 from tests.support.trees import link, script, venv, write
@@ -248,7 +248,7 @@ import os, sys, threading
 from pyroost.actors.change.child import Applier
 from pyroost.actors.change.messages import Order
 from pyroost.locators.disk.context import Context
-from pyroost.tasks.editors.swapping import plan_installing, plan_uninstalling
+from pyroost.features.editors import plan_installing, plan_uninstalling
 from tests.pet.test_install import read
 
 context, log = Context(home={str(machine.home)!r}), open({str(log)!r}, "w", buffering=1)

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 import pyroost
-from pyroost.actors.runtime.runtime import open_runtime
+from pyroost.actors.runtime import open_runtime
+from pyroost.features.requests import starting_now
 from pyroost.locators.model.versions import version_key
 from pyroost.pet import finder
-from pyroost.pet.params import Configuration
-from pyroost.service.method import starting_now
+from pyroost.pet.finder import Configuration
 from tests.support.trees import conda_environment, installation, link, script, venv, write
 
 pytestmark = pytest.mark.slow

@@ -8,9 +8,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from pyroost.features.remove.planning import Target, plan_removals
 from pyroost.locators.disk import spellings
 from pyroost.locators.search.registry import new_reader
-from pyroost.tasks.removal.planning import Target, plan_removals
 from tests.support.hung_mount import can_mount
 from tests.support.inprocess import call, context_for, found, identified
 from tests.support.needs import need, program

@@ -16,14 +16,15 @@ import psutil
 import pytest
 import trio
 
-from pyroost.actors.runtime.early_start import FORK_ENTRY
+from pyroost.actors.early_start import FORK_ENTRY
 from pyroost.daemon import client
 from pyroost.locators.disk import mounts
 from pyroost.locators.search.registry import new_reader
-from pyroost.supervision.processes import parent, tree
+from pyroost.supervision.processes import tree
+from pyroost.supervision.processes import tree as parent
 from pyroost.supervision.processes.capture import capture_line
-from pyroost.supervision.processes.fork_launcher import ForkLauncher
 from pyroost.supervision.processes.fork_server import start_fork_server
+from pyroost.supervision.processes.launchers import ForkLauncher
 from tests.support.inprocess import context_for, identified
 from tests.support.machine import eventually
 from tests.support.trees import script, write

@@ -13,11 +13,11 @@ from string import Template
 
 import pytest
 
-from pyroost.actors.contracts.setup import Invocation
-from pyroost.actors.worker.prepare import prepare
+from pyroost.actors.jobs import Invocation
+from pyroost.actors.worker.setup import prepare
+from pyroost.features.hook.rules import nearest_rule
 from pyroost.locators.disk.mounts import mount_of
 from pyroost.supervision.processes.tree import identity_of
-from pyroost.tasks.hook.rules import nearest_rule
 from tests.scripts.support import write_script
 from tests.support import trees
 from tests.support.inprocess import call

@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from pyroost.actors.change.actor import ChangeActor
 from pyroost.actors.change.messages import Order
+from pyroost.features.use import plan_use
 from pyroost.locators.disk.sealing import seal
 from pyroost.locators.model.plan import Run
 from pyroost.supervision.processes.tree import identity_of, is_running
-from pyroost.tasks.redirect import plan_use
 from tests.changing.support import applied, snapshot
 from tests.changing.trashing import items, spare_of
 from tests.support.inprocess import call, identified

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from pyroost.locators.disk.places import state_folder
+from pyroost.features.remove.trash import Saved
+from pyroost.features.repair.restore import plan_restore, receipt_named
+from pyroost.locators.disk.context import state_folder
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Call, Delete, Run
 from pyroost.locators.model.receipt import Receipt, SavedPackage
-from pyroost.supervision.wire import codec
-from pyroost.tasks.repair.restoring import plan_restore, receipt_named
-from pyroost.tasks.trash import Saved
+from pyroost.supervision import wire
 from tests.repairing import kinds
 from tests.repairing.index import write_wheel
 from tests.repairing.workshop import contents
@@ -49,7 +49,7 @@ def test_a_receipt_is_found_by_path_name_or_id_and_the_newest_wins(tmp_path):
     paths = {}
     for each in (first, again, other):
         path = Path(call(state_folder, context), "receipts", f"{each.saved[:7]}-{each.id}.json")
-        paths[each.saved, each.id] = write(path, codec.encode(each))
+        paths[each.saved, each.id] = write(path, wire.encode(each))
 
     def named(word):
         return call(receipt_named, context, word, str(tmp_path / word)).receipt

@@ -6,12 +6,12 @@ import shutil
 
 import pytest
 
+from pyroost.features.doctor.findings import find_remedies
+from pyroost.features.projects import shared_with_others
+from pyroost.features.repair.bases import Series, closest_base
+from pyroost.features.repair.planning import plan_repairs
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Link, Write
-from pyroost.tasks.known_projects import shared_with_others
-from pyroost.tasks.remedies import find_remedies
-from pyroost.tasks.repair.bases import Series, closest_base
-from pyroost.tasks.repair.planning import plan_repairs
 from tests.repairing import kinds
 from tests.support.inprocess import call, context_for, identified
 from tests.support.trees import REAL_PYTHON, installation, link, script, venv, write

@@ -6,7 +6,7 @@ import sys
 import zipfile
 from datetime import UTC, datetime, timedelta
 
-from pyroost.locators.scripts.key import cache_key
+from pyroost.locators.scripts.cache import cache_key
 from tests.support import trees
 
 KEY = "0123456789abcdef"

@@ -14,8 +14,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from pyroost.locators.scripts.associations import association_file, encode_association
-from pyroost.locators.scripts.key import cache_key
+from pyroost.locators.scripts.cache import cache_key
+from pyroost.locators.scripts.routing import association_file, encode_association
 from tests.scripts.support import (
     DEAD_PID,
     PATIENT,

@@ -7,7 +7,7 @@ import pytest
 import trio
 from msgspec.structs import replace
 
-from pyroost.actors.core.changes import Added, Removed
+from pyroost.actors.messages import Added, Removed
 from pyroost.locators.search.registry import new_reader
 from pyroost.locators.search.scans import scan
 from pyroost.locators.tools import script as manager

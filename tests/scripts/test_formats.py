@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pyroost.locators.scripts.key import cache_key, normal_dependency
-from pyroost.locators.scripts.sidecar import Sidecar, parse_sidecar
+from pyroost.locators.scripts.cache import Sidecar, cache_key, normal_dependency, parse_sidecar
 from tests.scripts.support import sidecar_fields
 
 FLASK = 'Flask_Login[B, a_x,b] >= 0.6, != 0.6.1 ; python_version  <  "3.14"'

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from pyroost.tasks.last_use import keeps_access_times
-from pyroost.tasks.scripts.last_use import note_given_out, note_use
-from pyroost.tasks.scripts.pruning import as_applied, plan_pruning
+from pyroost.features.last_use import keeps_access_times
+from pyroost.features.scripts.cache import as_applied, plan_pruning
+from pyroost.features.scripts.run import note_given_out, note_use
 from tests.changing.support import applied, context_in
 from tests.inventory.support import LIBRARY, age
 from tests.scripts.support import (
@@ -58,7 +58,7 @@ def test_an_entry_whose_interpreter_was_started_directly_stays(root, tmp_path):
 
 
 def test_where_use_leaves_no_trace_an_entry_that_was_given_out_stays(root, base, monkeypatch):
-    monkeypatch.setattr("pyroost.tasks.last_use.keeps_access_times", lambda path: False)
+    monkeypatch.setattr("pyroost.features.last_use.keeps_access_times", lambda path: False)
     given, other = (entry(root / key, base, days_ago=60) for key in (KEY, OTHER_KEY))
     note_given_out(str(given))
     for prefix in (given, other):

@@ -8,12 +8,11 @@ from msgspec.structs import replace
 
 from pyroost import PyroostError
 from pyroost.actors.change.journal import Journal, Transaction, has_journals
-from pyroost.actors.change.store import Store
-from pyroost.locators.disk.places import state_folder
+from pyroost.actors.change.trash import Store
+from pyroost.locators.disk.context import state_folder
 from pyroost.locators.model.plan import Remove
 from pyroost.locators.model.record import Environment
-from pyroost.locators.scripts.associations import association_file, encode_association
-from pyroost.locators.scripts.bases import newest
+from pyroost.locators.scripts.routing import association_file, encode_association, newest
 from pyroost.locators.tools.script import prefer_for_script
 from tests.changing.support import context_in, plan_of
 from tests.scripts.support import entry_for, lock_of, mark_moved, write_script

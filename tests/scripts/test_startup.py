@@ -6,14 +6,13 @@ from functools import partial
 import pytest
 import trio
 
-from pyroost.actors.contracts.messages import Outcome
-from pyroost.actors.contracts.setup import ManagerSpec, Setup
-from pyroost.actors.core.backend import ManagerError
-from pyroost.actors.runtime.caller import Caller
-from pyroost.actors.runtime.runtime import Runtime
+from pyroost.actors.caller import Caller
+from pyroost.actors.jobs import ManagerSpec, Outcome, Setup
+from pyroost.actors.manager import ManagerError
+from pyroost.actors.runtime import Runtime
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.record import MACHINE, Environment
-from pyroost.supervision.policy.deadline import Deadline
+from pyroost.supervision.deadlines import Deadline
 from tests.actors.stage import state
 
 RECORD = Environment(id="a", prefix="/cache/a", manager="script", kind="script")

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from pyroost.locators.scripts.associations import association_file, encode_association
-from pyroost.locators.scripts.sidecar import parse_sidecar
-from pyroost.tasks.scripts.last_use import note_use
+from pyroost.features.scripts.run import note_use
+from pyroost.locators.scripts.cache import parse_sidecar
+from pyroost.locators.scripts.routing import association_file, encode_association
 from tests.scripts.support import (
     KEY,
     editors_lock,

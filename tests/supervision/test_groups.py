@@ -1,7 +1,7 @@
 import pytest
 import trio
 
-from pyroost.supervision.policy.groups import ungrouped
+from pyroost.supervision.supervisor import ungrouped
 
 
 async def fail(error):

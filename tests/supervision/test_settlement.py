@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 import trio
 
-from pyroost.supervision.policy.settlement import settle_in_order
+from pyroost.supervision.budget import settle_in_order
 
 
 async def after(seconds, outcome):

@@ -8,9 +8,8 @@ import psutil
 import pytest
 import trio
 
-from pyroost.actors.runtime.early_start import PIPE_ENTRY
-from pyroost.supervision.processes.process import LaunchError, wait_until
-from pyroost.supervision.processes.spawn_launcher import SpawnLauncher
+from pyroost.actors.early_start import PIPE_ENTRY
+from pyroost.supervision.processes.launchers import LaunchError, SpawnLauncher, wait_until
 from pyroost.supervision.processes.tree import identity_of, is_running
 from tests.support import trees
 

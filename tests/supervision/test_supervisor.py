@@ -1,6 +1,6 @@
 import trio
 
-from pyroost.supervision.policy.supervisor import RestartPolicy, Supervisor
+from pyroost.supervision.supervisor import RestartPolicy, Supervisor
 
 
 class Crasher:

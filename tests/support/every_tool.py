@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from pyroost.locators.disk.windows_keys import RegistryKey
-from pyroost.locators.scripts.names import SIDECAR
-from pyroost.locators.scripts.sidecar import Sidecar
+from pyroost.locators.scripts.cache import SIDECAR, Sidecar
 from tests.support.inprocess import context_for
 from tests.support.project_tools import PYPROJECT, short_hash
 from tests.support.trees import binary, conda_environment, installation, link, script, venv, write

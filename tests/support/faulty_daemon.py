@@ -13,18 +13,16 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from pyroost.actors.backends.watcher import Watcher
-from pyroost.actors.backends.workers import WorkerBackend, _WorkerJob
 from pyroost.actors.change.actor import ChangeActor
-from pyroost.actors.contracts.jobs import Save
-from pyroost.actors.contracts.messages import Outcome
-from pyroost.actors.core.changes import Added
+from pyroost.actors.freshness import Watcher
+from pyroost.actors.jobs import Outcome, Save
+from pyroost.actors.messages import Added
+from pyroost.actors.workers import WorkerBackend, _WorkerJob
 from pyroost.cli.main import main
 from pyroost.daemon import protocol
 from pyroost.daemon.dispatch import Dispatcher
 from pyroost.locators.model.plan import Empty, Result
-from pyroost.supervision.wire.jsonrpc import Response, RpcError
-from pyroost.supervision.wire.rpc_server import Connection
+from pyroost.supervision.rpc import Connection, Response, RpcError
 
 turns = itertools.cycle(["slow", "lost", "twice", "raises", *[None] * 4])
 hoard, deaf = [], []

@@ -3,7 +3,7 @@
 import os
 import platform
 
-from pyroost.actors.worker.prepare import _declared
+from pyroost.actors.worker.setup import _declared
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.passes import run_to_the_end
 from pyroost.locators.layouts.identify import identify

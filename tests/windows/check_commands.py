@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pyroost.supervision.wire.framing import Deframer, frame
+from pyroost.supervision.wire import Deframer, frame
 from tests.support.machine import eventually
 from tests.support.trees import write
 from tests.windows.inside.support import VERSION, installation, python, venv

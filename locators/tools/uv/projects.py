@@ -8,7 +8,7 @@ and ``.venv`` points at it.
 import os
 from collections.abc import Iterator
 
-from pyroost.locators.common import findpython
+from pyroost.locators.common import version_managers
 from pyroost.locators.common.project_tools import (
     as_boolean,
     as_path,
@@ -18,13 +18,11 @@ from pyroost.locators.common.project_tools import (
     tool_table,
     would_not_use,
 )
-from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.places import upwards
+from pyroost.locators.disk.context import Context, upwards
+from pyroost.locators.layouts.launchers import is_shim
 from pyroost.locators.layouts.locator import Locator, Preference, locators_of
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target
-from pyroost.locators.layouts.shims import is_shim
-from pyroost.locators.model.problems import runs
-from pyroost.locators.model.record import is_within
+from pyroost.locators.model.record import is_within, runs
 from pyroost.locators.tools.uv import requests, syncing
 from pyroost.locators.tools.uv.names import label
 from pyroost.locators.tools.uv.settings import ENVIRONMENTS, MOVED, setting, workspace_root
@@ -136,7 +134,7 @@ def _remark_outside_projects(start: str, context: Context) -> None:
     nearest = next(requests.environments_around(start, context), None)
     if nearest and (cause := requests.why_passed_over(*nearest, start, context)):
         would_not_use("uv", cause, context)
-    python = findpython.on_path("python", context)
+    python = version_managers.on_path("python", context)
     if nearest is None and python and is_shim(python, context):
         message = "`uv run` may use another, as it goes by its own pin rather than by the shims"
         context.disk.notice("tool-objects", message)

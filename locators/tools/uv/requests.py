@@ -9,17 +9,15 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from pyroost.locators.common import findpython
+from pyroost.locators.common import version_managers
 from pyroost.locators.common.project_tools import as_boolean, as_path, cannot_follow, folders_in
-from pyroost.locators.disk import places
+from pyroost.locators.disk import context as places
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
 from pyroost.locators.layouts.locator import Preference
 from pyroost.locators.layouts.projects import dot_venv_target
-from pyroost.locators.model.problems import runs
-from pyroost.locators.model.record import Environment, is_base, is_within
-from pyroost.locators.model.version_requests import VersionRequest
-from pyroost.locators.model.versions import satisfies, version_key
+from pyroost.locators.model.record import Environment, is_base, is_within, runs
+from pyroost.locators.model.versions import VersionRequest, satisfies, version_key
 from pyroost.locators.tools.uv.settings import python_folders, reads_settings, setting, user_folder
 
 _VERSION_FILES = (".python-version", ".python-versions")
@@ -49,8 +47,8 @@ class PythonRequest(Struct, frozen=True):
         """The Python that it names by a path, or by the name of its program."""
         path = as_path(self.wanted.text, self.folder, context)
         if self.wanted.program and (path is None or context.disk.kind(path) == "missing"):
-            path = findpython.on_path(self.wanted.program, context)
-        return findpython.started_by(path, self.folder, context) if path else None
+            path = version_managers.on_path(self.wanted.program, context)
+        return version_managers.started_by(path, self.folder, context) if path else None
 
 
 def is_in_charge(context: Context) -> bool:
@@ -189,5 +187,5 @@ def _managed(context: Context) -> Iterator[Environment | None]:
 
 
 def _on_path(start: str, context: Context) -> Iterator[Environment | None]:
-    for program in findpython.programs_on_path(context):
-        yield findpython.started_by(program, start, context)
+    for program in version_managers.programs_on_path(context):
+        yield version_managers.started_by(program, start, context)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 
 from pyroost.locators.common.project_tools import as_boolean, as_path, is_member, tool_table
-from pyroost.locators.disk import places
+from pyroost.locators.disk import context as places
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, read_toml
 from pyroost.locators.model.record import Tool

@@ -7,13 +7,13 @@ from contextlib import closing
 
 import pytest
 
-from pyroost.actors.contracts.jobs import Batch, Finished, FromWorker, Scan, Start
-from pyroost.actors.runtime.early_start import PIPE_ENTRY
-from pyroost.supervision.processes.interpreter import helper_command
+from pyroost.actors.early_start import PIPE_ENTRY
+from pyroost.actors.jobs import Batch, Finished, FromWorker, Scan, Start
+from pyroost.supervision import wire
+from pyroost.supervision.processes.fork_server import helper_command
 from pyroost.supervision.processes.job_object import CREATE_SUSPENDED, JobObject
 from pyroost.supervision.processes.tree import identity_of, is_running
-from pyroost.supervision.wire import codec
-from pyroost.supervision.wire.framing import Deframer, frame
+from pyroost.supervision.wire import Deframer, frame
 from tests.support.inprocess import context_for
 from tests.support.machine import eventually
 from tests.windows.inside.support import VERSION, venv
@@ -74,7 +74,7 @@ def messages_from(worker):
     while data := os.read(worker.stdout.fileno(), 1 << 16):
         deframer.feed(data)
         while (body := deframer.next_message()) is not None:
-            yield codec.decode(body, FromWorker)
+            yield wire.decode(body, FromWorker)
 
 
 @pytest.mark.parametrize("through_a_venv", [False, True])
@@ -86,7 +86,7 @@ def test_a_worker_scans_over_pipes_and_exits_when_they_close(through_a_venv, tmp
     with worker, closing(JobObject(worker.pid)) as job:
         assert b"ready\n" in (line.replace(b"\r", b"") for line in worker.stderr)
         order = Start(Scan("workspace", context.workspaces), context)
-        worker.stdin.write(frame(codec.encode(order)))
+        worker.stdin.write(frame(wire.encode(order)))
         records = []
         for message in messages_from(worker):
             if not isinstance(message, Batch):

@@ -1,1 +1,0 @@
-"""Any program that speaks PET's protocol, as a manager."""

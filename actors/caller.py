@@ -1,0 +1,353 @@
+"""One caller of a runtime, with the calls that every host is built on."""
+
+import math
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from typing import TypeVar, TypeVarTuple
+
+import trio
+from msgspec.structs import replace
+
+from pyroost.actors.jobs import Invocation, ManagerSpec, Outcome, Setup
+from pyroost.actors.messages import (
+    Announce,
+    Configure,
+    Look,
+    Question,
+    Settled,
+    Subscribe,
+    Subscription,
+)
+from pyroost.actors.reports import DeadlineExceeded, PyroostError, Report
+from pyroost.actors.runtime import BACKGROUND_DEADLINE, ERRANDS, RESOLVER, OnProgress, Runtime
+from pyroost.actors.worker.errands import resolve_path
+from pyroost.locators.disk.context import Context, Run
+from pyroost.locators.disk.fingerprint import Signatures
+from pyroost.locators.model.notices import Notice
+from pyroost.locators.model.record import (
+    CLAIMED,
+    MACHINE,
+    SCRIPT,
+    WORKSPACE,
+    Environment,
+    Selection,
+    is_within,
+)
+from pyroost.supervision.deadlines import Deadline
+from pyroost.supervision.supervisor import Backoff
+
+__all__ = ["SCOPES", "Caller", "OnProgress", "open_caller"]
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+SCOPES = ("all", "global", "project")
+SCRIPT_RETRIES = (1.0, 5.0, 30.0)
+
+_ids = count(1)
+
+
+class Caller:
+    """Someone with a home, a PATH and settings: a roost, a command, or a client of the daemon.
+
+    It owns its setup, and sends that with each order. Its records are kept by the actors, apart
+    from those of other callers. Its *epoch* counts the changes to its context: work that began
+    in an earlier one is ended and discarded, and the calls that wanted it ask again.
+    """
+
+    def __init__(self, runtime: Runtime, setup: Setup) -> None:
+        self.runtime = runtime
+        self.id = next(_ids)
+        self.epoch = 0
+        self.closed = False
+        self._setup = setup
+        self._looked = trio.Event()
+        self._reconfigured = trio.Event()
+        self._shared_tasks: dict[object, tuple[trio.CancelScope, int]] = {}
+        self._first_script_look = trio.CancelScope()
+        scripts = [spec for spec in setup.managers if _is(spec, SCRIPT)]
+        if runtime.lasting and scripts:
+            runtime.nursery.start_soon(self._look_at_scripts, scripts)
+
+    @property
+    def setup(self) -> Setup:
+        return self._setup
+
+    @property
+    def context(self) -> Context:
+        return self._setup.context
+
+    async def look(
+        self, scope: str, deadline: Deadline, *, fresh: bool, on_progress: OnProgress = None
+    ) -> Report:
+        """``scope`` is one of ``SCOPES``, or the absolute path of a folder in a workspace.
+
+        With ``fresh``, nothing in the report was read before this call.
+        """
+        return (await self.settle(scope, deadline, fresh=fresh, on_progress=on_progress)).report
+
+    async def look_with_notices(
+        self, scope: str, deadline: Deadline, *, fresh: bool, on_progress: OnProgress = None
+    ) -> tuple[Report, tuple[Notice, ...]]:
+        settled = await self.settle(scope, deadline, fresh=fresh, on_progress=on_progress)
+        return settled.report, settled.notices
+
+    async def settle(
+        self,
+        scope: str,
+        deadline: Deadline,
+        *,
+        fresh: bool,
+        on_progress: OnProgress = None,
+        workspaces: tuple[str, ...] | None = None,
+        without: Container[str] = (),
+    ) -> Settled:
+        """Like ``look``, with all that the aggregator says.
+
+        ``workspaces`` narrows the walk, and the managers named in ``without`` are not asked.
+        """
+        if fresh and scope == "all" and SCRIPT not in without:
+            self._first_script_look.cancel()
+        while True:
+            walked = self._workspaces_for(scope) if workspaces is None else workspaces
+            questions = tuple(
+                # Refreshing one project leaves alone what the other managers know.
+                _question(spec, walked, fresh and (scope in SCOPES or _is(spec, WORKSPACE)))
+                for spec in self._setup.managers
+                if spec.name not in without and (scope == "all" or not _is(spec, SCRIPT))
+            )
+            settled = await self._look(questions, deadline, scope=scope, on_progress=on_progress)
+            is_over = self.closed or self.runtime.closed or deadline.expired(trio.current_time())
+            if is_over or not settled.superseded:
+                return settled
+
+    async def ask_managers(
+        self, managers: Iterable[ManagerSpec], deadline: Deadline, *, fresh: bool
+    ) -> Report:
+        """A report of these managers alone. Without ``fresh``, it is what they last found."""
+        questions = [_question(spec, self.context.searched, fresh) for spec in managers]
+        asked = questions if fresh else [replace(each, skipped=True) for each in questions]
+        return (await self._look(tuple(asked), deadline)).report
+
+    async def poll(self, manager: ManagerSpec) -> Signatures | None:
+        """Have one manager look again, for the subscribers' sake. Return what it consulted."""
+        question = _question(manager, self.context.searched, fresh=True)
+        deadline = Deadline.after(BACKGROUND_DEADLINE, trio.current_time())
+        settled = await self._look((question,), deadline, polling=True)
+        return {} if question.skipped else settled.consulted
+
+    async def poll_errand(
+        self, function: Callable[[Context, *Ts], object], *arguments: *Ts
+    ) -> Signatures | None:
+        """The same for an errand, whose answer others then find ready."""
+        deadline = Deadline.after(BACKGROUND_DEADLINE, trio.current_time())
+        outcome = await self.runtime.run_errand(
+            function, *arguments, context=self.context, deadline=deadline, polling=True
+        )
+        self._note_look()
+        return outcome.consulted
+
+    async def reconfigured(self) -> None:
+        """Wait until the context changes, or this caller closes."""
+        await self._reconfigured.wait()
+
+    async def looked(self) -> None:
+        """Wait until the next look or poll has settled."""
+        await self._looked.wait()
+
+    async def read(
+        self,
+        function: Callable[[Context, *Ts], T],
+        *arguments: *Ts,
+        deadline: Deadline,
+        timeout: float = math.inf,
+        cached: bool = True,
+        context: Context | None = None,
+        manager: ManagerSpec = ERRANDS,
+    ) -> Outcome[T]:
+        """Run ``function(context, *arguments)`` in a worker, as an errand.
+
+        The outcome has its value, its notices, and the places that it had to do without.
+        It stops waiting for those after ``timeout``. Without ``cached``, it is run even if
+        nothing that it read has changed. ``context`` stands in for this caller's own.
+        A function that calls a plug-in's code has to name that plug-in as its ``manager``.
+        """
+        return await self.runtime.run_errand(
+            function,
+            *arguments,
+            context=context or self.context,
+            deadline=deadline,
+            timeout=timeout,
+            cached=cached,
+            manager=manager,
+        )
+
+    async def resolve(self, path: str, run: Run, deadline: Deadline) -> Environment:
+        """Describe one path. External finders are asked about what we cannot identify."""
+
+        async def ask(resolver: ManagerSpec) -> Environment:
+            outcome = await self.runtime.run_errand(
+                resolve_path,
+                path,
+                run,
+                context=self.context,
+                deadline=deadline,
+                manager=resolver,
+                fresh=False,
+            )
+            return outcome.value
+
+        try:
+            return await ask(RESOLVER)
+        except DeadlineExceeded as error:
+            raise DeadlineExceeded(f"could not resolve {path}: {error}") from None
+        except PyroostError:
+            for spec in self._setup.managers:
+                if spec.finder is not None and run != "never":
+                    with suppress(PyroostError):
+                        return await ask(replace(spec, name=f"{spec.name} resolver", resolver=True))
+            raise
+
+    async def configure(self, setup: Setup) -> None:
+        """Take on a setup with the same managers.
+
+        It takes effect before the first checkpoint, so a change that is made from the present
+        setup cannot lose another. Once this returns, no work of an earlier context commits.
+        """
+        self._check_open()
+        assert setup.managers == self._setup.managers
+        if setup.context != self.context:
+            self.epoch += 1
+            self._reconfigured.set()
+            self._reconfigured = trio.Event()
+        self._setup = setup
+        await self.runtime.call(Configure(self.id, self.epoch, setup))
+
+    @contextmanager
+    def subscribe(self) -> Iterator[Subscription]:
+        self._check_open()
+        subscription = Subscription()
+        self.runtime.aggregator.inbox.post(Subscribe(self.id, self._setup, subscription))
+        try:
+            yield subscription
+        finally:
+            subscription.close()
+
+    def announce(self, workspace: str, selection: Selection) -> None:
+        self.runtime.aggregator.inbox.post(Announce(self.id, workspace, selection))
+
+    @contextmanager
+    def sharing(self, work: Callable[["Caller"], Awaitable[None]]) -> Iterator[None]:
+        """Run ``work`` in the background once, from the first such block until the last ends."""
+
+        async def run() -> None:
+            with scope:
+                await work(self)
+
+        scope, users = self._shared_tasks.get(work) or (trio.CancelScope(), 0)
+        self._shared_tasks[work] = scope, users + 1
+        if not users:
+            self.runtime.nursery.start_soon(run)
+        try:
+            yield
+        finally:
+            _, users = self._shared_tasks.pop(work)
+            if users > 1:
+                self._shared_tasks[work] = scope, users - 1
+            else:
+                scope.cancel()
+
+    async def aclose(self) -> None:
+        """Give up this caller's collections, in a runtime that goes on."""
+        self._first_script_look.cancel()
+        if not (self.closed or self.runtime.closed):
+            self.closed = True
+            self._reconfigured.set()
+            self.epoch += 1
+            await self.runtime.call(Configure(self.id, self.epoch, self._setup, closing=True))
+
+    async def _look(
+        self,
+        questions: tuple[Question, ...],
+        deadline: Deadline,
+        *,
+        scope: str | None = None,
+        polling: bool = False,
+        on_progress: OnProgress = None,
+    ) -> Settled:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        self._check_open()
+        look = Look(
+            caller=self.id,
+            epoch=self.epoch,
+            setup=self._setup,
+            questions=questions,
+            deadline=deadline,
+            scope=scope,
+            polling=polling,
+            streaming=on_progress is not None,
+        )
+        settled = await self.runtime.call(look, on_progress)
+        assert isinstance(settled, Settled)
+        if not all(question.skipped for question in questions):
+            self._note_look()
+        return settled
+
+    def _note_look(self) -> None:
+        self._looked.set()
+        self._looked = trio.Event()
+
+    async def _look_at_scripts(self, managers: list[ManagerSpec]) -> None:
+        """The script manager's first look in a lasting host.
+
+        An editor that starts beside us may be in the middle of a build. So a look that met a
+        lock, a passing fault or a changing folder is repeated, a few times at most.
+        """
+        backoff = Backoff(SCRIPT_RETRIES)
+        # Being fresh, it does not share a scan that has begun, but gets the one that follows.
+        questions = tuple(_question(spec, (), fresh=True) for spec in managers)
+        with self._first_script_look:
+            while True:
+                deadline = Deadline.after(BACKGROUND_DEADLINE, trio.current_time())
+                with suppress(PyroostError):
+                    settled = await self._look(questions, deadline)
+                    if settled.report.complete and not settled.unsettled:
+                        return
+                if backoff.next_delay is None:
+                    return
+                await trio.sleep(backoff.next_delay)
+                backoff.spend()
+
+    def _check_open(self) -> None:
+        if self.closed or self.runtime.closed:
+            raise trio.ClosedResourceError("the roost has been closed")
+
+    def _workspaces_for(self, scope: str) -> tuple[str, ...]:
+        workspaces = self.context.workspaces if scope == "project" else self.context.searched
+        if scope in SCOPES:
+            return workspaces
+        holders = [workspace for workspace in workspaces if is_within(scope, workspace)]
+        if not holders:
+            known = ", ".join(SCOPES)
+            raise PyroostError(f"the scope {scope} is not in a workspace, nor one of {known}")
+        return (max(holders, key=len),)
+
+
+async def open_caller(runtime: Runtime, invocation: Invocation, deadline: Deadline) -> Caller:
+    """Read a caller's settings, and start its managers."""
+    caller = Caller(runtime, await runtime.prepare(invocation, deadline))
+    await caller.configure(caller.setup)
+    return caller
+
+
+def _question(spec: ManagerSpec, workspaces: tuple[str, ...], fresh: bool) -> Question:
+    if _is(spec, WORKSPACE):
+        return Question(manager=spec, workspaces=workspaces, fresh=fresh, skipped=not workspaces)
+    if spec.plugin:
+        return Question(manager=spec, workspaces=(MACHINE, CLAIMED), fresh=fresh)
+    return Question(manager=spec, fresh=fresh, skipped=not spec.has_places)
+
+
+def _is(spec: ManagerSpec, name: str) -> bool:
+    return spec.name == name and spec.built_in

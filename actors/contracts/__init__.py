@@ -1,1 +1,0 @@
-"""What passes between callers, actors and workers. All of it is frozen data. No Trio."""

@@ -1,0 +1,296 @@
+"""JOINED
+
+What the watcher and the checker have in common: each is an actor in front of one process.
+
+Tell at once, for many managers, whether anything that they read has changed.
+
+A manager's recent answers, which spare it a job while nothing that they rest on changes.
+
+Staying current: look again when the system tells of a change, or else twice a second.
+"""
+
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from itertools import count
+from typing import NamedTuple, NoReturn, Protocol
+
+import trio
+
+from pyroost.actors.jobs import Ask, Become, Changed, Errand, Key, Outcome, Scan, Watch, name_of
+from pyroost.actors.reports import ManagerStatistics, PyroostError
+from pyroost.actors.worker.errands import serve_checks, serve_watches
+from pyroost.locators.disk.fingerprint import Signatures, time_left
+from pyroost.supervision import wire
+from pyroost.supervision.processes.launchers import Launcher, Process
+from pyroost.supervision.rpc import Channel, Disconnected
+from pyroost.supervision.supervisor import Child, Mailbox, RestartPolicy, Supervisor
+
+ANSWER_TIMEOUT = 5.0
+"""A process that takes longer over one order is blocked or stopped, and is replaced."""
+
+
+class Helper:
+    """The supervisor and the process of such an actor. Neither starts until it is needed."""
+
+    def __init__(self, name: str, nursery: trio.Nursery, launcher: Launcher) -> None:
+        self.supervisor = Supervisor(RestartPolicy(rest=30.0))
+        self._name = name
+        self._nursery = nursery
+        self._launcher = launcher
+        self._is_started = False
+        self._process: Process | None = None
+
+    def start_once(self, actor: Child) -> None:
+        if not self._is_started:
+            self._is_started = True
+            self._nursery.start_soon(self.supervisor.supervise, actor, name=self._name)
+
+    def statistics(self) -> list[ManagerStatistics]:
+        life = self.supervisor.state, self.supervisor.restarts, self.supervisor.cause
+        processes = (self._process.identity.pid,) if self._process else ()
+        row = ManagerStatistics(self._name, *life, 0, 0, processes, ())
+        return [row] if self._is_started else []
+
+    def kill(self) -> None:
+        if self._process:
+            self._process.kill()
+
+    @asynccontextmanager
+    async def open_process(
+        self, serve: Callable[[int, int, object], None]
+    ) -> AsyncIterator[Channel]:
+        """A worker that has become ``serve``. It is killed when the block ends."""
+        process = self._process = await self._launcher.launch()
+        try:
+            with trio.fail_after(ANSWER_TIMEOUT):
+                await process.channel.send(wire.encode(Become(name_of(serve))))
+                await process.channel.receive()  # until then, the worker would swallow our orders
+            yield process.channel
+        finally:
+            self._process = None
+            process.kill()
+            await trio.aclose_forcefully(process.channel.stream)
+
+
+CHECK_TIMEOUT = 0.05
+"""For one exchange, so that a place which does not answer costs the others next to nothing."""
+SLOTS = 8
+
+
+class _Check(NamedTuple):
+    fingerprint: bytes
+    verdict: Mailbox[bool]
+
+
+class Checker:
+    """The actor in front of the process that checks fingerprints. It starts with the first.
+
+    A job costs far more than the few calls which show that it was needless. So the fingerprints
+    of all who ask together are checked in one exchange, which begins after they asked.
+
+    It only ever saves work. While its process is starting, down or waiting on some place, the
+    answer is no, and each manager's own worker finds out why.
+    """
+
+    name = "the checker"
+
+    def __init__(self, nursery: trio.Nursery, launcher: Launcher) -> None:
+        self.helper = Helper("checker", nursery, launcher)
+        self._inbox = Mailbox[_Check]()
+        self._is_answering = False
+        self._slots: dict[tuple[bytes, ...], bytes] = {}
+        """The orders that its process holds, the least recently used first."""
+
+    async def still_holds(self, fingerprint: bytes) -> bool:
+        """``fingerprint`` is a job's signatures, encoded."""
+        self.helper.start_once(self)
+        if not self._is_answering:
+            return False
+        check = _Check(fingerprint, Mailbox())
+        self._inbox.post(check)
+        return await check.verdict.receive()
+
+    async def run(self) -> None:
+        self._slots.clear()
+        async with self.helper.open_process(serve_checks) as channel:
+            while True:
+                await self._answer_until_stalled(channel)
+                if channel.torn:
+                    raise Disconnected("its process has stopped reading")
+                with trio.move_on_after(ANSWER_TIMEOUT):
+                    await channel.receive()  # the verdicts that came too late
+                    continue
+                # One that the kernel holds is not replaced, or a dead mount would catch the next.
+                self.helper.kill()
+                await channel.receive()
+
+    async def _answer_until_stalled(self, channel: Channel) -> None:
+        checks: list[_Check] = []
+        self._is_answering = True
+        try:
+            while not checks:
+                await self._inbox.wait()
+                checks = sorted(self._inbox.drain(), key=lambda check: check.fingerprint)
+                with trio.move_on_after(CHECK_TIMEOUT):
+                    await channel.send(self._order_for(tuple(each.fingerprint for each in checks)))
+                    for check, holds in zip(checks, await channel.receive(), strict=True):
+                        check.verdict.post(bool(holds))
+                    checks = []
+                    self.helper.supervisor.note_success()
+        finally:
+            self._is_answering = False
+            for check in (*checks, *self._inbox.drain()):
+                check.verdict.post(False)
+
+    def _order_for(self, fingerprints: tuple[bytes, ...]) -> bytes:
+        """While nothing changes, the same fingerprints come again, and need not be sent."""
+        if slot := self._slots.pop(fingerprints, None):
+            self._slots[fingerprints] = slot
+            return slot
+        is_full = len(self._slots) == SLOTS
+        slot = self._slots.pop(next(iter(self._slots))) if is_full else bytes([len(self._slots)])
+        self._slots[fingerprints] = slot
+        return slot + b"\n".join(fingerprints)
+
+    async def stand_by(self, cause: str, *, given_up: bool) -> None:
+        await trio.sleep_forever()
+
+
+MAX_ANSWERS = 32
+MAX_PATHS = 2000
+"""A larger fingerprint is left to the manager's own worker, where it delays no other's check."""
+
+
+class Answers(Protocol):
+    """Where a backend looks before it starts a job.
+
+    What is recalled is committed by the actor, like anything that a worker has just found.
+    """
+
+    paths_wanted: int
+    """The size of the largest fingerprint that it has a use for."""
+
+    def keep(self, request: Ask, answer: Outcome) -> None: ...
+
+    async def recall(self, task: Scan | Errand, request: Ask) -> Outcome | None:
+        """Raises ``TooMany`` if all that it knows is that the scan needs slices."""
+
+
+class CheckedAnswers:
+    """Keeps answers with their fingerprints, and gives one again if the checker vouches for it."""
+
+    paths_wanted = MAX_PATHS
+
+    def __init__(self, checker: Checker) -> None:
+        self._checker = checker
+        self._kept: dict[Key, tuple[Outcome, bytes]] = {}
+        """The least recently used first."""
+
+    def keep(self, request: Ask, answer: Outcome) -> None:
+        if answer.consulted is not None and len(answer.consulted) <= self.paths_wanted:
+            self._kept[request.key] = answer, wire.encode(answer.consulted)
+            if len(self._kept) > MAX_ANSWERS:
+                del self._kept[next(iter(self._kept))]
+
+    async def recall(self, task: Scan | Errand, request: Ask) -> Outcome | None:
+        kept = self._kept.pop(request.key, None)
+        if kept and await self._checker.still_holds(kept[1]):
+            self._kept[request.key] = kept
+            return kept[0]
+        return None
+
+
+HAS_EVENTS = sys.platform == "linux"
+
+POLL_INTERVAL = 0.5
+SETTLING_TIME = 0.025
+"""The first pause after a change. A fingerprint any younger could not be relied on."""
+SAFETY_INTERVAL = 300.0
+"""No event tells of a write through a hard link in another folder."""
+
+
+class Watcher:
+    """The actor in front of the process that holds the watches. It starts with the first.
+
+    An event only ends a wait. While its process is down, every waiter polls instead.
+    """
+
+    name = "the watcher"
+
+    def __init__(self, nursery: trio.Nursery, launcher: Launcher) -> None:
+        self.helper = Helper("watcher", nursery, launcher)
+        self._inbox = Mailbox[Watch]()
+        self._waiters: dict[int, Mailbox[Changed]] = {}
+        self._numbers = count()
+
+    async def keep_current(
+        self, look: Callable[[], Awaitable[Signatures | None]], interval: float = POLL_INTERVAL
+    ) -> NoReturn:
+        """Call ``look`` whenever its answer may have changed. It returns what it consulted."""
+        pause = interval
+        unwatchable = None
+        while True:
+            consulted = None
+            with suppress(PyroostError, trio.ClosedResourceError):  # the next look may do better
+                consulted = await look()
+            looked_at = trio.current_time()
+            if HAS_EVENTS and consulted is not None and consulted is not unwatchable:
+                if not await self._wait_for_change(consulted):
+                    # If it is only the process that is down, it is worth asking again.
+                    unwatchable = consulted if self._is_running() else None
+                    pause = interval
+                elif trio.current_time() - looked_at > SETTLING_TIME:  # it had come to rest
+                    pause = SETTLING_TIME
+            await trio.sleep(pause)
+            pause = min(pause * 1.5, interval)  # a folder that never rests is as good as polled
+
+    async def _wait_for_change(self, consulted: Signatures) -> bool:
+        """False, at once, if that cannot be watched."""
+        self.helper.start_once(self)
+        number = next(self._numbers)
+        answers = self._waiters[number] = Mailbox[Changed]()
+        self._inbox.post(Watch(number, consulted))
+        try:
+            with trio.move_on_after(min(SAFETY_INTERVAL, time_left(consulted))):
+                return not (await answers.receive()).unwatchable
+            return True
+        finally:
+            if self._waiters.pop(number, None):
+                self._inbox.post(Watch(number, None))
+
+    def _is_running(self) -> bool:
+        return self.helper.supervisor.state == "running"
+
+    async def run(self) -> None:
+        async with (
+            self.helper.open_process(serve_watches) as channel,
+            trio.open_nursery() as nursery,
+        ):
+            nursery.start_soon(self._hear, channel)
+            while True:
+                await self._pass_on(await self._inbox.receive(), channel)
+
+    async def _pass_on(self, order: Watch, channel: Channel) -> None:
+        """Orders are obeyed in turn. So once a later one is answered, this one did not block."""
+        with trio.fail_after(ANSWER_TIMEOUT):
+            await channel.send(wire.encode(order))
+            number = next(self._numbers)
+            answers = self._waiters[number] = Mailbox[Changed]()
+            await channel.send(wire.encode(Watch(number, None)))
+            await answers.receive()
+
+    async def stand_by(self, cause: str, *, given_up: bool) -> None:
+        while True:
+            for number in list(self._waiters):
+                self._answer(Changed(number, unwatchable=True))
+            await self._inbox.receive()
+
+    async def _hear(self, channel: Channel) -> None:
+        while True:
+            self._answer(wire.decode(await channel.receive(), Changed))
+            self.helper.supervisor.note_success()
+
+    def _answer(self, changed: Changed) -> None:
+        if answers := self._waiters.pop(changed.number, None):
+            answers.post(changed)

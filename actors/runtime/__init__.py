@@ -1,1 +1,0 @@
-"""Starting the supervision tree, and the callers that share it."""

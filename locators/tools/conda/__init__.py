@@ -1,1 +1,0 @@
-"""conda, mamba and micromamba, which share their settings and their environments."""

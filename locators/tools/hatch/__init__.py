@@ -1,1 +1,0 @@
-"""Hatch: its environments, and the settings that place them."""

@@ -1,1 +1,0 @@
-"""PDM: its settings, its environments, and its choice among them."""

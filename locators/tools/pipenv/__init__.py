@@ -1,1 +1,0 @@
-"""Pipenv: its settings, its environments, and its choice among them."""

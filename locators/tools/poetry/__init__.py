@@ -1,1 +1,0 @@
-"""Poetry: its settings, its environments, and its choice among them."""

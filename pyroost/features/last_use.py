@@ -1,0 +1,225 @@
+"""When an environment was last used, from traces that using leaves and looking does not.
+
+Finders read ``pyvenv.cfg``, list ``bin`` and follow its links, so those say nothing. These do:
+
+installing  changes ``site-packages`` or ``conda-meta``
+starting    reads every ``.pth`` file, and lists ``site-packages``
+running     one of its programs reads that program, and the libraries that it needs
+importing   reads a module's bytecode, even from another Python by way of ``PYTHONPATH``
+
+A tool that walks the whole tree lists ``site-packages`` too, but gives itself away by listing
+a folder beside it that Python never does. Its listing may hide a start, so it counts if
+``pyvenv.cfg``, or else the interpreter, was read as well.
+
+Where a trace is in doubt it counts, since people delete by this date. Under Linux's usual
+``relatime``, an access time moves at most once a day.
+"""
+
+import os
+import stat
+import sys
+import time
+from collections.abc import Iterator
+
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.mounts import mount_of, mount_types
+from pyroost.locators.layouts.interpreters import is_python_name
+from pyroost.locators.layouts.launchers import sample_script
+from pyroost.locators.layouts.pyvenv import CONFIG
+from pyroost.locators.model.record import Environment, is_within
+from pyroost.locators.packages.site_folders import own_folders
+
+PRECISION = 86400
+"""Seconds by which a use may be later than its trace."""
+
+# Whatever its flags say, overlayfs moves no access time in a lower layer, and a network's
+# client reads from its cache without telling the server.
+_KEEP_ACCESS_TIMES = frozenset(
+    {"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "jfs", "tmpfs", "xfs", "zfs"}
+)
+_NAMESPACE_DEPTH = 2
+"""As in ``google.cloud.storage``, where only the last has an ``__init__``."""
+_MAKING = 60.0
+"""Seconds within which the tool that made an environment has run it, to see what it got."""
+_ONE_WALK = 30.0
+"""Seconds within which a walk gets from a folder to its neighbours, even on a slow disk."""
+_ONE_PATTERN = 0.005
+"""Seconds: less than Python takes to start, and more than it takes to match ``lib/*/``."""
+
+
+def last_uses(context: Context, records: tuple[Environment, ...]) -> list[float | None]:
+    """The errand. Nothing that it reads can vouch for its answer, so it must not be cached."""
+    return [None if context.disk.out_of_time else last_use(r, context) for r in records]
+
+
+def last_use(record: Environment, context: Context) -> float | None:
+    """In seconds since the epoch, or ``None`` if the file system cannot tell."""
+    if record.prefix is None:
+        return None
+    try:
+        if not context.disk.call(keeps_access_times, record.prefix):
+            return None
+        times = list(_Traces(record.prefix, record, context))
+    except OSError:  # the trace that could not be read might be the latest
+        return None
+    return min(max(times), time.time()) if times else None
+
+
+def seen_in_use_since(moment: float, record: Environment, context: Context) -> bool:
+    """Whether a trace shows a use since then, other than by the tool that was making it.
+
+    A trace counts on any file system of Linux, but on some a use leaves none.
+    """
+    if record.prefix is None or sys.platform != "linux":
+        return False
+    traces = _Traces(record.prefix, record, context)
+    try:
+        moment = max(moment, max(traces.made(), default=0) + _MAKING)
+        return any(each > moment for each in traces)
+    except OSError:
+        return False
+
+
+def keeps_access_times(path: str) -> bool:
+    """Whether reading under this real path is sure to leave a trace.
+
+    Elsewhere than on Linux access times are off by default, or our own reading would move them.
+    """
+    if sys.platform != "linux" or mount_types().get(mount_of(path)[1]) not in _KEEP_ACCESS_TIMES:
+        return False
+    return not os.statvfs(path).f_flag & (os.ST_NOATIME | os.ST_RDONLY)
+
+
+def _keeps_them_for_folders(path: str) -> bool:
+    return sys.platform == "linux" and not os.statvfs(path).f_flag & os.ST_NODIRATIME
+
+
+def _is_read_quietly(status: os.stat_result) -> bool:
+    """Only an owner can read without a trace."""
+    return sys.platform == "linux" and os.geteuid() in (0, status.st_uid)
+
+
+class _Traces:
+    """The times at which one environment is known to have been used. Raises ``OSError``."""
+
+    def __init__(self, prefix: str, record: Environment, context: Context) -> None:
+        self._prefix = prefix
+        self._record = record
+        self._context = context
+
+    def __iter__(self) -> Iterator[float]:
+        yield from self.made()
+        for folder in own_folders(self._record, self._context):
+            if status := self._status(folder):
+                yield status.st_mtime
+        yield from (status.st_atime for status in self._reads())
+
+    def made(self) -> Iterator[float]:
+        """When it was made, or conda last changed it."""
+        for name in (CONFIG, "conda-meta"):
+            if status := self._status(self._prefix, name):
+                yield status.st_mtime
+
+    def _reads(self) -> Iterator[os.stat_result]:
+        """The files and folders whose access time is that of a use."""
+        for folder in own_folders(self._record, self._context):
+            if status := self._status(folder):
+                if _is_read_quietly(status):
+                    yield from self._starts(folder, status)
+                yield from self._imports(folder, _NAMESPACE_DEPTH)
+        is_conda = self._status(self._prefix, "conda-meta") is not None
+        if is_conda or self._record.base_executable:  # another's bin may be all of /usr/bin
+            yield from self._programs("bin")
+        if is_conda:
+            yield from self._programs("sbin")
+            yield from self._libraries()
+
+    def _starts(self, folder: str, listed: os.stat_result) -> Iterator[os.stat_result]:
+        hooks = [self._status(folder, n) for n in self._names(folder) if n.endswith(".pth")]
+        # Hard links share one access time, so another environment's start would show here.
+        own_hooks = [hook for hook in hooks if hook and hook.st_nlink == 1]
+        yield from own_hooks
+        is_dated = self._context.disk.call(_keeps_them_for_folders, folder)
+        if is_dated and not self._was_walked(folder, listed):
+            yield listed
+        elif not own_hooks and (read := self._read_at_each_start()):
+            # A start moves both, so none has come after the earlier.
+            yield listed if is_dated and listed.st_atime < read.st_atime else read
+
+    def _was_walked(self, folder: str, listed: os.stat_result) -> bool:
+        library = os.path.dirname(folder)
+        # An installation's library is on sys.path, but no import lists a __pycache__.
+        unlisted = () if self._record.base_executable else ("encodings", "__pycache__")
+        controls = (
+            (self._status(library, *unlisted), _ONE_WALK),
+            (self._status(os.path.dirname(library)), _ONE_PATTERN),
+        )
+        return any(c and abs(listed.st_atime - c.st_atime) <= window for c, window in controls)
+
+    def _read_at_each_start(self) -> os.stat_result | None:
+        config, executable = self._status(self._prefix, CONFIG), self._record.executable
+        return config or (self._own_file(executable) if executable else None)
+
+    def _imports(self, folder: str, depth: int) -> Iterator[os.stat_result]:
+        """Of the top-level modules, one of which every import begins with."""
+        yield from self._modules(folder, "")
+        for name in self._names(folder):
+            if name.isidentifier() and name != "__pycache__":
+                package = os.path.join(folder, name)
+                if any(each.startswith("__init__.") for each in self._names(package)):
+                    yield from self._modules(package, "__init__.")
+                elif depth:
+                    yield from self._imports(package, depth - 1)
+
+    def _modules(self, folder: str, start: str) -> Iterator[os.stat_result]:
+        """Of those whose names have this ``start``: their bytecode, or else their own files."""
+        cache = os.path.join(folder, "__pycache__")
+        compiled = [name for name in self._names(cache) if name.startswith(start)]
+        yield from filter(None, (self._status(cache, name) for name in compiled))
+        stems = {name.partition(".")[0] for name in compiled}
+        for name in self._names(folder):
+            is_module = name.startswith(start) and name.endswith((".py", ".so"))
+            if is_module and name.removesuffix(".py") not in stems:
+                status = self._status(folder, name)
+                if status and status.st_nlink == 1:
+                    yield status
+
+    def _programs(self, name: str) -> Iterator[os.stat_result]:
+        """Such as ruff, or conda's R and psql, which start no Python."""
+        folder = os.path.join(self._prefix, name)
+        for each in self._names(folder):
+            path = os.path.join(folder, each)
+            if not (is_python_name(each) or "activate" in each.lower()):
+                status = self._own_file(path)
+                if status and (_is_read_quietly(status) or not self._is_sample(path)):
+                    yield status
+
+    def _is_sample(self, path: str) -> bool:
+        """Each listing reads one command. It starts Python, so its runs show among the imports."""
+        sample = sample_script(os.path.dirname(path), self._context)
+        return sample is not None and sample.path == path
+
+    def _libraries(self) -> Iterator[os.stat_result]:
+        """A program elsewhere may load them, as it does CUDA's."""
+        for name in self._names(self._prefix, "lib"):
+            status = self._status(self._prefix, "lib", name) if ".so" in name else None
+            # One link is the package cache's. Any more would lend it another environment's use.
+            if status and stat.S_ISREG(status.st_mode) and status.st_nlink <= 2:
+                yield status
+
+    def _own_file(self, path: str) -> os.stat_result | None:
+        """The file that ``path`` leads to, if that is in the environment."""
+        real, kind = self._context.disk.resolve(path)
+        return self._status(real) if kind == "file" and is_within(real, self._prefix) else None
+
+    def _status(self, *parts: str) -> os.stat_result | None:
+        try:
+            return self._context.disk.call(os.lstat, os.path.join(*parts))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def _names(self, *parts: str) -> list[str]:
+        path = os.path.join(*parts)
+        if self._context.disk.kind(path) in ("missing", "file", "other"):
+            return []
+        return list(self._context.disk.read_listing(path, quietly=True))

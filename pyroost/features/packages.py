@@ -1,0 +1,358 @@
+"""JOINED
+
+The errands that read packages, and what is worked out from their answers.
+
+``packages``, ``diff`` and ``list --has``, from the host's side.
+"""
+
+import os
+import re
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pyroost.actors.caller import Caller, OnProgress
+from pyroost.actors.reports import (
+    DeadlineExceeded,
+    ManagerReport,
+    Match,
+    PyroostError,
+    Report,
+    UsageError,
+)
+from pyroost.features.naming import find_named
+from pyroost.features.requests import Method, Params, in_batches
+from pyroost.features.which import which
+from pyroost.locators.disk.context import Context
+from pyroost.locators.model.notices import as_warnings
+from pyroost.locators.model.packages import Package, normalised
+from pyroost.locators.model.record import Environment, is_within
+from pyroost.locators.packages.installed import Installed, read_packages
+from pyroost.locators.packages.origins import origin_of_clone
+from pyroost.supervision.deadlines import Deadline
+
+_NO_INSTALLATION = frozenset(
+    {"base-missing", "not-executable", "shebang-missing", "wrong-architecture", "probe-failed"}
+)
+
+
+class PackageReport(Struct, frozen=True, kw_only=True):
+    """The packages that one environment sees. Iterating over it gives them."""
+
+    schema: int = 1
+    complete: bool
+    served_by: Literal["local", "daemon"] = "local"
+    warnings: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()
+    """Why it is not complete."""
+    environment: Environment
+    packages: tuple[Package, ...]
+
+    def __iter__(self) -> Iterator[Package]:
+        return iter(self.packages)
+
+    def __len__(self) -> int:
+        return len(self.packages)
+
+
+class ChangedPackage(Struct, frozen=True):
+    """A package that two environments have in different versions, or from different sources."""
+
+    name: str
+    before: Package
+    after: Package
+
+
+class PackageDiff(Struct, frozen=True, kw_only=True):
+    """What would have to change for the environment ``before`` to become like ``after``."""
+
+    schema: int = 1
+    complete: bool
+    served_by: Literal["local", "daemon"] = "local"
+    warnings: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()
+    """Why it is not complete. What seems added or removed may then only be unread."""
+    before: Environment
+    after: Environment
+    added: tuple[Package, ...]
+    removed: tuple[Package, ...]
+    changed: tuple[ChangedPackage, ...]
+
+
+def all_packages(context: Context, record: Environment) -> Installed:
+    installed = read_packages(record, context)
+    packages = (_traced_to_repository(each, record, context) for each in installed.packages)
+    return replace(installed, packages=tuple(packages))
+
+
+def _traced_to_repository(package: Package, record: Environment, context: Context) -> Package:
+    """``pip install -e git+URL`` clones into the environment's ``src``, and records only that."""
+    if not (package.editable and record.prefix):
+        return package
+    clones, folder = os.path.join(record.prefix, "src"), context.disk.real(package.editable)
+    if not is_within(folder, clones):
+        return package
+    name, *inside = os.path.relpath(folder, clones).split(os.sep)
+    url = origin_of_clone(os.path.join(clones, name), context)
+    if url and inside:
+        url += "#subdirectory=" + "/".join(inside)
+    return replace(package, url=url or package.url)
+
+
+def packages_named(
+    context: Context, records: tuple[Environment, ...], names: frozenset[str]
+) -> dict[str, Installed]:
+    """By id, for as many of the records as there is time for."""
+    found: dict[str, Installed] = {}
+    for record in records:
+        if context.disk.out_of_time and found:
+            break
+        if record.prefix is None and record.problem and record.problem.code in _NO_INSTALLATION:
+            found[record.id] = Installed(())  # a dangling link, or some other stray "python"
+        else:
+            found[record.id] = read_packages(record, context, names=names)
+    return found
+
+
+def compare(before: PackageReport, after: PackageReport) -> PackageDiff:
+    """Packages pair up by name. conda's ``pytorch`` also pairs with the ``torch`` that it holds."""
+    removed, added = list(before.packages), list(after.packages)
+    changed = []
+    for key in (_own_name, _python_name):
+        for old, new in _take_pairs(removed, added, key):
+            if _differ(old, new):
+                changed.append(ChangedPackage(new.name, old, new))
+    return PackageDiff(
+        complete=before.complete and after.complete,
+        warnings=tuple(dict.fromkeys((*before.warnings, *after.warnings))),
+        unread=tuple(dict.fromkeys((*before.unread, *after.unread))),
+        before=before.environment,
+        after=after.environment,
+        added=tuple(added),
+        removed=tuple(removed),
+        changed=tuple(sorted(changed, key=lambda each: each.name)),
+    )
+
+
+def _own_name(package: Package) -> Hashable:
+    return package.source, package.name
+
+
+def _python_name(package: Package) -> Hashable:
+    """conda's ``tzdata`` is not Python's, and has no such name."""
+    versions = python_versions(package)
+    return next(iter(versions)) if len(versions) == 1 else _own_name(package)
+
+
+def python_versions(package: Package) -> dict[str, str]:
+    return dict(package.provides) if package.source == "conda" else {package.name: package.version}
+
+
+def _take_pairs(
+    olds: list[Package], news: list[Package], key: Callable[[Package], Hashable]
+) -> list[tuple[Package, Package]]:
+    """The pairs that ``key`` makes. They leave both lists."""
+    unpaired = {key(new): new for new in news}
+    pairs = [(old, unpaired.pop(key(old))) for old in olds if key(old) in unpaired]
+    for packages, side in ((olds, 0), (news, 1)):
+        taken = {pair[side] for pair in pairs}
+        packages[:] = [package for package in packages if package not in taken]
+    return pairs
+
+
+def _differ(old: Package, new: Package) -> bool:
+    from packaging.utils import canonicalize_version
+
+    versions = [old.version, new.version]
+    if old.source != new.source:
+        versions = [next(iter(python_versions(each).values())) for each in (old, new)]
+    origins = [(p.editable or p.url) if p.source == "python" else None for p in (old, new)]
+    return len({canonicalize_version(each) for each in versions}) > 1 or origins[0] != origins[1]
+
+
+class Wanted:
+    """A requirement such as ``urllib3<2``, as a test of installed packages."""
+
+    def __init__(self, text: str) -> None:
+        """Raises ``ValueError``, with a message for the user."""
+        from packaging.requirements import InvalidRequirement, Requirement
+
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            raise ValueError(f"{text!r} is not a requirement, such as 'urllib3<2'") from None
+        if requirement.url or requirement.marker:
+            raise ValueError(f"{text!r} must be a name and versions alone, such as 'urllib3<2'")
+        self.name = normalised(requirement.name)
+        self._allowed = requirement.specifier
+
+    def versions_among(self, packages: Sequence[Package]) -> Iterator[str]:
+        """The version of each package that goes by this name."""
+        for package in packages:
+            if self.name in python_versions(package):
+                yield python_versions(package)[self.name]
+            elif normalised(package.name) == self.name:
+                yield package.version
+
+    def allows(self, version: str) -> bool | None:
+        """``None`` if this version cannot be compared."""
+        from packaging.version import Version
+
+        if not self._allowed:
+            return True
+        try:
+            parsed = Version(version)
+        except ValueError:  # not only InvalidVersion: int() refuses thousands of digits
+            # Such as conda's openssl 1.1.1w, or Debian's 2.4.0ubuntu1: the numbers decide.
+            numbers = re.match(r"\d{1,20}(?:\.\d{1,20})*", version, re.ASCII)
+            if numbers is None:
+                return None
+            parsed = Version(numbers[0])
+        return self._allowed.contains(parsed, prereleases=True)
+
+
+_SHARE_OF_NAMING = 0.7
+_REASONS_NAMED = 5
+
+
+class PackagesParams(Params, frozen=True, kw_only=True):
+    environment: str | None = None
+    """Its folder, interpreter, name or id. By default, the one that ``cwd`` uses."""
+
+
+class DiffParams(Params, frozen=True, kw_only=True):
+    before: str
+    after: str
+
+
+async def packages(
+    caller: Caller, environment: Environment | str, deadline: Deadline
+) -> PackageReport:
+    """Of a record, or of the environment at an absolute path."""
+    if isinstance(environment, str):
+        environment = await caller.resolve(environment, "known", deadline)
+    try:
+        outcome = await caller.read(all_packages, environment, deadline=deadline, cached=False)
+    except DeadlineExceeded as error:
+        unread = (f"could not read {environment.prefix}: {error}",)
+        return PackageReport(complete=False, unread=unread, environment=environment, packages=())
+    silent = (f"no answer from {place}" for place in outcome.blocked_on)
+    reasons = outcome.value.unread or tuple(silent)
+    return PackageReport(
+        complete=not reasons,
+        warnings=as_warnings(outcome.notices),
+        unread=reasons,
+        environment=environment,
+        packages=outcome.value.packages,
+    )
+
+
+async def diff(
+    caller: Caller, before: Environment | str, after: Environment | str, deadline: Deadline
+) -> PackageDiff:
+    half = deadline.capped(deadline.length * (1 + _SHARE_OF_NAMING) / 2)
+    return compare(await packages(caller, before, half), await packages(caller, after, deadline))
+
+
+def parse_requirements(texts: Sequence[str]) -> list[Wanted]:
+    try:
+        return [Wanted(text) for text in texts]
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+async def keep_having(
+    caller: Caller, report: Report, wanted: Sequence[Wanted], deadline: Deadline
+) -> Report:
+    """Keep the records that meet every requirement.
+
+    One that could not be read is left out, and makes the report incomplete.
+    """
+    names = frozenset(each.name for each in wanted)
+    found: dict[str, Installed] = {}
+    blocked_on: set[str] = set()
+
+    async def work(batch: tuple[Environment, ...]) -> None:
+        outcome = await caller.read(packages_named, batch, names, deadline=deadline, cached=False)
+        found.update(outcome.value)
+        blocked_on.update(outcome.blocked_on)
+
+    await in_batches(work, report.environments, deadline, least=125)
+    kept, matches, doubts = [], [], []
+    for record in report.environments:
+        installed = found.get(record.id, Installed((), ("the deadline came",)))
+        met, reasons = _meets(record, installed, wanted)
+        if met:
+            kept.append(record)
+            matches += met
+        elif reasons:
+            doubts.append(f"{record.prefix or record.executable} ({reasons[0]})")
+    report = replace(report, environments=tuple(kept), matches=tuple(matches))
+    if not doubts:
+        return report
+    if len(doubts) > _REASONS_NAMED:
+        doubts[_REASONS_NAMED:] = [f"and {len(doubts) - _REASONS_NAMED} more"]
+    reason = f"cannot tell for {', '.join(doubts)}"
+    shortfall = ManagerReport("packages", "partial", 0.0, reason, tuple(sorted(blocked_on)))
+    return replace(report, complete=False, managers=(*report.managers, shortfall))
+
+
+def _meets(
+    record: Environment, installed: Installed, wanted: Sequence[Wanted]
+) -> tuple[list[Match], list[str]]:
+    """The matches if every requirement is met, or else the reasons to doubt that one is not."""
+    matches: dict[Match, None] = {}
+    doubts = list(installed.unread)
+    for requirement in wanted:
+        verdicts = {
+            v: requirement.allows(v) for v in requirement.versions_among(installed.packages)
+        }
+        for version, verdict in verdicts.items():
+            if verdict:
+                matches[Match(record.id, requirement.name, version)] = None
+            elif verdict is None:
+                doubts.append(f"its {requirement.name} has the odd version {version!r}")
+        if not any(verdicts.values()):
+            return [], doubts
+    return list(matches), []
+
+
+async def _named(
+    caller: Caller, params: Params, name: str | None, deadline: Deadline
+) -> Environment:
+    if name is not None:
+        return await find_named(caller, name, params.absolute(name, caller), "known", deadline)
+    selection = await which(
+        caller, params.absolute(".", caller), deadline, variables=params.variables
+    )
+    if not selection.complete:
+        raise DeadlineExceeded(selection.reason)
+    if selection.environment is None:
+        raise PyroostError(f"no environment: {selection.reason}")
+    return selection.environment
+
+
+async def _packages(
+    caller: Caller, params: PackagesParams, deadline: Deadline, _: OnProgress
+) -> PackageReport:
+    naming = deadline.capped(deadline.length * _SHARE_OF_NAMING)
+    return await packages(
+        caller, await _named(caller, params, params.environment, naming), deadline
+    )
+
+
+async def _diff(
+    caller: Caller, params: DiffParams, deadline: Deadline, _: OnProgress
+) -> PackageDiff:
+    naming = deadline.capped(deadline.length * _SHARE_OF_NAMING)
+    before = await _named(caller, params, params.before, naming.capped(naming.length / 2))
+    after = await _named(caller, params, params.after, naming)
+    return await diff(caller, before, after, deadline)
+
+
+METHODS = (
+    Method("packages", "An environment's packages.", PackagesParams, PackageReport, _packages),
+    Method("diff", "How two environments' packages differ.", DiffParams, PackageDiff, _diff),
+)

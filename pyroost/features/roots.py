@@ -1,0 +1,130 @@
+"""The errands behind ``pyroost roots``: read the roots, and plan an edit of the settings file.
+
+The file is the user's own, and often a link into their dotfiles. So the edit keeps its comments,
+layout and line ends, and goes to where the link leads.
+"""
+
+import os
+from typing import Literal
+
+from msgspec import Struct
+
+from pyroost.actors.worker.setup import read_settings, settings_file
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.globs import literal_base
+from pyroost.locators.disk.reader import decode_text
+from pyroost.locators.disk.sealing import seal
+from pyroost.locators.model.notices import BadInput
+from pyroost.locators.model.plan import Plan, Write
+from pyroost.locators.model.record import is_within
+
+State = Literal["ok", "missing", "not-a-folder", "unreadable", "unresponsive"]
+
+
+class Root(Struct, frozen=True):
+    path: str
+    state: State
+
+
+class Edit(Struct, frozen=True):
+    plan: Plan
+    """It has no steps if there is nothing to change."""
+    news: tuple[str, ...]
+    """What to tell the user once it is applied."""
+
+
+def read_roots(context: Context) -> list[Root]:
+    return [Root(path, _state(path, context)) for path in context.roots]
+
+
+def plan_adding(context: Context, folders: tuple[str, ...], cwd: str | None) -> Edit:
+    file = _SettingsFile(context, cwd)
+    news = []
+    for typed in folders:
+        # "../code" must not depend on the folder that it was typed in, which may go.
+        folder = context.disk.real(typed) if os.pardir in typed.split(os.sep) else typed
+        state = _state(folder, context)
+        if state != "ok":
+            raise BadInput(f"cannot add {folder}: it is {state.replace('-', ' ')}")
+        if file.places_of(folder):
+            news.append(f"{folder} is already a root")
+        else:
+            file.add(folder)
+            news.append(f"added {folder} to the roots in {file.path}")
+    return Edit(file.plan(), tuple(news))
+
+
+def plan_removing(context: Context, folders: tuple[str, ...], cwd: str | None) -> Edit:
+    file = _SettingsFile(context, cwd)
+    for folder in folders:
+        places = file.places_of(folder)
+        if not places:
+            raise BadInput(f"{folder} is not a root: see `pyroost roots list`")
+        file.remove(places)
+    return Edit(file.plan(), tuple(f"removed {each} from the roots" for each in folders))
+
+
+def _state(root: str, context: Context) -> State:
+    folder = literal_base(root, context)
+    context.disk.listing(folder)  # a dead mount may still answer for its own top
+    if context.disk.is_forbidden(folder):
+        return "unreadable"
+    kind = context.disk.kind(folder)
+    if kind == "unknown" or any(is_within(folder, each) for each in context.disk.silent_places):
+        return "unresponsive"
+    return "ok" if kind == "folder" else "missing" if kind == "missing" else "not-a-folder"
+
+
+class _SettingsFile:
+    """The settings file, as a document whose ``roots`` can be changed."""
+
+    def __init__(self, context: Context, cwd: str | None) -> None:
+        import tomlkit
+
+        self._context = context
+        self.path = settings_file(context, cwd)
+        real, kind = context.disk.resolve(self.path)
+        if kind not in ("file", "missing"):
+            fault = "did not answer" if kind == "unknown" else "is not a regular file"
+            raise BadInput(f"cannot change the settings, since {self.path} {fault}")
+        # Sealed before it is read, so that no edit made meanwhile is overwritten.
+        self._plan = seal(Plan(action="use", prefix=real), context, [real])
+        self._roots = list(read_settings(self.path, context).roots)
+        self._before = decode_text(context.disk.read_bytes(real)) if kind == "file" else ""
+        self._document = tomlkit.parse(self._before.replace("\r\n", "\n"))
+        self._changed = False
+
+    def places_of(self, folder: str) -> list[int]:
+        """Where it stands among the roots. Links are followed only if no spelling matches."""
+        context, base = self._context, os.path.dirname(self.path)
+        paths = [context.expand(root, base) or root for root in self._roots]
+        if folder not in paths:
+            folder, paths = context.disk.real(folder), [context.disk.real(each) for each in paths]
+        return [place for place, path in enumerate(paths) if path == folder]
+
+    def add(self, folder: str) -> None:
+        if any("\ud800" <= each <= "\udfff" for each in folder):
+            raise BadInput(f"the settings file is UTF-8, so it cannot name {folder!r}")
+        home = self._context.home
+        if is_within(folder, home) and home != os.path.dirname(home):
+            folder = "~" + folder[len(home) :]  # dotfiles travel between machines
+        self._document.setdefault("roots", [])
+        self._document["roots"].append(folder)
+        self._roots.append(folder)
+        self._changed = True
+
+    def remove(self, places: list[int]) -> None:
+        for place in reversed(places):
+            del self._document["roots"][place]
+            del self._roots[place]
+        self._changed = True
+
+    def plan(self) -> Plan:
+        # Only the other roots can be silent by now, and the edit does not depend on them.
+        self._context.disk.wait_no_longer()
+        if not self._changed:
+            return self._plan
+        text = self._document.as_string()
+        if "\r\n" in self._before:
+            text = text.replace("\n", "\r\n")
+        return self._plan.adding(Write(self._plan.prefix, text))

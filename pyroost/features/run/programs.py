@@ -1,0 +1,91 @@
+"""Tell whether a program on PATH would run on another Python than the chosen environment's.
+
+Such a ``pytest`` would report on the wrong packages. An application that merely happens to be
+written in Python is welcome: one that was installed as a tool, or that is part of the system.
+"""
+
+import glob
+import os
+import re
+import shlex
+import shutil
+from contextlib import suppress
+
+from pyroost.locators.model.record import Environment
+
+_HEAD_SIZE = 8192
+_PYTHON_NAME = r"(python|pypy|graalpy)[\d.]*[tdmw]?"
+_TOOL_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
+# They act on whichever environment is active, and are not meant to be installed in it.
+_MANAGERS = ("conda", "mamba", "pyroost")
+_SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
+# What installers write to start a package's entry point.
+_ENTRY_POINT = r"-script\\?\.pyw|sys\.argv\[0\] = |load_entry_point"
+# Where pyenv, and then asdf and mise, keep what their shims start.
+_BEHIND_SHIMS = ("versions/*/bin", "installs/python/*/bin")
+
+
+def python_of(program: str) -> str | None:
+    """The Python that a script's first lines name, which may be a bare name for PATH to find."""
+    first, _, rest = _head(program).partition("\n")
+    if not first.startswith("#!"):
+        return None
+    words = first[2:].split()
+    # Installers write this form when the path is long, or has a space in it.
+    if rest.startswith("'''exec' "):
+        with suppress(ValueError):
+            words = shlex.split(rest.partition("\n")[0])
+    return next((w for w in words if re.fullmatch(_PYTHON_NAME, os.path.basename(w))), None)
+
+
+def is_foreign(program: str, record: Environment, search_path: str) -> bool:
+    """Whether ``program`` is another Python, or belongs to one and is no application."""
+    folder, name = os.path.split(program)
+    if name in _MANAGERS:
+        return False
+    if re.fullmatch(_PYTHON_NAME, name):
+        return not _is_own_python(program, record)
+    if os.path.basename(folder) == "shims":
+        root = glob.escape(os.path.dirname(folder))
+        patterns = (os.path.join(root, each, glob.escape(name)) for each in _BEHIND_SHIMS)
+        if started := [path for pattern in patterns for path in glob.glob(pattern)]:
+            return any(map(python_of, started))
+    named = python_of(program)
+    if named is None:
+        return False
+    real = os.path.realpath(program)
+    if "$" in named:  # a relocatable environment's script finds the Python beside itself
+        named = os.path.join(os.path.dirname(real), os.path.basename(named))
+    python = named if os.path.isabs(named) else shutil.which(named, path=search_path)
+    return not (python is None or _is_own_python(python, record) or _is_application(real, python))
+
+
+def _is_own_python(python: str, record: Environment) -> bool:
+    """A virtual environment's Python is a link to its base, so there the folder decides."""
+    if record.executable is None:
+        return False
+    if record.base_executable or _is_in_prefix_with(python, "pyvenv.cfg"):
+        paths = (os.path.dirname(python), os.path.dirname(record.executable))
+    else:
+        paths = (python, record.executable)
+    return os.path.realpath(paths[0]) == os.path.realpath(paths[1])
+
+
+def _is_application(real: str, python: str) -> bool:
+    """pixi's tools need no rule: their launchers are compiled programs."""
+    if any(_is_in_prefix_with(python, marker) for marker in _TOOL_MARKERS):
+        return True
+    if re.search(r"/Cellar/[^/]+/[^/]+/libexec/", python):  # a Homebrew formula's own environment
+        return True
+    # A distribution also packages pytest and its like, which are entry points there too.
+    return os.path.dirname(real) in _SYSTEM_FOLDERS and not re.search(_ENTRY_POINT, _head(real))
+
+
+def _is_in_prefix_with(python: str, name: str) -> bool:
+    return os.path.isfile(os.path.join(os.path.dirname(os.path.dirname(python)), name))
+
+
+def _head(path: str) -> str:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(_HEAD_SIZE).decode(errors="surrogateescape")
+    return ""

@@ -1,0 +1,70 @@
+"""JOINED
+
+Text as one word of a shell's language. Light: a client of the daemon imports it.
+
+Control characters are written as escapes, so the word is on one line and safe in a terminal.
+
+Writing so that a user's text stays text. Light: every command imports it.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from itertools import groupby
+
+POSIX_SUFFIXES = (".sh", ".bash")
+
+
+def _quote(text: str, plain: Callable[[str], str], escaped: Callable[[bytes], str]) -> str:
+    runs = ((printable, "".join(run)) for printable, run in groupby(text, str.isprintable))
+    return "".join(plain(run) if fine else escaped(os.fsencode(run)) for fine, run in runs) or "''"
+
+
+def quote_posix(text: str) -> str:
+    return _quote(
+        text,
+        lambda run: "'" + run.replace("'", "'\\''") + "'",
+        lambda data: "$'" + "".join(f"\\x{byte:02x}" for byte in data) + "'",
+    )
+
+
+def quote_fish(text: str) -> str:
+    return _quote(
+        text,
+        lambda run: "'" + re.sub(r"['\\]", r"\\\g<0>", run) + "'",
+        lambda data: "".join(f"\\X{byte:02x}" for byte in data),
+    )
+
+
+def quote_powershell(text: str) -> str:
+    """ASCII only: PowerShell takes curly quotes for quotes, and may misread a pipe's encoding."""
+    try:
+        data = text.encode("utf-16-be", "surrogatepass" if os.name == "nt" else "strict")
+    except UnicodeEncodeError:
+        raise ValueError(f"PowerShell cannot hold {text}, which is not UTF-8") from None
+    units = "".join(chr(int.from_bytes(data[i : i + 2])) for i in range(0, len(data), 2))
+    inner = re.sub(r"[^ -~]", lambda match: f"'+[char]{ord(match[0])}+'", units.replace("'", "''"))
+    return f"('{inner}')" if "+[char]" in inner else f"'{inner}'"
+
+
+def posix_expression(name: str, value: str) -> str:
+    """The statement that pixi makes of a value with a ``$`` in it."""
+    return f'export {name}="' + value.replace('"', '\\"') + '"'
+
+
+def literal(text: str) -> str:
+    """``text`` on one line, with nothing in it that a terminal would act on."""
+    return text if text.isprintable() else "".join(map(_visible, text))
+
+
+def _visible(character: str) -> str:
+    if character.isprintable():
+        return character
+    if "\udc80" <= character <= "\udcff":  # a byte that is not UTF-8
+        return f"\\x{ord(character) - 0xDC00:02x}"
+    return ascii(character)[1:-1]
+
+
+def complain(message: str) -> None:
+    print(f"pyroost: {literal(message)}", file=sys.stderr)
