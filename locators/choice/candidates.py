@@ -8,6 +8,7 @@ The versions that a project asks for: ``.python-version`` and ``requires-python`
 """
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
@@ -26,7 +27,6 @@ from pyroost.locators.layouts.projects import (
     pyproject,
     redirect_text,
 )
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import WORKSPACE, Environment, is_base, is_within
 from pyroost.locators.model.versions import VersionRequest, satisfies, version_key
 from pyroost.locators.search.registry import manager_names
@@ -34,7 +34,7 @@ from pyroost.locators.search.scans import scan
 from pyroost.locators.search.walk import walk
 from pyroost.locators.tools import system, venv
 
-_SERIES_IN_NAME = lazy_pattern(r"\d\.\d+")
+_SERIES_IN_NAME = re.compile(r"\d\.\d+")
 
 
 def is_silent(record: Environment) -> bool:

@@ -12,10 +12,9 @@ from msgspec.structs import replace
 
 from pyroost.locators.disk.context import Context, upwards
 from pyroost.locators.disk.syscalls import MAX_YAML_SIZE
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import is_within
 
-_REFERENCE = lazy_pattern(r"\$(\w+)|\$\{(\w+)\}|%(\w+)%", re.ASCII)
+_REFERENCE = re.compile(r"\$(\w+)|\$\{(\w+)\}|%(\w+)%", re.ASCII)
 
 
 def names_in(text: str) -> set[str]:

@@ -19,12 +19,11 @@ from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.launchers import is_shim
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference, locators_of
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Environment, Tool, is_base, runs
 from pyroost.locators.model.versions import pep440, version_key
 
-_UNSTABLE = lazy_pattern(r"(-dev|-src|-latest|(a|b|rc)\d+t?)$")
-_FREE_THREADED = lazy_pattern(r"\dt$")
+_UNSTABLE = re.compile(r"(-dev|-src|-latest|(a|b|rc)\d+t?)$")
+_FREE_THREADED = re.compile(r"\dt$")
 
 
 def shim_folders_on_path(context: Context) -> list[str]:

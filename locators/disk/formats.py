@@ -30,11 +30,10 @@ from pyroost.locators.disk.syscalls import (
     MAX_YAML_SIZE,
     larger_than,
 )
-from pyroost.locators.model.patterns import lazy_pattern
 
 _KEY_PART = r"""[ \t]*(?:[\w-]+|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\n]*')[ \t]*"""
 # It starts at a dot, so that a long word is not searched again from each of its letters.
-_LONG_KEY = lazy_pattern(rf"\.(?:{_KEY_PART}\.){{{MAX_NESTING - 1}}}", re.ASCII)
+_LONG_KEY = re.compile(rf"\.(?:{_KEY_PART}\.){{{MAX_NESTING - 1}}}", re.ASCII)
 
 
 def parse_toml(text: str) -> dict[str, Any]:

@@ -1,17 +1,17 @@
 """Search patterns: ``*``, ``?``, ``[…]``, ``**`` and ``{a,b}``, with shallow matches first."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterator
 from fnmatch import fnmatch
 
 from pyroost.locators.disk.context import Context
-from pyroost.locators.model.patterns import lazy_pattern
 
 MAX_EXPANSIONS = 1024
 MAX_PATTERN_LENGTH = 4096
 
-_MAGIC = lazy_pattern(r"[*?\[{]")
+_MAGIC = re.compile(r"[*?\[{]")
 
 
 def is_pattern(path: str, context: Context) -> bool:

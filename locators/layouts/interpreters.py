@@ -25,21 +25,20 @@ from pyroost.locators.disk.formats import lookup, lookup_text, read_json
 from pyroost.locators.disk.windows_keys import read_key
 from pyroost.locators.layouts.executables import Executable, own_library
 from pyroost.locators.layouts.locator import PythonInfo
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Problem
 from pyroost.locators.model.versions import pep440, series
 
-_NAME = lazy_pattern(
+_NAME = re.compile(
     r"(?P<family>python|pypy|graalpy)(?:(?P<series>\d\.\d+)|\d)?(?P<abi>t?d?m?u?)(?:\.exe)?",
     re.ASCII | (re.IGNORECASE if os.name == "nt" else 0),
 )
-_WINDOWS_DLL = lazy_pattern(r"python3\d+(?P<abi>t?)\.dll")
-_INCLUDE = lazy_pattern(r"(?P<family>python|pypy)(?P<series>\d\.\d+)(?P<abi>t?d?m?u?)", re.ASCII)
-_PY_VERSION = lazy_pattern(r'#\s*define\s+PY_VERSION\s+"([^"]+)"')
+_WINDOWS_DLL = re.compile(r"python3\d+(?P<abi>t?)\.dll")
+_INCLUDE = re.compile(r"(?P<family>python|pypy)(?P<series>\d\.\d+)(?P<abi>t?d?m?u?)", re.ASCII)
+_PY_VERSION = re.compile(r'#\s*define\s+PY_VERSION\s+"([^"]+)"')
 _VERSION_PARTS = ("major", "minor", "micro", "releaselevel", "serial")
 # python-build-… and python-freethreading-… are other packages, with versions of their own.
-_CONDA_PYTHON = lazy_pattern(r"python-(\d[^-]*)-(.+)\.json")
-_CONDA_PYPY = lazy_pattern(r"pypy(\d\.\d+)-.+\.json")
+_CONDA_PYTHON = re.compile(r"python-(\d[^-]*)-(.+)\.json")
+_CONDA_PYPY = re.compile(r"pypy(\d\.\d+)-.+\.json")
 
 
 def is_python_name(name: str) -> bool:
@@ -169,7 +168,7 @@ def _named_for(parent: str, name: re.Match[str], context: Context) -> list[tuple
     return list(folders.values())
 
 
-_LIBPYTHON = lazy_pattern(r"libpython(\d\.\d+t?)")
+_LIBPYTHON = re.compile(r"libpython(\d\.\d+t?)")
 
 
 def library_name(python: PythonInfo) -> str:

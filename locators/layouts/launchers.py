@@ -24,7 +24,6 @@ from pyroost.locators.disk.context import IN_WRAPPER, PROBING, Context, real_fol
 from pyroost.locators.disk.syscalls import Kind
 from pyroost.locators.layouts.interpreters import behind_alias, is_python_name, library_name
 from pyroost.locators.layouts.locator import Layout, locators_of
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Environment, Problem
 
 
@@ -51,7 +50,7 @@ def wrapper_on_path(record: Environment, context: Context) -> str | None:
     return None
 
 
-_ASKS_PYROOST = lazy_pattern(rb"""^[^#\n]*\bpyroost["']?[ \t]+(?:which|run)\b""", re.MULTILINE)
+_ASKS_PYROOST = re.compile(rb"""^[^#\n]*\bpyroost["']?[ \t]+(?:which|run)\b""", re.MULTILINE)
 
 
 def is_shim(path: str, context: Context) -> bool:
@@ -87,14 +86,12 @@ _OF_EVERY_VENV = frozenset(
 )
 _NO_COMMANDS = ("activate", "deactivate", "preactivate", "postactivate", "pydoc.bat", ".")
 # Installers write the first form when the path is long, or has a space in it.
-_SHEBANG = lazy_pattern(
+_SHEBANG = re.compile(
     rb"""#!/bin/sh\r?\n'''exec' (?:'(/[^'\n]+)'|"(/[^"$\\\n]+)"|(/\S+)) |#! ?(/[^ \t\n]+)"""
 )
-_ENTRY_POINT = lazy_pattern(
-    rb"^from ([A-Za-z_]\w*)[\w.]* import \w+$(?=.*sys\.exit\()", re.M | re.S
-)
+_ENTRY_POINT = re.compile(rb"^from ([A-Za-z_]\w*)[\w.]* import \w+$(?=.*sys\.exit\()", re.M | re.S)
 # Poetry writes the second form for a project's own commands.
-_BY_AN_INSTALLER = lazy_pattern(rb"sys\.argv\[0\]|\A.*\nimport sys\nfrom .*\n\nif __name__ == ")
+_BY_AN_INSTALLER = re.compile(rb"sys\.argv\[0\]|\A.*\nimport sys\nfrom .*\n\nif __name__ == ")
 _INERT_HOOKS = ("_virtualenv.pth", "distutils-precedence.pth")
 
 

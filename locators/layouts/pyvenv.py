@@ -8,16 +8,15 @@ from collections.abc import Mapping
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.syscalls import MAX_LINES_SIZE
 from pyroost.locators.layouts.launchers import sample_script
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Problem
 
 CONFIG = "pyvenv.cfg"
 
-_ACTIVATE = lazy_pattern(
+_ACTIVATE = re.compile(
     r"""^[ \t]*(?:export )?VIRTUAL_ENV=(['"]?(?:/|[A-Za-z]:\\).*?)\r?$""", re.MULTILINE
 )
 # virtualenv keeps its scripts ASCII, by having the shell print all other bytes.
-_PRINTED = lazy_pattern(r"""["]\$\([^()]*printf '%b' '((?:\\0[0-3][0-7]{2})+)'\)["]""")
+_PRINTED = re.compile(r"""["]\$\([^()]*printf '%b' '((?:\\0[0-3][0-7]{2})+)'\)["]""")
 
 
 def parse_config(text: str) -> dict[str, str]:

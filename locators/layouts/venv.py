@@ -24,14 +24,13 @@ from pyroost.locators.layouts.launchers import script_problem
 from pyroost.locators.layouts.locator import Layout, PythonInfo
 from pyroost.locators.layouts.probe import not_run
 from pyroost.locators.layouts.pyvenv import CONFIG, moved_problem, parse_config
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Problem, is_within
 from pyroost.locators.model.versions import pep440, series
 
 USUAL_NAMES = (".venv", "venv")
 
 _SCRIPTS = (os.sep + "bin", os.sep + "Scripts")
-_LIBRARY = lazy_pattern(r"(python|pypy)(\d\.\d+)(t?)", re.ASCII)
+_LIBRARY = re.compile(r"(python|pypy)(\d\.\d+)(t?)", re.ASCII)
 
 
 def scripts_folder(prefix: str, names: Mapping[str, Kind]) -> str:

@@ -7,57 +7,55 @@ only if it is known to be harmless, and a part of a path only if it does not loo
 import re
 from urllib.parse import unquote
 
-from pyroost.locators.model.patterns import lazy_pattern
-
 MASK = "****"
 """Stands for a secret that cannot be left out, since the rest would then name something else."""
 
 # PEP 610 allows these in a URL, since none is a secret.
-_HARMLESS_USER = lazy_pattern(r"git|hg|\$\{[\w-]+\}(?::\$\{[\w-]+\})?")
-_HARMLESS_PARAMETER = lazy_pattern(
+_HARMLESS_USER = re.compile(r"git|hg|\$\{[\w-]+\}(?::\$\{[\w-]+\})?")
+_HARMLESS_PARAMETER = re.compile(
     r"(?:ref|rev|at|sha|tag|branch|subdirectory)=[^=;]*"
     r"|(?:raw|download|inline|lfs|format|ref_type|job|version|api-version)(?:=[\w.-]{0,15})?"
 )
-_HARMLESS_FRAGMENT = lazy_pattern(
+_HARMLESS_FRAGMENT = re.compile(
     r"(?:egg|subdirectory)=[^=?;]*|(?:md5|sha\d+|sha3_\d+|blake2[bs])[=:][0-9a-fA-F]+"
 )
 
-_USER = lazy_pattern(r"(?<=://)([^/?#]*|[^/?#:@\[]*:(?!\d*[/?#])[^@]*)(?:@|%40)")
+_USER = re.compile(r"(?<=://)([^/?#]*|[^/?#:@\[]*:(?!\d*[/?#])[^@]*)(?:@|%40)")
 """The second form is for a password with a slash in it."""
-_USER_WITHOUT_SCHEME = lazy_pattern(
+_USER_WITHOUT_SCHEME = re.compile(
     r"""(?<![^\s"'=,(\[])([^\s"'=,(\[/@:]+(?::[^\s"'/@]{0,999}(?=@[\w.-])|(?=@[\w.-]+:[\w/~])))@"""
 )
 """As in scp's ``token@host:path``, or a proxy's ``user:password@host``."""
-_PARTS = lazy_pattern(r"([^:/?#]+://[^/?#]*)?([^?#]*)(?:\?([^#]*))?(?:#(.*))?", re.DOTALL)
+_PARTS = re.compile(r"([^:/?#]+://[^/?#]*)?([^?#]*)(?:\?([^#]*))?(?:#(.*))?", re.DOTALL)
 
 _TOKENS_IN_PATHS = (
     # The same address without the token serves whoever gives a password instead.
-    (lazy_pattern(r"^(https?://[^/]+(?:/conda)?)/t/[^/]+(?=/|$)"), r"\1"),
-    (lazy_pattern(r"(://(?:[\w-]+\.)?(?:fury\.io|gemfury\.com))/[^/]{16,}(?=/[^/])"), r"\1"),
-    (lazy_pattern(r"(://packagecloud\.io)/priv/[^/]+"), r"\1"),
-    (lazy_pattern(r"(://dl\.cloudsmith\.io)/(?!(?:public|basic)/)[^/]+(?=/)"), r"\1/basic"),
-    (lazy_pattern(r";[^/=]*=[^/]*"), ""),  # as in ;jsessionid=
+    (re.compile(r"^(https?://[^/]+(?:/conda)?)/t/[^/]+(?=/|$)"), r"\1"),
+    (re.compile(r"(://(?:[\w-]+\.)?(?:fury\.io|gemfury\.com))/[^/]{16,}(?=/[^/])"), r"\1"),
+    (re.compile(r"(://packagecloud\.io)/priv/[^/]+"), r"\1"),
+    (re.compile(r"(://dl\.cloudsmith\.io)/(?!(?:public|basic)/)[^/]+(?=/)"), r"\1/basic"),
+    (re.compile(r";[^/=]*=[^/]*"), ""),  # as in ;jsessionid=
 )
-_BEFORE_A_NAME = lazy_pattern(
+_BEFORE_A_NAME = re.compile(
     r"(?:/packages/[0-9a-f]{2}/[0-9a-f]{2}|/releases/download|/_packaging"
     r"|://(?:gist\.github(?:usercontent)?\.com|(?:pkgs\.)?dev\.azure\.com)/[^/]+)$"
 )
 """What follows is a digest, a tag or a public number, however random it looks."""
-_BEFORE_A_COMMIT = lazy_pattern(
+_BEFORE_A_COMMIT = re.compile(
     r"(?:/(?:archive|blob|commit|get|raw|resolve|tarball|zipball|tar\.gz|zip)"
     r"|://raw\.githubusercontent\.com/[^/]+/[^/]+)$"
 )
-_COMMIT = lazy_pattern(r"[0-9a-f]{40}(?:[0-9a-f]{24})?(?:\.[a-z.2]+)?")
-_PACKAGE_FILE = lazy_pattern(r"(?=.*-v?\d+[.!-]).*\.(?:whl|conda|zip|tgz|egg|tar\.\w+)")
-_UUID = lazy_pattern(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_SEAM = lazy_pattern(r"[a-z](?=[A-Z](?![a-z]{2}))|[A-Z]{2}(?=[a-z])|[A-Za-z](?=\d)|\d(?=[A-Za-z])")
+_COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?(?:\.[a-z.2]+)?")
+_PACKAGE_FILE = re.compile(r"(?=.*-v?\d+[.!-]).*\.(?:whl|conda|zip|tgz|egg|tar\.\w+)")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_SEAM = re.compile(r"[a-z](?=[A-Z](?![a-z]{2}))|[A-Z]{2}(?=[a-z])|[A-Za-z](?=\d)|\d(?=[A-Za-z])")
 """Where one sort of character meets another, except at a word in CamelCase."""
 _SHORTEST_TOKEN = 16
 
-_URL = lazy_pattern(r"""[a-z][a-z0-9+.-]{0,30}://(?:(?!['"]?,['"]?[\w+]+://)[^\s"\\])+""", re.I)
-_CONDA_TOKEN = lazy_pattern(r"\bt/[\w-]{2}-[0-9a-f-]{36}/")
+_URL = re.compile(r"""[a-z][a-z0-9+.-]{0,30}://(?:(?!['"]?,['"]?[\w+]+://)[^\s"\\])+""", re.I)
+_CONDA_TOKEN = re.compile(r"\bt/[\w-]{2}-[0-9a-f-]{36}/")
 """A channel needs no scheme."""
-_SECRET_OPTION = lazy_pattern(
+_SECRET_OPTION = re.compile(
     r"""((?<![\w-])--[\w.-]{0,40}(?:token|password|secret|api[-_]key)(?:=|",\s*"| +)'?)"""
     r"""(?!-)[^\s"'\\]+""",
     re.IGNORECASE,

@@ -1,15 +1,14 @@
 """The record of an installed package."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
 
-from pyroost.locators.model.patterns import lazy_pattern
-
 SEEDS = ("pip", "setuptools", "wheel")
 """The packages that may come with an empty virtual environment."""
 
-_SEPARATORS = lazy_pattern(r"[-_.]+")
+_SEPARATORS = re.compile(r"[-_.]+")
 
 
 class Package(Struct, frozen=True, kw_only=True, gc=False):

@@ -26,10 +26,9 @@ from typing import Any, Self
 
 from msgspec import Struct
 
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Environment
 
-_VERSION = lazy_pattern(
+_VERSION = re.compile(
     r"(\d{1,4}\.\d{1,4}(?:\.\d{1,6})?)(?:\.?(alpha|beta|candidate|final|rc|a|b)\.?(\d{1,4}))?",
     re.ASCII,
 )
@@ -119,7 +118,7 @@ _LIBCS = {
     **{libc + abi: libc for libc in ("gnu", "musl") for abi in ("", "eabi", "eabihf")},
     "none": "none",
 }
-_DEBUG_BUILD = lazy_pattern(r"(\dt?d|-dbg|_d\.exe)$|\+debug-")
+_DEBUG_BUILD = re.compile(r"(\dt?d|-dbg|_d\.exe)$|\+debug-")
 _USUAL_NAMES = ("python", "python3", "python.exe", "python3.exe")
 
 _Fields = dict[str, Any]

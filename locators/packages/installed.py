@@ -18,7 +18,6 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.disk.syscalls import Kind
 from pyroost.locators.model.packages import Package, normalised
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.packages.origins import Origin, read_origin, without_credentials
 from pyroost.locators.packages.rivals import truest_first
@@ -29,11 +28,11 @@ _ADDING_PATHS = (".pth", ".egg-link")
 _OF_INTEREST = (*_METADATA_SUFFIXES, *_ADDING_PATHS)
 _CODE = ("import ", "import\t")
 _USUAL_HOOKS = ("__editable__", "_distutils_hack", "_virtualenv")
-_IMPORTED = lazy_pattern(r"(?:\bimport\s+|\bfrom\s+|__import__\(['\"])([\w.]+(?:\s*,\s*[\w.]+)*)")
-_CHANGES_THE_PATH = lazy_pattern(r"sys(?:['\"]\))?\.path\b|addsitedir|from sys import .*\bpath\b")
-_HEADER = lazy_pattern(r"^(name|version):[ \t]*(\S[^\r\n]*)\r?\n", re.IGNORECASE | re.MULTILINE)
-_END_OF_HEADERS = lazy_pattern(r"\n\r?\n")
-_CONDA_METADATA = lazy_pattern(r"site-packages[/\\]([^/\\]+\.(?:dist|egg)-info)(?:[/\\]|$)")
+_IMPORTED = re.compile(r"(?:\bimport\s+|\bfrom\s+|__import__\(['\"])([\w.]+(?:\s*,\s*[\w.]+)*)")
+_CHANGES_THE_PATH = re.compile(r"sys(?:['\"]\))?\.path\b|addsitedir|from sys import .*\bpath\b")
+_HEADER = re.compile(r"^(name|version):[ \t]*(\S[^\r\n]*)\r?\n", re.IGNORECASE | re.MULTILINE)
+_END_OF_HEADERS = re.compile(r"\n\r?\n")
+_CONDA_METADATA = re.compile(r"site-packages[/\\]([^/\\]+\.(?:dist|egg)-info)(?:[/\\]|$)")
 
 
 class Installed(Struct, frozen=True):

@@ -8,10 +8,9 @@ from urllib.parse import quote, unquote, urlsplit
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_json
 from pyroost.locators.model.credentials import without_credentials as without_credentials
-from pyroost.locators.model.patterns import lazy_pattern
 
-_LOCAL_REPOSITORY = lazy_pattern(r"[a-z]+\+(file://[^#]*?)(?:@[^@/#]*)?(?:#.*)?")
-_SCP = lazy_pattern(r"((?:[^/@]+@)?[\w.-]{2,}):(?!//)/?(.+)")
+_LOCAL_REPOSITORY = re.compile(r"[a-z]+\+(file://[^#]*?)(?:@[^@/#]*)?(?:#.*)?")
+_SCP = re.compile(r"((?:[^/@]+@)?[\w.-]{2,}):(?!//)/?(.+)")
 
 
 class Origin(NamedTuple):

@@ -15,7 +15,6 @@ from pyroost.locators.disk.context import Context, find_tool
 from pyroost.locators.layouts.pyvenv import CONFIG, former_prefix, parse_config
 from pyroost.locators.layouts.venv import scripts_folder
 from pyroost.locators.model.credentials import MASK, scrubbed
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import ASIDE, Plan, Write
 from pyroost.locators.model.receipt import SavedPackage
 from pyroost.locators.model.record import Environment, is_within
@@ -31,9 +30,9 @@ UNSET: dict[str, str | None] = dict.fromkeys(
     )
 )
 
-_NAME = lazy_pattern(r"\w[\w.-]*", re.ASCII)
-_VERSION = lazy_pattern(r"\w[\w.!+-]*", re.ASCII)
-_URL = lazy_pattern(r"[a-z][a-z+]*://\S+", re.ASCII)
+_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+_VERSION = re.compile(r"\w[\w.!+-]*", re.ASCII)
+_URL = re.compile(r"[a-z][a-z+]*://\S+", re.ASCII)
 
 
 def obstacle_to(package: SavedPackage, prefix: str, context: Context) -> str | None:

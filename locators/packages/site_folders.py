@@ -11,13 +11,12 @@ from msgspec import Struct
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.interpreters import prefix_of
 from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Environment
 from pyroost.locators.model.versions import series, version_key
 
 VARIABLES = ("PYTHONUSERBASE", "PYTHONNOUSERSITE", "APPDATA")
 
-_LIBRARY = lazy_pattern(r"(?:python|pypy)(\d\.\d+)t?", re.ASCII)
+_LIBRARY = re.compile(r"(?:python|pypy)(\d\.\d+)t?", re.ASCII)
 
 
 class SiteFolder(Struct, frozen=True):

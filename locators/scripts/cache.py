@@ -36,7 +36,6 @@ from pyroost.locators.disk.syscalls import Kind
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.pyvenv import CONFIG, former_prefix, parse_config
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Environment, runs
 from pyroost.locators.model.versions import version_key
 
@@ -245,10 +244,10 @@ def _fault(record: Environment | None, prefix: str, sidecar: Sidecar) -> EntryHe
     return None
 
 
-KEY = lazy_pattern(r"[0-9a-f]{16}")
+KEY = re.compile(r"[0-9a-f]{16}")
 
-_NAME_AND_EXTRAS = lazy_pattern(r"([A-Za-z0-9_.-]+)(?:\s*\[([^\]]*)\])?(.*)", re.DOTALL)
-_QUOTED = lazy_pattern(r"""("(?:\\.|[^"])*"?|'(?:\\.|[^'])*'?)""", re.DOTALL)
+_NAME_AND_EXTRAS = re.compile(r"([A-Za-z0-9_.-]+)(?:\s*\[([^\]]*)\])?(.*)", re.DOTALL)
+_QUOTED = re.compile(r"""("(?:\\.|[^"])*"?|'(?:\\.|[^'])*'?)""", re.DOTALL)
 
 
 def cache_key(interpreter: str, dependencies: Iterable[str], *, windows: bool = False) -> str:

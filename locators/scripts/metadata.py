@@ -14,10 +14,9 @@ from msgspec import Struct
 
 from pyroost.locators.disk.formats import lookup, parse_toml
 from pyroost.locators.disk.reader import decode_text
-from pyroost.locators.model.patterns import lazy_pattern
 
-_OPENING = lazy_pattern(r"# /// ([a-zA-Z0-9-]+)\s*")
-_TOML_POSITION = lazy_pattern(r" \(at (?:line (\d+), column \d+|end of document)\)$")
+_OPENING = re.compile(r"# /// ([a-zA-Z0-9-]+)\s*")
+_TOML_POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 
 
 class ScriptMetadata(Struct, frozen=True):

@@ -42,16 +42,15 @@ from pyroost.locators.disk.syscalls import MAX_FILE_SIZE
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference, Recipe, SyncRequest
 from pyroost.locators.layouts.probe import supplied_by_workspace
 from pyroost.locators.layouts.projects import PIP_FILES, REPOSITORY_FOLDERS, folders_above
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan, Run, Unregister, Write
 from pyroost.locators.model.record import Tool, is_within
 from pyroost.locators.packages import remaking
 
-_DEPENDENCIES = lazy_pattern(r"^dependencies:\r?\n(?:[ -].*\n)++", re.MULTILINE)
+_DEPENDENCIES = re.compile(r"^dependencies:\r?\n(?:[ -].*\n)++", re.MULTILINE)
 # Nothing in such a line can open or close anything: no quote, bracket, "#" or final ":".
 _PIN = r"\w[\w.=<>!*+,~/ -]*+(?::++[\w/][\w.=<>!*+,~/ -]*+)*+\r?\n"
 _RUN_OF_PINS = rf"(?ma)^(( *+- ){_PIN})(?:\2{_PIN})++"
-_AS_EXPORTED = lazy_pattern(
+_AS_EXPORTED = re.compile(
     r"name: (?P<name>\w[\w.+-]*+)\r?\n"
     rf"(?:channels:\r?\n(?:  - {_PIN})*+)?+"
     rf"dependencies:\r?\n(?:  - {_PIN})*+"
@@ -92,7 +91,7 @@ VARIABLES = (
 SETTINGS_AT_HOME = (".condarc", ".mambarc", ".config/conda/.condarc", ".config/conda/condarc")
 
 _FOLDER_KEYS = ("envs_dirs", "envs_path")
-_MARKED = lazy_pattern(r"(.*)\s#!(final|top|bottom)")
+_MARKED = re.compile(r"(.*)\s#!(final|top|bottom)")
 _ROOT_KEYS = ("root_prefix", "root_dir")
 _RC_NAMES = (".condarc", "condarc", "condarc.d", ".mambarc", "mambarc", "mambarc.d")
 _INSTALL_NAMES = (
@@ -300,8 +299,8 @@ def _unique(paths: Iterable[str | None]) -> tuple[str, ...]:
 
 
 _PROJECT_FILES = ("environment.yml", "environment.yaml")
-_COMMAND = lazy_pattern(rb"^# cmd: (.*)", re.MULTILINE)
-_PROGRAM = lazy_pattern(
+_COMMAND = re.compile(rb"^# cmd: (.*)", re.MULTILINE)
+_PROGRAM = re.compile(
     rb"(?:^|[/\\])_?(micromamba|mamba|conda)(?:-env)?(?:\.exe|-script\.py|[/\\]__main__\.py)?\s",
     re.IGNORECASE,
 )

@@ -5,26 +5,26 @@ that folder. ``.envrc`` is a shell script, so it is only searched for those plai
 """
 
 import os
+import re
 
 from pyroost.locators.common.undecided import undecided
 from pyroost.locators.disk.context import Context, find_tool, xdg_config
 from pyroost.locators.disk.formats import read_lines
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.versions import series, version_key
 
 _FOLDER = os.sep + ".direnv"
-_LAYOUT = lazy_pattern(r"layout[ _\t]+(python[23]?|pyenv)(?:\s+([^\s#-]\S*))?(?:\s.*)?")
-_ANY_LAYOUT = lazy_pattern(
+_LAYOUT = re.compile(r"layout[ _\t]+(python[23]?|pyenv)(?:\s+([^\s#-]\S*))?(?:\s.*)?")
+_ANY_LAYOUT = re.compile(
     r"(?:^|[;&|){]|\bthen|\belse|\bdo)\s*layout[ _\t]+(?:python[23]?|pyenv)(?![\w-]|\s*\()"
 )
-_LAYOUT_DIR = lazy_pattern(r"\bdirenv_layout_dir(?:=|\s*\(\))|\bfunction\s+direnv_layout_dir\b")
-_COMMENT = lazy_pattern(r"\s#.*")
-_QUOTED = lazy_pattern(r"""'[^']*'|"[^"]*["]""")
-_OPENS = lazy_pattern(r"(?:^|[;&|]\s*)(?:if|case|for|while|until)\s|(?<![^\s)])\{(?!\S)")
-_CLOSES = lazy_pattern(r"(?:^|;\s*)(?:fi|esac|done|\})(?![^\s;])")
-_ANY_ASSIGNMENT = lazy_pattern(r"\bVIRTUAL_ENV=")
-_ASSIGNMENT = lazy_pattern(
+_LAYOUT_DIR = re.compile(r"\bdirenv_layout_dir(?:=|\s*\(\))|\bfunction\s+direnv_layout_dir\b")
+_COMMENT = re.compile(r"\s#.*")
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*["]""")
+_OPENS = re.compile(r"(?:^|[;&|]\s*)(?:if|case|for|while|until)\s|(?<![^\s)])\{(?!\S)")
+_CLOSES = re.compile(r"(?:^|;\s*)(?:fi|esac|done|\})(?![^\s;])")
+_ANY_ASSIGNMENT = re.compile(r"\bVIRTUAL_ENV=")
+_ASSIGNMENT = re.compile(
     r"""(?:export\s+)?VIRTUAL_ENV=(["']?)(?:\$PWD/)?([^$`"']+?)\1(?:\s+#.*)?"""
 )
 

@@ -11,12 +11,11 @@ from collections.abc import Iterator
 from pyroost.locators.disk.context import Context, find_tool
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Environment
 from pyroost.locators.model.versions import pep440
 
 _FORMULA = r"python[23]?(?:@[\d.]+|-freethreading)?|pypy[\d.]*"
-_KEG = lazy_pattern(rf"(?P<brew>.*)/Cellar/(?P<formula>{_FORMULA})/(?P<version>[^/]+)")
+_KEG = re.compile(rf"(?P<brew>.*)/Cellar/(?P<formula>{_FORMULA})/(?P<version>[^/]+)")
 
 
 def _prefixes(context: Context) -> list[str]:

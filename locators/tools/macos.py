@@ -5,16 +5,16 @@ an installer dialog if there is none. So ``/usr/bin`` counts as a folder of shim
 """
 
 import os
+import re
 from collections.abc import Iterator
 
 from pyroost.locators.common.version_managers import shims_lead
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
-from pyroost.locators.model.patterns import lazy_pattern
 
 _COMMAND_LINE_TOOLS = "/Library/Developer/CommandLineTools"
-_FRAMEWORK = lazy_pattern(r"(.*)/Library/Frameworks/Python[3T]?\.framework/Versions/[^/]+")
+_FRAMEWORK = re.compile(r"(.*)/Library/Frameworks/Python[3T]?\.framework/Versions/[^/]+")
 
 
 def _selected_developer_folders(context: Context) -> list[str]:

@@ -66,7 +66,6 @@ from pyroost.locators.disk.syscalls import MAX_PATH_LENGTH
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
 from pyroost.locators.layouts.projects import is_shared
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import is_within
 
 PYTHON_VERSION = ".python-version"
@@ -255,12 +254,10 @@ def _early_files(start: str, context: Context) -> list[str]:
     return [file for file in files if context.disk.is_file(file)]
 
 
-_EXPRESSION = lazy_pattern(r"\{\{([^{}]*)\}\}")
+_EXPRESSION = re.compile(r"\{\{([^{}]*)\}\}")
 _STRING = r"""('[^']*'|"[^"]*")"""
-_GET_ENV = lazy_pattern(
-    rf"get_env\(\s*name\s*=\s*{_STRING}\s*(?:,\s*default\s*=\s*{_STRING}\s*)?\)"
-)
-_DEFAULT = lazy_pattern(rf"default\(\s*value\s*=\s*{_STRING}\s*\)")
+_GET_ENV = re.compile(rf"get_env\(\s*name\s*=\s*{_STRING}\s*(?:,\s*default\s*=\s*{_STRING}\s*)?\)")
+_DEFAULT = re.compile(rf"default\(\s*value\s*=\s*{_STRING}\s*\)")
 _FILTERS = {"basename": os.path.basename, "dirname": os.path.dirname}
 _NEEDS_MISE = "only mise can fill in that template"
 
@@ -322,12 +319,12 @@ def _value_of(name: str, known: Mapping[str, str | None], context: Context) -> s
     return value
 
 
-_LOCK_SUFFIX = lazy_pattern(r"(?:\.?mise|config)((?:\.[^.]+){1,2})\.toml")
+_LOCK_SUFFIX = re.compile(r"(?:\.?mise|config)((?:\.[^.]+){1,2})\.toml")
 _OVERRIDE = "MISE_PYTHON_VERSION"
 _MAX_VERSIONS = 32
 _EXEC = "mise exec -- COMMAND"
-_ASSIGNED = lazy_pattern(r"""(?<!\w)(\w+)["']?\s*[=:]""")
-_ACTIVATES = lazy_pattern(r"[/ ]activate\b|\bVIRTUAL_ENV=")
+_ASSIGNED = re.compile(r"""(?<!\w)(\w+)["']?\s*[=:]""")
+_ACTIVATES = re.compile(r"[/ ]activate\b|\bVIRTUAL_ENV=")
 
 
 class View:

@@ -11,10 +11,9 @@ from itertools import islice
 from pyroost.locators.common.project_tools import as_path
 from pyroost.locators.disk.context import Context, find_tool, upwards
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
-from pyroost.locators.model.patterns import lazy_pattern
 
 _USUAL = os.sep + ".nox"
-_ENVDIR = lazy_pattern(r"""^(?:nox\.)?options\.envdir *= *(["'])([^"'\n]+)\1\s*(?:#|$)""", re.M)
+_ENVDIR = re.compile(r"""^(?:nox\.)?options\.envdir *= *(["'])([^"'\n]+)\1\s*(?:#|$)""", re.M)
 _MAX_NESTING = 4
 
 

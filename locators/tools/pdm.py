@@ -56,7 +56,6 @@ from pyroost.locators.layouts.locator import (
     locator_of,
 )
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan, Write
 from pyroost.locators.model.record import Environment, is_base, is_within, runs
 from pyroost.locators.model.versions import VersionRequest, series
@@ -343,7 +342,7 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
     )
 
 
-_CENTRAL = lazy_pattern(r".+-[\w-]{8}-.+", re.DOTALL)
+_CENTRAL = re.compile(r".+-[\w-]{8}-.+", re.DOTALL)
 
 
 def _in_project_environments(project: str, context: Context) -> str | None:

@@ -57,7 +57,6 @@ from pyroost.locators.layouts.locator import (
 )
 from pyroost.locators.layouts.projects import DOT_VENV, pyproject
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan, Unregister, Write
 from pyroost.locators.model.record import Environment, Tool
 from pyroost.locators.model.versions import pep440, satisfies, series, version_key
@@ -165,7 +164,7 @@ def _folder(key: str, default: str, project: str | None, context: Context) -> st
     return path_setting(f"Poetry's {key}", value, project, context)
 
 
-_TERM = lazy_pattern(r"(\^|~=?|[<>=!]=?)?\s*(\d+(?:\.\d+)*)(\.\*)?")
+_TERM = re.compile(r"(\^|~=?|[<>=!]=?)?\s*(\d+(?:\.\d+)*)(\.\*)?")
 
 
 def prefer(project: str, context: Context) -> Preference | None:
@@ -370,8 +369,8 @@ def plan_repair(draft: Plan, context: Context) -> Plan:
     return draft.adding(Write(path, f"{context.disk.text(path) or ''}\n{entry}"))
 
 
-_CENTRAL = lazy_pattern(r"(.+)-[\w-]{8}-py\d+\.\d+")
-_PROMPT = lazy_pattern(r"(.+)-py\d+\.\d+\"?")
+_CENTRAL = re.compile(r"(.+)-[\w-]{8}-py\d+\.\d+")
+_PROMPT = re.compile(r"(.+)-py\d+\.\d+\"?")
 
 
 def find(context: Context) -> Iterator[str]:

@@ -25,13 +25,12 @@ from pyroost.locators.common.version_managers import (
 )
 from pyroost.locators.disk.context import Context, find_tool, real_folders, upwards
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan, Remove
 from pyroost.locators.model.record import Tool
 
 _VERSION_FILE = ".python-version"
 _ROOT_VARIABLES = ("PYENV_ROOT", "PYENV", "PYENV_HOME")  # the last two are pyenv-win's
-_ROOT_IN_SHIM = lazy_pattern(r'^export PYENV_ROOT="(.+)"$', re.MULTILINE)
+_ROOT_IN_SHIM = re.compile(r'^export PYENV_ROOT="(.+)"$', re.MULTILINE)
 _ENVS = os.sep + "envs"
 _VERSIONS = os.sep + "versions"
 

@@ -12,13 +12,12 @@ from pyroost.locators.common.project_tools import as_path, tool_table
 from pyroost.locators.disk.context import Context, find_tool, user_config
 from pyroost.locators.disk.formats import lookup, lookup_text, read_ini, read_json, read_toml
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
-from pyroost.locators.model.patterns import lazy_pattern
 
 _INFO = ".tox-info.json"
 _USUAL = os.sep + ".tox"
 _SETTINGS_FILES = ("tox.ini", "tox.toml", "setup.cfg", "pyproject.toml")
 _KEYS = ("work_dir", "toxworkdir")
-_PLACEHOLDER = lazy_pattern(r"\{(?:(tox_root|toxinidir)|(homedir|env:HOME)|/)\}")
+_PLACEHOLDER = re.compile(r"\{(?:(tox_root|toxinidir)|(homedir|env:HOME)|/)\}")
 
 
 def _is_marked(names: Mapping[str, object]) -> bool:

@@ -7,20 +7,20 @@ A key that outlived its installation is passed over. The version comes from the 
 a key's ``Version`` may be the distribution's own, or out of date.
 """
 
+import re
 from collections.abc import Iterator
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.windows_keys import read_key
 from pyroost.locators.layouts.interpreters import prefix_of
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
-from pyroost.locators.model.patterns import lazy_pattern
 
 _ROOTS = (
     r"HKEY_CURRENT_USER\Software\Python",
     r"HKEY_LOCAL_MACHINE\Software\Python",
     r"HKEY_LOCAL_MACHINE\Software\WOW6432Node\Python",
 )
-_REFERENCE = lazy_pattern(r"%([^%]+)%")
+_REFERENCE = re.compile(r"%([^%]+)%")
 
 
 def find(context: Context) -> Iterator[str]:

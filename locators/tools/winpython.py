@@ -12,10 +12,9 @@ from collections.abc import Iterator
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import Claim, Layout, Locator
-from pyroost.locators.model.patterns import lazy_pattern
 
-_DISTRIBUTION = lazy_pattern(r"WPy(32|64)?-?\d|WinPython", re.IGNORECASE)
-_INSTALLATION = lazy_pattern(r"python|(python|pypy)[-\d].*", re.IGNORECASE)
+_DISTRIBUTION = re.compile(r"WPy(32|64)?-?\d|WinPython", re.IGNORECASE)
+_INSTALLATION = re.compile(r"python|(python|pypy)[-\d].*", re.IGNORECASE)
 _MARKS = (".winpython", "winpython.ini", os.path.join("settings", "winpython.ini"))
 
 

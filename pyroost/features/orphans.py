@@ -4,19 +4,19 @@ Every listing imports it, so the reading of packages is imported only when it is
 """
 
 import os
+import re
 from collections.abc import Iterable
 
 from pyroost.actors.jobs import Errand
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.model.packages import normalised
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.packages.files import names_in
 from pyroost.locators.packages.installed import editable_projects
 from pyroost.locators.packages.site_folders import folders_in
 
-_AFTER_THE_NAME = lazy_pattern(r"-[\w-]{8}-[^-]+$|-[^-]+-[0-9a-f]{16}$")
+_AFTER_THE_NAME = re.compile(r"-[\w-]{8}-[^-]+$|-[^-]+-[0-9a-f]{16}$")
 """A hash and a Python, as Poetry and PDM write them, or the other way round, as uv does."""
 _LONGEST_NAME = 42
 """Poetry cuts a project's name to this length."""

@@ -19,7 +19,6 @@ from msgspec.structs import replace
 
 import pyroost.locators
 from pyroost.locators.disk import windows_keys
-from pyroost.locators.model.patterns import _LazyPattern
 from pyroost.locators.search.registry import locators_for
 from pyroost.locators.search.resolve import resolve
 from tests.support.every_tool import plant_every_tool, registry_in
@@ -52,8 +51,6 @@ def picture(value, home, seen):
     """All that can change in ``value``, down to the functions and classes of other modules."""
     if isinstance(value, str | bytes | int | float | types.ModuleType | None):
         return value
-    if isinstance(value, _LazyPattern):  # it keeps only what compiling these gives
-        return value._arguments
     if id(value) in seen:
         return "seen"
     seen[id(value)] = value

@@ -1,20 +1,20 @@
 """The Pythons of ``uv python install``, in folders such as ``cpython-3.12.1-linux-x86_64-gnu``."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from pyroost.locators.common.belongings import removing_links_in, removing_version
 from pyroost.locators.common.project_tools import folders_in
 from pyroost.locators.disk.context import Context, xdg_data
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.versions import pep440
 from pyroost.locators.tools.uv import requests
 from pyroost.locators.tools.uv.settings import REQUEST_VARIABLES, state_folders, uv_tool
 
 # `--install-dir` can put one anywhere, so the name decides.
-_KEY = lazy_pattern(r"(?:cpython|pypy|graalpy)-(\d+\.\d+[\w.+]*)-(?:linux|macos|windows)-\w+-\w+")
+_KEY = re.compile(r"(?:cpython|pypy|graalpy)-(\d+\.\d+[\w.+]*)-(?:linux|macos|windows)-\w+-\w+")
 _BIN_VARIABLES = ("UV_PYTHON_BIN_DIR", "XDG_BIN_HOME")
 
 

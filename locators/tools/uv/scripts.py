@@ -14,7 +14,6 @@ from pyroost.locators.common.project_tools import folders_in
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
 from pyroost.locators.layouts.projects import is_shared
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.scripts.metadata import ScriptMetadata
 from pyroost.locators.tools.uv.names import label, path_digest
 from pyroost.locators.tools.uv.settings import (
@@ -27,7 +26,7 @@ from pyroost.locators.tools.uv.settings import (
 )
 
 _IN_CACHE = os.sep + ENVIRONMENTS
-_INLINE_METADATA = lazy_pattern(r"^# /// script\s*$", re.MULTILINE)
+_INLINE_METADATA = re.compile(r"^# /// script\s*$", re.MULTILINE)
 _INDEX_SETTINGS = (
     "index",
     "index-url",

@@ -23,7 +23,6 @@ from pyroost.locators.layouts.locator import Consequence, Recipe, Redirect, Sync
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target, pyproject
 from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
 from pyroost.locators.model.packages import SEEDS
-from pyroost.locators.model.patterns import lazy_pattern
 from pyroost.locators.model.record import Environment
 from pyroost.locators.model.versions import satisfies
 from pyroost.locators.packages.installed import read_packages
@@ -31,9 +30,9 @@ from pyroost.locators.tools.uv import requests
 from pyroost.locators.tools.uv.settings import MOVED, uv_tool, workspace_root
 
 _DEPTH = 2
-_LOCKED_NAME = lazy_pattern(r'^name = "(.+)"', re.MULTILINE)
-_PACKAGE_NAME = lazy_pattern(r"[a-z0-9]+(-[a-z0-9]+)*")
-_REQUIRES_PYTHON = lazy_pattern(r"""^requires-python\s*=\s*["']([^"'\n]*)""", re.MULTILINE)
+_LOCKED_NAME = re.compile(r'^name = "(.+)"', re.MULTILINE)
+_PACKAGE_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+_REQUIRES_PYTHON = re.compile(r"""^requires-python\s*=\s*["']([^"'\n]*)""", re.MULTILINE)
 
 
 def on_redirect(redirect: Redirect, context: Context) -> Consequence | None:
