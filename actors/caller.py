@@ -1,8 +1,9 @@
 """One caller of a runtime, with the calls that every host is built on."""
 
 import math
-from collections.abc import Awaitable, Callable, Container, Iterable, Iterator
-from contextlib import contextmanager, suppress
+import os
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from typing import TypeVar, TypeVarTuple
 
@@ -35,7 +36,7 @@ from pyroost.locators.model.record import (
     is_within,
 )
 from pyroost.supervision.deadlines import Deadline
-from pyroost.supervision.supervisor import Backoff
+from pyroost.supervision.supervisor import Backoff, ungrouped
 
 __all__ = ["SCOPES", "Caller", "OnProgress", "open_caller"]
 
@@ -44,6 +45,12 @@ Ts = TypeVarTuple("Ts")
 
 SCOPES = ("all", "global", "project")
 SCRIPT_RETRIES = (1.0, 5.0, 30.0)
+
+MAX_BATCH = 250
+"""So that a worker's memory, and what a stall makes it repeat, do not grow with the machine."""
+_MAX_LANES = 8
+_TURN_TIMEOUT = 0.5
+"""A batch that takes longer may be waiting on a dead place, so the next starts beside it."""
 
 _ids = count(1)
 
@@ -77,6 +84,72 @@ class Caller:
     @property
     def context(self) -> Context:
         return self._setup.context
+
+    def now(self) -> float:
+        """The time on the clock that deadlines are set by."""
+        return trio.current_time()
+
+    def deadline_after(self, seconds: float) -> Deadline:
+        return Deadline.after(seconds, self.now())
+
+    def until(self, deadline: Deadline) -> AbstractContextManager[object]:
+        """Cancel the block at the deadline, and carry on after it."""
+        return trio.move_on_at(deadline.end)
+
+    async def gather(self, *calls: Callable[[], Awaitable[T]]) -> list[T]:
+        """Make these calls at once, and return their results in order.
+
+        If one raises, the others are cancelled and its exception comes out as itself.
+        """
+        results: dict[int, T] = {}
+
+        async def run(number: int) -> None:
+            results[number] = await calls[number]()
+
+        with ungrouped():
+            async with trio.open_nursery() as nursery:
+                for number in range(len(calls)):
+                    nursery.start_soon(run, number)
+        return [results[number] for number in range(len(calls))]
+
+    async def in_batches(
+        self,
+        work: Callable[[tuple[T, ...]], Awaitable[object]],
+        items: Sequence[T],
+        deadline: Deadline,
+        *,
+        least: int,
+        most: int = MAX_BATCH,
+    ) -> None:
+        """Call ``work`` with ``least`` to ``most`` items at a time, while there is time.
+
+        ``work`` keeps its own results. An item without one was not reached by the deadline.
+        """
+        lanes = min(max(os.cpu_count() or 1, 2), _MAX_LANES)
+        size = min(max(least, math.ceil(len(items) / (lanes * 32))), most)
+        turns, workers = trio.Semaphore(lanes), trio.Semaphore(2 * _MAX_LANES)
+
+        async def run(batch: tuple[T, ...], ended: trio.Event) -> None:
+            with suppress(DeadlineExceeded):
+                await work(batch)
+            ended.set()
+            workers.release()
+
+        async def pass_on_turn(ended: trio.Event) -> None:
+            with trio.move_on_after(_TURN_TIMEOUT):
+                await ended.wait()
+            turns.release()
+
+        with ungrouped():
+            async with trio.open_nursery() as nursery:
+                for start in range(0, len(items), size):
+                    await turns.acquire()
+                    await workers.acquire()
+                    if self.now() >= deadline.closing_time:
+                        break
+                    ended = trio.Event()
+                    nursery.start_soon(run, tuple(items[start : start + size]), ended)
+                    nursery.start_soon(pass_on_turn, ended)
 
     async def look(
         self, scope: str, deadline: Deadline, *, fresh: bool, on_progress: OnProgress = None
@@ -133,7 +206,7 @@ class Caller:
     async def poll(self, manager: ManagerSpec) -> Signatures | None:
         """Have one manager look again, for the subscribers' sake. Return what it consulted."""
         question = _question(manager, self.context.searched, fresh=True)
-        deadline = Deadline.after(BACKGROUND_DEADLINE, trio.current_time())
+        deadline = self.deadline_after(BACKGROUND_DEADLINE)
         settled = await self._look((question,), deadline, polling=True)
         return {} if question.skipped else settled.consulted
 
@@ -141,7 +214,7 @@ class Caller:
         self, function: Callable[[Context, *Ts], object], *arguments: *Ts
     ) -> Signatures | None:
         """The same for an errand, whose answer others then find ready."""
-        deadline = Deadline.after(BACKGROUND_DEADLINE, trio.current_time())
+        deadline = self.deadline_after(BACKGROUND_DEADLINE)
         outcome = await self.runtime.run_errand(
             function, *arguments, context=self.context, deadline=deadline, polling=True
         )
@@ -215,7 +288,7 @@ class Caller:
         It takes effect before the first checkpoint, so a change that is made from the present
         setup cannot lose another. Once this returns, no work of an earlier context commits.
         """
-        self._check_open()
+        self.check_open()
         assert setup.managers == self._setup.managers
         if setup.context != self.context:
             self.epoch += 1
@@ -226,7 +299,7 @@ class Caller:
 
     @contextmanager
     def subscribe(self) -> Iterator[Subscription]:
-        self._check_open()
+        self.check_open()
         subscription = Subscription()
         self.runtime.aggregator.inbox.post(Subscribe(self.id, self._setup, subscription))
         try:
@@ -277,7 +350,7 @@ class Caller:
         on_progress: OnProgress = None,
     ) -> Settled:
         await trio.lowlevel.checkpoint_if_cancelled()
-        self._check_open()
+        self.check_open()
         look = Look(
             caller=self.id,
             epoch=self.epoch,
@@ -309,7 +382,7 @@ class Caller:
         questions = tuple(_question(spec, (), fresh=True) for spec in managers)
         with self._first_script_look:
             while True:
-                deadline = Deadline.after(BACKGROUND_DEADLINE, trio.current_time())
+                deadline = self.deadline_after(BACKGROUND_DEADLINE)
                 with suppress(PyroostError):
                     settled = await self._look(questions, deadline)
                     if settled.report.complete and not settled.unsettled:
@@ -319,7 +392,7 @@ class Caller:
                 await trio.sleep(backoff.next_delay)
                 backoff.spend()
 
-    def _check_open(self) -> None:
+    def check_open(self) -> None:
         if self.closed or self.runtime.closed:
             raise trio.ClosedResourceError("the roost has been closed")
 

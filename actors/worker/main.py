@@ -15,8 +15,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
-from itertools import chain, islice
 from queue import SimpleQueue
 from typing import Any, NoReturn
 
@@ -26,7 +24,6 @@ from msgspec.structs import replace
 from pyroost.actors.jobs import (
     Batch,
     Become,
-    Census,
     DeadPath,
     Errand,
     Finished,
@@ -34,7 +31,6 @@ from pyroost.actors.jobs import (
     Save,
     Saved,
     Scan,
-    Slice,
     Start,
     Stop,
     ToWorker,
@@ -46,7 +42,6 @@ from pyroost.actors.worker import errands, plugins
 from pyroost.actors.worker import setup as prepare
 from pyroost.actors.worker.plugins import StrayOutput
 from pyroost.actors.worker.setup import dead_path_file, remove_outdated_files
-from pyroost.actors.worker.slices import MANY_CANDIDATES, reading_ahead, take_slice
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.calls import Calls, Cancelled, StandingThread
 from pyroost.locators.disk.context import Context
@@ -57,10 +52,10 @@ from pyroost.locators.disk.passes import Passes, StartWork
 from pyroost.locators.disk.reader import Reader
 from pyroost.locators.disk.syscalls import replace_file
 from pyroost.locators.model.notices import BadInput, Notice
-from pyroost.locators.model.record import SCRIPT, Environment, is_within, merge
+from pyroost.locators.model.record import Environment, is_within, merge
 from pyroost.locators.search import resolve
 from pyroost.locators.search.registry import manager_names, new_reader
-from pyroost.locators.search.scans import Candidate, Sighting, scan
+from pyroost.locators.search.scans import Sighting, scan
 from pyroost.supervision import wire
 from pyroost.supervision.errors import Explained, describe
 from pyroost.supervision.processes import fork_server
@@ -77,10 +72,6 @@ BATCH_SIZE = 2000
 INCOMPLETE_LIFETIME = 20.0
 """How long polls may repeat an answer that could be otherwise, though no file has changed."""
 _CHILD_TIMEOUT = 0.1
-
-
-class _TooMany(Exception):
-    pass
 
 
 class Memory(Struct, frozen=True):
@@ -126,7 +117,6 @@ class Job:
         self._sent: dict[tuple[str, str], Environment] = {}
         self._unchanged = False
         self._name: str | None = None
-        self._census: Census | None = None
         self._real_workspaces: dict[str, str] = {}
 
     def run(self, start: StartWork | None = None) -> Finished:
@@ -136,8 +126,6 @@ class Job:
             summary = self._conclude(self.passes.run(start))
         except Cancelled:
             summary = {"how": "stopped"}
-        except _TooMany:
-            summary = {"how": "too-many"}
         except BadInput as error:
             summary = {
                 "how": "failed",
@@ -194,21 +182,7 @@ class Job:
         context = self.start.context
         for workspace in filter(None, task.workspaces):
             self._real_workspaces[workspace] = context.disk.real(literal_base(workspace, context))
-        # Finding scripts' environments is most of that manager's work, so it is never sliced.
-        share = chain if task.manager == SCRIPT else partial(self._share, task.slice)
-        return scan(task.manager, task.workspaces, context, share)
-
-    def _share(
-        self, part: Slice | None, quick: Iterator[Candidate], slow: Iterator[Candidate]
-    ) -> Iterable[Candidate]:
-        if part is None:
-            first = list(islice(quick, MANY_CANDIDATES + 1))
-            # Once a call has stalled, ending this job would take longer than slices save.
-            if len(first) > MANY_CANDIDATES and not self.passes.stalled_places:
-                raise _TooMany
-            return chain(first, quick, slow)
-        own, self._census = take_slice(list(quick), part, self.start.context)
-        return chain(reading_ahead(own, self.start.context), () if part.number else slow)
+        return scan(task.manager, task.workspaces, context)
 
     def _plugin_sightings(self, target: str) -> Iterator[Sighting]:
         manager = plugins.load(target)
@@ -238,7 +212,7 @@ class Job:
                 final[workspace, record.id] = merge([earlier, record])
         self._post((key, each) for key, each in final.items() if self._sent.get(key) is not each)
         withdrawn = tuple(self._sent.keys() - final.keys())
-        return {"how": "done", "withdrawn": withdrawn, "value": self._census}
+        return {"how": "done", "withdrawn": withdrawn}
 
     def _stream(self, sightings: list[Sighting]) -> None:
         if isinstance(self.start.task, Scan):

@@ -13,7 +13,7 @@ import contextvars
 import errno
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, TypeVar, cast
 
@@ -89,25 +89,6 @@ class Calls:
         if isinstance(result, OSError):
             raise result
         return result
-
-    def make_each(self, paths: Iterable[str], results: Iterator[T]) -> list[T]:
-        """A cheaper ``make``, for a first pass with no closed place.
-
-        Taking a result makes the call on its path, and raises nothing.
-        """
-        assert not self.closed_places
-        taken, in_flight = [], self.in_flight
-        for path in paths:
-            if self.cancelled:
-                raise Cancelled
-            in_flight.append(call := (results, path))
-            taken.append(next(results))
-            try:
-                in_flight.remove(call)
-            except ValueError:
-                self.events.put((call, None))
-                raise Cancelled from None
-        return taken
 
     def in_background(self, key: CallKey, work: Callable[[], T]) -> T | None:
         """Start slow ``work`` once. A later pass gets its result; until then, ``None``."""

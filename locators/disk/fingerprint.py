@@ -12,13 +12,11 @@ a folder that is listed has changed since the scan began. Only then is anything 
 import math
 import os
 import time
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping
 
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.mounts import mounts_checksum
-from pyroost.locators.disk.sweep import Sweep
 from pyroost.locators.disk.syscalls import Listing
 
 Signature = tuple[int, int, int, int]
@@ -37,7 +35,6 @@ NOT_PATHS = (MOUNTS, EXPIRY)
 FINE_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
 _LAST_CHANGE = 3 if os.name == "posix" else 2  # on Windows, ctime is when it was made
-_MANY = 200
 
 
 def signature(status: os.stat_result) -> Signature:
@@ -92,22 +89,7 @@ class Fingerprint:
         self.signatures[EXPIRY] = time.monotonic_ns() + round(seconds * 1e9)
 
     def still_holds(self, calls: Calls) -> bool:
-        if not self.reliable or len(self.signatures) < _MANY:
-            return self.reliable and still_hold(self.signatures, calls)
-
-        def check(paths: Sequence[str]) -> bool:
-            return still_hold({path: self.signatures[path] for path in paths}, calls)
-
-        sweep, others = self._arranged
-        return check(others) and sweep.all_pass(check, calls)
-
-    @cached_property
-    def _arranged(self) -> tuple[Sweep, list[str]]:
-        """What may change without our caring comes last, where it spoils the fewest batches."""
-        read = [path for path, state in self.signatures.items() if not isinstance(state, int)]
-        codes = {path: state for path, state in self.signatures.items() if isinstance(state, int)}
-        present = {path: None for path, code in codes.items() if code > 0 and path not in NOT_PATHS}
-        return Sweep([*read, *present]), [path for path in codes if path not in present]
+        return self.reliable and still_hold(self.signatures, calls)
 
 
 def time_left(signatures: Signatures) -> float:

@@ -1,7 +1,7 @@
 """What each built-in manager does when it is asked to look."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from pyroost.locators.disk.context import Context, Run
@@ -17,18 +17,13 @@ Candidate = tuple[str, Run]
 """A path that may be an environment, and what may be run to tell."""
 
 
-def scan(
-    manager: str,
-    workspaces: Sequence[str],
-    context: Context,
-    share: Callable[[Iterator[Candidate], Iterator[Candidate]], Iterable[Candidate]] = chain,
-) -> Iterator[Sighting]:
-    """``share`` picks which to identify, from the quickly and the slowly found candidates."""
+def scan(manager: str, workspaces: Sequence[str], context: Context) -> Iterator[Sighting]:
+    """Find and identify the environments of one manager, or of the workspaces."""
     if manager == WORKSPACE:
         yield from walk(workspaces, context)
     else:
         quick, slow = (_candidates_of(manager, context, slow=each) for each in (False, True))
-        for path, run in share(quick, slow):
+        for path, run in chain(quick, slow):
             environment = None if os.sep + ASIDE in path else identify(path, context, run)
             # Only its own manager knows whether a script's environment is finished.
             if environment and (environment.kind != SCRIPT or manager == SCRIPT):

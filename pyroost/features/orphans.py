@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Iterable
 
-from pyroost.actors.jobs import Errand
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.model.packages import normalised
@@ -32,12 +31,8 @@ def may_be_orphaned(record: Environment) -> bool:
 
 
 def suspects_among(records: Iterable[Environment]) -> tuple[Environment, ...]:
-    """In an order of their own, so that the scout can foresee the very errand."""
+    """Those that may be orphaned, sorted so that the same records make the same errand."""
     return tuple(sorted(filter(may_be_orphaned, records), key=lambda record: record.id))
-
-
-def foresee_orphans(records: Iterable[Environment]) -> Errand:
-    return Errand.of(find_orphans, suspects_among(records))
 
 
 def kinds_named_after_projects(context: Context, kinds: tuple[str, ...]) -> list[str]:
