@@ -2,8 +2,11 @@
 
 import os
 import sys
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 
 from pyroost import __version__
+from pyroost.cli.console import Alone, CommandLine, Exec, Exit, Write
 from pyroost.cli.output import BROKEN_PIPE, ERROR, USAGE, CommandError
 from pyroost.cli.plain_parser import Arguments, NotPlain, PlainParser
 from pyroost.features.text import complain
@@ -11,10 +14,14 @@ from pyroost.supervision.processes import interrupts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any, NoReturn
 
+    from pyroost.actors.caller import Caller
+    from pyroost.actors.jobs import Invocation
     from pyroost.cli.parser import Parser
+    from pyroost.supervision.deadlines import Deadline
+
+OpenCaller = Callable[["Invocation", "Deadline"], AbstractAsyncContextManager["Caller"]]
 
 # Each module has EXAMPLES, add_arguments(parser) and run(arguments).
 COMMANDS = {
@@ -118,7 +125,12 @@ def run_command_line(words: "list[str]") -> int:
     return status
 
 
-def main() -> "NoReturn":
+async def serve(line: CommandLine, open_caller: OpenCaller, write: Write) -> Exit | Exec | Alone:
+    """Run a command in the daemon, for a client."""
+    return Alone("no command is served yet")
+
+
+def main(spent: float = 0.0, start_daemon: Callable[[], object] | None = None) -> "NoReturn":
     exit_after(lambda: run_command_line(sys.argv[1:]))
 
 
