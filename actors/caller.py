@@ -35,10 +35,10 @@ from pyroost.locators.model.record import (
     Selection,
     is_within,
 )
-from pyroost.supervision.deadlines import Deadline
+from pyroost.supervision.deadlines import Deadline, check_seconds
 from pyroost.supervision.supervisor import Backoff, ungrouped
 
-__all__ = ["SCOPES", "Caller", "OnProgress", "open_caller"]
+__all__ = ["SCOPES", "Caller", "OnProgress", "open_caller", "starting_now"]
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -405,6 +405,11 @@ class Caller:
             known = ", ".join(SCOPES)
             raise PyroostError(f"the scope {scope} is not in a workspace, nor one of {known}")
         return (max(holders, key=len),)
+
+
+def starting_now(seconds: float) -> Deadline:
+    """The deadline of a request that a host has just accepted. Raises ``ValueError``."""
+    return Deadline.after(check_seconds(seconds), trio.current_time())
 
 
 async def open_caller(runtime: Runtime, invocation: Invocation, deadline: Deadline) -> Caller:

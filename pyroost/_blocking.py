@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import trio
 
 from pyroost._parameters import StrPath, list_params, make_invocation, optional_text, record_or_path
-from pyroost.actors.caller import Caller, open_caller
+from pyroost.actors.caller import Caller, open_caller, starting_now
 from pyroost.actors.jobs import Invocation
 from pyroost.actors.reports import Report
 from pyroost.actors.runtime import open_runtime
 from pyroost.features import requests as _arguments
 from pyroost.features.listing import list_environments
-from pyroost.features.requests import DEFAULT_DEADLINE, RUN_MODES, starting_now
+from pyroost.features.requests import DEFAULT_DEADLINE, RUN_MODES
 from pyroost.locators.model.record import Environment, Selection
 from pyroost.supervision import wire
-from pyroost.supervision.deadlines import Deadline
+from pyroost.supervision.deadlines import Deadline, check_seconds
 
 if TYPE_CHECKING:
     from pyroost.features.packages import PackageReport
@@ -58,7 +58,7 @@ def which(
     """``Roost.which``, for a caller without Trio. ``options`` are those of ``open_roost``."""
     from pyroost.features.which import which
 
-    absolute, invocation = _arguments.path(path), make_invocation(workspaces, **options)
+    absolute, invocation = _arguments.absolute_path(path), make_invocation(workspaces, **options)
 
     async def choose(caller: Caller, limit: Deadline) -> Selection:
         return await which(caller, absolute, limit, variables=invocation.variables)
@@ -76,7 +76,7 @@ def resolve(
     **options: Any,
 ) -> Environment:
     """``Roost.resolve``, for a caller without Trio. ``options`` are those of ``open_roost``."""
-    absolute = _arguments.path(path)
+    absolute = _arguments.absolute_path(path)
 
     async def describe(caller: Caller, limit: Deadline) -> Environment:
         return await caller.resolve(absolute, RUN_MODES[run], limit)
@@ -118,7 +118,7 @@ def _run_once(
     python: StrPath | None,
 ) -> T:
     """Block on one call, and leave nothing running."""
-    _arguments.seconds(deadline)
+    check_seconds(deadline)
 
     async def main() -> T:
         async with open_runtime(python=optional_text(python), lasting=False) as runtime:

@@ -9,6 +9,7 @@ from pyroost.actors.jobs import Invocation
 from pyroost.features import requests as _arguments
 from pyroost.features.listing import ListParams
 from pyroost.locators.model.record import Environment
+from pyroost.supervision.deadlines import check_seconds
 from pyroost.supervision.processes.fork_server import current_directory
 
 StrPath = str | os.PathLike[str]
@@ -28,11 +29,11 @@ def make_invocation(
         cwd=current_directory(),
         workspaces=absolute_paths(workspaces),
         search_paths=absolute_paths(search_paths),
-        depth=None if depth is None else _arguments.depth(depth),
+        depth=None if depth is None else _arguments.check_depth(depth),
         plugins=tuple(_several(managers)),
         finders=tuple(map(os.fsdecode, _several(finders))),
         deadlines={
-            name: _arguments.seconds(cap, f"the deadline for {name}")
+            name: check_seconds(cap, f"the deadline for {name}")
             for name, cap in (deadlines or {}).items()
         },
     )
@@ -43,7 +44,11 @@ def optional_text(path: StrPath | None) -> str | None:
 
 
 def record_or_path(environment: Environment | StrPath) -> Environment | str:
-    return environment if isinstance(environment, Environment) else _arguments.path(environment)
+    return (
+        environment
+        if isinstance(environment, Environment)
+        else _arguments.absolute_path(environment)
+    )
 
 
 def list_params(scope: StrPath, has: Iterable[str]) -> ListParams:
@@ -51,7 +56,7 @@ def list_params(scope: StrPath, has: Iterable[str]) -> ListParams:
 
 
 def _scope(scope: StrPath) -> str:
-    return scope if isinstance(scope, str) and scope in SCOPES else _arguments.path(scope)
+    return scope if isinstance(scope, str) and scope in SCOPES else _arguments.absolute_path(scope)
 
 
 def _several(values: Iterable[Any]) -> Iterable[Any]:
@@ -61,4 +66,4 @@ def _several(values: Iterable[Any]) -> Iterable[Any]:
 
 
 def absolute_paths(values: Iterable[StrPath]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(map(_arguments.path, _several(values))))
+    return tuple(dict.fromkeys(map(_arguments.absolute_path, _several(values))))

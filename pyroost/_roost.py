@@ -15,7 +15,7 @@ from pyroost._parameters import (
     optional_text,
     record_or_path,
 )
-from pyroost.actors.caller import Caller, open_caller
+from pyroost.actors.caller import Caller, open_caller, starting_now
 from pyroost.actors.jobs import Invocation
 from pyroost.actors.messages import Change
 from pyroost.actors.reports import Progress, Report, Statistics
@@ -24,7 +24,7 @@ from pyroost.features import requests as _arguments
 from pyroost.features.listing import list_environments
 from pyroost.features.packages import PackageDiff, PackageReport, diff, packages
 from pyroost.features.planning import apply_one, plan
-from pyroost.features.requests import DEFAULT_DEADLINE, RUN_MODES, starting_now
+from pyroost.features.requests import DEFAULT_DEADLINE, RUN_MODES
 from pyroost.features.run.activation import Activation, activation
 from pyroost.features.scripts.cache import associate_script, script_association, script_environment
 from pyroost.features.watching import adopt_settings, subscribe
@@ -79,12 +79,14 @@ class Roost:
         workspace, and with ``run=False`` none.
         """
         limit = starting_now(deadline)
-        return await self._caller.resolve(_arguments.path(path), RUN_MODES[run], limit)
+        return await self._caller.resolve(_arguments.absolute_path(path), RUN_MODES[run], limit)
 
     async def which(self, path: StrPath, *, deadline: float = DEFAULT_DEADLINE) -> Selection:
         """The environment that a file or folder uses, the reason, and what else was considered."""
         limit = starting_now(deadline)
-        return await which(self._caller, _arguments.path(path), limit, variables=self._variables)
+        return await which(
+            self._caller, _arguments.absolute_path(path), limit, variables=self._variables
+        )
 
     async def activation(
         self, environment: Environment | StrPath, *, deadline: float = DEFAULT_DEADLINE
@@ -115,7 +117,7 @@ class Roost:
     ) -> Selection:
         """The environment that a PEP 723 script maps to now. Nothing is built."""
         limit = starting_now(deadline)
-        return await script_environment(self._caller, _arguments.path(script), limit)
+        return await script_environment(self._caller, _arguments.absolute_path(script), limit)
 
     async def associate_script(
         self,
@@ -127,16 +129,16 @@ class Roost:
         """Tie a script to an environment until further notice, or with ``None`` untie it."""
         if isinstance(environment, Environment):
             environment = environment.executable or environment.prefix
-        named = None if environment is None else _arguments.path(environment)
+        named = None if environment is None else _arguments.absolute_path(environment)
         limit = starting_now(deadline)
-        return await associate_script(self._caller, _arguments.path(script), named, limit)
+        return await associate_script(self._caller, _arguments.absolute_path(script), named, limit)
 
     async def script_association(
         self, script: StrPath, *, deadline: float = DEFAULT_DEADLINE
     ) -> str | None:
         """The interpreter that a script has been tied to, if any."""
         limit = starting_now(deadline)
-        return await script_association(self._caller, _arguments.path(script), limit)
+        return await script_association(self._caller, _arguments.absolute_path(script), limit)
 
     async def plan(
         self,
@@ -156,9 +158,9 @@ class Roost:
         named = (
             environment
             if environment is None or isinstance(environment, Environment)
-            else _arguments.path(environment)
+            else _arguments.absolute_path(environment)
         )
-        base = None if python is None else _arguments.python(python)
+        base = None if python is None else _arguments.python_request(python)
         ending = starting_now(deadline)
         return await plan(self._caller, action, named, ending, force=force, python=base)
 
@@ -184,7 +186,7 @@ class Roost:
         if search_paths is not None:
             changes["search_paths"] = absolute_paths(search_paths)
         if depth is not None:
-            changes["depth"] = _arguments.depth(depth)
+            changes["depth"] = _arguments.check_depth(depth)
         self._invocation = replace(self._invocation, **changes)
         if search_paths is not None:
             changes["search_paths"] += setup.settings_search_paths

@@ -50,6 +50,13 @@ class Deadline(Struct, frozen=True):
         return Deadline(self.start, self.start + seconds)
 
 
+def check_seconds(value: object, what: str = "the deadline") -> float:
+    """``value`` as a length of time. Raises ``ValueError``, which calls it ``what``."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
+        raise ValueError(f"{what} must be a positive number of seconds, not {value!r}")
+    return float(value)
+
+
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 

@@ -5,13 +5,13 @@ import argparse
 from pyroost.cli import options
 from pyroost.cli.asking import caller_params
 from pyroost.cli.output import COMPLETE, USAGE, CommandError
-from pyroost.features.hook.rules import leave_note
+from pyroost.features.hook.allowing import leave_note
 from pyroost.features.text import complain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pyroost.actors.caller import Caller
-    from pyroost.features.hook.rules import Ruling
+    from pyroost.features.hook.allowing import Ruling
     from pyroost.supervision.deadlines import Deadline
 
 EXAMPLES = """\
@@ -52,7 +52,7 @@ def store_rule(arguments: argparse.Namespace, *, allowed: bool) -> "Ruling":
         raise CommandError(str(error), USAGE) from None
 
     async def work(caller: "Caller", deadline: "Deadline") -> "Ruling":
-        from pyroost.features.hook.rules import set_rule
+        from pyroost.features.hook.allowing import set_rule
 
         around = not arguments.folder
         return await set_rule(caller, folder, deadline, around=around, allowed=allowed)

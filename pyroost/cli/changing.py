@@ -12,7 +12,7 @@ from datetime import datetime
 from pyroost.cli import options
 from pyroost.cli.output import COMPLETE, ERROR, USAGE, print_json, print_lines
 from pyroost.cli.reporting import amount
-from pyroost.features.hook.rules import leave_note
+from pyroost.features.hook.allowing import leave_note
 from pyroost.features.text import complain, literal
 
 TYPE_CHECKING = False
@@ -47,7 +47,7 @@ def add_now(parser: argparse.ArgumentParser) -> None:
 
 def for_measuring(arguments: argparse.Namespace, deadline: "Deadline") -> "Deadline":
     """The deadline of work that looks at every file."""
-    from pyroost.features.requests import starting_now
+    from pyroost.actors.caller import starting_now
 
     seconds = options.measuring_time(arguments)
     return starting_now(seconds) if seconds else deadline

@@ -83,8 +83,8 @@ def run_as_caller(
     """
 
     async def open_and_work(runtime: "Runtime") -> "T":
-        from pyroost.actors.caller import open_caller
-        from pyroost.features.requests import Params, starting_now
+        from pyroost.actors.caller import open_caller, starting_now
+        from pyroost.features.requests import Params
 
         params = Params.among(fields)
         deadline = starting_now(params.deadline)

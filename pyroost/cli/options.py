@@ -5,6 +5,7 @@ import os
 from pyroost.cli.output import USAGE, CommandError
 from pyroost.cli.plain_parser import SUPPRESS
 from pyroost.features import requests as _arguments
+from pyroost.supervision.deadlines import check_seconds
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def folder_params(arguments: "argparse.Namespace") -> "dict[str, object]":
 
 def path(text: str) -> str:
     try:
-        return _arguments.path(text)
+        return _arguments.absolute_path(text)
     except ValueError as error:
         raise _refusal(str(error)) from None
 
@@ -82,7 +83,7 @@ def path(text: str) -> str:
 def named_paths(words: "list[str]") -> "dict[str, str]":
     """Each ``ENV`` as it was typed, with the path that it would be."""
     try:
-        return {word: _arguments.path(word) for word in words}
+        return {word: _arguments.absolute_path(word) for word in words}
     except ValueError as error:
         raise CommandError(str(error), USAGE) from None
 
@@ -96,7 +97,7 @@ def name_or_path(text: str) -> str:
 def seconds(text: str) -> float:
     try:
         # JSON has no infinity, and a year will do as well.
-        return min(_arguments.seconds(float(text)), 365 * 86400.0)
+        return min(check_seconds(float(text)), 365 * 86400.0)
     except ValueError:
         message = f"must be a positive number of seconds, not {text!r}"
         raise _refusal(message) from None
@@ -104,7 +105,7 @@ def seconds(text: str) -> float:
 
 def _depth(text: str) -> int:
     try:
-        return _arguments.depth(int(text))
+        return _arguments.check_depth(int(text))
     except ValueError:
         message = f"must be a whole number from 0 to {_arguments.MAX_DEPTH}, not {text!r}"
         raise _refusal(message) from None

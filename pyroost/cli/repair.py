@@ -6,7 +6,7 @@ from pyroost.cli import changing, options
 from pyroost.cli.asking import caller_params, look_past_the_hook
 from pyroost.cli.output import COMPLETE, USAGE, CommandError
 from pyroost.cli.reporting import report_shortfalls
-from pyroost.features.requests import python
+from pyroost.features.requests import python_request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_python(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--python",
-        type=python,
+        type=python_request,
         metavar="PYTHON",
         help="use this Python: a version such as 3.13, or a path",
     )

@@ -90,7 +90,7 @@ def _run(arguments: argparse.Namespace) -> int:
     path = _script_path(script)
 
     async def work(caller: "Caller", deadline: "Deadline") -> "Activation":
-        from pyroost.features.requests import starting_now
+        from pyroost.actors.caller import starting_now
         from pyroost.features.run.activation import activation
         from pyroost.features.scripts.run import Provider
 
@@ -134,7 +134,7 @@ def _script_path(file: str) -> str:
     if file in ("-", "/dev/stdin") or file.startswith(("/dev/fd/", "/proc/self/fd/")):
         raise CommandError(f"{file}: a script is read twice, so save it to a file first", USAGE)
     try:
-        return _arguments.path(file)
+        return _arguments.absolute_path(file)
     except ValueError as error:
         raise CommandError(str(error), USAGE) from None
 

@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         return [outcome.value]
 
     async def allow(caller: "Caller") -> None:
-        from pyroost.features.hook.rules import allow_after_change
+        from pyroost.features.hook.allowing import allow_after_change
 
         for line in await allow_after_change(
             caller, arguments.path, arguments.deadline, around=True

@@ -5,7 +5,7 @@ import argparse
 from pyroost.cli import changing, options
 from pyroost.cli.asking import caller_params, look_past_the_hook
 from pyroost.cli.output import COMPLETE, USAGE, CommandError
-from pyroost.features.hook.rules import leave_note
+from pyroost.features.hook.allowing import leave_note
 from pyroost.features.text import complain
 
 TYPE_CHECKING = False
@@ -53,19 +53,17 @@ def run(arguments: argparse.Namespace) -> int:
         raise CommandError(str(error), USAGE) from None
 
     async def work(caller: "Caller", deadline: "Deadline") -> list[str]:
+        from pyroost.actors.caller import starting_now
         from pyroost.features import use
         from pyroost.features.changing import settle_journal
-        from pyroost.features.hook.rules import allow_after_change
-        from pyroost.features.requests import starting_now
+        from pyroost.features.hook.allowing import allow_after_change
 
         deadline = await settle_journal(caller, deadline, changing.show_event)
         project = await use.project_at(caller, folder, deadline, around=not arguments.project)
         if path is None:
-            plan = await use.plan_unset_using(caller, project, deadline)
+            plan = await use.plan_unset(caller, project, deadline)
         else:
-            plan = await use.plan_use_using(
-                caller, project, named, path, deadline, link=arguments.link
-            )
+            plan = await use.plan_use(caller, project, named, path, deadline, link=arguments.link)
         plan = await _agreed(plan, arguments)
         news = await use.apply(caller, plan, starting_now(deadline.length), changing.show_event)
         if path is not None:

@@ -59,8 +59,8 @@ def _watch_locally(fields: "dict[str, Any]", printer: "_Printer") -> None:
     async def work(runtime: "Runtime") -> None:
         from contextlib import aclosing
 
-        from pyroost.actors.caller import Caller
-        from pyroost.features.requests import Params, starting_now
+        from pyroost.actors.caller import Caller, starting_now
+        from pyroost.features.requests import Params
         from pyroost.features.watching import Coverage, News, follow_settings
 
         async def tell(news: News) -> None:

@@ -11,13 +11,14 @@ import trio
 from msgspec.structs import replace
 
 from pyroost import __version__
+from pyroost.actors.caller import starting_now
 from pyroost.actors.reports import DeadlineExceeded, Progress, PyroostError, UsageError
 from pyroost.actors.runtime import Runtime
 from pyroost.daemon import messages, protocol
 from pyroost.daemon.callers import Callers
 from pyroost.daemon.messages import Limits, NoParams, SubscribeParams
 from pyroost.features.methods import all_methods
-from pyroost.features.requests import Params, starting_now
+from pyroost.features.requests import Params
 from pyroost.features.watching import Coverage, News, follow, follow_settings
 from pyroost.supervision.rpc import (
     INVALID_PARAMS,

@@ -17,7 +17,6 @@ from pyroost.actors.caller import Caller, OnProgress
 from pyroost.actors.reports import ManagerReport, Report
 from pyroost.features import last_use
 from pyroost.features.listing import ListParams, list_environments
-from pyroost.features.requests import in_batches
 from pyroost.locators.disk.sizes import Ledger, Size, Sizes, Tree, measure
 from pyroost.locators.model.record import Environment
 from pyroost.supervision.deadlines import Deadline
@@ -63,7 +62,7 @@ async def measure_sizes(
         on_measured(0, len(sizes))
     inner = _inner_folders({*prefixes, *apart})
     folders = [(prefix, tuple(inner.get(prefix, ()))) for prefix in sizes]
-    await in_batches(work, folders, deadline, least=1, most=_MOST_WALKS)
+    await caller.in_batches(work, folders, deadline, least=1, most=_MOST_WALKS)
     ordered = sorted(sizes.values(), key=lambda size: (-size.bytes, size.prefix))
     complete = all(size.complete for size in ordered)
     return Sizes(tuple(ordered), ledger.freed + ledger.kept, complete)
@@ -94,7 +93,7 @@ async def last_uses(
         outcome = await caller.read(last_use.last_uses, batch, deadline=deadline, cached=False)
         times.update(zip((record.id for record in batch), outcome.value, strict=True))
 
-    await in_batches(work, records, deadline, least=_TRACED_AT_ONCE, most=_TRACED_AT_ONCE)
+    await caller.in_batches(work, records, deadline, least=_TRACED_AT_ONCE, most=_TRACED_AT_ONCE)
     bases = {path: r.id for r in records for path in (r.executable, *r.aliases) if path}
     for record in records:
         base = bases.get(record.base_executable or "")

@@ -23,7 +23,7 @@ from pyroost.actors.reports import (
     UsageError,
 )
 from pyroost.features.naming import find_named
-from pyroost.features.requests import Method, Params, in_batches
+from pyroost.features.requests import Method, Params
 from pyroost.features.which import which
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.notices import as_warnings
@@ -279,7 +279,7 @@ async def keep_having(
         found.update(outcome.value)
         blocked_on.update(outcome.blocked_on)
 
-    await in_batches(work, report.environments, deadline, least=125)
+    await caller.in_batches(work, report.environments, deadline, least=125)
     kept, matches, doubts = [], [], []
     for record in report.environments:
         installed = found.get(record.id, Installed((), ("the deadline came",)))

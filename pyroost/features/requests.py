@@ -1,83 +1,38 @@
-"""JOINED
+"""What every request has in common: who is asking, by when, and the checks on what they pass.
 
-Checks on what callers pass, shared by the API and the hosts. Light: it imports only ``os``.
-
-What every method has in common: who is asking, and how the answer is made.
-
-Run one errand over many environments: in batches, several at a time.
+The API, the command line and the daemon's protocol share these, so they agree on what is valid.
 """
 
-import math
+from __future__ import annotations
+
 import os
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import msgspec
-import trio
 from msgspec import Meta, Struct
 
-from pyroost.actors.caller import Caller, OnProgress
 from pyroost.actors.jobs import Invocation
-from pyroost.actors.reports import DeadlineExceeded, UsageError
+from pyroost.actors.reports import UsageError
 from pyroost.locators.disk.context import Run
 from pyroost.supervision.deadlines import Deadline
-from pyroost.supervision.supervisor import ungrouped
+
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller, OnProgress
+
 
 DEFAULT_DEADLINE = 10.0
 MEASURING_DEADLINE = 120.0
 """For sizes, which take a look at every file."""
 MAX_DEPTH = 64
 
-# These change with every command, and would give each its own collections in the daemon.
-_VOLATILE_VARIABLES = frozenset({"_", "OLDPWD", "PWD", "SHLVL"})
-
-
-def seconds(value: object, what: str = "the deadline") -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
-        raise ValueError(f"{what} must be a positive number of seconds, not {value!r}")
-    return float(value)
-
-
-def depth(value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value <= MAX_DEPTH:
-        raise ValueError(f"the depth must be a whole number from 0 to {MAX_DEPTH}, not {value!r}")
-    return value
-
-
-def path(value: "str | os.PathLike[str]") -> str:
-    """An absolute path, made without touching the disk."""
-    text = os.fsdecode(value)
-    if not text or "\0" in text:
-        raise ValueError(f"{text!r} is not a path")
-    if text == "~" or text.startswith("~" + os.sep):
-        text = os.path.expanduser(text)
-    try:
-        text = text if os.path.isabs(text) else os.path.join(os.getcwd(), text)
-    except OSError:
-        raise ValueError(f"{text} is relative, and the current directory is gone") from None
-    # Dropping ".." by spelling would be wrong after a link.
-    return text if os.pardir in text.split(os.sep) and os.name != "nt" else os.path.normpath(text)
-
-
-def own_variables() -> dict[str, str]:
-    return {k: v for k, v in sorted(os.environ.items()) if k not in _VOLATILE_VARIABLES}
-
-
-def python(value: "str | os.PathLike[str]") -> str:
-    """A request such as ``3.13`` stays as it is, and a path is made absolute."""
-    is_request = isinstance(value, str) and "/" not in value and os.sep not in value
-    return str(value) if is_request else path(value)
-
-
-Seconds = Annotated[float, Meta(gt=0)]
-
 RUN_MODES: dict[bool | None, Run] = {None: "trusted", True: "any", False: "never"}
 """What the public ``run`` argument of ``resolve`` means."""
 
+# These change with every command, and would give each its own collections in the daemon.
+_VOLATILE_VARIABLES = frozenset({"_", "OLDPWD", "PWD", "SHLVL"})
 
-def starting_now(deadline: float) -> Deadline:
-    return Deadline.after(seconds(deadline), trio.current_time())
+Seconds = Annotated[float, Meta(gt=0)]
 
 
 class Params(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -97,7 +52,7 @@ class Params(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What the daemon tells of before it answers."""
 
     @staticmethod
-    def among(fields: dict[str, Any]) -> "Params":
+    def among(fields: dict[str, Any]) -> Params:
         """The caller's part of some method's parameters."""
         return msgspec.convert(
             {k: v for k, v in fields.items() if k in Params.__struct_fields__}, Params
@@ -135,49 +90,32 @@ class Method(NamedTuple):
     answer: Callable[[Caller, Any, Deadline, OnProgress], Awaitable[Any]]
 
 
-T = TypeVar("T")
-
-MAX_BATCH = 250
-"""So that a worker's memory, and what a stall makes it repeat, do not grow with the machine."""
-_MAX_LANES = 8
-_TURN_TIMEOUT = 0.5
-"""A batch that takes longer may be waiting on a dead place, so the next starts beside it."""
+def own_variables() -> dict[str, str]:
+    return {k: v for k, v in sorted(os.environ.items()) if k not in _VOLATILE_VARIABLES}
 
 
-async def in_batches(
-    work: Callable[[tuple[T, ...]], Awaitable[object]],
-    items: Sequence[T],
-    deadline: Deadline,
-    *,
-    least: int,
-    most: int = MAX_BATCH,
-) -> None:
-    """Call ``work`` with ``least`` to ``most`` items at a time, while there is time.
+def check_depth(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value <= MAX_DEPTH:
+        raise ValueError(f"the depth must be a whole number from 0 to {MAX_DEPTH}, not {value!r}")
+    return value
 
-    ``work`` keeps its own results. An item without one was not reached by the deadline.
-    """
-    lanes = min(max(os.cpu_count() or 1, 2), _MAX_LANES)
-    size = min(max(least, math.ceil(len(items) / (lanes * 32))), most)
-    turns, workers = trio.Semaphore(lanes), trio.Semaphore(2 * _MAX_LANES)
 
-    async def run(batch: tuple[T, ...], ended: trio.Event) -> None:
-        with suppress(DeadlineExceeded):
-            await work(batch)
-        ended.set()
-        workers.release()
+def absolute_path(value: str | os.PathLike[str]) -> str:
+    """An absolute path, made without touching the disk."""
+    text = os.fsdecode(value)
+    if not text or "\0" in text:
+        raise ValueError(f"{text!r} is not a path")
+    if text == "~" or text.startswith("~" + os.sep):
+        text = os.path.expanduser(text)
+    try:
+        text = text if os.path.isabs(text) else os.path.join(os.getcwd(), text)
+    except OSError:
+        raise ValueError(f"{text} is relative, and the current directory is gone") from None
+    # Dropping ".." by spelling would be wrong after a link.
+    return text if os.pardir in text.split(os.sep) and os.name != "nt" else os.path.normpath(text)
 
-    async def pass_on_turn(ended: trio.Event) -> None:
-        with trio.move_on_after(_TURN_TIMEOUT):
-            await ended.wait()
-        turns.release()
 
-    with ungrouped():
-        async with trio.open_nursery() as nursery:
-            for start in range(0, len(items), size):
-                await turns.acquire()
-                await workers.acquire()
-                if trio.current_time() >= deadline.closing_time:
-                    break
-                ended = trio.Event()
-                nursery.start_soon(run, tuple(items[start : start + size]), ended)
-                nursery.start_soon(pass_on_turn, ended)
+def python_request(value: str | os.PathLike[str]) -> str:
+    """A request such as ``3.13`` stays as it is, and a path is made absolute."""
+    is_request = isinstance(value, str) and "/" not in value and os.sep not in value
+    return str(value) if is_request else absolute_path(value)

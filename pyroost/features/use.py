@@ -22,7 +22,6 @@ from pyroost.actors.change.messages import OnEvent
 from pyroost.actors.reports import DeadlineExceeded, PyroostError
 from pyroost.features import changing
 from pyroost.features.naming import find_named
-from pyroost.features.requests import starting_now
 from pyroost.features.which import which
 from pyroost.locators.disk.context import Context, find_tool, upwards
 from pyroost.locators.disk.formats import read_lines
@@ -49,7 +48,7 @@ def find_project(context: Context, folder: str, around: bool) -> str:
     return (project_around(real, context) if around else None) or real
 
 
-def plan_use(context: Context, project: str, record: Environment, link: bool) -> Plan:
+def draft_use(context: Context, project: str, record: Environment, link: bool) -> Plan:
     """It has no steps if ``.venv`` is that environment already."""
     file, prefix = os.path.join(project, DOT_VENV), _usable_prefix(record, context)
     plan = Plan(action="use", prefix=file, environment=record)
@@ -74,7 +73,7 @@ def plan_use(context: Context, project: str, record: Environment, link: bool) ->
     return seal(_guarding(plan, context), context)
 
 
-def plan_unset(context: Context, project: str) -> Plan:
+def draft_unset(context: Context, project: str) -> Plan:
     """It has no steps if there is no ``.venv``."""
     plan = Plan(action="use", prefix=os.path.join(project, DOT_VENV))
     if context.disk.own_kind(plan.prefix) == "missing":
@@ -194,18 +193,18 @@ async def project_at(caller: Caller, folder: str, deadline: Deadline, *, around:
     return (await caller.read(find_project, folder, around, deadline=deadline, cached=False)).value
 
 
-async def plan_use_using(
+async def plan_use(
     caller: Caller, project: str, named: str, path: str, deadline: Deadline, *, link: bool
 ) -> Plan:
     record = await find_named(caller, named, path, "known", deadline, project)
-    outcome = await caller.read(plan_use, project, record, link, deadline=deadline, cached=False)
+    outcome = await caller.read(draft_use, project, record, link, deadline=deadline, cached=False)
     if any(is_within(project, place) for place in outcome.blocked_on):
         raise DeadlineExceeded(f"could not read {project}: {outcome.reason}")
     return outcome.value
 
 
-async def plan_unset_using(caller: Caller, project: str, deadline: Deadline) -> Plan:
-    return (await caller.read(plan_unset, project, deadline=deadline, cached=False)).value
+async def plan_unset(caller: Caller, project: str, deadline: Deadline) -> Plan:
+    return (await caller.read(draft_unset, project, deadline=deadline, cached=False)).value
 
 
 async def apply(caller: Caller, plan: Plan, deadline: Deadline, on_event: OnEvent) -> list[str]:
@@ -226,7 +225,7 @@ async def apply(caller: Caller, plan: Plan, deadline: Deadline, on_event: OnEven
         raise PyroostError(f"cannot change {file}: {result.reason}")
     if plan.environment is None:
         return [f"removed {file}, which selected {former or 'nothing'}"]
-    deadline = starting_now(deadline.length)  # the change may have waited for another
+    deadline = caller.deadline_after(deadline.length)  # the change may have waited for another
     now = await selected()
     instead = f", instead of {former}" if former and former != now else ""
     news = [f"{file} now selects {now}{instead}"]

@@ -14,6 +14,7 @@ from collections import Counter
 import msgspec
 
 from pyroost import __version__
+from pyroost.actors.caller import starting_now
 from pyroost.actors.finder.client import INSIDE_FINDER
 from pyroost.actors.reports import PyroostError
 from pyroost.actors.runtime import Runtime
@@ -25,7 +26,6 @@ from pyroost.cli.parser import Parser
 from pyroost.daemon.stdio import standard_streams
 from pyroost.features import requests as _arguments
 from pyroost.features.editors import ENVIRONMENTS, extension_running
-from pyroost.features.requests import starting_now
 from pyroost.features.text import complain, literal
 from pyroost.pet.errands import are_all_files
 from pyroost.pet.finder import Configuration, DropIn, absolute, describe_omission

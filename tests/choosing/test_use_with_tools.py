@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from pyroost.features.use import plan_use
+from pyroost.features.use import draft_use
 from pyroost.locators.model.plan import Link
 from tests.support.inprocess import call, identified
 from tests.support.project_tools import Scratch
@@ -105,7 +105,7 @@ def test_the_tool_does_what_use_foretells(zoo, tmp_path, case):
         (target / "pyvenv.cfg").unlink()
     context, dot_venv = scratch.context, scratch.project / ".venv"
     record = identified(target, context)
-    plan = call(plan_use, context, str(scratch.project), record, form == "link")
+    plan = call(draft_use, context, str(scratch.project), record, form == "link")
     assert foretold(plan) == expected
     put_in_place(plan)
 
@@ -131,5 +131,5 @@ def test_pipenv_finds_an_environment_at_the_top_of_the_project(zoo, tmp_path):
     write(scratch.project / "Pipfile", "[packages]\n")
     make_target(zoo, target := scratch.project / "sandbox")
     record = identified(target, scratch.context)
-    put_in_place(call(plan_use, scratch.context, str(scratch.project), record, False))
+    put_in_place(call(draft_use, scratch.context, str(scratch.project), record, False))
     assert os.path.realpath(scratch.run("pipenv", "--venv")) == str(target)

@@ -5,12 +5,12 @@ import trio
 from msgspec.structs import replace
 from trio.testing import memory_stream_pair, wait_all_tasks_blocked
 
+from pyroost.actors.caller import starting_now
 from pyroost.actors.jobs import Invocation
 from pyroost.actors.runtime import open_runtime
 from pyroost.daemon.callers import Callers
 from pyroost.daemon.dispatch import Dispatcher
 from pyroost.daemon.messages import Limits
-from pyroost.features.requests import starting_now
 from pyroost.supervision import rpc
 from pyroost.supervision.rpc import OVER_LIMIT, Channel, Connection
 

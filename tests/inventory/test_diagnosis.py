@@ -5,12 +5,12 @@ import shlex
 
 import pytest
 
+from pyroost.actors.caller import starting_now
 from pyroost.features.doctor.diagnosis import diagnose
 from pyroost.features.kernels import kernels_without_python
 from pyroost.features.listing import ListParams, list_environments
 from pyroost.features.orphans import find_orphans
 from pyroost.features.projects import find_bare_projects
-from pyroost.features.requests import starting_now
 from tests.choosing.support import patiently, real_venv
 from tests.inventory.support import LIBRARY, dist_info
 from tests.support.inprocess import call, context_for, found

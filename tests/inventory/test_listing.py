@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from rich.cells import cell_len
 
 from pyroost import Environment, ManagerReport, Orphan, Problem, Report
+from pyroost.actors.caller import starting_now
 from pyroost.cli.environment_table import print_table
 from pyroost.features.inventory import Inventory, Measured
 from pyroost.features.last_use import keeps_access_times
 from pyroost.features.listing import ListParams, list_environments
-from pyroost.features.requests import starting_now
 from pyroost.locators.model.record import shown_names
 from tests.inventory.support import LIBRARY, age, dist_info, venv_with
 from tests.support.needs import need

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import pyroost
+from pyroost.actors.caller import starting_now
 from pyroost.actors.runtime import open_runtime
-from pyroost.features.requests import starting_now
 from pyroost.locators.model.versions import version_key
 from pyroost.pet import finder
 from pyroost.pet.finder import Configuration

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from pyroost.actors.change.actor import ChangeActor
 from pyroost.actors.change.messages import Order
-from pyroost.features.use import plan_use
+from pyroost.features.use import draft_use
 from pyroost.locators.disk.sealing import seal
 from pyroost.locators.model.plan import Run
 from pyroost.supervision.processes.tree import identity_of, is_running
@@ -67,7 +67,7 @@ def sync(shop, prefix):
 def use(shop, prefix):
     _, context = remove(shop, prefix)
     other = write(shop.project / "other/requirements.txt").parent
-    return call(plan_use, context, str(other), identified(prefix, context), False), context
+    return call(draft_use, context, str(other), identified(prefix, context), False), context
 
 
 every_action = pytest.mark.parametrize("action", [remove, restore, mend, rebuild, sync, use])

@@ -1,27 +1,15 @@
-"""JOINED
+"""The stored rules that allow a folder to the shell hook, or deny it.
 
-What tells a project from another one that is later put at the same path.
-
-It is the time at which its repository was made on this disk, or else its folder. Nothing that a
-repository contains can set that, and no pull, change of branch or reboot alters it. An inode's
-number would not do, since a folder that replaces another often gets the same one.
-
-The folders that the user has allowed or denied to the hook.
-
-Each has a file of its own in the state folder, named by a digest of the folder's real path. So
-two commands never edit one list. A denial belongs to the path, and a permission to the project
+Each folder has a file of its own in the state folder, named by a digest of the folder's real path.
+So two commands never edit one list. A denial belongs to the path, and a permission to the project
 that was there when it was given.
 
+A project's *identity* tells it from another that is later put at the same path. It is the time at
+which its repository was made on this disk, or else its folder. Nothing that a repository contains
+can set that, and no pull, change of branch or reboot alters it. An inode's number would not do,
+since a folder that replaces another often gets the same one.
+
 This reads the disk directly, so it is for a worker, or for the process that answers the hook.
-
-How a command tells the hook of the shell that ran it to ask again, in the same folder.
-
-The hook exports the name of a file that does not exist, and looks for it at each prompt, which
-takes no process. The file is empty, and is never read.
-
-The errand behind ``allow`` and ``deny``: plan the writing of one folder's rule.
-
-Allowing a folder to the shell hook, or denying it, from the host's side.
 """
 
 import json
@@ -31,24 +19,134 @@ import sys
 from collections.abc import Iterator
 from hashlib import sha256
 
-from msgspec import Struct
+from pyroost.locators.disk.context import state_folder_in
 
-from pyroost.actors.caller import Caller
-from pyroost.actors.reports import PyroostError
-from pyroost.features.changing import apply_in_time
-from pyroost.features.requests import starting_now
-from pyroost.features.use import find_project
-from pyroost.locators.disk.context import Context, state_folder, state_folder_in
-from pyroost.locators.layouts.projects import is_marked
-from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.plan import Plan, Write
-from pyroost.supervision.deadlines import Deadline
+SCHEMA = 2
+_SCHEMAS = (SCHEMA, 1)
+"""Of two rules for one folder, the newer format's counts. The first format names no identity."""
+_MAX_SIZE = 1 << 16
 
 _REPOSITORIES = (".git", ".hg", ".jj")
 _WRITTEN_ONCE = ("description", "00changelog.i")  # by git and by Mercurial, as they make one
 _AT_FDCWD = -100
 _STATX_BTIME = 0x800
 _STATX = struct.Struct("=I76xqI164x")  # stx_mask, and stx_btime's seconds and nanoseconds
+
+
+class UnreadableRule(Exception):
+    """It might be a denial, so the hook must not act."""
+
+
+def nearest_rule(state: str, folder: str) -> tuple[str, bool | None] | None:
+    return next(rules_above(state, folder), None)
+
+
+def rules_above(state: str, folder: str) -> Iterator[tuple[str, bool | None]]:
+    """Each folder with a rule, from the real ``folder`` upwards, and whether that allows.
+
+    ``None`` stands for a permission that was given to another project at that path.
+    """
+    name = "."
+    while name:
+        for schema in _SCHEMAS:
+            if os.path.lexists(file := rule_file(state, folder, schema)):
+                yield folder, _verdict(file, folder, schema)
+                break
+        folder, name = os.path.split(folder)
+
+
+def ruled_folders(state: str) -> list[str]:
+    """Every folder that has a rule. A damaged one names none, and is reported where it applies."""
+    folders = set()
+    for file in _rule_files(state):
+        try:
+            match _load(file):
+                case {"folder": str(folder)} if _is_path(folder):
+                    folders.add(folder)
+        except UnreadableRule:
+            continue
+    return sorted(folders)
+
+
+def read_stamp(state: str) -> str:
+    try:
+        with open(stamp_file(state), "rb") as stream:
+            return os.fsdecode(stream.readline(_MAX_SIZE)).removesuffix("\n")
+    except OSError:
+        return ""
+
+
+def own_state_folder() -> str:
+    def path_in(name: str) -> str | None:
+        path = os.path.expanduser(os.environ.get(name, ""))
+        return path if os.path.isabs(path) else None
+
+    return state_folder_in(os.path.expanduser("~"), sys.platform, path_in)
+
+
+def rules_folder(state: str, schema: int = SCHEMA) -> str:
+    return os.path.join(state, f"allowed-v{schema}")
+
+
+def rule_file(state: str, folder: str, schema: int = SCHEMA) -> str:
+    digest = sha256(os.fsencode(os.path.normcase(folder))).hexdigest()
+    return os.path.join(rules_folder(state, schema), f"{digest[:32]}.json")
+
+
+def rule_text(folder: str, allowed: bool) -> str:
+    rule = {"schema": SCHEMA, "folder": folder, "allowed": allowed}
+    return json.dumps(rule | {"identity": identity_of(folder) if allowed else ""}) + "\n"
+
+
+def stamp_file(state: str) -> str:
+    """Its one line changes after any rule has, which a shell can see with no process."""
+    return os.path.join(rules_folder(state), "stamp")
+
+
+def _verdict(file: str, folder: str, schema: int) -> bool | None:
+    match _load(file):
+        case {"schema": int(found), "folder": str(named), "allowed": bool(allowed), **rest} if (
+            found == schema and os.path.normcase(named) == os.path.normcase(folder)
+        ):
+            if not allowed:
+                return False
+            if schema == 1:
+                return None if is_newer_than(folder, os.stat(file).st_mtime_ns) else True
+            return True if rest.get("identity") == identity_of(folder) else None
+    raise UnreadableRule(f"{file} is damaged: run `pyroost allow` or `deny` in {folder}")
+
+
+def _is_path(text: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(text)
+    except UnicodeEncodeError:
+        return False
+
+
+def _rule_files(state: str) -> Iterator[str]:
+    """Raises ``UnreadableRule`` if they cannot be listed, since a lookup would miss a denial."""
+    for schema in _SCHEMAS:
+        folder = rules_folder(state, schema)
+        try:
+            names = os.listdir(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            raise UnreadableRule(f"cannot read {folder}: {error.strerror}") from None
+        yield from (os.path.join(folder, name) for name in names if name.endswith(".json"))
+
+
+def _load(file: str) -> object:
+    try:
+        with open(file, "rb") as stream:
+            return json.loads(stream.read(_MAX_SIZE))
+    except OSError as error:
+        raise UnreadableRule(f"cannot read {file}: {error.strerror}") from None
+    except (ValueError, RecursionError):
+        return None
+
+
+# A project's identity
 
 
 def identity_of(folder: str) -> str:
@@ -103,212 +201,3 @@ def _first_write(repository: str) -> int:
             if os.path.exists(path := os.path.join(repository, name)):
                 return os.stat(path).st_mtime_ns
     return 0
-
-
-SCHEMA = 2
-_SCHEMAS = (SCHEMA, 1)
-"""Of two rules for one folder, the newer format's counts. The first format names no identity."""
-_MAX_SIZE = 1 << 16
-
-
-class UnreadableRule(Exception):
-    """It might be a denial, so the hook must not act."""
-
-
-def rules_folder(state: str, schema: int = SCHEMA) -> str:
-    return os.path.join(state, f"allowed-v{schema}")
-
-
-def rule_file(state: str, folder: str, schema: int = SCHEMA) -> str:
-    digest = sha256(os.fsencode(os.path.normcase(folder))).hexdigest()
-    return os.path.join(rules_folder(state, schema), f"{digest[:32]}.json")
-
-
-def rule_text(folder: str, allowed: bool) -> str:
-    rule = {"schema": SCHEMA, "folder": folder, "allowed": allowed}
-    return json.dumps(rule | {"identity": identity_of(folder) if allowed else ""}) + "\n"
-
-
-def stamp_file(state: str) -> str:
-    """Its one line changes after any rule has, which a shell can see with no process."""
-    return os.path.join(rules_folder(state), "stamp")
-
-
-def read_stamp(state: str) -> str:
-    try:
-        with open(stamp_file(state), "rb") as stream:
-            return os.fsdecode(stream.readline(_MAX_SIZE)).removesuffix("\n")
-    except OSError:
-        return ""
-
-
-def own_state_folder() -> str:
-    def path_in(name: str) -> str | None:
-        path = os.path.expanduser(os.environ.get(name, ""))
-        return path if os.path.isabs(path) else None
-
-    return state_folder_in(os.path.expanduser("~"), sys.platform, path_in)
-
-
-def nearest_rule(state: str, folder: str) -> tuple[str, bool | None] | None:
-    return next(rules_above(state, folder), None)
-
-
-def rules_above(state: str, folder: str) -> Iterator[tuple[str, bool | None]]:
-    """Each folder with a rule, from the real ``folder`` upwards, and whether that allows.
-
-    ``None`` stands for a permission that was given to another project at that path.
-    """
-    name = "."
-    while name:
-        for schema in _SCHEMAS:
-            if os.path.lexists(file := rule_file(state, folder, schema)):
-                yield folder, _verdict(file, folder, schema)
-                break
-        folder, name = os.path.split(folder)
-
-
-def _verdict(file: str, folder: str, schema: int) -> bool | None:
-    match _load(file):
-        case {"schema": int(found), "folder": str(named), "allowed": bool(allowed), **rest} if (
-            found == schema and os.path.normcase(named) == os.path.normcase(folder)
-        ):
-            if not allowed:
-                return False
-            if schema == 1:
-                return None if is_newer_than(folder, os.stat(file).st_mtime_ns) else True
-            return True if rest.get("identity") == identity_of(folder) else None
-    raise UnreadableRule(f"{file} is damaged: run `pyroost allow` or `deny` in {folder}")
-
-
-def ruled_folders(state: str) -> list[str]:
-    """Every folder that has a rule. A damaged one names none, and is reported where it applies."""
-    folders = set()
-    for file in _rule_files(state):
-        try:
-            match _load(file):
-                case {"folder": str(folder)} if _is_path(folder):
-                    folders.add(folder)
-        except UnreadableRule:
-            continue
-    return sorted(folders)
-
-
-def _is_path(text: str) -> bool:
-    try:
-        return b"\0" not in os.fsencode(text)
-    except UnicodeEncodeError:
-        return False
-
-
-def _rule_files(state: str) -> Iterator[str]:
-    """Raises ``UnreadableRule`` if they cannot be listed, since a lookup would miss a denial."""
-    for schema in _SCHEMAS:
-        folder = rules_folder(state, schema)
-        try:
-            names = os.listdir(folder)
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        except OSError as error:
-            raise UnreadableRule(f"cannot read {folder}: {error.strerror}") from None
-        yield from (os.path.join(folder, name) for name in names if name.endswith(".json"))
-
-
-def _load(file: str) -> object:
-    try:
-        with open(file, "rb") as stream:
-            return json.loads(stream.read(_MAX_SIZE))
-    except OSError as error:
-        raise UnreadableRule(f"cannot read {file}: {error.strerror}") from None
-    except (ValueError, RecursionError):
-        return None
-
-
-NOTE_VARIABLE = "_PYROOST_HOOK_NOTE"
-NOTE_NAME = "pyroost-hook-"
-
-
-def leave_note() -> None:
-    path = os.environ.get(NOTE_VARIABLE, "")
-    if os.path.basename(path).startswith(NOTE_NAME):
-        try:  # noqa: SIM105 (contextlib is slow to import)
-            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-        except OSError:  # it is there already, or the next change of folder will have to do
-            pass
-
-
-class Ruling(Struct, frozen=True):
-    """What ``allow`` or ``deny`` is to store for one folder."""
-
-    folder: str
-    is_project: bool
-    plan: Plan
-    """It has no steps if the rule says so already, or gives way to a denial."""
-    denied_at: str | None = None
-    """The folder whose denial it gives way to."""
-
-
-def plan_rule(context: Context, path: str, around: bool, allowed: bool, implied: bool) -> Ruling:
-    """With ``around``, the rule is for the project that ``path`` lies in.
-
-    A permission that another command has only ``implied`` gives way to a denial, here or above.
-    """
-    disk = context.disk
-    # A folder that has gone can still be denied, since another may be put in its place.
-    is_gone = not allowed and disk.kind(path) == "missing"
-    if around and disk.is_file(path):
-        path = os.path.dirname(path)
-    folder = disk.real(path) if is_gone else find_project(context, path, around)
-    state = disk.real(state_folder(context))
-    file, is_project = rule_file(state, folder), is_marked(folder, context)
-    plan = Plan(action="use", prefix=file)
-    try:
-        denied_at = _denial_over(folder, state) if implied else None
-        text = rule_text(folder, allowed)
-    except (UnreadableRule, OSError) as error:
-        raise BadInput(str(error)) from None
-    if denied_at is None and disk.text(file) != text:
-        plan = plan.adding(Write(file, text, 0o600))
-        plan = plan.adding(Write(stamp_file(state), os.urandom(8).hex() + "\n", 0o600))
-    return Ruling(folder, is_project, plan, denied_at)
-
-
-def _denial_over(folder: str, state: str) -> str | None:
-    for ruled, allowed in rules_above(state, folder):
-        if allowed is False:
-            return ruled
-        if allowed and ruled == folder:  # the user has made an exception of this one
-            break
-    return None
-
-
-async def set_rule(
-    caller: Caller,
-    path: str,
-    deadline: Deadline,
-    *,
-    around: bool,
-    allowed: bool,
-    implied: bool = False,
-) -> Ruling:
-    outcome = await caller.read(
-        plan_rule, path, around, allowed, implied, deadline=deadline, cached=False
-    )
-    if outcome.value.plan.steps:
-        await apply_in_time(caller, outcome.value.plan, deadline)
-    return outcome.value
-
-
-async def allow_after_change(
-    caller: Caller, path: str, seconds: float, *, around: bool
-) -> list[str]:
-    """For ``sync`` and ``use``, whose own work stands even if this fails. Returns what to say."""
-    try:
-        ruling = await set_rule(
-            caller, path, starting_now(seconds), around=around, allowed=True, implied=True
-        )
-    except PyroostError as error:
-        return [f"warning: the project could not be allowed to the shell hook: {error}"]
-    if ruling.denied_at:
-        return [f"{ruling.denied_at} stays denied to the shell hook; `pyroost allow` changes that"]
-    return []

@@ -30,11 +30,11 @@ import shutil
 import sys
 from subprocess import list2cmdline
 
+from pyroost.features.hook.allowing import NOTE_NAME, NOTE_VARIABLE
 from pyroost.features.hook.fish import FISH
 from pyroost.features.hook.layer import Layer
 from pyroost.features.hook.posix import BASH, ZSH
 from pyroost.features.hook.powershell import POWERSHELL
-from pyroost.features.hook.rules import NOTE_NAME, NOTE_VARIABLE
 from pyroost.features.run import shells
 from pyroost.locators.disk.context import HOOK_LAYER
 

@@ -25,7 +25,6 @@ from pyroost.features.remove import refusals
 from pyroost.features.remove.refusals import as_the_systems, listed
 from pyroost.features.remove.selection import Candidate, Criteria, select
 from pyroost.features.remove.trash import make_receipt, missing_tree, scrubbed, trees_of, unemptied
-from pyroost.features.requests import in_batches
 from pyroost.locators.common.belongings import keeping, removing_file, removing_links
 from pyroost.locators.disk import sizes
 from pyroost.locators.disk.context import Context, upwards
@@ -313,7 +312,7 @@ async def _plans(
                 plan = plan.refusing("incomplete", reason, forceable=True)
             removals[target] = replace(removal, plan=plan)
 
-    await in_batches(work, targets, deadline, least=_BATCH)
+    await caller.in_batches(work, targets, deadline, least=_BATCH)
     plans, ledger = [], Ledger()
     for target in targets:
         removal = removals.get(target)

@@ -22,7 +22,7 @@ from pyroost.actors.change.messages import OnEvent
 from pyroost.actors.reports import PyroostError
 from pyroost.features import changing
 from pyroost.features.last_use import last_use, seen_in_use_since
-from pyroost.features.requests import Method, Params, starting_now
+from pyroost.features.requests import Method, Params
 from pyroost.features.run.activation import Activation, activation
 from pyroost.features.scripts import run
 from pyroost.features.scripts.run import GIVEN_OUT, find_needs
@@ -232,9 +232,13 @@ async def prune(
     """With no ``older_than``, clear the cache. The deadline is only for reaching the cache."""
     root = (await caller.read(run.cache_root, deadline=deadline)).value
     if not dry_run:
-        await changing.settle_journal(caller, starting_now(deadline.length), on_event)
+        await changing.settle_journal(caller, caller.deadline_after(deadline.length), on_event)
     outcome = await caller.read(
-        plan_pruning, root, older_than, deadline=starting_now(_MEASURING_TIMEOUT), cached=False
+        plan_pruning,
+        root,
+        older_than,
+        deadline=caller.deadline_after(_MEASURING_TIMEOUT),
+        cached=False,
     )
     pruning = outcome.value
     if dry_run or not pruning.plans:

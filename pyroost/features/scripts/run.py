@@ -33,7 +33,6 @@ from pyroost.actors.caller import Caller
 from pyroost.actors.change.messages import Event, OnEvent, Remark, StepBegan
 from pyroost.actors.reports import DeadlineExceeded, PyroostError
 from pyroost.features.changing import apply
-from pyroost.features.requests import starting_now
 from pyroost.locators.common.project_tools import MISLEADING
 from pyroost.locators.disk.calls import Unanswered
 from pyroost.locators.disk.context import Context
@@ -511,4 +510,4 @@ class Provider:
         self._on_event(Remark(f"warning: {message}"))
 
     def _deadline(self) -> Deadline:
-        return starting_now(self._timeout)
+        return self._caller.deadline_after(self._timeout)
