@@ -148,7 +148,7 @@ def sightings(manager: Manager, context: Context) -> Iterator[Sighting]:
 def _is_unclaimed(record: Environment, context: Context) -> bool:
     if record.kind == "system":
         return record.version is not None  # or only running it would tell what it is
-    return record.name is None and locator_of(record.kind, context).lies_anywhere
+    return record.name is None and locator_of(record.kind, context).projects.lies_anywhere
 
 
 def preferences(manager: Manager, path: str, context: Context) -> dict[str, Preference]:

@@ -71,7 +71,7 @@ def select(
 
 def without_active(context: Context) -> Context:
     """The context of a shell that has left its environments, PATH included."""
-    active = {name for tool in locators_of(context) for name in tool.active_variables}
+    active = {name for tool in locators_of(context) for name in tool.choice.active_variables}
     kept = {name: value for name, value in context.variables.items() if name not in active}
     left = {preference.path for preference in candidates.of_shell(context)}
     path = tuple(each for each in context.path if left.isdisjoint((each, os.path.dirname(each))))
@@ -128,7 +128,7 @@ def _instead_by_shims(chooser: Chooser, chosen: Environment | None) -> list[str]
     if not chooser.overrules_shims:
         return []
     for tool in locators_of(context):
-        if tool.role == "version" and candidates.is_in_charge(tool, context):
+        if tool.choice.role == "version" and candidates.is_in_charge(tool, context):
             preference = choice_of_shims(tool, chooser.start, context)
             record = preference and chooser.record(preference, tool, "never")
             if record and (chosen is None or record.id != chosen.id):

@@ -45,8 +45,14 @@ def preferred(path: str, tool: Locator | None, run: Run, context: Context) -> En
     """A project may name a stranger's program. Only the tool's own installations are trusted."""
     record = identify(path, context, run, as_alias=False)
     not_run = record and record.problem and record.problem.code == "not-run"
-    if not_run and run == "known" and tool and tool.find and path in tool.find(context):
-        return identify(path, context, tool.run, as_alias=False)
+    if (
+        not_run
+        and run == "known"
+        and tool
+        and tool.discovery.find
+        and path in tool.discovery.find(context)
+    ):
+        return identify(path, context, tool.discovery.run, as_alias=False)
     return record
 
 
@@ -74,7 +80,7 @@ def owned_by(folder: str, others: Sequence[Environment], context: Context) -> li
 def found_in(folder: str, context: Context) -> list[Environment]:
     """What lies directly in the folder, or is kept for it by one of its tools."""
     sightings = walk([folder], replace(context, depth=1))
-    return [r for _, r in sightings if not locator_of(r.kind, context).prefer_for_script]
+    return [r for _, r in sightings if not locator_of(r.kind, context).choice.prefer_for_script]
 
 
 def _linked(context: Context) -> list[Environment]:
@@ -128,7 +134,9 @@ def as_listed(record: Environment, projects: Sequence[str], context: Context) ->
 
 def of_script(file: str, context: Context) -> Iterator[Preference]:
     for tool in locators_of(context):
-        if tool.prefer_for_script and (preference := tool.prefer_for_script(file, context)):
+        if tool.choice.prefer_for_script and (
+            preference := tool.choice.prefer_for_script(file, context)
+        ):
             yield preference
 
 
@@ -169,7 +177,11 @@ def of_redirect(folder: str, context: Context) -> Preference | None:
 def above_redirect(folder: str, context: Context) -> tuple[Locator, Preference] | None:
     """The choice of the project's tool, if it reads ``.venv`` files but ranks this higher."""
     tools = locators_of(context)
-    outranking = [t for t in tools if t.outranks_redirect and t.outranks_redirect(folder, context)]
+    outranking = [
+        t
+        for t in tools
+        if t.choice.outranks_redirect and t.choice.outranks_redirect(folder, context)
+    ]
     first = next(of_tools("project", folder, context), None) if outranking else None
     return first if first and first[0] in outranking else None
 
@@ -193,11 +205,11 @@ def of_projects_tools(folder: str, context: Context) -> Iterator[tuple[Locator, 
 
 def of_tools(role: Role, folder: str, context: Context) -> Iterator[tuple[Locator, Preference]]:
     """Those of the tools in this role that the folder uses, each asked only when it is needed."""
-    tools = [tool for tool in locators_of(context) if tool.role == role]
+    tools = [tool for tool in locators_of(context) if tool.choice.role == role]
     if role == "project":
-        tools.sort(key=lambda tool: not tool.has_locked(folder, context))
+        tools.sort(key=lambda tool: not tool.choice.has_locked(folder, context))
     for tool in tools:
-        if tool.prefer and (preference := tool.prefer(folder, context)):
+        if tool.choice.prefer and (preference := tool.choice.prefer(folder, context)):
             yield tool, preference
 
 
@@ -212,20 +224,20 @@ def of_version_manager(folder: str, context: Context) -> tuple[Locator, Preferen
 
 def of_machine(context: Context) -> tuple[Locator, Preference] | None:
     for tool in locators_of(context):
-        if tool.default and (preference := tool.default(context)):
+        if tool.choice.default and (preference := tool.choice.default(context)):
             return tool, preference
     return None
 
 
 def is_in_charge(tool: Locator, context: Context) -> bool:
     """Whether typing ``python`` reaches this tool's shim."""
-    return bool(tool.shims and shims_lead(tool.shims(context), context))
+    return bool(tool.discovery.shims and shims_lead(tool.discovery.shims(context), context))
 
 
 def workspace_of(folder: str, context: Context) -> str:
     """The project whose environment the folder shares, or else the folder itself."""
     for tool in locators_of(context):
-        if tool.workspace_root and (root := tool.workspace_root(folder, context)):
+        if tool.projects.workspace_root and (root := tool.projects.workspace_root(folder, context)):
             return root
     return folder
 

@@ -99,7 +99,7 @@ class Chooser:
             reason += f", though it belongs to {owner}"
         inside = record and record.prefix and os.path.dirname(record.prefix) == folder
         # A tool that falls back on an installation has looked for it on PATH.
-        is_blind = tool is None or (tool.ignores_path and not (record and is_base(record)))
+        is_blind = tool is None or (tool.choice.ignores_path and not (record and is_base(record)))
         self.is_stated = stated and bool(inside or is_blind)
         return Selection(record, reason)
 
@@ -151,7 +151,11 @@ def by_version_file(chooser: Chooser) -> Selection | None:
         is_here = folder == os.path.dirname(wanted.version_file)
         if tool and preference:
             # One without shims speaks only when the user has put it in charge.
-            has_say = preference.path or not tool.shims or preferences.is_in_charge(tool, context)
+            has_say = (
+                preference.path
+                or not tool.discovery.shims
+                or preferences.is_in_charge(tool, context)
+            )
             if has_say or not (is_here and (wanted.requests or wanted.names)):
                 return chooser.follow(preference, folder, tool, stated=False)
         if is_here:
@@ -313,7 +317,7 @@ def _past_redirect(chooser: Chooser, failure: Selection, folder: str) -> Selecti
     """One that leads nowhere gives way to a healthy environment of the project's tool."""
     for tool, preference in preferences.of_projects_tools(folder, chooser.context):
         record = chooser.record(preference, tool)
-        if record and tool.own_names_in_redirects:
+        if record and tool.choice.own_names_in_redirects:
             return chooser.follow(preference, folder, tool)
         if record and runs(record):
             chooser.notes.append("the .venv file was passed over, as it leads to no environment")
@@ -455,7 +459,7 @@ def _only_one(chooser: Chooser, folder: str) -> Selection | None:
             chooser.passed_over.append(Considered(record, reason))
         else:
             fit.append(record)
-    general = [r for r in fit if not locator_of(r.kind, chooser.context).one_per_task]
+    general = [r for r in fit if not locator_of(r.kind, chooser.context).choice.one_per_task]
     best = [record for record in general if runs(record)] or general or fit
     for record in fit:
         if best != [record]:
@@ -473,7 +477,7 @@ def _only_one(chooser: Chooser, folder: str) -> Selection | None:
 
 def _objection_order(chooser: Chooser, record: Environment) -> str | None:
     wanted = chooser.requirements
-    is_for_task = locator_of(record.kind, chooser.context).one_per_task
+    is_for_task = locator_of(record.kind, chooser.context).choice.one_per_task
     if is_for_task and (chooser.unmade or wanted.requests):
         return f"{record.kind} keeps it for one task"
     if not runs(record):

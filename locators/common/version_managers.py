@@ -68,7 +68,9 @@ def behind_shim(program: str, folder: str, context: Context) -> str | None:
     disk = context.disk
     passed = {disk.real(os.path.dirname(step)) for step in disk.link_chain(program)}
     for tool in locators_of(context):
-        if tool.shims and not passed.isdisjoint(real_folders(tool.shims(context), context)):
+        if tool.discovery.shims and not passed.isdisjoint(
+            real_folders(tool.discovery.shims(context), context)
+        ):
             preference = choice_of_shims(tool, folder, context)
             return preference.path if preference else None
     return program
@@ -77,9 +79,9 @@ def behind_shim(program: str, folder: str, context: Context) -> str | None:
 def choice_of_shims(tool: Locator, folder: str, context: Context) -> Preference | None:
     """What this version manager's shims start in ``folder``."""
     for above in upwards(folder):
-        if tool.prefer and (preference := tool.prefer(above, context)):
+        if tool.choice.prefer and (preference := tool.choice.prefer(above, context)):
             return preference
-    return tool.default(context) if tool.default else None
+    return tool.choice.default(context) if tool.choice.default else None
 
 
 def installations_in(folder: str, context: Context) -> Iterator[str]:
@@ -209,5 +211,5 @@ def programs_on_path(context: Context) -> Iterator[str]:
 
 def _installations(context: Context) -> Iterator[str]:
     for tool in locators_of(context):
-        if tool.manager in _INSTALLERS and tool.find and "base" in tool.styles:
-            yield from tool.find(context)
+        if tool.manager in _INSTALLERS and tool.discovery.find and "base" in tool.discovery.styles:
+            yield from tool.discovery.find(context)

@@ -212,7 +212,11 @@ def _first_claim(layout: Layout, context: Context) -> tuple[str, Claim]:
 
 def _claimants(style: Style, context: Context) -> list[_Claimant]:
     locators = locators_of(context)
-    return [(each.manager, each.claim) for each in locators if each.claim and style in each.styles]
+    return [
+        (each.manager, each.discovery.claim)
+        for each in locators
+        if each.discovery.claim and style in each.discovery.styles
+    ]
 
 
 def _with_alias(record: Environment, spelling: str) -> Environment:

@@ -71,7 +71,7 @@ def _asks_pyroost(path: str, context: Context) -> bool:
 
 
 def _shim_folders(context: Context) -> frozenset[str]:
-    with_shims = [each.shims for each in locators_of(context) if each.shims]
+    with_shims = [each.discovery.shims for each in locators_of(context) if each.discovery.shims]
     return real_folders((folder for shims in with_shims for folder in shims(context)), context)
 
 

@@ -125,28 +125,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
     """Why they would delete the environment that is there, and make another."""
 
 
-class Locator(Struct, frozen=True, kw_only=True, eq=False):
-    """All that pyroost knows of one tool. Only ``manager`` is required.
-
-    To add a tool, write one module that defines a ``LOCATOR``, and give it a place in
-    ``search/registry.py``. Nothing else names it: ``list``, ``which``, ``doctor`` and the
-    drop-in for PET all go by these fields.
-    """
-
-    manager: str
-    """The name in reports. Several locators may share one."""
-    kinds: Mapping[str, str | None] = {}
-    """Each kind that ``claim`` gives, with PET's name for it. ``None`` goes by its shape."""
-    pet_tools: Mapping[str, str] = {}
-    """PET's name for each ``Tool`` that ``claim`` gives, if it has one."""
-    variables: tuple[str, ...] = ()
-    """The variables it reads. A name that ends in ``*`` stands for all with that prefix."""
-    settings_with_variables: tuple[str, ...] = ()
-    """Files in the home folder that may refer to any other variable, as in ``$DATA/envs``."""
-    platforms: tuple[str, ...] = ()
-    """Values of ``sys.platform``; empty for all."""
-
-    # Finding and naming environments.
+class Discovery(Struct, frozen=True, kw_only=True):
+    """How a tool's environments are found, and told from those of other tools."""
 
     find: Callable[[Context], Iterable[str]] | None = None
     """Interpreters and folders, in the tool's own places, that may be environments."""
@@ -161,7 +141,9 @@ class Locator(Struct, frozen=True, kw_only=True, eq=False):
     shims: Callable[[Context], Iterable[str]] | None = None
     """Folders of stand-ins for Python, which are neither listed nor run."""
 
-    # Projects, and the environments that belong to them.
+
+class ProjectRules(Struct, frozen=True, kw_only=True):
+    """How a tool's projects are recognised, and which environments belong to them."""
 
     project_files: tuple[str, ...] = ()
     """Names that show a project's folder, though it may be only a part, such as its docs."""
@@ -180,7 +162,9 @@ class Locator(Struct, frozen=True, kw_only=True, eq=False):
     named_after_project: Callable[[str], str] | None = None
     """The part of a prefix that begins with its project's name, where nothing records the path."""
 
-    # Choosing an environment.
+
+class ChoiceRules(Struct, frozen=True, kw_only=True):
+    """How a tool chooses an environment, which is what ``which`` asks of it."""
 
     role: Role | None = None
     """When ``prefer`` is asked. It is needed with ``prefer``."""
@@ -205,7 +189,15 @@ class Locator(Struct, frozen=True, kw_only=True, eq=False):
     active_variables: tuple[str, ...] = ()
     """The variables by which a shell says that one of its environments is active."""
 
-    # Mending.
+    def has_locked(self, project: str, context: Context) -> bool:
+        """Whether the project holds this tool's lock file."""
+        if self.lock_file in context.disk.listing(project):
+            return True
+        return self.has_own_pylock is not None and self.has_own_pylock(project, context)
+
+
+class Upkeep(Struct, frozen=True, kw_only=True):
+    """A tool's part in making, repairing, redirecting and removing environments."""
 
     plan_repair: Callable[[Plan, Context], Plan] | None = None
     """Its part in a repair or a restore, added to the draft: see ``packages/remaking.py``."""
@@ -218,10 +210,32 @@ class Locator(Struct, frozen=True, kw_only=True, eq=False):
     sync: Callable[[SyncRequest, Context], Recipe | None] | None = None
     """How to sync a project, if it is the tool's. Raises ``BadInput`` if that cannot be done."""
 
-    def has_locked(self, project: str, context: Context) -> bool:
-        if self.lock_file in context.disk.listing(project):
-            return True
-        return self.has_own_pylock is not None and self.has_own_pylock(project, context)
+
+class Locator(Struct, frozen=True, kw_only=True, eq=False):
+    """All that pyroost knows of one tool. Only ``manager`` is required.
+
+    To add a tool, write one module that defines a ``LOCATOR``, and give it a place in
+    ``search/registry.py``. Nothing else names it: ``list``, ``which``, ``doctor`` and the
+    drop-in for PET all go by these fields.
+    """
+
+    manager: str
+    """The name in reports. Several locators may share one."""
+    kinds: Mapping[str, str | None] = {}
+    """Each kind that it claims, with PET's name for it. ``None`` goes by its shape."""
+    pet_tools: Mapping[str, str] = {}
+    """PET's name for each ``Tool`` that its claims name, if it has one."""
+    variables: tuple[str, ...] = ()
+    """The variables it reads. A name that ends in ``*`` stands for all with that prefix."""
+    settings_with_variables: tuple[str, ...] = ()
+    """Files in the home folder that may refer to any other variable, as in ``$DATA/envs``."""
+    platforms: tuple[str, ...] = ()
+    """Values of ``sys.platform``; empty for all."""
+
+    discovery: Discovery = Discovery()
+    projects: ProjectRules = ProjectRules()
+    choice: ChoiceRules = ChoiceRules()
+    upkeep: Upkeep = Upkeep()
 
     def runs_on(self, platform: str) -> bool:
         return not self.platforms or platform in self.platforms

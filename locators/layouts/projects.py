@@ -35,7 +35,9 @@ def is_project(names: Mapping[str, object], context: Context) -> bool:
 
 def _project_files(context: Context) -> frozenset[str]:
     tools = context.disk.tools.locators  # a project's files travel between platforms
-    return frozenset(_PROJECT_FILES).union(*(t.project_files + t.root_files for t in tools))
+    return frozenset(_PROJECT_FILES).union(
+        *(t.projects.project_files + t.projects.root_files for t in tools)
+    )
 
 
 def possible_projects(real: str, context: Context) -> Iterator[str]:
@@ -114,13 +116,17 @@ def is_root(folder: str, context: Context) -> bool:
     A ``pyproject.toml`` that only configures a linter begins none.
     """
     names, tools = context.disk.listing(folder), context.disk.tools.locators
-    marks = chain(REPOSITORY_FOLDERS, ["setup.py"], *(tool.root_files for tool in tools))
+    marks = chain(REPOSITORY_FOLDERS, ["setup.py"], *(tool.projects.root_files for tool in tools))
     if any(mark in names for mark in marks):
         return True
     document = pyproject(folder, context) if "pyproject.toml" in names else {}
     if "project" in document or "build-system" in document:
         return True
-    return any(lookup(document, "tool", t.root_table) is not None for t in tools if t.root_table)
+    return any(
+        lookup(document, "tool", t.projects.root_table) is not None
+        for t in tools
+        if t.projects.root_table
+    )
 
 
 def is_marked(folder: str, context: Context) -> bool:
@@ -139,8 +145,8 @@ def _has_environment(folder: str, context: Context) -> bool:
     if DOT_VENV in context.disk.listing(folder) or _holds_environment(folder, context):
         return True
     for tool in locators_of(context):
-        if tool.prefer and tool.role != "version":
-            preference = tool.prefer(folder, replace(context, start=folder))
+        if tool.choice.prefer and tool.choice.role != "version":
+            preference = tool.choice.prefer(folder, replace(context, start=folder))
             if preference and preference.path:
                 return True
     return False

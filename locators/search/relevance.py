@@ -28,11 +28,11 @@ def irrelevant_managers(
     # The others leave a script's environment to its own manager, which finds nothing else.
     irrelevant = everyone - {SCRIPT} if claimants <= {SCRIPT} else {SCRIPT} - claimants
     environments = {"conda"} if bases_only else {"venv", "conda"}  # conda's root is both
-    if not any(environments.intersection(each.styles) for each in wanted):
+    if not any(environments.intersection(each.discovery.styles) for each in wanted):
         irrelevant.update(_FIND_NO_INSTALLATIONS)
     # Whatever the filter, the report gives the id of the active environment.
     for each in locators:
-        if any(context.variable(name) for name in each.active_variables):
+        if any(context.variable(name) for name in each.choice.active_variables):
             irrelevant -= {each.manager, SCRIPT}
     return irrelevant
 

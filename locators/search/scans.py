@@ -34,8 +34,12 @@ def scan(manager: str, workspaces: Sequence[str], context: Context) -> Iterator[
 def _candidates_of(manager: str, context: Context, *, slow: bool) -> Iterator[Candidate]:
     """What lies in the own places of a manager's tools: those that find slowly, or the others."""
     for locator in locators_of(context):
-        if locator.manager == manager and locator.find and locator.finds_slowly == slow:
-            yield from ((path, locator.run) for path in locator.find(context))
+        if (
+            locator.manager == manager
+            and locator.discovery.find
+            and locator.discovery.finds_slowly == slow
+        ):
+            yield from ((path, locator.discovery.run) for path in locator.discovery.find(context))
 
 
 def _name_forbidden(context: Context) -> None:
@@ -50,4 +54,6 @@ def _name_forbidden(context: Context) -> None:
 def has_places(manager: str, platform: str) -> bool:
     """False for a tool, such as tox, whose environments only the walk can find."""
     locators = locators_for(platform)
-    return manager == WORKSPACE or any(each.find for each in locators if each.manager == manager)
+    return manager == WORKSPACE or any(
+        each.discovery.find for each in locators if each.manager == manager
+    )

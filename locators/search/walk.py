@@ -70,7 +70,7 @@ class _Walk:
         self._owned_from_above: dict[str, dict[str, str]] = {}
         self._by_marker: dict[str, list[Locator]] = {}
         for locator in locators_of(context):
-            for marker in locator.markers:
+            for marker in locator.projects.markers:
                 self._by_marker.setdefault(marker, []).append(locator)
         self._suffixes = tuple(m[1:] for m in self._by_marker if m.startswith("*"))
 
@@ -140,8 +140,8 @@ class _Walk:
     def _owned_by(self, folder: str, markers: Iterable[str]) -> Iterator[str]:
         marked = {each for marker in markers for each in self._by_marker[marker]}
         for locator in locators_of(self._context):
-            if locator in marked and locator.owned:
-                yield from locator.owned(folder, self._context)
+            if locator in marked and locator.projects.owned:
+                yield from locator.projects.owned(folder, self._context)
 
     def _owners_above(self, base: str) -> dict[str, str]:
         """What projects above a workspace own, so that naming a part of one changes no record."""
@@ -188,7 +188,10 @@ class _Walk:
                 self._owners.setdefault((workspace, prefix), owner)
             project = self._owners.get((workspace, prefix))
             # A link or redirect from outside gives no ownership: others may point there too.
-            plain = record.name is None and locator_of(record.kind, self._context).lies_anywhere
+            plain = (
+                record.name is None
+                and locator_of(record.kind, self._context).projects.lies_anywhere
+            )
             if project is None and plain and prefix != base and is_within(prefix, base):
                 project = self._owners_above(base).get(prefix) or os.path.dirname(prefix)
             if project is not None:

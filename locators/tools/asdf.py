@@ -22,7 +22,16 @@ from pyroost.locators.common.version_managers import (
 )
 from pyroost.locators.disk.context import Context, find_tool, real_folders
 from pyroost.locators.disk.formats import read_lines
-from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Claim,
+    Discovery,
+    Layout,
+    Locator,
+    Preference,
+    ProjectRules,
+    Upkeep,
+)
 
 _FILE_NAME_VARIABLES = ("ASDF_TOOL_VERSIONS_FILENAME", "ASDF_DEFAULT_TOOL_VERSIONS_FILENAME")
 
@@ -111,13 +120,8 @@ LOCATOR = Locator(
         *_FILE_NAME_VARIABLES,
     ),
     platforms=("linux", "darwin"),
-    find=find,
-    styles=("base",),
-    claim=claim,
-    shims=shims,
-    prefer=prefer,
-    default=default,
-    project_files=(".tool-versions",),
-    role="version",
-    plan_removal=removing_version,
+    discovery=Discovery(find=find, styles=("base",), claim=claim, shims=shims),
+    projects=ProjectRules(project_files=(".tool-versions",)),
+    choice=ChoiceRules(prefer=prefer, default=default, role="version"),
+    upkeep=Upkeep(plan_removal=removing_version),
 )

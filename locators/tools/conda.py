@@ -39,7 +39,18 @@ from pyroost.locators.disk.context import (
 )
 from pyroost.locators.disk.formats import Document, lookup_text, parse_yaml, read_lines, read_yaml
 from pyroost.locators.disk.syscalls import MAX_FILE_SIZE
-from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference, Recipe, SyncRequest
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Claim,
+    Discovery,
+    Layout,
+    Locator,
+    Preference,
+    ProjectRules,
+    Recipe,
+    SyncRequest,
+    Upkeep,
+)
 from pyroost.locators.layouts.probe import supplied_by_workspace
 from pyroost.locators.layouts.projects import PIP_FILES, REPOSITORY_FOLDERS, folders_above
 from pyroost.locators.model.plan import Plan, Run, Unregister, Write
@@ -550,18 +561,10 @@ LOCATOR = Locator(
     pet_tools={"conda": "Conda", "mamba": "Mamba", "micromamba": "Mamba"},
     variables=VARIABLES,
     settings_with_variables=SETTINGS_AT_HOME,
-    find=find,
-    run="never",
-    styles=("conda",),
-    claim=claim,
-    markers=_PROJECT_FILES,
-    owned=owned,
-    prefer=prefer,
-    project_files=_PROJECT_FILES,
-    lies_anywhere=True,
-    role="declaration",
-    active_variables=("CONDA_PREFIX",),
-    plan_removal=plan_removal,
-    sync=sync,
-    plan_repair=plan_repair,
+    discovery=Discovery(find=find, run="never", styles=("conda",), claim=claim),
+    projects=ProjectRules(
+        markers=_PROJECT_FILES, owned=owned, project_files=_PROJECT_FILES, lies_anywhere=True
+    ),
+    choice=ChoiceRules(prefer=prefer, role="declaration", active_variables=("CONDA_PREFIX",)),
+    upkeep=Upkeep(plan_removal=plan_removal, sync=sync, plan_repair=plan_repair),
 )

@@ -10,7 +10,16 @@ import re
 from pyroost.locators.common.undecided import undecided
 from pyroost.locators.disk.context import Context, find_tool, xdg_config
 from pyroost.locators.disk.formats import read_lines
-from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Claim,
+    Discovery,
+    Layout,
+    Locator,
+    Preference,
+    ProjectRules,
+    Upkeep,
+)
 from pyroost.locators.model.versions import series, version_key
 
 _FOLDER = os.sep + ".direnv"
@@ -108,11 +117,8 @@ LOCATOR = Locator(
     manager="direnv",
     kinds={"direnv": "Venv"},
     variables=("DIRENV_CONFIG",),
-    styles=("venv",),
-    claim=claim,
-    markers=(".direnv",),
-    owned=owned,
-    prefer=prefer,
-    role="declaration",
-    create="direnv reload",
+    discovery=Discovery(styles=("venv",), claim=claim),
+    projects=ProjectRules(markers=(".direnv",), owned=owned),
+    choice=ChoiceRules(prefer=prefer, role="declaration"),
+    upkeep=Upkeep(create="direnv reload"),
 )

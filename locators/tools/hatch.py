@@ -35,12 +35,16 @@ from pyroost.locators.disk import context as places
 from pyroost.locators.disk.context import Context, find_tool, real_folders, upwards
 from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_toml
 from pyroost.locators.layouts.locator import (
+    ChoiceRules,
     Claim,
+    Discovery,
     Layout,
     Locator,
     Preference,
+    ProjectRules,
     Recipe,
     SyncRequest,
+    Upkeep,
     locators_of,
 )
 from pyroost.locators.model.notices import BadInput
@@ -315,7 +319,9 @@ def prefer(project: str, context: Context) -> Preference | None:
         choice = _preference(name, reason, command, project, context)
     else:
         # Many projects keep only side jobs, such as their docs, in Hatch.
-        has_other_tool = any(tool.has_locked(project, context) for tool in locators_of(context))
+        has_other_tool = any(
+            tool.choice.has_locked(project, context) for tool in locators_of(context)
+        )
         is_made = disk.kind(location(DEFAULT, project, context)) != "missing"
         if not is_made and (has_other_tool or not declared):
             return None
@@ -404,19 +410,19 @@ LOCATOR = Locator(
         *("HATCH_ENV", "HATCH_ENV_ACTIVE", "HATCH_PROJECT"),
     ),
     settings_with_variables=(".config/hatch/config.toml",),
-    find=find,
-    styles=("venv", "base"),
-    claim=claim,
-    markers=_PROJECT_FILES,
-    owned=owned,
-    prefer=prefer,
-    project_files=("hatch.toml",),
-    named_after_project=_named_after_project,
-    role="project",
-    ignores_path=True,
-    one_per_task=True,
-    active_variables=("HATCH_ENV_ACTIVE",),
-    create="hatch env create",
-    plan_removal=plan_removal,
-    sync=sync,
+    discovery=Discovery(find=find, styles=("venv", "base"), claim=claim),
+    projects=ProjectRules(
+        markers=_PROJECT_FILES,
+        owned=owned,
+        project_files=("hatch.toml",),
+        named_after_project=_named_after_project,
+    ),
+    choice=ChoiceRules(
+        prefer=prefer,
+        role="project",
+        ignores_path=True,
+        one_per_task=True,
+        active_variables=("HATCH_ENV_ACTIVE",),
+    ),
+    upkeep=Upkeep(create="hatch env create", plan_removal=plan_removal, sync=sync),
 )

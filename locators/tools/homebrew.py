@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from pyroost.locators.disk.context import Context, find_tool
 from pyroost.locators.layouts.interpreters import python_names
-from pyroost.locators.layouts.locator import Claim, Layout, Locator
+from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator
 from pyroost.locators.model.record import Environment
 from pyroost.locators.model.versions import pep440
 
@@ -75,7 +75,5 @@ LOCATOR = Locator(
     kinds={"homebrew": "Homebrew"},
     variables=("HOMEBREW_PREFIX", "HOMEBREW_CELLAR"),
     platforms=("darwin", "linux"),
-    find=find,
-    styles=("base",),
-    claim=claim,
+    discovery=Discovery(find=find, styles=("base",), claim=claim),
 )

@@ -11,7 +11,14 @@ from collections.abc import Iterator
 from pyroost.locators.common.version_managers import shims_lead
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.interpreters import python_names
-from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Claim,
+    Discovery,
+    Layout,
+    Locator,
+    Preference,
+)
 
 _COMMAND_LINE_TOOLS = "/Library/Developer/CommandLineTools"
 _FRAMEWORK = re.compile(r"(.*)/Library/Frameworks/Python[3T]?\.framework/Versions/[^/]+")
@@ -76,9 +83,6 @@ LOCATOR = Locator(
     },
     variables=("DEVELOPER_DIR",),
     platforms=("darwin",),
-    find=find,
-    styles=("base",),
-    claim=claim,
-    shims=shims,
-    default=default,
+    discovery=Discovery(find=find, styles=("base",), claim=claim, shims=shims),
+    choice=ChoiceRules(default=default),
 )

@@ -64,7 +64,16 @@ from pyroost.locators.disk.context import (
 from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_lines, read_toml
 from pyroost.locators.disk.syscalls import MAX_PATH_LENGTH
 from pyroost.locators.layouts.interpreters import python_names
-from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Claim,
+    Discovery,
+    Layout,
+    Locator,
+    Preference,
+    ProjectRules,
+    Upkeep,
+)
 from pyroost.locators.layouts.projects import is_shared
 from pyroost.locators.model.record import is_within
 
@@ -676,13 +685,8 @@ LOCATOR = Locator(
         *("MISE_DATA_DIR", "MISE_INSTALLS_DIR", "MISE_SHIMS_DIR", "MISE_SYSTEM_DATA_DIR"),
         *("MISE_SHARED_INSTALL_DIRS", "MISE_PYTHON_VERSION", "ASDF_DATA_DIR", *VARIABLES),
     ),
-    find=find,
-    styles=("base",),
-    claim=claim,
-    shims=shims,
-    prefer=prefer,
-    default=default,
-    project_files=("mise.toml", ".mise.toml"),
-    role="version",
-    plan_removal=removing_version,
+    discovery=Discovery(find=find, styles=("base",), claim=claim, shims=shims),
+    projects=ProjectRules(project_files=("mise.toml", ".mise.toml")),
+    choice=ChoiceRules(prefer=prefer, default=default, role="version"),
+    upkeep=Upkeep(plan_removal=removing_version),
 )

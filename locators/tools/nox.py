@@ -10,7 +10,15 @@ from itertools import islice
 
 from pyroost.locators.common.project_tools import as_path
 from pyroost.locators.disk.context import Context, find_tool, upwards
-from pyroost.locators.layouts.locator import Claim, Layout, Locator
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Claim,
+    Discovery,
+    Layout,
+    Locator,
+    ProjectRules,
+    Upkeep,
+)
 
 _USUAL = os.sep + ".nox"
 _ENVDIR = re.compile(r"""^(?:nox\.)?options\.envdir *= *(["'])([^"'\n]+)\1\s*(?:#|$)""", re.M)
@@ -51,11 +59,8 @@ def owned(project: str, context: Context) -> list[str]:
 LOCATOR = Locator(
     manager="nox",
     kinds={"nox": "Venv"},
-    styles=("venv",),
-    claim=claim,
-    markers=("noxfile.py",),
-    owned=owned,
-    project_files=("noxfile.py",),
-    one_per_task=True,
-    create="nox",
+    discovery=Discovery(styles=("venv",), claim=claim),
+    projects=ProjectRules(markers=("noxfile.py",), owned=owned, project_files=("noxfile.py",)),
+    choice=ChoiceRules(one_per_task=True),
+    upkeep=Upkeep(create="nox"),
 )

@@ -45,14 +45,18 @@ from pyroost.locators.disk import context as places
 from pyroost.locators.disk.context import Context, find_tool
 from pyroost.locators.disk.formats import lookup, lookup_text, read_lines, read_toml
 from pyroost.locators.layouts.locator import (
+    ChoiceRules,
     Claim,
     Consequence,
+    Discovery,
     Layout,
     Locator,
     Preference,
+    ProjectRules,
     Recipe,
     Redirect,
     SyncRequest,
+    Upkeep,
     locator_of,
 )
 from pyroost.locators.model.notices import BadInput
@@ -264,7 +268,7 @@ def _in_project(project: str, context: Context) -> str | None:
 def _installations(project: str, context: Context) -> Iterator[Environment | None]:
     folder, request = context.start or project, _request(project, context)
     if request is None:
-        shims = locator_of("pyenv", context).shims
+        shims = locator_of("pyenv", context).discovery.shims
         if shims and uses("pyenv", project, context):  # even if they are not on PATH
             for shim in (os.path.join(each, "python3") for each in shims(context)):
                 if context.disk.is_file(shim):
@@ -399,21 +403,20 @@ LOCATOR = Locator(
     manager="pdm",
     kinds={"pdm": "Venv", "pdm-python": None},
     variables=VARIABLES,
-    find=find,
-    styles=("venv", "base"),
-    claim=claim,
-    markers=("pyproject.toml",),
-    owned=central_environments,
-    prefer=prefer,
-    workspace_root=workspace_root,
-    project_files=("pdm.toml",),
-    named_after_project=os.path.basename,
-    role="project",
-    lock_file="pdm.lock",
-    ignores_path=True,
-    create=INSTALL,
-    on_redirect=on_redirect,
-    plan_removal=plan_removal,
-    sync=sync,
-    plan_repair=plan_repair,
+    discovery=Discovery(find=find, styles=("venv", "base"), claim=claim),
+    projects=ProjectRules(
+        markers=("pyproject.toml",),
+        owned=central_environments,
+        workspace_root=workspace_root,
+        project_files=("pdm.toml",),
+        named_after_project=os.path.basename,
+    ),
+    choice=ChoiceRules(prefer=prefer, role="project", lock_file="pdm.lock", ignores_path=True),
+    upkeep=Upkeep(
+        create=INSTALL,
+        on_redirect=on_redirect,
+        plan_removal=plan_removal,
+        sync=sync,
+        plan_repair=plan_repair,
+    ),
 )

@@ -47,14 +47,18 @@ from pyroost.locators.disk.context import Context, find_tool, real_folders, xdg_
 from pyroost.locators.disk.formats import Document, lookup, read_toml
 from pyroost.locators.disk.syscalls import MAX_TOML_SIZE
 from pyroost.locators.layouts.locator import (
+    ChoiceRules,
     Claim,
     Consequence,
+    Discovery,
     Layout,
     Locator,
     Preference,
+    ProjectRules,
     Recipe,
     Redirect,
     SyncRequest,
+    Upkeep,
 )
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target, redirect_text
 from pyroost.locators.layouts.pyvenv import CONFIG
@@ -459,21 +463,18 @@ LOCATOR = Locator(
     kinds={"pipenv": "Pipenv"},
     pet_tools={"pipenv": "Pipenv"},
     variables=VARIABLES,
-    find=find,
-    styles=("venv",),
-    claim=claim,
-    markers=MANIFESTS,
-    owned=owned,
-    prefer=prefer,
-    root_files=(PIPFILE,),
-    root_table="pipenv",
-    role="project",
-    lock_file=PIPFILE_LOCK,
-    has_own_pylock=has_own_pylock,
-    ignores_path=True,
-    own_names_in_redirects=True,
-    outranks_redirect=outranks_redirect,
-    create=INSTALL,
-    on_redirect=on_redirect,
-    sync=sync,
+    discovery=Discovery(find=find, styles=("venv",), claim=claim),
+    projects=ProjectRules(
+        markers=MANIFESTS, owned=owned, root_files=(PIPFILE,), root_table="pipenv"
+    ),
+    choice=ChoiceRules(
+        prefer=prefer,
+        role="project",
+        lock_file=PIPFILE_LOCK,
+        has_own_pylock=has_own_pylock,
+        ignores_path=True,
+        own_names_in_redirects=True,
+        outranks_redirect=outranks_redirect,
+    ),
+    upkeep=Upkeep(create=INSTALL, on_redirect=on_redirect, sync=sync),
 )

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pyroost.locators.common.belongings import removing_launchers, removing_links_in
 from pyroost.locators.common.project_tools import folders_in
 from pyroost.locators.disk.context import Context, find_tool, real_folders, user_data
-from pyroost.locators.layouts.locator import Claim, Layout, Locator
+from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator, Upkeep
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.packages.remaking import kept_text, rewriting
 from pyroost.locators.packages.site_folders import folders_in as site_packages_in
@@ -109,9 +109,6 @@ LOCATOR = Locator(
         *("PIPX_HOME", "PIPX_SHARED_LIBS", "PIPX_BIN_DIR", "PIPX_MAN_DIR", "PIPX_COMPLETION_DIR"),
         "PIPX_GLOBAL_*",
     ),
-    find=find,
-    styles=("venv",),
-    claim=claim,
-    plan_removal=plan_removal,
-    plan_repair=plan_repair,
+    discovery=Discovery(find=find, styles=("venv",), claim=claim),
+    upkeep=Upkeep(plan_removal=plan_removal, plan_repair=plan_repair),
 )

@@ -36,7 +36,18 @@ from pyroost.locators.disk.context import (
     xdg_config,
 )
 from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_json, read_toml
-from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference, Recipe, SyncRequest
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Claim,
+    Discovery,
+    Layout,
+    Locator,
+    Preference,
+    ProjectRules,
+    Recipe,
+    SyncRequest,
+    Upkeep,
+)
 from pyroost.locators.layouts.projects import folders_above
 from pyroost.locators.model.plan import Plan, Remove, Run
 from pyroost.locators.model.receipt import Receipt
@@ -339,22 +350,22 @@ LOCATOR = Locator(
         *("PIXI_PROJECT_ROOT", "PIXI_ENVIRONMENT_NAME", "PIXI_IN_SHELL"),
         "PIXI_CACHE_DETACHED_ENVIRONMENTS_DIR",
     ),
-    find=find,
-    run="never",
-    styles=("conda",),
-    claim=claim,
-    markers=("pixi.toml", ".pixi", "pyproject.toml"),
-    owned=owned,
-    prefer=prefer,
-    root_files=("pixi.toml",),
-    workspace_root=workspace_root,
-    role="project",
-    lock_file="pixi.lock",
-    ignores_path=True,
-    one_per_task=True,
-    active_variables=("PIXI_ENVIRONMENT_NAME",),
-    create="pixi install",
-    plan_removal=plan_removal,
-    sync=sync,
-    plan_repair=plan_repair,
+    discovery=Discovery(find=find, run="never", styles=("conda",), claim=claim),
+    projects=ProjectRules(
+        markers=("pixi.toml", ".pixi", "pyproject.toml"),
+        owned=owned,
+        root_files=("pixi.toml",),
+        workspace_root=workspace_root,
+    ),
+    choice=ChoiceRules(
+        prefer=prefer,
+        role="project",
+        lock_file="pixi.lock",
+        ignores_path=True,
+        one_per_task=True,
+        active_variables=("PIXI_ENVIRONMENT_NAME",),
+    ),
+    upkeep=Upkeep(
+        create="pixi install", plan_removal=plan_removal, sync=sync, plan_repair=plan_repair
+    ),
 )

@@ -46,14 +46,18 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_toml
 from pyroost.locators.layouts.launchers import is_shim
 from pyroost.locators.layouts.locator import (
+    ChoiceRules,
     Claim,
     Consequence,
+    Discovery,
     Layout,
     Locator,
     Preference,
+    ProjectRules,
     Recipe,
     Redirect,
     SyncRequest,
+    Upkeep,
 )
 from pyroost.locators.layouts.projects import DOT_VENV, pyproject
 from pyroost.locators.model.notices import BadInput
@@ -441,19 +445,19 @@ LOCATOR = Locator(
     kinds={"poetry": "Poetry", "poetry-python": None},
     pet_tools={"poetry": "Poetry"},
     variables=VARIABLES,
-    find=find,
-    styles=("venv", "base"),
-    claim=claim,
-    markers=("pyproject.toml",),
-    owned=central_environments,
-    prefer=prefer,
-    root_table="poetry",
-    named_after_project=os.path.basename,
-    role="project",
-    lock_file="poetry.lock",
-    plan_repair=plan_repair,
-    create=INSTALL,
-    on_redirect=on_redirect,
-    plan_removal=plan_removal,
-    sync=sync,
+    discovery=Discovery(find=find, styles=("venv", "base"), claim=claim),
+    projects=ProjectRules(
+        markers=("pyproject.toml",),
+        owned=central_environments,
+        root_table="poetry",
+        named_after_project=os.path.basename,
+    ),
+    choice=ChoiceRules(prefer=prefer, role="project", lock_file="poetry.lock"),
+    upkeep=Upkeep(
+        plan_repair=plan_repair,
+        create=INSTALL,
+        on_redirect=on_redirect,
+        plan_removal=plan_removal,
+        sync=sync,
+    ),
 )

@@ -24,7 +24,16 @@ from pyroost.locators.common.version_managers import (
     version_folder,
 )
 from pyroost.locators.disk.context import Context, find_tool, real_folders, upwards
-from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Claim,
+    Discovery,
+    Layout,
+    Locator,
+    Preference,
+    ProjectRules,
+    Upkeep,
+)
 from pyroost.locators.model.plan import Plan, Remove
 from pyroost.locators.model.record import Tool
 
@@ -209,15 +218,8 @@ LOCATOR = Locator(
     kinds={"pyenv": "Pyenv", "pyenv-virtualenv": "PyenvVirtualEnv"},
     pet_tools={"pyenv": "Pyenv", "pyenv-virtualenv": "Pyenv"},
     variables=(*_ROOT_VARIABLES, "PYENV_VERSION", "PYENV_DIR"),
-    find=find,
-    styles=("venv", "base"),
-    claim=claim,
-    shims=shims,
-    markers=(_VERSION_FILE,),
-    owned=owned,
-    prefer=prefer,
-    default=default,
-    role="version",
-    plan_removal=plan_removal,
-    plan_repair=plan_repair,
+    discovery=Discovery(find=find, styles=("venv", "base"), claim=claim, shims=shims),
+    projects=ProjectRules(markers=(_VERSION_FILE,), owned=owned),
+    choice=ChoiceRules(prefer=prefer, default=default, role="version"),
+    upkeep=Upkeep(plan_removal=plan_removal, plan_repair=plan_repair),
 )

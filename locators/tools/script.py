@@ -13,7 +13,15 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from pyroost.locators.disk.context import Context
-from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Claim,
+    Discovery,
+    Layout,
+    Locator,
+    Preference,
+    Upkeep,
+)
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.scripts.cache import (
     KEY,
@@ -110,11 +118,7 @@ LOCATOR = Locator(
     manager="script",
     kinds={"script": "Venv"},
     variables=VARIABLES,
-    find=find,
-    run="known",
-    styles=("venv",),
-    claim=claim,
-    prefer_for_script=prefer_for_script,
-    plan_removal=plan_removal,
-    plan_repair=plan_repair,
+    discovery=Discovery(find=find, run="known", styles=("venv",), claim=claim),
+    choice=ChoiceRules(prefer_for_script=prefer_for_script),
+    upkeep=Upkeep(plan_removal=plan_removal, plan_repair=plan_repair),
 )

@@ -10,7 +10,7 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.globs import matches
 from pyroost.locators.layouts.identify import environment_style
 from pyroost.locators.layouts.interpreters import is_python_name, python_names
-from pyroost.locators.layouts.locator import Locator
+from pyroost.locators.layouts.locator import Discovery, Locator
 
 
 def find(context: Context) -> Iterator[str]:
@@ -50,7 +50,5 @@ def _fault(path: str, context: Context) -> str | None:
 
 LOCATOR = Locator(
     manager="venv",
-    find=find,
-    finds_slowly=True,
-    run="known",
+    discovery=Discovery(find=find, finds_slowly=True, run="known"),
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pyroost.locators.disk.context import COMMON_VARIABLES, Context
 from pyroost.locators.layouts import probe
 from pyroost.locators.layouts.interpreters import python_names
-from pyroost.locators.layouts.locator import Locator
+from pyroost.locators.layouts.locator import Discovery, Locator
 from pyroost.locators.layouts.probe import system_folders
 from pyroost.locators.packages import site_folders
 
@@ -22,5 +22,5 @@ LOCATOR = Locator(
     manager="system",
     kinds={"system": None},
     variables=(*COMMON_VARIABLES, *probe.VARIABLES, *site_folders.VARIABLES),
-    find=find,
+    discovery=Discovery(find=find),
 )

@@ -11,7 +11,15 @@ from collections.abc import Iterator, Mapping
 from pyroost.locators.common.project_tools import as_path, tool_table
 from pyroost.locators.disk.context import Context, find_tool, user_config
 from pyroost.locators.disk.formats import lookup, lookup_text, read_ini, read_json, read_toml
-from pyroost.locators.layouts.locator import Claim, Layout, Locator
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Claim,
+    Discovery,
+    Layout,
+    Locator,
+    ProjectRules,
+    Upkeep,
+)
 
 _INFO = ".tox-info.json"
 _USUAL = os.sep + ".tox"
@@ -94,12 +102,10 @@ LOCATOR = Locator(
     manager="tox",
     kinds={"tox": "Venv"},
     variables=("TOX_WORK_DIR", "TOX_USER_CONFIG_FILE"),
-    find=find,
-    styles=("venv",),
-    claim=claim,
-    markers=_SETTINGS_FILES,
-    owned=owned,
-    project_files=("tox.ini", "tox.toml"),
-    one_per_task=True,
-    create="tox",
+    discovery=Discovery(find=find, styles=("venv",), claim=claim),
+    projects=ProjectRules(
+        markers=_SETTINGS_FILES, owned=owned, project_files=("tox.ini", "tox.toml")
+    ),
+    choice=ChoiceRules(one_per_task=True),
+    upkeep=Upkeep(create="tox"),
 )

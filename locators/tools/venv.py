@@ -11,7 +11,17 @@ from collections.abc import Iterator
 from pyroost.locators.common.project_tools import supports
 from pyroost.locators.disk.context import Context, find_tool, real_folders, xdg_data
 from pyroost.locators.disk.formats import lookup, read_lines
-from pyroost.locators.layouts.locator import Claim, Layout, Locator, Recipe, SyncRequest
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Claim,
+    Discovery,
+    Layout,
+    Locator,
+    ProjectRules,
+    Recipe,
+    SyncRequest,
+    Upkeep,
+)
 from pyroost.locators.layouts.projects import DOT_VENV, PIP_FILES, pyproject
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Tool
@@ -132,10 +142,8 @@ LOCATOR = Locator(
     # On a resolve, the extension's venv manager refuses VirtualEnv.
     kinds={"venv": "Venv", "virtualenv": "Venv", "virtualenvwrapper": "VirtualEnvWrapper"},
     variables=("WORKON_HOME", "VIRTUALENVWRAPPER_PROJECT_FILENAME"),
-    find=find,
-    styles=("venv",),
-    claim=claim,
-    lies_anywhere=True,
-    active_variables=("VIRTUAL_ENV",),
-    sync=sync,
+    discovery=Discovery(find=find, styles=("venv",), claim=claim),
+    projects=ProjectRules(lies_anywhere=True),
+    choice=ChoiceRules(active_variables=("VIRTUAL_ENV",)),
+    upkeep=Upkeep(sync=sync),
 )

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.windows_keys import read_key
 from pyroost.locators.layouts.interpreters import prefix_of
-from pyroost.locators.layouts.locator import Claim, Layout, Locator
+from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator
 
 _ROOTS = (
     r"HKEY_CURRENT_USER\Software\Python",
@@ -59,7 +59,5 @@ LOCATOR = Locator(
     kinds={"windows-registry": "WindowsRegistry"},
     variables=("USERPROFILE", "SYSTEMDRIVE", "PROGRAMDATA", "PROGRAMFILES*"),
     platforms=("win32",),
-    find=find,
-    styles=("base",),
-    claim=claim,
+    discovery=Discovery(find=find, styles=("base",), claim=claim),
 )

@@ -18,7 +18,7 @@ from pyroost.locators.layouts.interpreters import (
     families,
     package_interpreter,
 )
-from pyroost.locators.layouts.locator import Claim, Layout, Locator
+from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator
 
 _ALIASES = os.sep + os.path.join("microsoft", "windowsapps")
 
@@ -63,9 +63,5 @@ LOCATOR = Locator(
     manager="windows-store",
     kinds={"windows-store": "WindowsStore"},
     platforms=("win32",),
-    find=find,
-    run="never",
-    styles=("base",),
-    claim=claim,
-    shims=shims,
+    discovery=Discovery(find=find, run="never", styles=("base",), claim=claim, shims=shims),
 )

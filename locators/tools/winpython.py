@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 
 from pyroost.locators.disk.context import Context
-from pyroost.locators.layouts.locator import Claim, Layout, Locator
+from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator
 
 _DISTRIBUTION = re.compile(r"WPy(32|64)?-?\d|WinPython", re.IGNORECASE)
 _INSTALLATION = re.compile(r"python|(python|pypy)[-\d].*", re.IGNORECASE)
@@ -56,8 +56,10 @@ LOCATOR = Locator(
     kinds={"winpython": "WinPython"},
     variables=("WINPYDIR", "WINPYTHON_HOME", "SYSTEMDRIVE"),
     platforms=("win32",),
-    find=find,
-    run="known",  # a folder in Downloads is not yet something that the user has chosen to run
-    styles=("base",),
-    claim=claim,
+    discovery=Discovery(
+        find=find,
+        run="known",  # a folder in Downloads is not yet something that the user has chosen to run
+        styles=("base",),
+        claim=claim,
+    ),
 )

@@ -37,7 +37,7 @@ def suspects_among(records: Iterable[Environment]) -> tuple[Environment, ...]:
 
 def kinds_named_after_projects(context: Context, kinds: tuple[str, ...]) -> list[str]:
     """The errand that tells which records with no project are worth a look."""
-    return [kind for kind in kinds if locator_of(kind, context).named_after_project]
+    return [kind for kind in kinds if locator_of(kind, context).projects.named_after_project]
 
 
 def find_orphans(context: Context, records: tuple[Environment, ...]) -> dict[str, str]:
@@ -59,7 +59,7 @@ def names_borne(record: Environment, context: Context) -> set[str]:
 
 
 def _label(record: Environment, context: Context) -> str | None:
-    named_after_project = locator_of(record.kind, context).named_after_project
+    named_after_project = locator_of(record.kind, context).projects.named_after_project
     return named_after_project(record.prefix) if named_after_project and record.prefix else None
 
 

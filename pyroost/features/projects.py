@@ -118,7 +118,7 @@ def find_bare_projects(
 
     def served_by(record: Environment, paths: Iterable[str]) -> set[str]:
         """An environment that a project's tool made is of no use to another tool's project."""
-        serves_any = locator_of(record.kind, context).create is None
+        serves_any = locator_of(record.kind, context).upkeep.create is None
         return {path for path in paths if serves_any or projects[path].manager == record.manager}
 
     for record in listed:
@@ -160,7 +160,7 @@ def _separate_projects(context: Context) -> Iterator[str]:
     for folder in sorted(folders):
         is_inner = not folders.isdisjoint(upwards(os.path.dirname(folder)))
         names = context.disk.listing(folder)
-        is_locked = any(tool.has_locked(folder, context) for tool in locators_of(context))
+        is_locked = any(tool.choice.has_locked(folder, context) for tool in locators_of(context))
         if not is_inner or is_locked or any(name in names for name in REPOSITORY_FOLDERS):
             yield folder
 
@@ -193,7 +193,7 @@ def _may_have_one_unseen(project: str, context: Context) -> bool:
 
 
 def _names(project: str, context: Context) -> set[str]:
-    tables = [tool.root_table for tool in locators_of(context) if tool.root_table]
+    tables = [tool.projects.root_table for tool in locators_of(context) if tool.projects.root_table]
     stated = [lookup_text(pyproject(project, context), "tool", table, "name") for table in tables]
     names = [os.path.basename(project), project_name(project, context), *stated]
     return {normalised(name) for name in names if name}

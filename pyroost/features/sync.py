@@ -68,13 +68,21 @@ def _recipe(project: str, context: Context) -> Recipe:
 
     for tool, preference in candidates.of_tools("project", project, context):
         existing = identify(preference.path, context, "known") if preference.path else None
-        recipe = tool.sync(SyncRequest(project, existing, base), context) if tool.sync else None
+        recipe = (
+            tool.upkeep.sync(SyncRequest(project, existing, base), context)
+            if tool.upkeep.sync
+            else None
+        )
         if recipe is None:
             raise BadInput(f"only {tool.manager} itself can sync it: {preference.reason}")
         return recipe
     request = SyncRequest(project, _own_environment(project, context), base)
     for tool in locators_of(context):
-        if tool.sync and tool.role != "project" and (recipe := tool.sync(request, context)):
+        if (
+            tool.upkeep.sync
+            and tool.choice.role != "project"
+            and (recipe := tool.upkeep.sync(request, context))
+        ):
             return recipe
     files = "pyproject.toml, requirements.txt, Pipfile, pixi.toml or environment.yml"
     raise BadInput(f"nothing there says what to install, such as a {files}", "not-a-project")
@@ -149,7 +157,7 @@ def _with_steps(plan: Plan, recipe: Recipe, project: str, context: Context) -> P
             named.append(path)
             is_new = context.disk.kind(path) == "missing"
             plan = plan.adding(Create(path) if is_new else Update(path))
-    active = [name for tool in locators_of(context) for name in tool.active_variables]
+    active = [name for tool in locators_of(context) for name in tool.choice.active_variables]
     variables: dict[str, str | None] = dict.fromkeys((*MISLEADING, *active))
     return plan.adding(
         *(Run(command, project, variables | recipe.variables) for command in recipe.commands),

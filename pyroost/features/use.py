@@ -54,12 +54,16 @@ def draft_use(context: Context, project: str, record: Environment, link: bool) -
     plan = Plan(action="use", prefix=file, environment=record)
     if context.disk.real(file) == prefix and (link or not _is_our_link(file, context)):
         return plan
-    tools = [tool for tool in locators_of(context) if tool.role == "project" and tool.prefer]
-    used = [tool for tool in tools if tool.prefer and tool.prefer(project, context)]
+    tools = [
+        tool
+        for tool in locators_of(context)
+        if tool.choice.role == "project" and tool.choice.prefer
+    ]
+    used = [tool for tool in tools if tool.choice.prefer and tool.choice.prefer(project, context)]
     if link:
         plan = plan.adding(Link(file, _spelling(prefix, project) + _OUR_LINK))
     else:
-        misreads_names = any(tool.own_names_in_redirects for tool in used)
+        misreads_names = any(tool.choice.own_names_in_redirects for tool in used)
         plan = plan.adding(Write(file, _line_for(prefix, project, misreads_names) + "\n"))
     redirect = Redirect(project, record, link, tuple(tool.manager for tool in used))
     for consequence in _consequences(redirect, context):
@@ -119,12 +123,12 @@ def _consequences(redirect: Redirect, context: Context) -> Iterator[Consequence]
     for tool in locators_of(context):
         # Keeping its own environment in step with its lock file is what a tool is for.
         is_its_own = target.project == redirect.project and target.kind == tool.manager
-        if tool.on_redirect:
-            consequence = tool.on_redirect(redirect, context)
+        if tool.upkeep.on_redirect:
+            consequence = tool.upkeep.on_redirect(redirect, context)
             if consequence and not (consequence.code == "strips" and is_its_own):
                 yield consequence
-        elif tool.role == "project" and tool.manager in redirect.tools:
-            choice = tool.prefer(redirect.project, context) if tool.prefer else None
+        elif tool.choice.role == "project" and tool.manager in redirect.tools:
+            choice = tool.choice.prefer(redirect.project, context) if tool.choice.prefer else None
             if not (choice and choice.path and context.disk.real(choice.path) == target.prefix):
                 yield Consequence("ignores", f"`{tool.manager} run` ignores it")
 

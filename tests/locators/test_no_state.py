@@ -117,10 +117,10 @@ def test_using_every_locator_changes_no_module_and_reads_no_variable(
         for record in found(context):
             call(resolve, record.executable or record.prefix, "trusted", context)
         for locator in locators_for(platform):
-            for project in projects if locator.prefer else ():
-                call(locator.prefer, project, context)
-            if locator.default:
-                call(locator.default, context)
+            for project in projects if locator.choice.prefer else ():
+                call(locator.choice.prefer, project, context)
+            if locator.choice.default:
+                call(locator.choice.default, context)
 
     assert faults_in_use(MODULES, use) == []
 

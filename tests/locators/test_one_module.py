@@ -23,6 +23,7 @@ NEST = '''
 import os
 
 from pyroost.locators.common.project_tools import folders_in, if_made
+from pyroost.locators.layouts.locator import ChoiceRules, Discovery, ProjectRules, Upkeep
 from pyroost.locators.layouts.locator import Claim, Locator
 
 
@@ -43,17 +44,19 @@ LOCATOR = Locator(
     manager="nest",
     kinds={"nest": "Pipenv"},
     variables=("NEST_HOME",),
-    find=lambda context: folders_in([context.variable("NEST_HOME")], context),
-    styles=("venv",),
-    claim=claim,
-    root_files=("Nestfile",),
-    markers=("Nestfile",),
-    owned=lambda project, context: [_place(project, context)],
-    named_after_project=os.path.basename,
-    role="project",
-    prefer=prefer,
-    lock_file="nest.lock",
-    create="nest up",
+    discovery=Discovery(
+        find=lambda context: folders_in([context.variable("NEST_HOME")], context),
+        styles=("venv",),
+        claim=claim,
+    ),
+    projects=ProjectRules(
+        root_files=("Nestfile",),
+        markers=("Nestfile",),
+        owned=lambda project, context: [_place(project, context)],
+        named_after_project=os.path.basename,
+    ),
+    choice=ChoiceRules(role="project", prefer=prefer, lock_file="nest.lock"),
+    upkeep=Upkeep(create="nest up"),
 )
 '''
 
@@ -109,10 +112,10 @@ def test_every_locator_is_in_the_registry_once():
 
 @pytest.mark.parametrize("locator", LOCATORS, ids=lambda each: each.manager)
 def test_no_locator_has_a_function_that_would_never_be_called(locator):
-    assert bool(locator.prefer) == bool(locator.role)
-    assert bool(locator.owned) == bool(locator.markers)
-    assert bool(locator.claim) == bool(locator.styles)
-    assert locator.kinds or not locator.claim
+    assert bool(locator.choice.prefer) == bool(locator.choice.role)
+    assert bool(locator.projects.owned) == bool(locator.projects.markers)
+    assert bool(locator.discovery.claim) == bool(locator.discovery.styles)
+    assert locator.kinds or not locator.discovery.claim
 
 
 @pytest.mark.slow

@@ -35,8 +35,8 @@ def listed(context, manager):
 
 
 def preference(tool, project, context):
-    [locator] = [each for each in LOCATORS if each.manager == tool and each.prefer][:1]
-    return call(locator.prefer, str(project), context)
+    [locator] = [each for each in LOCATORS if each.manager == tool and each.choice.prefer][:1]
+    return call(locator.choice.prefer, str(project), context)
 
 
 def wheel(folder):

@@ -20,7 +20,14 @@ from pyroost.locators.common.project_tools import (
 )
 from pyroost.locators.disk.context import Context, upwards
 from pyroost.locators.layouts.launchers import is_shim
-from pyroost.locators.layouts.locator import Locator, Preference, locators_of
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Locator,
+    Preference,
+    ProjectRules,
+    Upkeep,
+    locators_of,
+)
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target
 from pyroost.locators.model.record import is_within, runs
 from pyroost.locators.tools.uv import requests, syncing
@@ -127,7 +134,7 @@ def _remark_outside_projects(start: str, context: Context) -> None:
     """There an active environment, a ``.venv`` or a shim comes before what uv is asked for."""
     if not requests.is_in_charge(context):
         return
-    marks = {"pyproject.toml"}.union(*(tool.root_files for tool in locators_of(context)))
+    marks = {"pyproject.toml"}.union(*(tool.projects.root_files for tool in locators_of(context)))
     if any(not marks.isdisjoint(context.disk.listing(folder)) for folder in upwards(start)):
         return
     _remark_on_variables(context)
@@ -150,14 +157,13 @@ LOCATOR = Locator(
         "UV_ISOLATED",
         *("UV_PREVIEW", "UV_PREVIEW_FEATURES", "UV_ENV_FILE", "UV_NO_ENV_FILE"),
     ),
-    markers=("uv.lock",),
-    owned=owned,
-    prefer=prefer,
-    workspace_root=workspace_root,
-    role="project",
-    lock_file="uv.lock",
-    ignores_path=True,
-    outranks_redirect=lambda project, context: any(map(context.variable, (MOVED, *_ELSEWHERE))),
-    on_redirect=syncing.on_redirect,
-    sync=syncing.sync,
+    projects=ProjectRules(markers=("uv.lock",), owned=owned, workspace_root=workspace_root),
+    choice=ChoiceRules(
+        prefer=prefer,
+        role="project",
+        lock_file="uv.lock",
+        ignores_path=True,
+        outranks_redirect=lambda project, context: any(map(context.variable, (MOVED, *_ELSEWHERE))),
+    ),
+    upkeep=Upkeep(on_redirect=syncing.on_redirect, sync=syncing.sync),
 )

@@ -7,7 +7,15 @@ from collections.abc import Iterator
 from pyroost.locators.common.belongings import removing_links_in, removing_version
 from pyroost.locators.common.project_tools import folders_in
 from pyroost.locators.disk.context import Context, xdg_data
-from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Claim,
+    Discovery,
+    Layout,
+    Locator,
+    Preference,
+    Upkeep,
+)
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.versions import pep440
 from pyroost.locators.tools.uv import requests
@@ -50,11 +58,7 @@ LOCATOR = Locator(
     manager="uv",
     kinds={"uv-python": "Uv"},
     variables=("UV_PYTHON_INSTALL_DIR", "CONDA_DEFAULT_ENV", *_BIN_VARIABLES, *REQUEST_VARIABLES),
-    find=find,
-    styles=("base",),
-    claim=claim,
-    role="version",
-    prefer=prefer,
-    default=default,
-    plan_removal=plan_removal,
+    discovery=Discovery(find=find, styles=("base",), claim=claim),
+    choice=ChoiceRules(role="version", prefer=prefer, default=default),
+    upkeep=Upkeep(plan_removal=plan_removal),
 )

@@ -12,7 +12,15 @@ from collections.abc import Iterator
 
 from pyroost.locators.common.project_tools import folders_in
 from pyroost.locators.disk.context import Context
-from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference
+from pyroost.locators.layouts.locator import (
+    ChoiceRules,
+    Claim,
+    Discovery,
+    Layout,
+    Locator,
+    Preference,
+    ProjectRules,
+)
 from pyroost.locators.layouts.projects import is_shared
 from pyroost.locators.scripts.metadata import ScriptMetadata
 from pyroost.locators.tools.uv.names import label, path_digest
@@ -135,10 +143,7 @@ LOCATOR = Locator(
     manager="uv",
     kinds={"uv-script": "Uv"},
     variables=CACHE_VARIABLES,
-    find=find,
-    styles=("venv",),
-    claim=claim,
-    markers=("*.py",),
-    owned=owned,
-    prefer_for_script=prefer_for_script,
+    discovery=Discovery(find=find, styles=("venv",), claim=claim),
+    projects=ProjectRules(markers=("*.py",), owned=owned),
+    choice=ChoiceRules(prefer_for_script=prefer_for_script),
 )

@@ -7,7 +7,7 @@ from pyroost.locators.common.belongings import removing_launchers
 from pyroost.locators.common.project_tools import folders_in
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_toml
-from pyroost.locators.layouts.locator import Claim, Layout, Locator
+from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator, Upkeep
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.versions import series
 from pyroost.locators.packages.remaking import kept_text, rewriting
@@ -60,9 +60,6 @@ LOCATOR = Locator(
     manager="uv",
     kinds={"uv-tool": "Uv"},
     variables=("UV_TOOL_DIR",),
-    find=find,
-    styles=("venv",),
-    claim=claim,
-    plan_removal=plan_removal,
-    plan_repair=plan_repair,
+    discovery=Discovery(find=find, styles=("venv",), claim=claim),
+    upkeep=Upkeep(plan_removal=plan_removal, plan_repair=plan_repair),
 )

@@ -7,7 +7,7 @@ project that uses several tools uv comes first, which is why ``projects`` is a l
 import os
 
 from pyroost.locators.disk.context import Context
-from pyroost.locators.layouts.locator import Claim, Layout, Locator
+from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator, ProjectRules, Upkeep
 from pyroost.locators.layouts.projects import DOT_VENV
 from pyroost.locators.tools.uv.settings import uv_tool
 
@@ -22,9 +22,7 @@ def claim(layout: Layout, context: Context) -> Claim | None:
 LOCATOR = Locator(
     manager="uv",
     kinds={"uv": "Uv"},
-    styles=("venv",),
-    claim=claim,
-    lies_anywhere=True,
-    named_after_project=os.path.basename,
-    create="uv sync",
+    discovery=Discovery(styles=("venv",), claim=claim),
+    projects=ProjectRules(lies_anywhere=True, named_after_project=os.path.basename),
+    upkeep=Upkeep(create="uv sync"),
 )

@@ -138,7 +138,7 @@ def find_remedies(context: Context, listed: tuple[Environment, ...]) -> Remedies
     """An errand."""
     broken = tuple(each for each in listed if each.problem and each.problem.code in REPAIRABLE)
     plans = zip(broken, plan_repairs(context, broken, listed, None), strict=True)
-    commands = {each.id: locator_of(each.kind, context).create for each in listed}
+    commands = {each.id: locator_of(each.kind, context).upkeep.create for each in listed}
     return Remedies(
         {record.id: _of_plan(plan) for record, plan in plans},
         {id: command for id, command in commands.items() if command},

@@ -119,7 +119,7 @@ def _removal(target: Target, users: Sequence[Usage], context: Context) -> Remova
     record, disk = target.record, context.disk
     prefix = record.prefix or record.executable or ""
     plan = Plan(action="remove", prefix=prefix, environment=record, needs_idle=True)
-    tools_part = locator_of(record.kind, context).plan_removal
+    tools_part = locator_of(record.kind, context).upkeep.plan_removal
     is_unclaimed = tools_part is None and refusals.is_installation(prefix, context)
     if record.prefix is None or disk.resolve(prefix) != (prefix, "folder"):
         plan = plan.refusing("not-an-environment", "there is no environment's folder there")

@@ -270,7 +270,7 @@ class _Repair:
         """A rebuild deletes the old folder, so it is refused wherever a removal is."""
         context = self._context
         plan = protecting(replace(draft, needs_idle=True), context)
-        if removal := locator_of(self._record.kind, context).plan_removal:
+        if removal := locator_of(self._record.kind, context).upkeep.plan_removal:
             plan = replace(plan, refusals=removal(plan, context).refusals)
         if plan.forced().refusals:
             return plan

@@ -130,7 +130,7 @@ def rebuilding(
 
 def with_tools_part(draft: Plan, context: Context) -> Plan:
     assert draft.environment
-    part = locator_of(draft.environment.kind, context).plan_repair
+    part = locator_of(draft.environment.kind, context).upkeep.plan_repair
     return part(draft, context) if part else draft
 
 

@@ -249,7 +249,9 @@ def _projects_using(
     # A project with only a `venv` folder selects it too, but not one of tox's, or one of several.
     has_rival = any(each.project == own and each.prefix != record.prefix for each in listed)
     tool = locator_of(record.kind, context)
-    is_its_only = (tool.lies_anywhere or record.project) and not (has_rival or tool.one_per_task)
+    is_its_only = (tool.projects.lies_anywhere or record.project) and not (
+        has_rival or tool.choice.one_per_task
+    )
     is_home = own == context.disk.real(context.home)
     if is_its_only and not is_home and dot_venv_target(own, context) is None:
         projects.add(own)
