@@ -6,120 +6,83 @@ public. They load on first use, so that workers and the daemon's client never im
 
 __version__ = "0.1.0"
 
-TYPE_CHECKING = False  # typing takes longer to import than a call to the daemon takes
+TYPE_CHECKING = False  # importing typing would take the daemon's client longer than its call does
 if TYPE_CHECKING:
     from pyroost import aio as aio
-    from pyroost._blocking import discover, packages, resolve, to_json, which
-    from pyroost._roost import Roost, open_roost
-    from pyroost.actors.messages import Added, Change, Removed, Resync, Selected, Snapshot
-    from pyroost.actors.reports import (
-        DeadlineExceeded,
-        ManagerReport,
-        ManagerStatistics,
-        Match,
-        Orphan,
-        Progress,
-        PyroostError,
-        Report,
-        StageStatistics,
-        Statistics,
-    )
-    from pyroost.actors.worker.plugins import Manager
-    from pyroost.features.packages import ChangedPackage, PackageDiff, PackageReport
-    from pyroost.features.run.activation import Activation
-    from pyroost.locators.disk.calls import Cancelled
-    from pyroost.locators.disk.context import Context
-    from pyroost.locators.layouts.locator import Claim, Preference
-    from pyroost.locators.model.packages import Package
-    from pyroost.locators.model.plan import Plan, Refusal, Result
-    from pyroost.locators.model.record import Considered, Environment, Problem, Selection, Tool
+    from pyroost._blocking import discover as discover
+    from pyroost._blocking import packages as packages
+    from pyroost._blocking import resolve as resolve
+    from pyroost._blocking import to_json as to_json
+    from pyroost._blocking import which as which
+    from pyroost._roost import Roost as Roost
+    from pyroost._roost import open_roost as open_roost
+    from pyroost.actors.messages import Added as Added
+    from pyroost.actors.messages import Change as Change
+    from pyroost.actors.messages import Removed as Removed
+    from pyroost.actors.messages import Resync as Resync
+    from pyroost.actors.messages import Selected as Selected
+    from pyroost.actors.messages import Snapshot as Snapshot
+    from pyroost.actors.reports import DeadlineExceeded as DeadlineExceeded
+    from pyroost.actors.reports import ManagerReport as ManagerReport
+    from pyroost.actors.reports import ManagerStatistics as ManagerStatistics
+    from pyroost.actors.reports import Match as Match
+    from pyroost.actors.reports import Orphan as Orphan
+    from pyroost.actors.reports import Progress as Progress
+    from pyroost.actors.reports import PyroostError as PyroostError
+    from pyroost.actors.reports import Report as Report
+    from pyroost.actors.reports import StageStatistics as StageStatistics
+    from pyroost.actors.reports import Statistics as Statistics
+    from pyroost.actors.worker.plugins import Manager as Manager
+    from pyroost.features.packages import ChangedPackage as ChangedPackage
+    from pyroost.features.packages import PackageDiff as PackageDiff
+    from pyroost.features.packages import PackageReport as PackageReport
+    from pyroost.features.run.activation import Activation as Activation
+    from pyroost.locators.disk.calls import Cancelled as Cancelled
+    from pyroost.locators.disk.context import Context as Context
+    from pyroost.locators.layouts.locator import Claim as Claim
+    from pyroost.locators.layouts.locator import Preference as Preference
+    from pyroost.locators.model.packages import Package as Package
+    from pyroost.locators.model.plan import Plan as Plan
+    from pyroost.locators.model.plan import Refusal as Refusal
+    from pyroost.locators.model.plan import Result as Result
+    from pyroost.locators.model.record import Considered as Considered
+    from pyroost.locators.model.record import Environment as Environment
+    from pyroost.locators.model.record import Problem as Problem
+    from pyroost.locators.model.record import Selection as Selection
+    from pyroost.locators.model.record import Tool as Tool
 
 _EXPORTS = {
-    "_roost": "Roost open_roost",
-    "_blocking": "discover packages resolve to_json which",
-    "actors.messages": "Added Change Removed Resync Selected Snapshot",
-    "actors.worker.plugins": "Manager",
-    "actors.reports": (
-        "DeadlineExceeded PyroostError "
-        "ManagerReport ManagerStatistics Match Orphan Progress Report StageStatistics Statistics"
+    "pyroost._blocking": "discover packages resolve to_json which",
+    "pyroost._roost": "Roost open_roost",
+    "pyroost.actors.messages": "Added Change Removed Resync Selected Snapshot",
+    "pyroost.actors.reports": (
+        "DeadlineExceeded ManagerReport ManagerStatistics Match Orphan Progress PyroostError "
+        "Report StageStatistics Statistics"
     ),
-    "features.run.activation": "Activation",
-    "features.packages": "ChangedPackage PackageDiff PackageReport",
-    "locators.model.packages": "Package",
-    "locators.disk.calls": "Cancelled",
-    "locators.disk.context": "Context",
-    "locators.model.plan": "Plan Refusal Result",
-    "locators.layouts.locator": "Claim Preference",
-    "locators.model.record": "Considered Environment Problem Selection Tool",
+    "pyroost.actors.worker.plugins": "Manager",
+    "pyroost.features.packages": "ChangedPackage PackageDiff PackageReport",
+    "pyroost.features.run.activation": "Activation",
+    "pyroost.locators.disk.calls": "Cancelled",
+    "pyroost.locators.disk.context": "Context",
+    "pyroost.locators.layouts.locator": "Claim Preference",
+    "pyroost.locators.model.packages": "Package",
+    "pyroost.locators.model.plan": "Plan Refusal Result",
+    "pyroost.locators.model.record": "Considered Environment Problem Selection Tool",
 }
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
-__all__ = [
-    "Activation",
-    "Added",
-    "Cancelled",
-    "Change",
-    "ChangedPackage",
-    "Claim",
-    "Considered",
-    "Context",
-    "DeadlineExceeded",
-    "Environment",
-    "Manager",
-    "ManagerReport",
-    "ManagerStatistics",
-    "Match",
-    "Orphan",
-    "Package",
-    "PackageDiff",
-    "PackageReport",
-    "Plan",
-    "Preference",
-    "Problem",
-    "Progress",
-    "PyroostError",
-    "Refusal",
-    "Removed",
-    "Report",
-    "Result",
-    "Resync",
-    "Roost",
-    "Selected",
-    "Selection",
-    "Snapshot",
-    "StageStatistics",
-    "Statistics",
-    "Tool",
-    "discover",
-    "open_roost",
-    "packages",
-    "resolve",
-    "to_json",
-    "which",
-]
-
-if not TYPE_CHECKING:
+if not TYPE_CHECKING:  # a type checker would take any name for public
+    __all__ = sorted(_MODULE_OF)
 
     def __getattr__(name: str) -> object:
+        from importlib import import_module
+
         if name == "aio":
-            return __import__("pyroost.aio", fromlist=["open_roost"])
-        for module, names in _EXPORTS.items():
-            if name in names.split():
-                value = getattr(__import__(f"pyroost.{module}", fromlist=[name]), name)
-                _adopt_loaded_names()
-                return value
-        raise AttributeError(f"module 'pyroost' has no attribute {name!r}")
-
-    def _adopt_loaded_names() -> None:
-        """Public classes give ``pyroost`` as their module, since the private ones may move."""
-        import sys
-
-        for module, names in _EXPORTS.items():
-            loaded = sys.modules.get(f"pyroost.{module}")
-            for name in names.split():
-                if hasattr(loaded, name):
-                    value = globals()[name] = getattr(loaded, name)
-                    if isinstance(value, type):
-                        value.__module__ = __name__
+            return import_module("pyroost.aio")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'pyroost' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(_MODULE_OF[name]), name)
+        return value
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

@@ -4,24 +4,24 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import trio
 
-from pyroost._parameters import StrPath, list_params, make_invocation, optional_text, record_or_path
+from pyroost._roost import StrPath, list_params, make_invocation, optional_text, record_or_path
 from pyroost.actors.caller import Caller, open_caller, starting_now
 from pyroost.actors.jobs import Invocation
 from pyroost.actors.reports import Report
 from pyroost.actors.runtime import open_runtime
 from pyroost.features import requests as _arguments
 from pyroost.features.listing import list_environments
+from pyroost.features.packages import PackageReport
+from pyroost.features.packages import packages as read_packages
 from pyroost.features.requests import DEFAULT_DEADLINE, RUN_MODES
+from pyroost.features.which import which as choose_environment
 from pyroost.locators.model.record import Environment, Selection
 from pyroost.supervision import wire
 from pyroost.supervision.deadlines import Deadline, check_seconds
-
-if TYPE_CHECKING:
-    from pyroost.features.packages import PackageReport
 
 T = TypeVar("T")
 
@@ -56,12 +56,10 @@ def which(
     **options: Any,
 ) -> Selection:
     """``Roost.which``, for a caller without Trio. ``options`` are those of ``open_roost``."""
-    from pyroost.features.which import which
-
     absolute, invocation = _arguments.absolute_path(path), make_invocation(workspaces, **options)
 
     async def choose(caller: Caller, limit: Deadline) -> Selection:
-        return await which(caller, absolute, limit, variables=invocation.variables)
+        return await choose_environment(caller, absolute, limit, variables=invocation.variables)
 
     return _run_once(choose, invocation, deadline, python)
 
@@ -91,14 +89,12 @@ def packages(
     python: StrPath | None = None,
     workspaces: Iterable[StrPath] = (),
     **options: Any,
-) -> "PackageReport":
+) -> PackageReport:
     """``Roost.packages``, for a caller without Trio. ``options`` are those of ``open_roost``."""
-    from pyroost.features.packages import packages
-
     named = record_or_path(environment)
 
-    async def read(caller: Caller, limit: Deadline) -> "PackageReport":
-        return await packages(caller, named, limit)
+    async def read(caller: Caller, limit: Deadline) -> PackageReport:
+        return await read_packages(caller, named, limit)
 
     return _run_once(read, make_invocation(workspaces, **options), deadline, python)
 

@@ -1,5 +1,10 @@
-"""The public API under Trio: ``open_roost``, and the ``Roost`` that it gives."""
+"""The public API under Trio: ``open_roost``, and the ``Roost`` that it gives.
 
+Each method only checks its arguments and calls a feature. The checks, at the end, also serve
+the blocking calls.
+"""
+
+import os
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from typing import Any
@@ -7,21 +12,13 @@ from typing import Any
 import trio
 from msgspec.structs import replace
 
-from pyroost._parameters import (
-    StrPath,
-    absolute_paths,
-    list_params,
-    make_invocation,
-    optional_text,
-    record_or_path,
-)
-from pyroost.actors.caller import Caller, open_caller, starting_now
+from pyroost.actors.caller import SCOPES, Caller, open_caller, starting_now
 from pyroost.actors.jobs import Invocation
 from pyroost.actors.messages import Change
 from pyroost.actors.reports import Progress, Report, Statistics
 from pyroost.actors.runtime import open_runtime
 from pyroost.features import requests as _arguments
-from pyroost.features.listing import list_environments
+from pyroost.features.listing import ListParams, list_environments
 from pyroost.features.packages import PackageDiff, PackageReport, diff, packages
 from pyroost.features.planning import apply_one, plan
 from pyroost.features.requests import DEFAULT_DEADLINE, RUN_MODES
@@ -31,6 +28,10 @@ from pyroost.features.watching import adopt_settings, subscribe
 from pyroost.features.which import which
 from pyroost.locators.model.plan import Plan, Result
 from pyroost.locators.model.record import Environment, Selection
+from pyroost.supervision.deadlines import check_seconds
+from pyroost.supervision.processes.fork_server import current_directory
+
+StrPath = str | os.PathLike[str]
 
 
 class Roost:
@@ -161,8 +162,8 @@ class Roost:
             else _arguments.absolute_path(environment)
         )
         base = None if python is None else _arguments.python_request(python)
-        ending = starting_now(deadline)
-        return await plan(self._caller, action, named, ending, force=force, python=base)
+        limit = starting_now(deadline)
+        return await plan(self._caller, action, named, limit, force=force, python=base)
 
     async def apply(self, plan: Plan, *, on_output: Callable[[str], None] | None = None) -> Result:
         """Apply a plan, at most once. It has no deadline: cancelling it undoes the change.
@@ -182,9 +183,9 @@ class Roost:
         setup = self._caller.setup
         changes: dict[str, Any] = {}
         if workspaces is not None:
-            changes["workspaces"] = absolute_paths(workspaces)
+            changes["workspaces"] = _absolute_paths(workspaces)
         if search_paths is not None:
-            changes["search_paths"] = absolute_paths(search_paths)
+            changes["search_paths"] = _absolute_paths(search_paths)
         if depth is not None:
             changes["depth"] = _arguments.check_depth(depth)
         self._invocation = replace(self._invocation, **changes)
@@ -207,6 +208,7 @@ class Roost:
         await adopt_settings(caller, lambda: self._invocation)
 
     def statistics(self) -> Statistics:
+        """What the actors have done so far, and how long it took."""
         return self._caller.runtime.statistics()
 
 
@@ -234,8 +236,69 @@ async def open_roost(
             "plain code pyroost.discover, which, resolve or packages"
         )
     invocation = make_invocation(
-        workspaces, search_paths, depth, deadlines, managers, finders, variables
+        workspaces,
+        search_paths=search_paths,
+        depth=depth,
+        deadlines=deadlines,
+        managers=managers,
+        finders=finders,
+        variables=variables,
     )
     async with open_runtime(python=optional_text(python)) as runtime:
         caller = await open_caller(runtime, invocation, starting_now(DEFAULT_DEADLINE))
         yield Roost(caller, invocation)
+
+
+def make_invocation(
+    workspaces: Iterable[StrPath],
+    *,
+    search_paths: Iterable[StrPath] = (),
+    depth: int | None = None,
+    deadlines: Mapping[str, float] | None = None,
+    managers: Iterable[str] = (),
+    finders: Iterable[StrPath] = (),
+    variables: Mapping[str, str] | None = None,
+) -> Invocation:
+    """Check the options of ``open_roost``, and gather them with the process's own state."""
+    return Invocation(
+        variables=_arguments.own_variables() if variables is None else dict(variables),
+        cwd=current_directory(),
+        workspaces=_absolute_paths(workspaces),
+        search_paths=_absolute_paths(search_paths),
+        depth=None if depth is None else _arguments.check_depth(depth),
+        plugins=tuple(_several(managers)),
+        finders=tuple(map(os.fsdecode, _several(finders))),
+        deadlines={
+            name: check_seconds(cap, f"the deadline for {name}")
+            for name, cap in (deadlines or {}).items()
+        },
+    )
+
+
+def list_params(scope: StrPath, has: Iterable[str]) -> ListParams:
+    if not (isinstance(scope, str) and scope in SCOPES):
+        scope = _arguments.path(scope)
+    return ListParams(scope=scope, has=tuple(_several(has)))
+
+
+def record_or_path(environment: Environment | StrPath) -> Environment | str:
+    return (
+        environment
+        if isinstance(environment, Environment)
+        else _arguments.absolute_path(environment)
+    )
+
+
+def optional_text(path: StrPath | None) -> str | None:
+    return None if path is None else os.fsdecode(path)
+
+
+def _absolute_paths(values: Iterable[StrPath]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(_arguments.absolute_path, _several(values))))
+
+
+def _several(values: Iterable[Any]) -> Iterable[Any]:
+    """Refuse a lone string, which would otherwise be taken for a list of letters."""
+    if isinstance(values, str | bytes | os.PathLike):
+        raise TypeError(f"expected a list, not the single value {values!r}")
+    return values

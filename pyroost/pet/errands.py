@@ -1,18 +1,17 @@
-"""What the drop-in needs from the disk. Each of these runs in a worker."""
+"""What the drop-in needs to know from the disk. Each of these runs in a worker, and only reads."""
 
 import os
 import re
-from contextlib import suppress
 
 from msgspec import Struct
 
 from pyroost.locators.disk.context import Context, find_tool
 from pyroost.locators.disk.globs import matches
 from pyroost.locators.layouts import probe
-from pyroost.locators.layouts import probe as silences
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.launchers import is_script
 from pyroost.locators.layouts.probe import supplied_by_workspace
+from pyroost.locators.model.plan import Plan, Remove
 from pyroost.locators.model.record import Environment, Tool, is_within
 from pyroost.locators.tools.conda import conda_settings
 from pyroost.pet.steering import Spellings, Steering, read_spellings, read_steering, scripts_on_path
@@ -21,6 +20,8 @@ _PROBE_FILE = re.compile(r"[0-9a-f]{32}\.json(\.\d+\.tmp|\.tmp-[0-9a-f]+)?")
 
 
 class CondaInfo(Struct, frozen=True, kw_only=True, rename="camel"):
+    """The answer to PET's ``condaInfo``, which the extension uses to diagnose a missing conda."""
+
     can_spawn_conda: bool
     conda_rcs: tuple[str, ...]
     env_dirs: tuple[str, ...]
@@ -53,13 +54,17 @@ def are_all_files(context: Context, paths: tuple[str, ...]) -> bool:
 
 
 def is_supplied(context: Context, path: str) -> bool:
+    """Whether a workspace may have put this interpreter in our way."""
     return supplied_by_workspace(path, context)
 
 
 def read_presentation(
     context: Context, asked: str | None, steered: tuple[str, ...], with_tools: bool
 ) -> Presentation:
-    """``asked`` is as for ``read_spellings``, and ``steered`` are the workspaces to choose for."""
+    """Read what decides how records are spelled for the client.
+
+    ``asked`` is as for ``read_spellings``, and ``steered`` are the workspaces to choose for.
+    """
     spellings = read_spellings(context, asked)
     spelled = not context.disk.silent_places
     steering = read_steering(context, steered)
@@ -115,14 +120,22 @@ def conda_info(context: Context) -> CondaInfo:
     )
 
 
-def clear_probes(context: Context) -> None:
-    """The client chose the cache folder, and may keep anything else in it."""
-    for folder_name in (probe.CACHE_FOLDER_PROBE, silences.CACHE_FOLDER):
-        folder = os.path.join(context.cache_dir, folder_name) if context.cache_dir else None
-        if folder and context.disk.own_kind(folder) == "folder":
-            for name in filter(_PROBE_FILE.fullmatch, context.disk.listing(folder)):
-                with suppress(FileNotFoundError):
-                    os.unlink(os.path.join(folder, name))
+def plan_clearing(context: Context) -> Plan | None:
+    """Plan to delete the cached probes, if there are any.
+
+    It names each file, since the client chose the cache folder and may keep anything else in it.
+    """
+    if not context.cache_dir:
+        return None
+    disk, steps = context.disk, []
+    cache = disk.real(context.cache_dir)
+    for folder in (
+        os.path.join(cache, name) for name in (probe.CACHE_FOLDER_PROBE, probe.CACHE_FOLDER)
+    ):
+        if disk.own_kind(folder) == "folder":
+            names = sorted(filter(_PROBE_FILE.fullmatch, disk.listing(folder)))
+            steps += [Remove(os.path.join(folder, name)) for name in names]
+    return Plan(action="use", prefix=cache, steps=tuple(steps)) if steps else None
 
 
 def _conda(context: Context) -> Tool:

@@ -1,24 +1,10 @@
-"""JOINED
-
-The parameters of PET's methods. Keys that we do not know are ignored, as PET does.
-
-The notifications of one refresh, with no I/O.
-
-A client cannot be told that a record has changed, and lists one that it hears twice. So each
-environment is announced once, and early only if what may still change does not matter:
-
-- A broken or incomplete record waits for the report, since a probe may yet complete it.
-- Poetry's waits for the walk to name its project, which the extension reads for no other kind.
-
-PET's questions, put to the runtime. The server and the command line both ask through this.
-"""
+"""PET's questions, put to the runtime. The server and the command line both ask through this."""
 
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Annotated, Any, NamedTuple, TypeVar, TypeVarTuple
+from typing import Annotated, TypeVar, TypeVarTuple
 
-import msgspec
 import trio
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -28,20 +14,15 @@ from pyroost.actors.jobs import Invocation, Setup
 from pyroost.actors.reports import ManagerReport, Progress, PyroostError
 from pyroost.actors.runtime import SETUP_TIMEOUT, Runtime
 from pyroost.features import requests as _arguments
+from pyroost.features.changing import apply_in_time
 from pyroost.locators.disk.context import Context
-from pyroost.locators.model.record import WORKSPACE, Environment, Tool, is_within, merge
+from pyroost.locators.model.record import WORKSPACE, Environment, Tool, is_within
 from pyroost.pet import errands
+from pyroost.pet.announcer import Present, Records
 from pyroost.pet.errands import Presentation
 from pyroost.pet.labels import Labels
 from pyroost.pet.records import (
-    PetEnvironment,
-    PetManager,
-    as_pet,
-    by_our_kind,
-    further_managers,
-    identity,
     is_complete,
-    is_worth_reporting,
 )
 from pyroost.pet.steering import (
     marked_workspace,
@@ -53,149 +34,25 @@ from pyroost.pet.steering import (
 from pyroost.supervision.deadlines import Deadline
 from pyroost.supervision.errors import describe
 from pyroost.supervision.processes.fork_server import current_directory
-from pyroost.supervision.rpc import Notification, pack
 from pyroost.supervision.supervisor import ungrouped
 
 MAX_PATHS = 10_000
 
 Paths = Annotated[tuple[str, ...], Meta(max_length=MAX_PATHS)]
-P = TypeVar("P", bound=Struct)
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+OnNews = Callable[[Progress, Present], None] | None
 
 
 class Configuration(Struct, frozen=True, kw_only=True, rename="camel"):
+    """What the client says of its workspaces and tools. Each replaces the last, whole."""
+
     workspace_directories: Paths | None = None
     environment_directories: Paths | None = None
     conda_executable: str | None = None
     pipenv_executable: str | None = None
     poetry_executable: str | None = None
     cache_directory: str | None = None
-
-
-class PetRefreshParams(Struct, frozen=True, rename="camel"):
-    search_kind: str | None = None
-    search_paths: Paths | None = None
-
-
-class PetResolveParams(Struct, frozen=True):
-    executable: str
-
-
-class PetFindParams(Struct, frozen=True, rename="camel"):
-    search_path: str
-
-
-def read_params(params: Any, shape: type[P]) -> P:
-    """Raises ``msgspec.ValidationError``. Absent, null and ``[]`` all mean no parameters."""
-    return msgspec.convert({} if params in (None, []) else params, shape)
-
-
-Records = tuple[Environment, ...]
-Present = Callable[[Records], Records]
-"""Spells records as the client is to see them."""
-
-
-class Encoded(NamedTuple):
-    """A record with its notification, ready to send."""
-
-    record: Environment
-    identity: str
-    kind: str
-    manager: PetManager | None
-    frame: bytes
-
-
-class Announcement(NamedTuple):
-    """All the frames of a refresh that sent nothing early, and what they were made from."""
-
-    source: tuple[str | None, tuple[Environment, ...], tuple[Tool, ...]]
-    frames: bytes
-
-
-class RefreshAnnouncer:
-    """Turns one refresh's progress and result into notifications, each environment once.
-
-    ``earlier`` is the announcer of an earlier refresh, which spares encoding what is unchanged.
-    So ``describe`` is called only for a record that is new or has changed.
-    """
-
-    def __init__(
-        self,
-        kind: str | None,
-        earlier: "RefreshAnnouncer | None",
-        describe: Callable[[Environment], PetEnvironment] = as_pet,
-    ) -> None:
-        self.encoded: dict[str, Encoded] = {}
-        self.whole: Announcement | None = None
-        self._kind = kind
-        self._earlier = earlier.encoded if earlier else {}
-        self._earlier_whole = earlier.whole if earlier else None
-        self._describe = describe
-        self._news: list[tuple[Records, Present]] = []
-        self._waiting: dict[str, Environment] = {}
-        self._walking = True
-        self._announced: set[str] = set()
-        self._managers: set[PetManager] = set()
-
-    def hear(self, progress: Progress, present: Present = tuple) -> None:
-        """``present`` is put off, since most refreshes end before anything is sent early."""
-        self._walking = WORKSPACE in progress.outstanding
-        self._news.append((progress.environments, present))
-
-    def early(self) -> bytes:
-        """The frames for what has been heard and need not wait."""
-        news, self._news = self._news, []
-        for record in (record for records, present in news for record in present(records)):
-            if record.id not in self.encoded and is_complete(record) and not record.problem:
-                other = self._waiting.get(record.id)
-                self._waiting[record.id] = merge([other, record]) if other else record
-        ready = [record for record in self._waiting.values() if not self._awaits_project(record)]
-        for record in ready:
-            del self._waiting[record.id]
-        return b"".join(self._announce(ready))
-
-    def rest(self, records: Iterable[Environment], tools: Iterable[Tool]) -> bytes:
-        """The frames for whatever in the final answer has not been announced."""
-        records, tools = tuple(records), tuple(tools)
-        source, sent_none = (self._kind, records, tools), not self.encoded
-        if sent_none and self._earlier_whole and self._earlier_whole.source == source:
-            self.encoded, self.whole = self._earlier, self._earlier_whole
-            return self.whole.frames
-        frames = self._announce(records)
-        managers = further_managers(self._managers, tools)
-        frames += [pack(Notification("manager", manager)) for manager in managers]
-        joined = b"".join(frames)
-        self.whole = Announcement(source, joined) if sent_none else None
-        return joined
-
-    def _awaits_project(self, record: Environment) -> bool:
-        return self._walking and record.kind == "poetry" and record.project is None
-
-    def _announce(self, records: Iterable[Environment]) -> list[bytes]:
-        frames = []
-        for record in records:
-            entry = self.encoded.get(record.id) or self._earlier.get(record.id)
-            if entry is None or (entry.record is not record and entry.record != record):
-                if not is_worth_reporting(record):
-                    continue
-                entry = _encode(record, self._describe(record))
-            self.encoded[record.id] = entry
-            if entry.manager and entry.manager not in self._managers:
-                self._managers.add(entry.manager)
-                frames.append(pack(Notification("manager", entry.manager)))
-            if entry.identity not in self._announced and self._kind in (None, entry.kind):
-                self._announced.add(entry.identity)
-                frames.append(entry.frame)
-        return frames
-
-
-def _encode(record: Environment, theirs: PetEnvironment) -> Encoded:
-    frame = pack(Notification("environment", theirs))
-    return Encoded(record, identity(record), theirs.kind, theirs.manager, frame)
-
-
-T = TypeVar("T")
-Ts = TypeVarTuple("Ts")
-OnNews = Callable[[Progress, Present], None] | None
 
 
 class SearchResult(Struct, kw_only=True):
@@ -292,6 +149,12 @@ class DropIn:
                 self.labels.other_conda_roots = roots
         return spelled_as(path, record)
 
+    async def clear(self, deadline: Deadline) -> None:
+        """Forget what interpreters have answered, and which of them did not."""
+        plan = await self.read(errands.plan_clearing, deadline=deadline)
+        if plan:
+            await apply_in_time(await self.caller(deadline), plan, deadline)
+
     async def read(
         self, errand: Callable[[Context, *Ts], T], *arguments: *Ts, deadline: Deadline
     ) -> T:
@@ -344,7 +207,6 @@ class DropIn:
             presentation = await self._presentation(caller, deadline, steered, with_tools=whole)
             if whole:
                 self.labels.other_conda_roots = presentation.other_conda_roots
-            by_our_kind()  # it imports every locator, which is best done while the workers scan
             for progress in unspelled:
                 hear(progress)
 

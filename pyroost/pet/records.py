@@ -1,18 +1,13 @@
-"""JOINED
-
-PET's names for kinds and tools. Light: the command line needs it before anything starts.
-
-Our records, in the shape in which PET reports its own.
-"""
+"""Our records, with the shape and the names in which PET reports its own. No I/O."""
 
 import os
 import sys
 from collections.abc import Iterable
-from functools import cache
 
 from msgspec import Struct
 
 from pyroost.locators.model.record import Environment, Tool, is_broken
+from pyroost.locators.search.registry import LOCATORS
 
 KINDS = (
     *("Conda", "Pixi", "Poetry", "Pipenv", "Hatch", "Pyenv", "PyenvVirtualEnv"),
@@ -20,35 +15,12 @@ KINDS = (
     *("GlobalPaths", "LinuxGlobal", "Homebrew", "MacCommandLineTools", "MacPythonOrg", "MacXCode"),
     *("WindowsRegistry", "WindowsStore", "WinPython"),
 )
-
-
-@cache
-def by_our_kind() -> dict[str, str]:
-    """The extension drops a kind that it does not know, so any other must go by its shape."""
-    from pyroost.locators.search.registry import LOCATORS
-
-    return {ours: pets for each in LOCATORS for ours, pets in each.kinds.items() if pets}
-
-
-@cache
-def by_our_tool() -> dict[str, str]:
-    from pyroost.locators.search.registry import LOCATORS
-
-    return {ours: pets for each in LOCATORS for ours, pets in each.pet_tools.items()}
-
-
-def kind_named(spelling: str) -> str:
-    """The extension writes ``VirtualEnv``, and PET's command line ``virtual-env``."""
-    for kind in KINDS:
-        if kind.lower() == spelling.replace("-", "").lower():
-            return kind
-    raise ValueError(f"{spelling!r} is not a kind; choose from {', '.join(KINDS)}")
-
-
+BY_OUR_KIND = {ours: pets for each in LOCATORS for ours, pets in each.kinds.items() if pets}
+"""The extension drops a kind that it does not know, so any other must go by its shape."""
+_BY_OUR_TOOL = {ours: pets for each in LOCATORS for ours, pets in each.pet_tools.items()}
 VENV_KINDS = ("Venv", "Uv", "VirtualEnvWrapper")
 ACTIVATED_BY_NAME = ("Conda", "PyenvVirtualEnv")
 """The extension shows these by their ``name`` alone, which it also passes to their tool."""
-
 _LINUX_GLOBAL = ("/bin", "/usr/bin", "/usr/local/bin")
 _WIDTHS = {
     **dict.fromkeys(("x86_64", "aarch64", "ppc64", "s390x", "riscv64", "loongarch64"), "x64"),
@@ -57,12 +29,16 @@ _WIDTHS = {
 
 
 class PetManager(Struct, frozen=True, gc=False):
+    """A tool, as PET reports one."""
+
     executable: str
     version: str | None
     tool: str
 
 
 class PetEnvironment(Struct, frozen=True, kw_only=True, rename="camel", gc=False):
+    """An environment, as PET reports one."""
+
     display_name: str | None
     name: str | None
     executable: str | None
@@ -93,6 +69,14 @@ def as_pet(record: Environment) -> PetEnvironment:
     )
 
 
+def kind_named(spelling: str) -> str:
+    """The extension writes ``VirtualEnv``, and PET's command line ``virtual-env``."""
+    for kind in KINDS:
+        if kind.lower() == spelling.replace("-", "").lower():
+            return kind
+    raise ValueError(f"{spelling!r} is not a kind; choose from {', '.join(KINDS)}")
+
+
 def error_of(record: Environment) -> str | None:
     """The extension shows one with an error as broken, and does not activate it in a terminal.
 
@@ -113,9 +97,9 @@ def listed(records: Iterable[Environment]) -> list[PetEnvironment]:
 
 
 def as_manager(tool: Tool | None) -> PetManager | None:
-    if tool is None or tool.executable is None or tool.name not in by_our_tool():
+    if tool is None or tool.executable is None or tool.name not in _BY_OUR_TOOL:
         return None
-    return PetManager(tool.executable, None, by_our_tool()[tool.name])
+    return PetManager(tool.executable, None, _BY_OUR_TOOL[tool.name])
 
 
 def further_managers(known: Iterable[PetManager], tools: Iterable[Tool]) -> list[PetManager]:
@@ -145,7 +129,7 @@ def is_venv(record: Environment) -> bool:
 
 
 def _kind(record: Environment) -> str:
-    if kind := by_our_kind().get(record.kind):
+    if kind := BY_OUR_KIND.get(record.kind):
         would_look_healthy = kind in ACTIVATED_BY_NAME and record.executable and is_broken(record)
         return "Venv" if would_look_healthy else kind
     if record.base_executable:

@@ -1,27 +1,28 @@
-"""``pyroost-pet server``: PET's methods, on one connection."""
+"""``pyroost-pet server``: PET's methods, on one connection.
+
+Parameters that we do not know are ignored, as PET does.
+"""
 
 import math
 from collections.abc import Awaitable, Callable
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import trio
+from msgspec import Struct
 
 from pyroost import __version__
 from pyroost.actors.reports import PyroostError
 from pyroost.actors.runtime import Runtime
-from pyroost.pet.errands import clear_probes, conda_info
+from pyroost.pet.announcer import RefreshAnnouncer
+from pyroost.pet.errands import conda_info
 from pyroost.pet.finder import (
     Configuration,
     DropIn,
-    PetFindParams,
-    PetRefreshParams,
-    PetResolveParams,
-    RefreshAnnouncer,
+    Paths,
     SearchResult,
     describe_omission,
-    read_params,
 )
 from pyroost.pet.records import as_pet, kind_named, listed
 from pyroost.supervision.deadlines import Deadline
@@ -38,6 +39,28 @@ NEXT_BLOCK = 0.05
 # The extension sends a resolve for every incomplete record at once. And the only client
 # may take its time, since it can hold up nobody else.
 _LIMITS = ConnectionLimits(requests_in_flight=4096, stall=math.inf)
+
+
+P = TypeVar("P", bound=Struct)
+
+
+class PetRefreshParams(Struct, frozen=True, rename="camel"):
+    """Narrows a refresh to one kind, or to some paths."""
+
+    search_kind: str | None = None
+    search_paths: Paths | None = None
+
+
+class PetResolveParams(Struct, frozen=True):
+    """The interpreter to describe."""
+
+    executable: str
+
+
+class PetFindParams(Struct, frozen=True, rename="camel"):
+    """The one place to search."""
+
+    search_path: str
 
 
 class PetServer:
@@ -84,10 +107,10 @@ class PetServer:
         return {"petVersion": __version__, "implementation": "pyroost"}
 
     async def _configure(self, params: Any, deadline: Deadline) -> None:
-        await self._drop_in.configure(read_params(params, Configuration), deadline)
+        await self._drop_in.configure(_parse(params, Configuration), deadline)
 
     async def _refresh(self, params: Any, deadline: Deadline) -> object:
-        request = read_params(params, PetRefreshParams)
+        request = _parse(params, PetRefreshParams)
         kind = None if request.search_kind is None else kind_named(request.search_kind)
         paths, refresh_id = request.search_paths, next(self._refresh_ids)
         announcer = RefreshAnnouncer(kind, self._last_announcer, self._describe)
@@ -140,7 +163,7 @@ class PetServer:
             next_block = trio.current_time() + NEXT_BLOCK
 
     async def _resolve(self, params: Any, deadline: Deadline) -> object:
-        path = read_params(params, PetResolveParams).executable
+        path = _parse(params, PetResolveParams).executable
         resolve = self._drop_in.resolve_steered if self._steer else self._drop_in.resolve
         try:
             return self._describe(await resolve(path, deadline))
@@ -148,7 +171,7 @@ class PetServer:
             raise RpcError(FAILED, f'Failed to resolve env "{path}": {error}') from None
 
     async def _find(self, params: Any, deadline: Deadline) -> object:
-        path = read_params(params, PetFindParams).search_path
+        path = _parse(params, PetFindParams).search_path
         found = await self._drop_in.search(deadline, [path], everywhere=False)
         await self._log(found)
         return listed(found.environments) or None
@@ -157,7 +180,7 @@ class PetServer:
         return await self._drop_in.read(conda_info, deadline=deadline)
 
     async def _clear(self, params: Any, deadline: Deadline) -> None:
-        await self._drop_in.read(clear_probes, deadline=deadline)
+        await self._drop_in.clear(deadline)
 
     async def _log(self, found: SearchResult) -> None:
         # The extension's default search paths rarely all exist, so warnings are routine.
@@ -165,3 +188,8 @@ class PetServer:
         lines += [("warning", describe_omission(report)) for report in found.omitted]
         entries = ({"level": level, "message": message} for level, message in lines)
         await self._connection.notify("log", *entries)
+
+
+def _parse(params: Any, shape: type[P]) -> P:
+    """Raises ``msgspec.ValidationError``. Absent, null and ``[]`` all mean no parameters."""
+    return msgspec.convert({} if params in (None, []) else params, shape)

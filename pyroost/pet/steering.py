@@ -1,10 +1,10 @@
-"""JOINED
+"""Spell each record's paths so that the extension does the right thing with them. No Trio.
 
-Make the extension take, for each project, the environment that ``which`` chooses. No Trio.
+The extension judges by spelling alone, in three ways. Each spelling is a true path to the file.
 
-PET's protocol cannot say which environment a project uses. The extension takes the newest
-virtual environment whose ``executable`` starts with the project's folder, comparing text alone,
-and remembers that path. So we spell ``executable``, always as a true path to the same file:
+**Steering** makes it take, for each project, the environment that ``which`` chooses. PET's protocol
+cannot say which that is. The extension takes the newest virtual environment whose ``executable``
+starts with the project's folder, and remembers that path. So ``executable`` is one of:
 
     /src/app/.venv/bin/python                the choice, where it usually is
     /src/app/././envs/a/bin/python           any other choice: a *marked* path
@@ -14,16 +14,11 @@ and remembers that path. So we spell ``executable``, always as a true path to th
 The extension resolves the path that it remembers. A marked one resolves to the project's
 present choice, which is how a later ``use`` reaches the editor.
 
-Spell a record's paths as the client spells its workspaces. No Trio.
+**Spellings** follow the client's own. Our records hold real paths, so it would miss an environment
+in a workspace that was opened through a link, and one that the project's ``.venv`` links to.
 
-Our records hold real paths. But the extension gives a project the environment whose
-``executable`` lies under the project's folder, by spelling alone. It would miss one in a
-workspace that was opened through a link, and one that the project's ``.venv`` links to.
-
-Give the client a wrapper as an interpreter of its own, as PET does. No Trio.
-
-The extension starts ``executable``. Were the wrapper only among the ``symlinks``, whatever it
-sets would be lost in the editor.
+**Wrappers** are listed as interpreters of their own, as PET does. The extension starts
+``executable``, so were a wrapper only among the ``symlinks``, whatever it sets would be lost.
 """
 
 import os
@@ -33,6 +28,7 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pyroost.locators.choice.order import Chooser, asked_for
 from pyroost.locators.disk.context import Context, upwards
 from pyroost.locators.disk.globs import literal_base
 from pyroost.locators.layouts.interpreters import python_names
@@ -61,7 +57,7 @@ class ProjectChoice(Struct, frozen=True):
         if not is_venv(record):
             record = replace(record, kind="venv", name=self._second_name(record))
         record = replace(record, id=f"{record.id} for {self.workspace}", tool=None)
-        return _respelled(record, self._mark)
+        return _with_paths(record, self._mark)
 
     def _second_name(self, record: Environment) -> str:
         """For the second entry of an environment that is also listed under its own kind."""
@@ -153,9 +149,6 @@ def read_choice(context: Context, workspace: str) -> ProjectChoice | None:
     To take that for a project which asks for nothing would set its environment aside, and the
     extension would remember the global Python that it took instead.
     """
-    # These import every layout, so not at start-up.
-    from pyroost.locators.choice.order import Chooser, asked_for
-
     real, kind = context.disk.resolve(workspace)
     if kind != "folder" or project_around(real, context) is None:
         return None
@@ -189,10 +182,10 @@ def _set_aside(record: Environment, outermost: str) -> Environment:
     def spell(path: str) -> str:
         return aside + path[len(outermost) :] if is_within(path, outermost) else path
 
-    return _respelled(record, spell)
+    return _with_paths(record, spell)
 
 
-def _respelled(record: Environment, spell: Callable[[str], str]) -> Environment:
+def _with_paths(record: Environment, spell: Callable[[str], str]) -> Environment:
     if record.prefix and error_of(record):  # the extension knows a broken one by its prefix
         record = replace(record, prefix=spell(record.prefix))
     if record.executable is None:
@@ -213,13 +206,13 @@ class Spellings(Struct, frozen=True):
         if not (moved := tuple(real for real, theirs in pairs if real != theirs)):
             return records
         return tuple(
-            self._respell(each)
+            self._as_the_client_has_it(each)
             if (each.prefix or "").startswith(moved) or (each.project or "").startswith(moved)
             else each
             for each in records
         )
 
-    def _respell(self, record: Environment) -> Environment:
+    def _as_the_client_has_it(self, record: Environment) -> Environment:
         if record.project:
             record = replace(record, project=self._in_workspace(record.project) or record.project)
         if (real := record.prefix) is None:

@@ -1,12 +1,4 @@
-"""JOINED
-
-What passes between the compliance suite and the process in which it tries a manager.
-
-Notice a manager going round its context. This changes the process for good.
-
-It finds mistakes and is no sandbox: C code, and other programs, pass unseen.
-
-The process in which the compliance suite tries a manager, as a worker would run it. No Trio.
+"""The process in which the compliance suite tries a manager, as a worker would run it. No Trio.
 
 A *point* is a read through the context, a checkpoint, or a record handed over. The scan is
 cancelled just after each in turn, so that it has to find its own way to the next.
@@ -19,9 +11,8 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial, wraps
-from types import FrameType
+from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 from msgspec import Struct
@@ -38,9 +29,20 @@ from pyroost.supervision import wire
 from pyroost.supervision.errors import describe
 from pyroost.supervision.processes import tree
 from pyroost.supervision.processes.capture import capture_line
+from pyroost.testing._observer import Observer
+
+T = TypeVar("T")
+MAX_CANCELLATIONS = 2000
+"""A scan with more points is cancelled at evenly spaced ones."""
+_TRIES = 5
+"""A busy machine can make any scan slow to stop, but not time after time."""
+_TIMEOUT = 1.0
+_TURN = 0.01
 
 
 class TrialOrder(Struct, frozen=True):
+    """What the suite asks this process to try. The other structs are its answers."""
+
     manager: str
     """``module:Class``, or the name of a built-in manager."""
     context: Context
@@ -55,106 +57,42 @@ class Stage(Struct, frozen=True, tag=True):
 
 
 class Broken(Struct, frozen=True, tag=True):
+    """A rule that the manager broke, and what it did."""
+
     rule: str
     what: str
 
 
 class Records(Struct, frozen=True, tag=True):
+    """What a whole scan found."""
+
     records: tuple[Environment, ...]
 
 
 class Over(Struct, frozen=True, tag=True):
-    pass
+    """The trial has reached its end."""
 
 
 Message = Stage | Broken | Records | Over
 
 
-_WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-_WRITING_EVENTS = frozenset(
-    f"os.{name}"
-    for name in (
-        *("chmod", "chown", "link", "mkdir", "remove"),
-        *("rename", "rmdir", "symlink", "truncate", "utime"),
-    )
-)
-_READING_EVENTS = frozenset({"os.listdir", "os.scandir"})
-_ENVIRONMENT_EVENTS = frozenset({"os.chdir", "os.putenv", "os.unsetenv"})
-# Python raises no audit event for these.
-_UNAUDITED_READS = ("stat", "lstat", "access", "readlink")
-
-
-class Observer:
-    """Watches every thread but the main one, which is the suite's."""
-
-    def __init__(self, report: Callable[[str, str], None]) -> None:
-        self._report = report
-        self._thread = threading.local()
-        sys.addaudithook(self._audit)
-        for name in _UNAUDITED_READS:
-            self._spy(os, name, "reads", f"it called os.{name} on {{0!r}}")
-        self._spy(os, "getcwd", "environment", "it asked for the current directory")
-        self._spy(type(os.environ), "__getitem__", "environment", "it read os.environ[{1!r}]")
-        self._spy(type(os.environ), "__iter__", "environment", "it read os.environ")
-
-    @contextmanager
-    def looking_away(self) -> Iterator[None]:
-        """For what pyroost does on the manager's behalf."""
-        before, self._thread.excused = getattr(self._thread, "excused", False), True
-        try:
-            yield
-        finally:
-            self._thread.excused = before
-
-    def _is_watched(self) -> bool:
-        excused = getattr(self._thread, "excused", False)
-        return not excused and threading.get_ident() != threading.main_thread().ident
-
-    def _spy(self, owner: object, name: str, rule: str, message: str) -> None:
-        original = getattr(owner, name)
-
-        @wraps(original)
-        def spy(*arguments: Any, **options: Any) -> Any:
-            if self._is_watched() and not _is_importing():
-                self._report(rule, message.format(*arguments, *options.values()))
-            return original(*arguments, **options)
-
-        setattr(owner, name, spy)
-
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open":
-            if isinstance(arguments[0], int) or arguments[0] == os.devnull:
-                return
-            writing = bool(arguments[2] & _WRITING_FLAGS)
-        elif event in _WRITING_EVENTS or event in _READING_EVENTS:
-            writing = event in _WRITING_EVENTS
-        else:
-            if event in _ENVIRONMENT_EVENTS and self._is_watched() and not _is_importing():
-                self._report("environment", f"it called {event} on {arguments[0]!r}")
-            return
-        if self._is_watched() and (writing or not _is_importing()):
-            self._report("writes" if writing else "reads", f"it called {event} on {arguments[0]!r}")
-
-
-def _is_importing() -> bool:
-    """An import has to read files, and many a library reads a variable as it loads."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and "importlib._bootstrap" not in frame.f_code.co_filename:
-        frame = frame.f_back
-    return frame is not None
-
-
-T = TypeVar("T")
-
-MAX_CANCELLATIONS = 2000
-"""A scan with more points is cancelled at evenly spaced ones."""
-_TRIES = 5
-"""A busy machine can make any scan slow to stop, but not time after time."""
-_TIMEOUT = 1.0
-_TURN = 0.01
+def main() -> None:
+    """Take an order on standard input, and answer on standard output."""
+    order: TrialOrder = wire.decode(sys.stdin.buffer.readline(), TrialOrder)
+    threading.Thread(target=_exit_with_the_suite, args=(os.dup(0),), daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    sys.path += [folder for folder in order.import_path if folder not in sys.path]
+    sys.dont_write_bytecode = True
+    tree.adopt_orphans()
+    trial = _Trial(order)
+    trial.run()
+    trial.send(Over())
+    threading.Event().wait()  # the suite kills the whole tree, and needs its root for that
 
 
 class _CountedCalls(Calls):
+    """Counts a scan's points, and cancels it after the given one."""
+
     def __init__(self, watch: Observer, cancel_after: int | None) -> None:
         super().__init__()
         self.points = 0
@@ -192,6 +130,8 @@ class _CountedCalls(Calls):
 
 
 class _Trial:
+    """Runs one manager through every stage, and reports each broken rule once."""
+
     def __init__(self, order: TrialOrder) -> None:
         self._target, self._context = order.manager, order.context
         self._built_in = order.manager in manager_names(order.context.platform)
@@ -344,16 +284,3 @@ def _exit_with_the_suite(lifeline: int) -> NoReturn:
     os.read(lifeline, 1)
     tree.kill_descendants(os.getpid())
     os._exit(0)
-
-
-def main() -> None:
-    order: TrialOrder = wire.decode(sys.stdin.buffer.readline(), TrialOrder)
-    threading.Thread(target=_exit_with_the_suite, args=(os.dup(0),), daemon=True).start()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    sys.path += [folder for folder in order.import_path if folder not in sys.path]
-    sys.dont_write_bytecode = True
-    tree.adopt_orphans()
-    trial = _Trial(order)
-    trial.run()
-    trial.send(Over())
-    threading.Event().wait()  # the suite kills the whole tree, and needs its root for that

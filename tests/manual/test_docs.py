@@ -1,6 +1,7 @@
 """The manual's examples run, its links lead somewhere, and it leaves no option out."""
 
 import argparse
+import importlib
 import re
 import subprocess
 import sys
@@ -137,6 +138,10 @@ def words_set_as_code():
     return set(re.findall(r"[\w-]+", " ".join(code)))
 
 
+def command_lines():
+    return [build_parser(list(COMMANDS)), drop_in.build_parser()]
+
+
 def parsers_under(parser):
     yield parser
     for action in parser._actions:
@@ -146,8 +151,7 @@ def parsers_under(parser):
 
 
 def test_every_option_is_in_the_manual():
-    roots = [build_parser(list(COMMANDS)), drop_in.build_parser()]
-    parsers = [parser for root in roots for parser in parsers_under(root)]
+    parsers = [parser for root in command_lines() for parser in parsers_under(root)]
     assert {"pyroost script prune", "pyroost daemon run"} <= {parser.prog for parser in parsers}
     documented = words_set_as_code()
     missing = [
@@ -164,6 +168,31 @@ def test_the_signatures_are_those_of_every_public_name():
     assert text_of(signatures.PAGE) == signatures.page(), "run python -m tests.manual.signatures"
 
 
-def test_every_public_class_gives_pyroost_as_its_module():
-    values = [getattr(pyroost, name) for name in pyroost.__all__]
-    assert {value.__module__ for value in values if isinstance(value, type)} == {"pyroost"}
+def test_type_checkers_see_every_public_name_and_no_other():
+    imported = re.findall(
+        r"^    from (\S+) import (\w+) as \2$", text_of("pyroost/__init__.py"), re.MULTILINE
+    )
+    assert sorted(name for _, name in imported) == sorted([*pyroost.__all__, "aio"])
+    for module, name in imported:
+        assert getattr(pyroost, name) is getattr(importlib.import_module(module), name)
+
+
+def test_every_option_that_the_manual_shows_is_accepted():
+    accepted = {}
+    for root in command_lines():
+        for parser in parsers_under(root):
+            command = " ".join(parser.prog.split()[:2])
+            accepted.setdefault(command, set()).update(parser._option_string_actions)
+    shown = re.findall(
+        r"(?:`|^|\$ )(pyroost(?:-pet)? [a-z]+)( [^`\n|#]*)",
+        "".join(map(text_of, PAGES)),
+        re.MULTILINE,
+    )
+    options = {
+        (command, option)
+        for command, rest in shown
+        if command in accepted
+        for option in re.findall(r"(?<=[ \[])--[\w-]+", rest.partition(" -- ")[0])
+    }
+    assert len(options) > 30
+    assert [each for each in sorted(options) if each[1] not in accepted[each[0]]] == []

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from pyroost import Environment
 from pyroost.actors.reports import Progress
 from pyroost.locators.model.record import Problem
-from pyroost.pet.finder import RefreshAnnouncer
-from pyroost.pet.records import KINDS, as_pet, by_our_kind
+from pyroost.pet.announcer import RefreshAnnouncer
+from pyroost.pet.records import BY_OUR_KIND, KINDS, as_pet
 
 VENV = Environment(id="a", kind="venv", prefix="/a", executable="/a/python", version="3.12.1")
 
@@ -73,7 +73,7 @@ def test_a_kind_that_pet_lacks_goes_by_its_shape(base, kind):
 
 
 def test_every_mapped_kind_is_one_of_pets():
-    assert set(by_our_kind().values()) <= set(KINDS)
+    assert set(BY_OUR_KIND.values()) <= set(KINDS)
 
 
 @pytest.mark.parametrize(("code", "error"), [("not-run", None), ("moved", "why")])

@@ -2,22 +2,24 @@
 
 The files in ``stored`` are as that release wrote them, with ``$name`` for what belongs to one
 machine. Their names are worked out here by the release's own recipe, and not by today's code.
+More receipts, journals and the trash are in ``tests/changing/test_formats.py``.
 """
 
 import hashlib
 import json
-import os
-import time
+import re
+import subprocess
 from pathlib import Path
 from string import Template
 
 import pytest
 
+import pyroost
 from pyroost.actors.jobs import Invocation
 from pyroost.actors.worker.setup import prepare
 from pyroost.features.hook.rules import nearest_rule
-from pyroost.locators.disk.mounts import mount_of
-from pyroost.supervision.processes.tree import identity_of
+from pyroost.features.remove.trash import stored_receipts
+from tests.changing.support import context_in
 from tests.scripts.support import write_script
 from tests.support import trees
 from tests.support.inprocess import call
@@ -82,42 +84,41 @@ async def test_script_association(machine, restore):
     assert selection.environment.prefix == str(chosen)
 
 
-def test_probe(machine, restore, base):
-    wrapper = trees.script(machine.bin / "python3.9", f"exit 1  # stands for {base}")
-    statuses = (wrapper.stat(), base.stat())
-    signatures = [[s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for s in statuses]
-    variables = {name: machine.variables[name] for name in ("HOME", "LANG", "PATH")}
-    key = json.dumps([str(wrapper), variables | {"PYROOST_PROBING": "1"}], sort_keys=True)
-    file = machine.cache / "probes-v1" / f"{digest(key, 32)}.json"
-    restore("probe-v1.json", file, base=base, signatures=signatures)
-    record = json.loads(machine.run("resolve", "--json", wrapper).stdout)
-    assert (record["version"], record["problem"]) == ("3.11.2", None)
-
-
-def test_silence(machine, restore):
-    wrapper = trees.script(machine.bin / "python3.9", "exit 1")
-    s = wrapper.stat()
-    variables = {name: machine.variables[name] for name in ("HOME", "LANG", "PATH")}
-    key = json.dumps([str(wrapper), variables | {"PYROOST_PROBING": "1"}], sort_keys=True)
-    file = machine.cache / "silences-v1" / f"{digest(key, 32)}.json"
-    signature = [s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns]
-    restore("silence-v1.json", file, signature=signature, now=time.time())
-    (record,) = machine.own(machine.report()[0]["environments"])
-    assert record["problem"]["code"] == "unresponsive"
-
-
-def test_hook_rule(machine, restore):
+def test_hook_rule_with_no_identity(machine, restore):
     state, folder = machine.folder / "state", str(machine.workspace)
     restore("allowed-v1.json", state / "allowed-v1" / f"{digest(folder, 32)}.json")
     assert nearest_rule(str(state), folder) == (folder, True)
 
 
-async def test_dead_paths(machine, restore):
-    place = machine.folder / "mnt"
-    trees.venv(place / ".venv")
-    pid, birth = identity_of(os.getpid())
-    file = machine.cache / "dead-paths-v1" / f"{pid}-{birth}.json"
-    restore("dead-paths-v1.json", file, pid=pid, birth=birth, mount=mount_of(str(place))[1])
-    async with machine.roost([place]) as roost:
-        report = await roost.refresh(deadline=60)
-    assert [each.blocked_on for each in report.managers if each.blocked_on] == [(str(place),)]
+def test_hook_permission_holds_for_the_project_that_it_names(machine, restore):
+    state, folder = machine.folder / "state", str(machine.workspace)
+    file = state / "allowed-v2" / f"{digest(folder, 32)}.json"
+    (machine.workspace / ".git").mkdir()
+    birth = subprocess.check_output(["stat", "-c", "%.9W", f"{folder}/.git"], text=True)
+    born = int(re.sub(r"\D", "", birth))
+    restore("allowed-v2.json", file, born=born)
+    assert nearest_rule(str(state), folder) == (folder, True)
+    restore("allowed-v2.json", file, born=born - 1)
+    assert nearest_rule(str(state), folder) == (folder, None)
+
+
+def test_hook_denial(machine, restore):
+    state, folder = machine.folder / "state", str(machine.workspace)
+    restore("denied-v2.json", state / "allowed-v2" / f"{digest(folder, 32)}.json")
+    assert nearest_rule(str(state), folder) == (folder, False)
+
+
+def test_editor_note(machine, restore):
+    folder, notes = machine.folder / "editor/extensions", machine.folder / "state/editors"
+    extension = folder / "ms-python.vscode-python-envs-1.37.0-linux-x64"
+    trees.write(extension / "package.json", "{}")
+    trees.script(extension / "python-env-tools/bin/pet", "")
+    restore("editor-note-v1.json", notes / f"{digest(str(folder), 16)}.json")
+    done = machine.run("editor", "status", "--json", variables={"PYROOST_STATE_DIR": notes.parent})
+    assert str(extension) in done.stdout and '"undone"' in done.stdout
+
+
+def test_receipt_of_an_emptied_environment(machine, restore):
+    file = restore("receipt-examined-v1.json", machine.folder / "state/receipts/1.json")
+    (receipt,) = call(stored_receipts, context_in(machine.folder)).values()
+    assert json.loads(file.read_text()).items() <= json.loads(pyroost.to_json(receipt)).items()
