@@ -13,11 +13,10 @@ from pyroost.actors.caller import Caller, open_caller, starting_now
 from pyroost.actors.jobs import Invocation
 from pyroost.actors.reports import Report
 from pyroost.actors.runtime import open_runtime
-from pyroost.features import requests as _arguments
 from pyroost.features.listing import list_environments
 from pyroost.features.packages import PackageReport
 from pyroost.features.packages import packages as read_packages
-from pyroost.features.requests import DEFAULT_DEADLINE, RUN_MODES
+from pyroost.features.requests import DEFAULT_DEADLINE, RUN_MODES, absolute_path
 from pyroost.features.which import which as choose_environment
 from pyroost.locators.model.record import Environment, Selection
 from pyroost.supervision import wire
@@ -56,7 +55,7 @@ def which(
     **options: Any,
 ) -> Selection:
     """``Roost.which``, for a caller without Trio. ``options`` are those of ``open_roost``."""
-    absolute, invocation = _arguments.absolute_path(path), make_invocation(workspaces, **options)
+    absolute, invocation = absolute_path(path), make_invocation(workspaces, **options)
 
     async def choose(caller: Caller, limit: Deadline) -> Selection:
         return await choose_environment(caller, absolute, limit, variables=invocation.variables)
@@ -74,7 +73,7 @@ def resolve(
     **options: Any,
 ) -> Environment:
     """``Roost.resolve``, for a caller without Trio. ``options`` are those of ``open_roost``."""
-    absolute = _arguments.absolute_path(path)
+    absolute = absolute_path(path)
 
     async def describe(caller: Caller, limit: Deadline) -> Environment:
         return await caller.resolve(absolute, RUN_MODES[run], limit)

@@ -17,11 +17,17 @@ from pyroost.actors.jobs import Invocation
 from pyroost.actors.messages import Change
 from pyroost.actors.reports import Progress, Report, Statistics
 from pyroost.actors.runtime import open_runtime
-from pyroost.features import requests as _arguments
 from pyroost.features.listing import ListParams, list_environments
 from pyroost.features.packages import PackageDiff, PackageReport, diff, packages
 from pyroost.features.planning import apply_one, plan
-from pyroost.features.requests import DEFAULT_DEADLINE, RUN_MODES
+from pyroost.features.requests import (
+    DEFAULT_DEADLINE,
+    RUN_MODES,
+    absolute_path,
+    check_depth,
+    own_variables,
+    python_request,
+)
 from pyroost.features.run.activation import Activation, activation
 from pyroost.features.scripts.cache import associate_script, script_association, script_environment
 from pyroost.features.watching import adopt_settings, subscribe
@@ -80,14 +86,12 @@ class Roost:
         workspace, and with ``run=False`` none.
         """
         limit = starting_now(deadline)
-        return await self._caller.resolve(_arguments.absolute_path(path), RUN_MODES[run], limit)
+        return await self._caller.resolve(absolute_path(path), RUN_MODES[run], limit)
 
     async def which(self, path: StrPath, *, deadline: float = DEFAULT_DEADLINE) -> Selection:
         """The environment that a file or folder uses, the reason, and what else was considered."""
         limit = starting_now(deadline)
-        return await which(
-            self._caller, _arguments.absolute_path(path), limit, variables=self._variables
-        )
+        return await which(self._caller, absolute_path(path), limit, variables=self._variables)
 
     async def activation(
         self, environment: Environment | StrPath, *, deadline: float = DEFAULT_DEADLINE
@@ -118,7 +122,7 @@ class Roost:
     ) -> Selection:
         """The environment that a PEP 723 script maps to now. Nothing is built."""
         limit = starting_now(deadline)
-        return await script_environment(self._caller, _arguments.absolute_path(script), limit)
+        return await script_environment(self._caller, absolute_path(script), limit)
 
     async def associate_script(
         self,
@@ -130,16 +134,16 @@ class Roost:
         """Tie a script to an environment until further notice, or with ``None`` untie it."""
         if isinstance(environment, Environment):
             environment = environment.executable or environment.prefix
-        named = None if environment is None else _arguments.absolute_path(environment)
+        named = None if environment is None else absolute_path(environment)
         limit = starting_now(deadline)
-        return await associate_script(self._caller, _arguments.absolute_path(script), named, limit)
+        return await associate_script(self._caller, absolute_path(script), named, limit)
 
     async def script_association(
         self, script: StrPath, *, deadline: float = DEFAULT_DEADLINE
     ) -> str | None:
         """The interpreter that a script has been tied to, if any."""
         limit = starting_now(deadline)
-        return await script_association(self._caller, _arguments.absolute_path(script), limit)
+        return await script_association(self._caller, absolute_path(script), limit)
 
     async def plan(
         self,
@@ -156,12 +160,8 @@ class Roost:
         ``"empty"``. With no ``environment``, those two take the last change and the whole trash.
         ``python``, a version or a path, gives a repair or a restore another base.
         """
-        named = (
-            environment
-            if environment is None or isinstance(environment, Environment)
-            else _arguments.absolute_path(environment)
-        )
-        base = None if python is None else _arguments.python_request(python)
+        named = None if environment is None else record_or_path(environment)
+        base = None if python is None else python_request(python)
         limit = starting_now(deadline)
         return await plan(self._caller, action, named, limit, force=force, python=base)
 
@@ -187,7 +187,7 @@ class Roost:
         if search_paths is not None:
             changes["search_paths"] = _absolute_paths(search_paths)
         if depth is not None:
-            changes["depth"] = _arguments.check_depth(depth)
+            changes["depth"] = check_depth(depth)
         self._invocation = replace(self._invocation, **changes)
         if search_paths is not None:
             changes["search_paths"] += setup.settings_search_paths
@@ -261,11 +261,11 @@ def make_invocation(
 ) -> Invocation:
     """Check the options of ``open_roost``, and gather them with the process's own state."""
     return Invocation(
-        variables=_arguments.own_variables() if variables is None else dict(variables),
+        variables=own_variables() if variables is None else dict(variables),
         cwd=current_directory(),
         workspaces=_absolute_paths(workspaces),
         search_paths=_absolute_paths(search_paths),
-        depth=None if depth is None else _arguments.check_depth(depth),
+        depth=None if depth is None else check_depth(depth),
         plugins=tuple(_several(managers)),
         finders=tuple(map(os.fsdecode, _several(finders))),
         deadlines={
@@ -277,16 +277,12 @@ def make_invocation(
 
 def list_params(scope: StrPath, has: Iterable[str]) -> ListParams:
     if not (isinstance(scope, str) and scope in SCOPES):
-        scope = _arguments.path(scope)
+        scope = absolute_path(scope)
     return ListParams(scope=scope, has=tuple(_several(has)))
 
 
 def record_or_path(environment: Environment | StrPath) -> Environment | str:
-    return (
-        environment
-        if isinstance(environment, Environment)
-        else _arguments.absolute_path(environment)
-    )
+    return environment if isinstance(environment, Environment) else absolute_path(environment)
 
 
 def optional_text(path: StrPath | None) -> str | None:
@@ -294,7 +290,7 @@ def optional_text(path: StrPath | None) -> str | None:
 
 
 def _absolute_paths(values: Iterable[StrPath]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(map(_arguments.absolute_path, _several(values))))
+    return tuple(dict.fromkeys(map(absolute_path, _several(values))))
 
 
 def _several(values: Iterable[Any]) -> Iterable[Any]:

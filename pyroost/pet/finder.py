@@ -13,8 +13,8 @@ from pyroost.actors.caller import Caller
 from pyroost.actors.jobs import Invocation, Setup
 from pyroost.actors.reports import ManagerReport, Progress, PyroostError
 from pyroost.actors.runtime import SETUP_TIMEOUT, Runtime
-from pyroost.features import requests as _arguments
 from pyroost.features.changing import apply_in_time
+from pyroost.features.requests import absolute_path, own_variables
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.record import WORKSPACE, Environment, Tool, is_within
 from pyroost.pet import errands
@@ -124,7 +124,7 @@ class DropIn:
     async def resolve(self, path: str, deadline: Deadline, *, wary: bool = False) -> Environment:
         """The extension resolves unasked, so for a path that a workspace may have put in its
         way, this runs no more than discovery does. ``wary`` treats every path so."""
-        path = _arguments.absolute_path(path)
+        path = absolute_path(path)
         caller = await self.caller(deadline)
         wary = wary or path in self._incomplete or await self._is_supplied(path, caller, deadline)
         presentation = await self._presentation(caller, deadline, asked=path)
@@ -136,9 +136,7 @@ class DropIn:
         """Like ``resolve``, for a path that a steered search may have given the client."""
         if workspace := marked_workspace(path):
             # The extension may ask before it has named its workspaces, so trust nothing.
-            choice = await self.read(
-                read_choice, _arguments.absolute_path(workspace), deadline=deadline
-            )
+            choice = await self.read(read_choice, absolute_path(workspace), deadline=deadline)
             record = choice.environment if choice else None
             record = record or await self.resolve(path, deadline, wary=True)
             return choice.marked(record) if choice else record
@@ -297,7 +295,7 @@ def _walking_only(paths: tuple[str, ...], setup: Setup) -> Setup:
 
 def absolute(paths: Iterable[str] | None) -> tuple[str, ...]:
     """An editor passes on an empty setting as it is."""
-    return tuple(dict.fromkeys(_arguments.absolute_path(path) for path in paths or () if path))
+    return tuple(dict.fromkeys(absolute_path(path) for path in paths or () if path))
 
 
 def _invocation(configuration: Configuration) -> Invocation:
@@ -309,13 +307,11 @@ def _invocation(configuration: Configuration) -> Invocation:
         "poetry": configuration.poetry_executable,
     }
     return Invocation(
-        variables=_arguments.own_variables(),
+        variables=own_variables(),
         cwd=current_directory(),
         workspaces=absolute(configuration.workspace_directories),
         use_roots=False,
         search_paths=absolute(configuration.environment_directories),
-        executables={
-            name: _arguments.absolute_path(path) for name, path in programs.items() if path
-        },
+        executables={name: absolute_path(path) for name, path in programs.items() if path},
         cache_dir=next(iter(absolute([configuration.cache_directory or ""])), None),
     )

@@ -24,8 +24,8 @@ from pyroost.cli.main import exit_after
 from pyroost.cli.output import COMPLETE, print_json, print_lines
 from pyroost.cli.parser import Parser
 from pyroost.daemon.stdio import standard_streams
-from pyroost.features import requests as _arguments
 from pyroost.features.editors import ENVIRONMENTS, extension_running
+from pyroost.features.requests import DEFAULT_DEADLINE
 from pyroost.features.text import complain, literal
 from pyroost.pet.errands import are_all_files
 from pyroost.pet.finder import Configuration, DropIn, absolute, describe_omission
@@ -149,7 +149,7 @@ def build_parser() -> Parser:
         command.add_argument(
             "--deadline",
             type=options.seconds,
-            default=os.environ.get("PYROOST_PET_DEADLINE") or _arguments.DEFAULT_DEADLINE,
+            default=os.environ.get("PYROOST_PET_DEADLINE") or DEFAULT_DEADLINE,
             metavar="SECONDS",
             help="answer within this time (default: PYROOST_PET_DEADLINE, or 10)",
         )

@@ -59,6 +59,12 @@ def test_settings(machine, restore):
     assert [each.finder for each in setup.managers if each.finder] == [f"{file.parent}/finder"]
 
 
+def test_settings_with_roots(machine, restore):
+    prefix = trees.venv(machine.home / "code/app/.venv")
+    restore("settings-roots-v1.toml", machine.home / ".config/pyroost/config.toml")
+    assert f"{prefix}/bin/python" in machine.run("list", "--paths").stdout.splitlines()
+
+
 def test_redirect(machine, restore):
     chosen = trees.venv(machine.workspace / "envs/dev")
     trees.venv(machine.workspace / "venv")
