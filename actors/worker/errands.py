@@ -10,13 +10,10 @@ from pyroost.actors.jobs import Invocation, Setup
 from pyroost.actors.worker import plugins
 from pyroost.actors.worker.freshness import serve_watcher
 from pyroost.actors.worker.setup import prepare
-from pyroost.locators.choice.answer import select
-from pyroost.locators.common.variables import with_all_variables
 from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.layouts.locator import Preference
 from pyroost.locators.model.plan import Plan
-from pyroost.locators.model.record import Environment, Selection
-from pyroost.locators.search.relevance import irrelevant_managers
+from pyroost.locators.model.record import Environment
 from pyroost.locators.search.resolve import resolve
 
 
@@ -27,25 +24,6 @@ def read_setup(_: Context, invocation: Invocation) -> Setup:
 def resolve_path(context: Context, path: str, run: Run) -> Environment:
     # What an earlier listing met must not decide the answer.
     return resolve(path, run, replace(context, retry_unresponsive=True))
-
-
-def choose(
-    context: Context,
-    path: str,
-    others: tuple[Environment, ...],
-    of_plugins: dict[str, Preference],
-    ignore_active: bool,
-    variables: dict[str, str] | None,
-) -> tuple[Selection, bool]:
-    if variables is not None:
-        context = with_all_variables(context, variables)
-    return select(path, context, others, of_plugins, ignore_active=ignore_active)
-
-
-def find_irrelevant(
-    context: Context, kinds: tuple[str, ...], managers: tuple[str, ...], bases_only: bool
-) -> list[str]:
-    return sorted(irrelevant_managers(kinds, managers, bases_only, context))
 
 
 def ask_plugin(context: Context, target: str, path: str) -> dict[str, Preference]:

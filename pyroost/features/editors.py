@@ -1,22 +1,14 @@
-"""JOINED
-
-The extensions that run PET, and where each keeps it. Light: the drop-in imports it.
-
-Where editors keep their extensions, and the notes of where pyroost has been installed.
-
-An update brings a new folder with the editor's own finder in it, and deletes the old folder with
-every trace of ours. Only a note that is kept elsewhere can tell that from an editor which was
-never set up. Notes are a stored format (see docs/editors.md).
-
-Which finder each editor runs. The errand behind ``editor status``, and ``doctor``'s finding.
-
-Plans that put ``pyroost-pet`` in an editor, or give the editor its own finder back.
+"""``editor``: put ``pyroost-pet`` in the place of an editor's own finder, PET, or take it out.
 
 The new finder is made beside the old one, and is tried there. One rename then swaps them, so the
 editor never finds the place empty or half written.
 
-``editor``, from the host's side. Workers look and plan, and the change actor swaps.
+An update of the extension brings a new folder with the editor's own finder in it, and deletes the
+old folder with every trace of ours. Only a *note* that is kept elsewhere can tell that from an
+editor which was never set up. Notes are a stored format (see docs/editors.md).
 """
+
+from __future__ import annotations
 
 import json
 import os
@@ -26,13 +18,11 @@ import sysconfig
 from collections.abc import Iterator
 from hashlib import sha256
 from itertools import count
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import trio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.actors.caller import Caller
 from pyroost.actors.change.steps import Interrupted, interruption
 from pyroost.features.changing import apply, settle_journal
 from pyroost.features.text import quote_posix
@@ -46,6 +36,15 @@ from pyroost.locators.model.record import is_within
 from pyroost.supervision.deadlines import Deadline
 from pyroost.supervision.processes.capture import capture_line
 
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller
+
+
+PROGRAM = "pyroost-pet"
+NOTE_FORMAT = 1
+ANSWER_TIMEOUT = 30.0
+"""As long as the extension waits."""
+
 ENVIRONMENTS = "ms-python.vscode-python-envs"
 """The Python Environments extension. If it has no finder of its own, it runs ``PYTHON``'s."""
 PYTHON = "ms-python.python"
@@ -54,28 +53,10 @@ POSITRON = "positron-python"
 
 _TOOLS = "python-env-tools"
 _VERSIONED = re.compile(rf"({re.escape(ENVIRONMENTS)}|{re.escape(PYTHON)})-\d")
-
-
-def extension_in(folder_name: str) -> str | None:
-    """Which of the three a folder such as ``ms-python.python-2026.4.0-linux-x64`` holds."""
-    if folder_name == POSITRON:
-        return POSITRON
-    match = _VERSIONED.match(folder_name)
-    return match[1] if match else None
-
-
-def finder_within(extension: str, *, windows: bool) -> tuple[str, ...]:
-    """The way from the extension's folder to the program that it runs. No setting changes it."""
-    name = "pet.exe" if windows else "pet"
-    return (_TOOLS, name) if extension == POSITRON else (_TOOLS, "bin", name)
-
-
-def extension_running(program: str) -> str | None:
-    """The extension whose finder this path is, if it is one's."""
-    return extension_in(re.split(r"[/\\]", program.rpartition(_TOOLS)[0].rstrip("/\\"))[-1])
-
-
-NOTE_FORMAT = 1
+_ENTRY_POINT = b"pyroost.pet.main"
+_MAX_LAUNCHER = 1 << 20
+# An editor that is started from the desktop has none of these, so the finder must do without.
+_OF_THE_SHELL = ("PYTHONPATH", "PYTHONHOME")
 
 # Each has a folder named "extensions". A server is the half that runs over SSH, in WSL or in a
 # container.
@@ -97,6 +78,8 @@ _POSITRON_FOR_EVERYONE = {
     "win32": r"C:\Program Files\Positron\resources\app\extensions",
 }
 
+State = Literal["installed", "not-installed", "undone", "broken"]
+
 
 class Editor(Struct, frozen=True):
     """One place where an editor keeps extensions."""
@@ -113,64 +96,6 @@ class Editor(Struct, frozen=True):
         if not self.holds_releases:
             return [self.folder]
         return [os.path.join(each, "extensions") for each in context.disk.children(self.folder)]
-
-
-def editors(context: Context, named: tuple[str, ...]) -> list[Editor]:
-    """Those whose folders are ``named``. With none, the usual ones and those that are noted."""
-    disk = context.disk
-    usual: dict[str, Editor] = {}
-    for editor in _usual(context):
-        usual.setdefault(disk.real(editor.folder), editor)  # people link one editor's to another's
-    if named:
-        wanted = {disk.real(folder): folder for folder in named}
-        return [usual.get(real) or Editor(None, folder) for real, folder in wanted.items()]
-    for folder in _noted_folders(context):
-        usual.setdefault(disk.real(folder), Editor(None, folder))
-    return list(usual.values())
-
-
-def note_of(editor: Editor, context: Context) -> str:
-    """The file whose presence says that the user wants pyroost in this editor."""
-    key = sha256(os.fsencode(context.disk.real(editor.folder))).hexdigest()[:16]
-    return os.path.join(_notes(context), key + ".json")
-
-
-def _usual(context: Context) -> Iterator[Editor]:
-    for folder, name in _IN_HOME.items():
-        yield Editor(name, context.in_home(folder, "extensions"))
-    yield Editor("code-server", os.path.join(xdg_data(context), "code-server", "extensions"))
-    yield Editor("Positron server", context.in_home(".positron-server", "bin"), holds_releases=True)
-    if context.windows:
-        program = os.path.join(local_app_data(context), "Programs", "Positron")
-        yield Editor("Positron", os.path.join(program, "resources", "app", "extensions"))
-    if for_everyone := _POSITRON_FOR_EVERYONE.get(context.platform):
-        yield Editor("Positron", context.root + for_everyone, shared=True)
-
-
-def _noted_folders(context: Context) -> Iterator[str]:
-    notes = _notes(context)
-    for name in sorted(context.disk.listing(notes)):
-        if not name.endswith(".json"):
-            continue
-        path = os.path.join(notes, name)
-        note = read_json(path, context)
-        folder = context.expand(lookup_text(note, "folder") or "")
-        if folder and lookup(note, "format") == NOTE_FORMAT:
-            yield folder
-        else:
-            message = f"ignored {path}, which is damaged or from a later pyroost"
-            context.disk.notice("note-unreadable", message, path)
-
-
-def _notes(context: Context) -> str:
-    return os.path.join(state_folder(context), "editors")
-
-
-PROGRAM = "pyroost-pet"
-_ENTRY_POINT = b"pyroost.pet.main"
-_MAX_LAUNCHER = 1 << 20
-
-State = Literal["installed", "not-installed", "undone", "broken"]
 
 
 class Extension(Struct, frozen=True):
@@ -196,23 +121,98 @@ class FinderStatus(Struct, frozen=True):
     remedy: str | None = None
 
 
-def read_statuses(context: Context, named: tuple[str, ...]) -> list[FinderStatus]:
-    """One for each extension that is in use, unless its folder did not answer."""
-    statuses = []
-    for editor, extensions in editors_with_extensions(context, named):
-        ours = [each for each in extensions if is_ours(each.finder, context)]
-        # A link that was made by hand has no note.
-        wanted = bool(ours) or context.disk.is_file(note_of(editor, context))
-        for extension in extensions:
-            if extension.in_use and context.disk.own_kind(extension.finder) != "unknown":
-                statuses.append(_status(editor, extension, wanted, context))
-    return statuses
+class EditorReport(Struct, frozen=True, kw_only=True):
+    """What each editor runs as its finder, and what was changed."""
+
+    schema: int = 1
+    complete: bool
+    warnings: tuple[str, ...]
+    finders: tuple[FinderStatus, ...]
+    """As they are once the changes have been made."""
+    changes: tuple[Result, ...] = ()
 
 
-def editors_with_extensions(
+class Swaps(Struct, frozen=True):
+    """The plans of one ``install`` or ``uninstall``."""
+
+    plans: tuple[Plan, ...]
+    """One for each editor that has something to change."""
+    passed_over: tuple[str, ...] = ()
+    """Why other editors are left as they are."""
+
+
+async def status(caller: Caller, named: tuple[str, ...], deadline: Deadline) -> EditorReport:
+    """Tell which finder each editor runs.
+
+    ``named`` are the extensions folders to look in. With none, it is the usual ones.
+    """
+    outcome = await caller.read(read_statuses, named, deadline=deadline, cached=False)
+    complete = outcome.status == "ok"
+    shortfalls = () if complete else (f"editors may be missing: {outcome.reason}",)
+    warnings = (*as_warnings(outcome.notices), *shortfalls)
+    return EditorReport(complete=complete, warnings=warnings, finders=tuple(outcome.value))
+
+
+async def install(
+    caller: Caller, named: tuple[str, ...], scripts: str, deadline: Deadline, *, dry_run: bool
+) -> EditorReport:
+    """Put ``pyroost-pet`` in each editor. ``scripts`` is where ``pyroost`` was started from."""
+    if not dry_run:
+        deadline = await settle_journal(caller, deadline)
+    planned = await caller.read(plan_installing, named, scripts, deadline=deadline, cached=False)
+    return await _swap(caller, planned.value, named, deadline, dry_run)
+
+
+async def uninstall(
+    caller: Caller, named: tuple[str, ...], deadline: Deadline, *, dry_run: bool
+) -> EditorReport:
+    """Give each editor its own finder back."""
+    if not dry_run:
+        deadline = await settle_journal(caller, deadline)
+    planned = await caller.read(plan_uninstalling, named, deadline=deadline, cached=False)
+    return await _swap(caller, planned.value, named, deadline, dry_run)
+
+
+async def _swap(
+    caller: Caller, swaps: Swaps, named: tuple[str, ...], deadline: Deadline, dry_run: bool
+) -> EditorReport:
+    """Apply the plans, and then look again with the time afresh."""
+    if dry_run or not swaps.plans:
+        changes = [Result.unapplied(plan) for plan in swaps.plans]
+    else:
+        changes = await apply(caller, swaps.plans)
+    after = await status(caller, named, caller.deadline_after(deadline.length))
+    left = [warning for change in changes for warning in change.warnings]
+    warnings = (*after.warnings, *swaps.passed_over, *left)
+    return replace(after, changes=tuple(changes), warnings=warnings)
+
+
+# Where editors keep their extensions
+
+
+def extension_running(program: str) -> str | None:
+    """The extension whose finder this path is, if it is one's."""
+    return _extension_in(re.split(r"[/\\]", program.rpartition(_TOOLS)[0].rstrip("/\\"))[-1])
+
+
+def _extension_in(folder_name: str) -> str | None:
+    """Which of the three a folder such as ``ms-python.python-2026.4.0-linux-x64`` holds."""
+    if folder_name == POSITRON:
+        return POSITRON
+    match = _VERSIONED.match(folder_name)
+    return match[1] if match else None
+
+
+def _finder_within(extension: str, *, windows: bool) -> tuple[str, ...]:
+    """The way from the extension's folder to the program that it runs. No setting changes it."""
+    name = "pet.exe" if windows else "pet"
+    return (_TOOLS, name) if extension == POSITRON else (_TOOLS, "bin", name)
+
+
+def _editors_with_extensions(
     context: Context, named: tuple[str, ...]
 ) -> list[tuple[Editor, list[Extension]]]:
-    """Raises ``BadInput`` for a named folder that cannot be listed."""
+    """Each editor, with its extensions. Raises ``BadInput`` if a named one cannot be listed."""
     for folder in named:
         try:
             context.disk.read_listing(folder)
@@ -221,11 +221,113 @@ def editors_with_extensions(
                 raise BadInput(f"cannot read the folder {folder}: {error.strerror}") from None
     return [
         (editor, [e for f in editor.extension_folders(context) for e in _extensions(f, context)])
-        for editor in editors(context, named)
+        for editor in _editors(context, named)
     ]
 
 
-def is_ours(finder: str, context: Context) -> bool:
+def _editors(context: Context, named: tuple[str, ...]) -> list[Editor]:
+    """Those whose folders are ``named``. With none, the usual ones and those that are noted."""
+    disk = context.disk
+    usual: dict[str, Editor] = {}
+    for editor in _usual(context):
+        usual.setdefault(disk.real(editor.folder), editor)  # people link one editor's to another's
+    if named:
+        wanted = {disk.real(folder): folder for folder in named}
+        return [usual.get(real) or Editor(None, folder) for real, folder in wanted.items()]
+    for folder in _noted_folders(context):
+        usual.setdefault(disk.real(folder), Editor(None, folder))
+    return list(usual.values())
+
+
+def _usual(context: Context) -> Iterator[Editor]:
+    for folder, name in _IN_HOME.items():
+        yield Editor(name, context.in_home(folder, "extensions"))
+    yield Editor("code-server", os.path.join(xdg_data(context), "code-server", "extensions"))
+    yield Editor("Positron server", context.in_home(".positron-server", "bin"), holds_releases=True)
+    if context.windows:
+        program = os.path.join(local_app_data(context), "Programs", "Positron")
+        yield Editor("Positron", os.path.join(program, "resources", "app", "extensions"))
+    if for_everyone := _POSITRON_FOR_EVERYONE.get(context.platform):
+        yield Editor("Positron", context.root + for_everyone, shared=True)
+
+
+def _extensions(folder: str, context: Context) -> list[Extension]:
+    held = {
+        name: extension
+        for name in sorted(context.disk.listing(folder))
+        if (extension := _extension_in(name)) and context.disk.is_folder(os.path.join(folder, name))
+    }
+    # The editor lists here what it has updated or uninstalled, and deletes that at a later start.
+    obsolete = read_json(os.path.join(folder, ".obsolete"), context) if held else {}
+    current = {name for name in held if not obsolete.get(name)}
+    if any(held[name] == ENVIRONMENTS for name in current):
+        current = {name for name in current if held[name] != PYTHON}
+    return [
+        Extension(
+            folder=os.path.join(folder, name),
+            finder=os.path.join(folder, name, *_finder_within(extension, windows=context.windows)),
+            in_use=name in current,
+        )
+        for name, extension in held.items()
+    ]
+
+
+def _note_of(editor: Editor, context: Context) -> str:
+    """The file whose presence says that the user wants pyroost in this editor."""
+    key = sha256(os.fsencode(context.disk.real(editor.folder))).hexdigest()[:16]
+    return os.path.join(_notes(context), key + ".json")
+
+
+def _noted_folders(context: Context) -> Iterator[str]:
+    notes = _notes(context)
+    for name in sorted(context.disk.listing(notes)):
+        if not name.endswith(".json"):
+            continue
+        path = os.path.join(notes, name)
+        note = read_json(path, context)
+        folder = context.expand(lookup_text(note, "folder") or "")
+        if folder and lookup(note, "format") == NOTE_FORMAT:
+            yield folder
+        else:
+            message = f"ignored {path}, which is damaged or from a later pyroost"
+            context.disk.notice("note-unreadable", message, path)
+
+
+def _notes(context: Context) -> str:
+    return os.path.join(state_folder(context), "editors")
+
+
+# Which finder each one runs
+
+
+def read_statuses(context: Context, named: tuple[str, ...]) -> list[FinderStatus]:
+    """The errand: a status for each extension in use, unless its folder did not answer."""
+    statuses = []
+    for editor, extensions in _editors_with_extensions(context, named):
+        ours = [each for each in extensions if _is_ours(each.finder, context)]
+        # A link that was made by hand has no note.
+        wanted = bool(ours) or context.disk.is_file(_note_of(editor, context))
+        for extension in extensions:
+            if extension.in_use and context.disk.own_kind(extension.finder) != "unknown":
+                statuses.append(_status(editor, extension, wanted, context))
+    return statuses
+
+
+def _status(editor: Editor, extension: Extension, wanted: bool, context: Context) -> FinderStatus:
+    finder = extension.finder
+    state: State = "not-installed"
+    target = problem = None
+    if _is_ours(finder, context):
+        state, target = "installed", context.disk.link_target(finder)
+        if fault := _why_it_cannot_start(finder, context):
+            state, problem = "broken", f"its finder cannot start: {fault}"
+    elif wanted:
+        state, problem = "undone", f"it no longer runs {PROGRAM}, as happens after an update"
+    remedy = f"run `{_install_command(editor)}`, and reload the window" if problem else None
+    return FinderStatus(editor.name, extension.folder, finder, state, target, problem, remedy)
+
+
+def _is_ours(finder: str, context: Context) -> bool:
     """Whether it is a link to ``pyroost-pet``, even a dangling one, or a copy of that launcher."""
     target = context.disk.link_target(finder)
     if target and os.path.basename(target).removesuffix(".exe") == PROGRAM:
@@ -236,46 +338,6 @@ def is_ours(finder: str, context: Context) -> bool:
         return False
 
 
-def install_command(editor: Editor) -> str:
-    """The command that installs the drop-in in this editor, and in no other."""
-    return f"pyroost editor install --extensions-dir {quote_posix(editor.folder)}"
-
-
-def _extensions(folder: str, context: Context) -> list[Extension]:
-    held = {
-        name: extension
-        for name in sorted(context.disk.listing(folder))
-        if (extension := extension_in(name)) and context.disk.is_folder(os.path.join(folder, name))
-    }
-    # The editor lists here what it has updated or uninstalled, and deletes that at a later start.
-    obsolete = read_json(os.path.join(folder, ".obsolete"), context) if held else {}
-    current = {name for name in held if not obsolete.get(name)}
-    if any(held[name] == ENVIRONMENTS for name in current):
-        current = {name for name in current if held[name] != PYTHON}
-    return [
-        Extension(
-            folder=os.path.join(folder, name),
-            finder=os.path.join(folder, name, *finder_within(extension, windows=context.windows)),
-            in_use=name in current,
-        )
-        for name, extension in held.items()
-    ]
-
-
-def _status(editor: Editor, extension: Extension, wanted: bool, context: Context) -> FinderStatus:
-    finder = extension.finder
-    state: State = "not-installed"
-    target = problem = None
-    if is_ours(finder, context):
-        state, target = "installed", context.disk.link_target(finder)
-        if fault := _why_it_cannot_start(finder, context):
-            state, problem = "broken", f"its finder cannot start: {fault}"
-    elif wanted:
-        state, problem = "undone", f"it no longer runs {PROGRAM}, as happens after an update"
-    remedy = f"run `{install_command(editor)}`, and reload the window" if problem else None
-    return FinderStatus(editor.name, extension.folder, finder, state, target, problem, remedy)
-
-
 def _why_it_cannot_start(finder: str, context: Context) -> str | None:
     real, kind = context.disk.resolve(finder)
     if kind == "missing":
@@ -284,31 +346,26 @@ def _why_it_cannot_start(finder: str, context: Context) -> str | None:
     return problem.message if problem else None
 
 
-ANSWER_TIMEOUT = 30.0
-"""As long as the extension waits."""
-# An editor that is started from the desktop has none of these, so the finder must do without.
-_OF_THE_SHELL = ("PYTHONPATH", "PYTHONHOME")
+def _install_command(editor: Editor) -> str:
+    """The command that installs the drop-in in this editor, and in no other."""
+    return f"pyroost editor install --extensions-dir {quote_posix(editor.folder)}"
 
 
-class Swaps(Struct, frozen=True):
-    plans: tuple[Plan, ...]
-    """One for each editor that has something to change."""
-    passed_over: tuple[str, ...] = ()
-    """Why other editors are left as they are."""
+# Planning a swap
 
 
 def plan_installing(context: Context, named: tuple[str, ...], scripts: str) -> Swaps:
-    """``scripts`` is the folder from which ``pyroost`` was started."""
+    """The errand behind ``install``."""
     program = _our_program(scripts, context)
     plans, passed_over = [], []
-    for editor, extensions in editors_with_extensions(context, named):
+    for editor, extensions in _editors_with_extensions(context, named):
         finders = [each.finder for each in extensions if each.in_use]
-        note = note_of(editor, context)
+        note = _note_of(editor, context)
         if not finders:
             if named and not context.disk.silent_places:
                 raise BadInput(f"{editor.folder} holds no Python extension that runs PET")
         elif editor.shared and not named:
-            command = install_command(editor)
+            command = _install_command(editor)
             passed_over.append(f"all users share {editor.name}, so only `{command}` changes it")
         else:
             steps = [step for finder in finders for step in _swap_in(program, finder, context)]
@@ -318,10 +375,10 @@ def plan_installing(context: Context, named: tuple[str, ...], scripts: str) -> S
 
 
 def plan_uninstalling(context: Context, named: tuple[str, ...]) -> Swaps:
-    """Old versions are included, since the editor may go back to one."""
+    """The errand behind ``uninstall``. It takes in old versions, which an editor may go back to."""
     plans = []
-    for editor, extensions in editors_with_extensions(context, named):
-        note = note_of(editor, context)
+    for editor, extensions in _editors_with_extensions(context, named):
+        note = _note_of(editor, context)
         noted = context.disk.is_file(note)
         if editor.shared and not (named or noted):
             continue
@@ -334,8 +391,11 @@ def plan_uninstalling(context: Context, named: tuple[str, ...]) -> Swaps:
 
 
 def _our_program(scripts: str, context: Context) -> str:
-    """The one beside ``pyroost`` as it was started. Where that is an installer's link, such as
-    pipx's in ``~/.local/bin``, it outlasts an upgrade, and the file behind it may not."""
+    """Find ``pyroost-pet``, preferring the one beside ``pyroost`` as it was started.
+
+    Where that is an installer's link, such as pipx's in ``~/.local/bin``, it outlasts an upgrade,
+    and the file behind it may not.
+    """
     for folder in (scripts, sysconfig.get_path("scripts")):
         path = os.path.join(folder, PROGRAM + (".exe" if context.windows else ""))
         if context.disk.is_file(path):
@@ -369,7 +429,7 @@ def _swap_in(program: str, finder: str, context: Context) -> list[Step]:
 
 def _keep_original(finder: str, context: Context) -> list[Step]:
     disk, original = context.disk, _original_of(finder)
-    if disk.own_kind(finder) == "missing" or is_ours(finder, context):
+    if disk.own_kind(finder) == "missing" or _is_ours(finder, context):
         return []
     steps: list[Step] = [Update(original)]
     if disk.own_kind(original) != "missing":  # an update in place has brought a newer one
@@ -382,7 +442,7 @@ def _keep_original(finder: str, context: Context) -> list[Step]:
 def _swap_out(finder: str, context: Context) -> list[Step]:
     original = _original_of(finder)
     is_empty = context.disk.own_kind(finder) == "missing"
-    if not (is_empty or is_ours(finder, context)):
+    if not (is_empty or _is_ours(finder, context)):
         return []
     if context.disk.own_kind(original) != "missing":
         return [Update(original), *_rename(original, finder)]
@@ -397,10 +457,11 @@ def _rename(source: str, target: str) -> list[Step]:
     return [Update(target), Call.of(f"rename {source} to {target}", rename, source, target)]
 
 
-# The change actor's child calls these.
+# The plans' steps, which the change actor's child calls
 
 
 def place(context: Context, program: str, path: str) -> None:
+    """Put ``program`` at ``path``, as a link where that can be."""
     if os.path.lexists(path):
         os.unlink(path)
     if context.windows:  # a link takes a privilege there, and a launcher names its Python in full
@@ -410,7 +471,10 @@ def place(context: Context, program: str, path: str) -> None:
 
 
 def check(context: Context, finder: str, program: str) -> None:
-    """Have it search its own folder. ``--version`` would start neither Trio nor a worker."""
+    """Prove that a finder works, by having it search its own folder.
+
+    ``--version`` would not do, since it starts neither Trio nor a worker.
+    """
     command = [finder, "find", "--json", "--workspace", os.path.dirname(finder)]
     variables = {name: value for name, value in os.environ.items() if name not in _OF_THE_SHELL}
     interrupted = interruption.get().is_set
@@ -436,53 +500,3 @@ def copy(context: Context, source: str, target: str) -> None:
 
 def rename(context: Context, source: str, target: str) -> None:
     os.replace(source, target)
-
-
-class EditorReport(Struct, frozen=True, kw_only=True):
-    schema: int = 1
-    complete: bool
-    warnings: tuple[str, ...]
-    finders: tuple[FinderStatus, ...]
-    """As they are once the changes have been made."""
-    changes: tuple[Result, ...] = ()
-
-
-async def status(caller: Caller, named: tuple[str, ...], deadline: Deadline) -> EditorReport:
-    """``named`` are the extensions folders to look in. With none, it is the usual ones."""
-    outcome = await caller.read(read_statuses, named, deadline=deadline, cached=False)
-    complete = outcome.status == "ok"
-    shortfalls = () if complete else (f"editors may be missing: {outcome.reason}",)
-    warnings = (*as_warnings(outcome.notices), *shortfalls)
-    return EditorReport(complete=complete, warnings=warnings, finders=tuple(outcome.value))
-
-
-async def install(
-    caller: Caller, named: tuple[str, ...], scripts: str, deadline: Deadline, *, dry_run: bool
-) -> EditorReport:
-    if not dry_run:
-        deadline = await settle_journal(caller, deadline)
-    planned = await caller.read(plan_installing, named, scripts, deadline=deadline, cached=False)
-    return await _swap(caller, planned.value, named, deadline, dry_run)
-
-
-async def uninstall(
-    caller: Caller, named: tuple[str, ...], deadline: Deadline, *, dry_run: bool
-) -> EditorReport:
-    if not dry_run:
-        deadline = await settle_journal(caller, deadline)
-    planned = await caller.read(plan_uninstalling, named, deadline=deadline, cached=False)
-    return await _swap(caller, planned.value, named, deadline, dry_run)
-
-
-async def _swap(
-    caller: Caller, swaps: Swaps, named: tuple[str, ...], deadline: Deadline, dry_run: bool
-) -> EditorReport:
-    """A change takes as long as it takes, so the look that follows gets the time afresh."""
-    if dry_run or not swaps.plans:
-        changes = [Result.unapplied(plan) for plan in swaps.plans]
-    else:
-        changes = await apply(caller, swaps.plans)
-    after = await status(caller, named, Deadline.after(deadline.length, trio.current_time()))
-    left = [warning for change in changes for warning in change.warnings]
-    warnings = (*after.warnings, *swaps.passed_over, *left)
-    return replace(after, changes=tuple(changes), warnings=warnings)

@@ -1,39 +1,98 @@
-"""JOINED
+"""``list --long``: a listing, with the size and the last use of each environment.
 
-The size and the last use of environments, from the host's side.
-
-``list --long``: a listing, with the size and the last use of each environment.
+Workers measure in batches, so a blocked path costs only its batch. A size that is not the whole
+size says so, and makes the report incomplete.
 """
+
+from __future__ import annotations
 
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import trio
 from msgspec.structs import asdict, replace
 
-from pyroost.actors.caller import Caller, OnProgress
-from pyroost.actors.reports import ManagerReport, Report
+from pyroost.actors.reports import Report
 from pyroost.features import last_use
 from pyroost.features.listing import ListParams, list_environments
+from pyroost.features.requests import falling_short, first_part, half_of_rest
 from pyroost.locators.disk.sizes import Ledger, Size, Sizes, Tree, measure
 from pyroost.locators.model.record import Environment
 from pyroost.supervision.deadlines import Deadline
 
-OnMeasured = Callable[[int, int], None] | None
-"""Told how many folders have been measured, and of how many."""
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller, OnProgress
 
-_Folder = tuple[str, tuple[str, ...]]
 
 # The reader keeps nothing of these errands, so one stall of the disk repeats a whole batch.
 _MOST_WALKS = 16
 _TRACED_AT_ONCE = 32
 
+OnMeasured = Callable[[int, int], None] | None
+"""Told how many folders have been measured, and of how many."""
+_Folder = tuple[str, tuple[str, ...]]
 
-def measurable(records: Iterable[Environment]) -> list[str]:
-    """Their prefixes, each once. The system's is all of ``/usr``, so it is left out."""
-    return sorted({r.prefix for r in records if r.prefix and r.kind != "system"})
+
+class Measured(Environment, frozen=True, kw_only=True):
+    """A record, with what it costs and whether it is still used."""
+
+    bytes: int | None
+    """``None`` if it was not measured."""
+    exclusive_bytes: int | None
+    size_complete: bool
+    last_used: str | None
+    """In ISO 8601, in UTC, or ``None`` if that is unknown."""
+
+
+class Inventory(Report, frozen=True, kw_only=True):
+    """A report of measured records. A file that several of them share counts once in the total."""
+
+    environments: tuple[Measured, ...]
+    total_bytes: int
+
+
+async def take_inventory(
+    caller: Caller,
+    params: ListParams,
+    deadline: Deadline,
+    *,
+    order: Literal["size", "used"] | None = None,
+    sizes: bool = True,
+    measuring_time: float | None = None,
+    on_progress: OnProgress = None,
+    on_measured: OnMeasured = None,
+) -> Inventory:
+    """List environments, and measure each.
+
+    With ``measuring_time``, measuring gets that many seconds after the listing's deadline.
+    """
+    listing = deadline if measuring_time else first_part(deadline)
+    report = await list_environments(caller, params, listing, on_progress, fresh=True)
+    records = report.environments
+    # One that is not listed may still lie in one that is, or be made from it.
+    others = (await caller.look("all", listing, fresh=False)).environments if params.narrows else ()
+    if measuring_time:
+        deadline = caller.deadline_after(measuring_time)
+    pythons = {path for record in records for path in (record.executable, *record.aliases) if path}
+    users = {r.id: r for r in others if r.base_executable in pythons} | {r.id: r for r in records}
+    times = await last_uses(caller, list(users.values()), half_of_rest(caller, deadline))
+    prefixes = measurable(records) if sizes else []
+    found = await measure_sizes(
+        caller, prefixes, deadline, apart=measurable(others), on_measured=on_measured
+    )
+    by_prefix = {size.prefix: size for size in found.environments if size.measured}
+    measured = [_measured(r, by_prefix.get(r.prefix or ""), times[r.id]) for r in records]
+    if order == "size":
+        measured.sort(key=lambda each: -1 if each.bytes is None else each.bytes, reverse=True)
+    elif order == "used":
+        measured.sort(key=lambda each: each.last_used or "", reverse=True)
+    if short := [size.prefix for size in found.environments if not size.complete]:
+        what = short[0] + (f" and {len(short) - 1} more" if len(short) > 1 else "")
+        reason = f"could not measure all of {what}: see --deadline, and check permissions"
+        report = falling_short(report, "sizes", reason)
+    fields = asdict(replace(report, environments=tuple(measured)))
+    return Inventory(**fields, total_bytes=found.total_bytes)
 
 
 async def measure_sizes(
@@ -44,7 +103,10 @@ async def measure_sizes(
     apart: Iterable[str] = (),
     on_measured: OnMeasured = None,
 ) -> Sizes:
-    """A prefix inside another, as in a conda root, counts only as itself. So do those ``apart``."""
+    """Measure these prefixes, largest first.
+
+    A prefix inside another, as in a conda root, counts only as itself. So do those ``apart``.
+    """
     sizes = {prefix: Tree(prefix).size for prefix in prefixes}
     ledger = Ledger()
     done = 0
@@ -68,22 +130,10 @@ async def measure_sizes(
     return Sizes(tuple(ordered), ledger.freed + ledger.kept, complete)
 
 
-def _inner_folders(folders: set[str]) -> dict[str, list[str]]:
-    """For each folder, those that lie in it with no other between."""
-    inner: dict[str, list[str]] = {}
-    for folder in sorted(folders):
-        child, parent = folder, os.path.dirname(folder)
-        while parent != child and parent not in folders:
-            child, parent = parent, os.path.dirname(parent)
-        if parent != child:
-            inner.setdefault(parent, []).append(folder)
-    return inner
-
-
 async def last_uses(
     caller: Caller, records: Sequence[Environment], deadline: Deadline
 ) -> dict[str, float | None]:
-    """By id, in seconds since the epoch, or ``None`` where that is unknown.
+    """By id, when each was last used: in seconds since the epoch, or ``None`` if unknown.
 
     A Python is in use when any of these records that was made from it is.
     """
@@ -102,66 +152,21 @@ async def last_uses(
     return times
 
 
-_SHARE_OF_LISTING = 0.7
+def measurable(records: Iterable[Environment]) -> list[str]:
+    """The prefixes to measure, each once. The system's is all of ``/usr``, so it is left out."""
+    return sorted({r.prefix for r in records if r.prefix and r.kind != "system"})
 
 
-class Measured(Environment, frozen=True, kw_only=True):
-    """A record, with what it costs and whether it is still used."""
-
-    bytes: int | None
-    """``None`` if it was not measured."""
-    exclusive_bytes: int | None
-    size_complete: bool
-    last_used: str | None
-    """In ISO 8601, in UTC, or ``None`` if that is unknown."""
-
-
-class Inventory(Report, frozen=True, kw_only=True):
-    environments: tuple[Measured, ...]
-    total_bytes: int
-
-
-async def take_inventory(
-    caller: Caller,
-    params: ListParams,
-    deadline: Deadline,
-    *,
-    order: Literal["size", "used"] | None = None,
-    sizes: bool = True,
-    measuring_time: float | None = None,
-    on_progress: OnProgress = None,
-    on_measured: OnMeasured = None,
-) -> Inventory:
-    """With ``measuring_time``, measuring gets that many seconds after the listing's deadline."""
-    listing = deadline if measuring_time else deadline.capped(deadline.length * _SHARE_OF_LISTING)
-    report = await list_environments(caller, params, listing, on_progress, fresh=True)
-    records = report.environments
-    # One that is not listed may still lie in one that is, or be made from it.
-    others = (await caller.look("all", listing, fresh=False)).environments if params.narrows else ()
-    if measuring_time:
-        deadline = Deadline.after(measuring_time, trio.current_time())
-    pythons = {path for record in records for path in (record.executable, *record.aliases) if path}
-    users = {r.id: r for r in others if r.base_executable in pythons} | {r.id: r for r in records}
-    now = trio.current_time()
-    first_half = Deadline.after(deadline.remaining(now) / 2, now)
-    times = await last_uses(caller, list(users.values()), first_half)
-    prefixes = measurable(records) if sizes else []
-    found = await measure_sizes(
-        caller, prefixes, deadline, apart=measurable(others), on_measured=on_measured
-    )
-    by_prefix = {size.prefix: size for size in found.environments if size.measured}
-    measured = [_measured(r, by_prefix.get(r.prefix or ""), times[r.id]) for r in records]
-    if order == "size":
-        measured.sort(key=lambda each: -1 if each.bytes is None else each.bytes, reverse=True)
-    elif order == "used":
-        measured.sort(key=lambda each: each.last_used or "", reverse=True)
-    if short := [size.prefix for size in found.environments if not size.complete]:
-        what = short[0] + (f" and {len(short) - 1} more" if len(short) > 1 else "")
-        reason = f"could not measure all of {what}: see --deadline, and check permissions"
-        shortfall = ManagerReport("sizes", "partial", 0.0, reason)
-        report = replace(report, complete=False, managers=(*report.managers, shortfall))
-    fields = asdict(replace(report, environments=tuple(measured)))
-    return Inventory(**fields, total_bytes=found.total_bytes)
+def _inner_folders(folders: set[str]) -> dict[str, list[str]]:
+    """For each folder, those that lie in it with no other between."""
+    inner: dict[str, list[str]] = {}
+    for folder in sorted(folders):
+        child, parent = folder, os.path.dirname(folder)
+        while parent != child and parent not in folders:
+            child, parent = parent, os.path.dirname(parent)
+        if parent != child:
+            inner.setdefault(parent, []).append(folder)
+    return inner
 
 
 def _measured(record: Environment, size: Size | None, used: float | None) -> Measured:

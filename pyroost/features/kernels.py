@@ -13,6 +13,8 @@ SPEC = "kernel.json"
 
 
 class Kernel(Struct, frozen=True):
+    """One ``kernel.json``: where it lies, and what it starts."""
+
     folder: str
     """Jupyter calls the kernel by this folder's name, in lower case."""
     program: str | None
@@ -20,7 +22,10 @@ class Kernel(Struct, frozen=True):
 
 
 def users_kernels(context: Context) -> Iterator[Kernel]:
-    """Also those in the usual folder, which a shell without ``JUPYTER_DATA_DIR`` would offer."""
+    """The user's own kernels.
+
+    Also those in the usual folder, which a shell without ``JUPYTER_DATA_DIR`` would offer.
+    """
     return _kernels_in([*_users_folders(context), _usual_folder(context)], context)
 
 

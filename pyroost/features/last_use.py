@@ -48,12 +48,12 @@ _ONE_PATTERN = 0.005
 
 
 def last_uses(context: Context, records: tuple[Environment, ...]) -> list[float | None]:
-    """The errand. Nothing that it reads can vouch for its answer, so it must not be cached."""
+    """The errand: ``last_use`` of each. What it reads cannot vouch for that, so never cache it."""
     return [None if context.disk.out_of_time else last_use(r, context) for r in records]
 
 
 def last_use(record: Environment, context: Context) -> float | None:
-    """In seconds since the epoch, or ``None`` if the file system cannot tell."""
+    """When it was last used, in seconds since the epoch. ``None`` if the disk cannot tell."""
     if record.prefix is None:
         return None
     try:

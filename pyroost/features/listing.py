@@ -1,39 +1,48 @@
-"""The methods that list and describe environments."""
+"""``list`` and ``resolve``: every environment of the caller's, or the one at a path.
+
+The managers find the records. This filters and orders them, and adds what no one manager knows:
+which is active, which are orphans, and the name to type for each. A filter that could not be
+applied to every record makes the report incomplete.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
-from pyroost.actors.caller import Caller, OnProgress
 from pyroost.actors.reports import (
     DeadlineExceeded,
-    ManagerReport,
     Orphan,
     Progress,
     PyroostError,
     Report,
     UsageError,
 )
-from pyroost.actors.worker.errands import find_irrelevant, follow_links
+from pyroost.actors.worker.errands import follow_links
 from pyroost.features.naming import find_named
 from pyroost.features.orphans import (
     find_orphans,
     kinds_named_after_projects,
     may_be_orphaned,
-    suspects_among,
 )
 from pyroost.features.packages import keep_having, parse_requirements
-from pyroost.features.requests import RUN_MODES, Method, Params
+from pyroost.features.requests import RUN_MODES, Method, Params, falling_short, first_part
+from pyroost.locators.disk.context import Context
 from pyroost.locators.model.record import Environment, is_within, short_name, shown_names
 from pyroost.locators.model.versions import VersionRequest, version_key
+from pyroost.locators.search.relevance import irrelevant_managers
 from pyroost.supervision.deadlines import Deadline
+
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller, OnProgress
+
 
 _Records = tuple[Environment, ...]
 
 _ACTIVE = ("VIRTUAL_ENV", "CONDA_PREFIX")
-_SHARE_OF_LISTING = 0.7
 _LINK_TIMEOUT = 1.0
 _ORPHAN_TIMEOUT = 1.0
 _MANY_SUSPECTS = 200
@@ -54,6 +63,7 @@ class ListParams(Params, frozen=True, kw_only=True):
 
     @property
     def narrows(self) -> bool:
+        """Whether the listing may leave out some of the caller's environments."""
         filters = (self.managers, self.kinds, self.python, self.has, self.base, self.problems)
         return self.scope != "all" or any(filters)
 
@@ -68,12 +78,14 @@ class ResolveParams(Params, frozen=True, kw_only=True):
 async def list_environments(
     caller: Caller, params: ListParams, deadline: Deadline, on_progress: OnProgress, *, fresh: bool
 ) -> Report:
-    """The report, narrowed and ordered as ``params`` ask."""
+    """List the caller's environments, narrowed and ordered as ``params`` ask.
+
+    With ``fresh``, nothing in the report was read before this call.
+    """
     if not params.has:
         return await _list(caller, params, deadline, on_progress, fresh=fresh)
     wanted = parse_requirements(params.has)
-    first = deadline.capped(deadline.length * _SHARE_OF_LISTING)
-    report = await _list(caller, params, first, on_progress, fresh=fresh)
+    report = await _list(caller, params, first_part(deadline), on_progress, fresh=fresh)
     having = await keep_having(caller, report, wanted, deadline)
     kept = having.environments
     ids = {record.id for record in kept}
@@ -88,6 +100,7 @@ async def list_environments(
 async def _list(
     caller: Caller, params: ListParams, deadline: Deadline, on_progress: OnProgress, *, fresh: bool
 ) -> Report:
+    """The same, with every filter but ``has``."""
     chosen = _filter_for(params)
     base = None if params.base is None else params.absolute(params.base, caller)
     real_base, base_kind = await _follow(caller, base, deadline) if base else (None, None)
@@ -114,16 +127,14 @@ async def _list(
     if base and real_base:
         records = _made_from({base, real_base}, records, report.environments)
         if base_kind == "unknown":
-            shortfall = ManagerReport("base", "partial", 0.0, f"no answer from {real_base}")
-            report = replace(report, complete=False, managers=(*report.managers, shortfall))
+            report = falling_short(report, "base", f"no answer from {real_base}")
         elif base_kind == "missing" and not records:
             warnings += (f"{base} does not exist, and nothing was made from it",)
     lost, doubt = await _lost_projects(caller, records, deadline)
     if params.problems:
         records = tuple(record for record in records if record.problem or record.id in lost)
         if doubt:  # otherwise, every record is there, and only a mark may be missing
-            shortfall = ManagerReport("orphans", "partial", 0.0, doubt)
-            report = replace(report, complete=False, managers=(*report.managers, shortfall))
+            report = falling_short(report, "orphans", doubt)
     elif doubt:
         warnings += (doubt,)
     return replace(
@@ -137,7 +148,10 @@ async def _list(
 
 
 def _longer_names(kept: _Records, listed: _Records) -> dict[str, str]:
-    """A name is looked up among all records, so it must tell one from those filtered out too."""
+    """By id, the names that must be longer than they seem to need to be.
+
+    A name is looked up among all records, so it must tell one from those filtered out too.
+    """
     if len(kept) == len(listed):
         return {}
     names = shown_names(listed)
@@ -151,10 +165,9 @@ async def _lost_projects(
 ) -> tuple[dict[str, str], str | None]:
     """By id, the project of each orphan; and why there may be more.
 
-    No manager does this, so that a project on a dead disk holds up no tool's records.
+    No manager does this, so that a project on a blocked path holds up no tool's records.
     """
     suspects = tuple(filter(may_be_orphaned, records))
-    timeout = _ORPHAN_TIMEOUT
     try:
         if len(suspects) > _MANY_SUSPECTS:
             kinds = tuple(sorted({record.kind for record in suspects}))
@@ -162,8 +175,9 @@ async def _lost_projects(
             suspects = tuple(each for each in suspects if each.project or each.kind in named)
         if not suspects:
             return {}, None
-        suspects = suspects_among(suspects)
-        outcome = await caller.read(find_orphans, suspects, deadline=deadline, timeout=timeout)
+        outcome = await caller.read(
+            find_orphans, suspects, deadline=deadline, timeout=_ORPHAN_TIMEOUT
+        )
     except PyroostError as error:
         return {}, f"cannot tell which environments are orphaned: {error}"
     lost = {each.id: outcome.value[each.id] for each in records if each.id in outcome.value}
@@ -184,7 +198,15 @@ async def _irrelevant(caller: Caller, params: ListParams, deadline: Deadline) ->
         return ()
 
 
+def find_irrelevant(
+    context: Context, kinds: tuple[str, ...], managers: tuple[str, ...], bases_only: bool
+) -> list[str]:
+    """The errand behind ``_irrelevant``."""
+    return sorted(irrelevant_managers(kinds, managers, bases_only, context))
+
+
 async def _follow(caller: Caller, path: str, deadline: Deadline) -> tuple[str, str]:
+    """Where a path leads, and what kind of thing is there."""
     try:
         outcome = await caller.read(follow_links, path, deadline=deadline, timeout=_LINK_TIMEOUT)
     except DeadlineExceeded:
@@ -193,6 +215,7 @@ async def _follow(caller: Caller, path: str, deadline: Deadline) -> tuple[str, s
 
 
 async def _active(caller: Caller, records: _Records, deadline: Deadline) -> str | None:
+    """The id of the environment that the caller has activated."""
     context = caller.context
     named = [path for name in _ACTIVE if (path := context.variable_path(name))]
     if not named:
@@ -211,7 +234,10 @@ async def _active(caller: Caller, records: _Records, deadline: Deadline) -> str 
 
 
 def _made_from(paths: set[str], records: _Records, known: _Records) -> _Records:
-    """An installation's ``python3`` may be a copy of its ``python``, and no link to it."""
+    """The records whose base interpreter is one of ``paths``, or lies under one.
+
+    Aliases count too, since an installation's ``python3`` may be a copy of its ``python``.
+    """
     for record in known:
         spellings = {record.executable or "", *record.aliases}
         if record.base_executable is None and not paths.isdisjoint(spellings):
@@ -235,7 +261,10 @@ def _sorted(records: _Records, order: str | None, listed: _Records) -> _Records:
 def _absent_kinds(
     kinds: Sequence[str], report: Report, managers: Container[str], *, whole: bool
 ) -> Iterator[str]:
-    """Plug-ins bring kinds of their own, so one that looks mistyped cannot be refused."""
+    """Warn of each kind that was asked for and not found.
+
+    Plug-ins bring kinds of their own, so one that looks mistyped cannot be refused.
+    """
     found = {record.kind for record in report.environments} if kinds else set()
     for kind in dict.fromkeys(kinds):
         if kind in found or kind in managers:

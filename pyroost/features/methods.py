@@ -1,6 +1,4 @@
-"""Every method. A command asks for one, and does not pay for importing those that come after."""
-
-from collections.abc import Iterator
+"""The table of the methods that the daemon serves, in the order of the protocol's schema."""
 
 from pyroost.features import listing, packages, which
 from pyroost.features.requests import Method
@@ -8,16 +6,8 @@ from pyroost.features.run import activation
 from pyroost.features.scripts import cache
 
 
-def all_methods() -> Iterator[Method]:
-    yield from listing.METHODS
-
-    yield from which.METHODS
-
-    yield from activation.METHODS
-
-    yield from cache.METHODS
-
-    yield from packages.METHODS
+def all_methods() -> list[Method]:
+    return [m for each in (listing, which, activation, cache, packages) for m in each.METHODS]
 
 
 def method_named(name: str) -> Method:

@@ -1,30 +1,29 @@
-"""JOINED
+"""``packages``, ``diff`` and ``list --has``: what environments hold, read from their metadata.
 
-The errands that read packages, and what is worked out from their answers.
-
-``packages``, ``diff`` and ``list --has``, from the host's side.
+No interpreter is run. What could not be read is never taken to be absent: it is named, and makes
+the answer incomplete.
 """
+
+from __future__ import annotations
 
 import os
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.actors.caller import Caller, OnProgress
 from pyroost.actors.reports import (
     DeadlineExceeded,
-    ManagerReport,
     Match,
-    PyroostError,
     Report,
     UsageError,
 )
 from pyroost.features.naming import find_named
-from pyroost.features.requests import Method, Params
-from pyroost.features.which import which
+from pyroost.features.requests import Method, Params, falling_short, first_part
+from pyroost.features.text import first_few
+from pyroost.features.which import chosen_by, which
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.notices import as_warnings
 from pyroost.locators.model.packages import Package, normalised
@@ -33,9 +32,27 @@ from pyroost.locators.packages.installed import Installed, read_packages
 from pyroost.locators.packages.origins import origin_of_clone
 from pyroost.supervision.deadlines import Deadline
 
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller, OnProgress
+
+
+_SHARE_OF_FIRST = 0.85
+"""Of a diff's time: all that naming may take, and half of the rest."""
+_READ_AT_ONCE = 125
+_REASONS_NAMED = 5
 _NO_INSTALLATION = frozenset(
     {"base-missing", "not-executable", "shebang-missing", "wrong-architecture", "probe-failed"}
 )
+
+
+class PackagesParams(Params, frozen=True, kw_only=True):
+    environment: str | None = None
+    """Its folder, interpreter, name or id. By default, the one that ``cwd`` uses."""
+
+
+class DiffParams(Params, frozen=True, kw_only=True):
+    before: str
+    after: str
 
 
 class PackageReport(Struct, frozen=True, kw_only=True):
@@ -81,7 +98,30 @@ class PackageDiff(Struct, frozen=True, kw_only=True):
     changed: tuple[ChangedPackage, ...]
 
 
+async def packages(
+    caller: Caller, environment: Environment | str, deadline: Deadline
+) -> PackageReport:
+    """Read the packages of a record, or of the environment at an absolute path."""
+    if isinstance(environment, str):
+        environment = await caller.resolve(environment, "known", deadline)
+    try:
+        outcome = await caller.read(all_packages, environment, deadline=deadline, cached=False)
+    except DeadlineExceeded as error:
+        unread = (f"could not read {environment.prefix}: {error}",)
+        return PackageReport(complete=False, unread=unread, environment=environment, packages=())
+    blocked = (f"no answer from {place}" for place in outcome.blocked_on)
+    reasons = outcome.value.unread or tuple(blocked)
+    return PackageReport(
+        complete=not reasons,
+        warnings=as_warnings(outcome.notices),
+        unread=reasons,
+        environment=environment,
+        packages=outcome.value.packages,
+    )
+
+
 def all_packages(context: Context, record: Environment) -> Installed:
+    """The errand: every package that the environment sees."""
     installed = read_packages(record, context)
     packages = (_traced_to_repository(each, record, context) for each in installed.packages)
     return replace(installed, packages=tuple(packages))
@@ -101,23 +141,22 @@ def _traced_to_repository(package: Package, record: Environment, context: Contex
     return replace(package, url=url or package.url)
 
 
-def packages_named(
-    context: Context, records: tuple[Environment, ...], names: frozenset[str]
-) -> dict[str, Installed]:
-    """By id, for as many of the records as there is time for."""
-    found: dict[str, Installed] = {}
-    for record in records:
-        if context.disk.out_of_time and found:
-            break
-        if record.prefix is None and record.problem and record.problem.code in _NO_INSTALLATION:
-            found[record.id] = Installed(())  # a dangling link, or some other stray "python"
-        else:
-            found[record.id] = read_packages(record, context, names=names)
-    return found
+# Comparing two environments
+
+
+async def diff(
+    caller: Caller, before: Environment | str, after: Environment | str, deadline: Deadline
+) -> PackageDiff:
+    """Read the packages of two environments, and compare them."""
+    first = await packages(caller, before, deadline.capped(deadline.length * _SHARE_OF_FIRST))
+    return compare(first, await packages(caller, after, deadline))
 
 
 def compare(before: PackageReport, after: PackageReport) -> PackageDiff:
-    """Packages pair up by name. conda's ``pytorch`` also pairs with the ``torch`` that it holds."""
+    """What was added, removed or changed between two reports.
+
+    Packages pair up by name. conda's ``pytorch`` also pairs with the ``torch`` that it holds.
+    """
     removed, added = list(before.packages), list(after.packages)
     changed = []
     for key in (_own_name, _python_name):
@@ -136,6 +175,11 @@ def compare(before: PackageReport, after: PackageReport) -> PackageDiff:
     )
 
 
+def python_versions(package: Package) -> dict[str, str]:
+    """By name, the version of each Python distribution that this package holds."""
+    return dict(package.provides) if package.source == "conda" else {package.name: package.version}
+
+
 def _own_name(package: Package) -> Hashable:
     return package.source, package.name
 
@@ -144,10 +188,6 @@ def _python_name(package: Package) -> Hashable:
     """conda's ``tzdata`` is not Python's, and has no such name."""
     versions = python_versions(package)
     return next(iter(versions)) if len(versions) == 1 else _own_name(package)
-
-
-def python_versions(package: Package) -> dict[str, str]:
-    return dict(package.provides) if package.source == "conda" else {package.name: package.version}
 
 
 def _take_pairs(
@@ -170,6 +210,9 @@ def _differ(old: Package, new: Package) -> bool:
         versions = [next(iter(python_versions(each).values())) for each in (old, new)]
     origins = [(p.editable or p.url) if p.source == "python" else None for p in (old, new)]
     return len({canonicalize_version(each) for each in versions}) > 1 or origins[0] != origins[1]
+
+
+# Finding the environments that have a package
 
 
 class Wanted:
@@ -213,50 +256,8 @@ class Wanted:
         return self._allowed.contains(parsed, prereleases=True)
 
 
-_SHARE_OF_NAMING = 0.7
-_REASONS_NAMED = 5
-
-
-class PackagesParams(Params, frozen=True, kw_only=True):
-    environment: str | None = None
-    """Its folder, interpreter, name or id. By default, the one that ``cwd`` uses."""
-
-
-class DiffParams(Params, frozen=True, kw_only=True):
-    before: str
-    after: str
-
-
-async def packages(
-    caller: Caller, environment: Environment | str, deadline: Deadline
-) -> PackageReport:
-    """Of a record, or of the environment at an absolute path."""
-    if isinstance(environment, str):
-        environment = await caller.resolve(environment, "known", deadline)
-    try:
-        outcome = await caller.read(all_packages, environment, deadline=deadline, cached=False)
-    except DeadlineExceeded as error:
-        unread = (f"could not read {environment.prefix}: {error}",)
-        return PackageReport(complete=False, unread=unread, environment=environment, packages=())
-    silent = (f"no answer from {place}" for place in outcome.blocked_on)
-    reasons = outcome.value.unread or tuple(silent)
-    return PackageReport(
-        complete=not reasons,
-        warnings=as_warnings(outcome.notices),
-        unread=reasons,
-        environment=environment,
-        packages=outcome.value.packages,
-    )
-
-
-async def diff(
-    caller: Caller, before: Environment | str, after: Environment | str, deadline: Deadline
-) -> PackageDiff:
-    half = deadline.capped(deadline.length * (1 + _SHARE_OF_NAMING) / 2)
-    return compare(await packages(caller, before, half), await packages(caller, after, deadline))
-
-
 def parse_requirements(texts: Sequence[str]) -> list[Wanted]:
+    """Parse the values of ``--has``. Raises ``UsageError``."""
     try:
         return [Wanted(text) for text in texts]
     except ValueError as error:
@@ -279,7 +280,7 @@ async def keep_having(
         found.update(outcome.value)
         blocked_on.update(outcome.blocked_on)
 
-    await caller.in_batches(work, report.environments, deadline, least=125)
+    await caller.in_batches(work, report.environments, deadline, least=_READ_AT_ONCE)
     kept, matches, doubts = [], [], []
     for record in report.environments:
         installed = found.get(record.id, Installed((), ("the deadline came",)))
@@ -292,11 +293,23 @@ async def keep_having(
     report = replace(report, environments=tuple(kept), matches=tuple(matches))
     if not doubts:
         return report
-    if len(doubts) > _REASONS_NAMED:
-        doubts[_REASONS_NAMED:] = [f"and {len(doubts) - _REASONS_NAMED} more"]
-    reason = f"cannot tell for {', '.join(doubts)}"
-    shortfall = ManagerReport("packages", "partial", 0.0, reason, tuple(sorted(blocked_on)))
-    return replace(report, complete=False, managers=(*report.managers, shortfall))
+    reason = f"cannot tell for {first_few(doubts, _REASONS_NAMED)}"
+    return falling_short(report, "packages", reason, tuple(sorted(blocked_on)))
+
+
+def packages_named(
+    context: Context, records: tuple[Environment, ...], names: frozenset[str]
+) -> dict[str, Installed]:
+    """The errand: by id, the packages of these names, for as many records as there is time for."""
+    found: dict[str, Installed] = {}
+    for record in records:
+        if context.disk.out_of_time and found:
+            break
+        if record.prefix is None and record.problem and record.problem.code in _NO_INSTALLATION:
+            found[record.id] = Installed(())  # a dangling link, or some other stray "python"
+        else:
+            found[record.id] = read_packages(record, context, names=names)
+    return found
 
 
 def _meets(
@@ -319,34 +332,30 @@ def _meets(
     return list(matches), []
 
 
+# The daemon's methods
+
+
 async def _named(
     caller: Caller, params: Params, name: str | None, deadline: Deadline
 ) -> Environment:
+    """The environment of this name, or with none the one that the caller's folder uses."""
     if name is not None:
         return await find_named(caller, name, params.absolute(name, caller), "known", deadline)
-    selection = await which(
-        caller, params.absolute(".", caller), deadline, variables=params.variables
-    )
-    if not selection.complete:
-        raise DeadlineExceeded(selection.reason)
-    if selection.environment is None:
-        raise PyroostError(f"no environment: {selection.reason}")
-    return selection.environment
+    here = params.absolute(".", caller)
+    return chosen_by(await which(caller, here, deadline, variables=params.variables))
 
 
 async def _packages(
     caller: Caller, params: PackagesParams, deadline: Deadline, _: OnProgress
 ) -> PackageReport:
-    naming = deadline.capped(deadline.length * _SHARE_OF_NAMING)
-    return await packages(
-        caller, await _named(caller, params, params.environment, naming), deadline
-    )
+    record = await _named(caller, params, params.environment, first_part(deadline))
+    return await packages(caller, record, deadline)
 
 
 async def _diff(
     caller: Caller, params: DiffParams, deadline: Deadline, _: OnProgress
 ) -> PackageDiff:
-    naming = deadline.capped(deadline.length * _SHARE_OF_NAMING)
+    naming = first_part(deadline)
     before = await _named(caller, params, params.before, naming.capped(naming.length / 2))
     after = await _named(caller, params, params.after, naming)
     return await diff(caller, before, after, deadline)

@@ -1,10 +1,7 @@
-"""JOINED
+"""The projects in the searched folders: which select an environment, and which have none.
 
-The projects that pyroost knows of, and which of them select an environment.
-
-An environment keeps no list of those who use it, so the searched folders are walked to find them.
-
-Projects that have no environment, and the orphans that such a project may have left behind.
+An environment keeps no list of those who use it, so the folders are walked to find them. ``rm``
+and ``repair`` ask the first question, and ``doctor`` the second. All of this runs in a worker.
 """
 
 import os
@@ -12,9 +9,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from pyroost.features.orphans import names_borne
+from pyroost.features.orphans import likely_project_names
 from pyroost.locators.choice import candidates
-from pyroost.locators.choice import candidates as preferences
 from pyroost.locators.choice.answer import without_active
 from pyroost.locators.choice.order import Chooser, asked_for
 from pyroost.locators.common.project_tools import project_name
@@ -51,14 +47,6 @@ def selects(project: str, prefix: str, context: Context) -> bool:
     return prefix in context.disk.shared(_selected, project, context=context)
 
 
-def _selected(project: str, context: Context) -> set[str]:
-    inside = starting_at(project, without_active(context))
-    chosen = [choice.path for _, choice in preferences.of_projects_tools(project, inside)]
-    paths = filter(None, [dot_venv_target(project, context), *chosen])
-    # An interpreter is a link out of its environment, so only its folder is followed.
-    return {context.disk.real(p if context.disk.is_folder(p) else prefix_of(p)) for p in paths}
-
-
 def shared_with_others(
     context: Context, named: dict[str, tuple[str, ...]], listed: tuple[Environment, ...]
 ) -> dict[str, str]:
@@ -70,9 +58,9 @@ def shared_with_others(
     disk, reasons = context.disk, {}
     for prefix, paths in named.items():
         own = {each for path in paths if (each := _project_named(path, prefix, context))}
-        candidates = known_projects(listed, context) - own if own else frozenset()
+        projects = known_projects(listed, context) - own if own else frozenset()
         # A project's parts, such as the members of a workspace, are not others.
-        outside = (p for p in candidates if preferences.workspace_of(p, context) not in own)
+        outside = (p for p in projects if candidates.workspace_of(p, context) not in own)
         others = ", ".join(sorted(p for p in outside if selects(p, prefix, context)))
         is_link = any(disk.own_kind(os.path.join(p, DOT_VENV)) != "folder" for p in own)
         advice = "; `pyroost use --unset` removes only the link" if is_link else ""
@@ -84,11 +72,22 @@ def shared_with_others(
     return reasons
 
 
+def _selected(project: str, context: Context) -> set[str]:
+    inside = starting_at(project, without_active(context))
+    chosen = [choice.path for _, choice in candidates.of_projects_tools(project, inside)]
+    paths = filter(None, [dot_venv_target(project, context), *chosen])
+    # An interpreter is a link out of its environment, so only its folder is followed.
+    return {context.disk.real(p if context.disk.is_folder(p) else prefix_of(p)) for p in paths}
+
+
 def _project_named(path: str, prefix: str, context: Context) -> str | None:
     """The project whose ``.venv`` is ``prefix``, if ``path`` is it or lies in its ``.venv``."""
     folder = context.disk.real((path + os.sep).partition(os.sep + DOT_VENV + os.sep)[0] or os.sep)
     target = dot_venv_target(folder, context)
     return folder if target and context.disk.real(target) == prefix else None
+
+
+# Projects that have no environment
 
 
 class BareProject(Struct):
@@ -125,7 +124,9 @@ def find_bare_projects(
         former = lost.get(record.id)
         if record.prefix is None or (record.project and not former):
             continue
-        named = (path for name in names_borne(record, context) for path in by_name.get(name, ()))
+        named = (
+            path for name in likely_project_names(record, context) for path in by_name.get(name, ())
+        )
         fit = served_by(record, by_folder.get(os.path.basename(former or ""), ()))
         fit = fit or served_by(record, named)
         if len(fit) == 1 and former:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from pyroost.actors.jobs import Invocation
-from pyroost.actors.reports import UsageError
+from pyroost.actors.reports import ManagerReport, Report, UsageError
 from pyroost.locators.disk.context import Run
 from pyroost.supervision.deadlines import Deadline
 
@@ -25,6 +26,7 @@ DEFAULT_DEADLINE = 10.0
 MEASURING_DEADLINE = 120.0
 """For sizes, which take a look at every file."""
 MAX_DEPTH = 64
+_FIRST_PART = 0.7
 
 RUN_MODES: dict[bool | None, Run] = {None: "trusted", True: "any", False: "never"}
 """What the public ``run`` argument of ``resolve`` means."""
@@ -59,6 +61,10 @@ class Params(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         )
 
     def invocation(self) -> Invocation:
+        """The part that decides the caller's settings.
+
+        An ``Invocation`` can also name plug-ins, programs and a cache, which no client may.
+        """
         return Invocation(
             variables=self.variables or {},
             cwd=self.cwd,
@@ -71,7 +77,7 @@ class Params(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         )
 
     def absolute(self, path: str, caller: Caller) -> str:
-        """A path in the question, which may be relative to ``cwd``."""
+        """Make absolute a path of the request's, which may be relative to ``cwd``."""
         absolute = caller.context.expand(path, self.cwd) if path else None
         if absolute is None:
             raise UsageError(
@@ -91,17 +97,19 @@ class Method(NamedTuple):
 
 
 def own_variables() -> dict[str, str]:
+    """This process's variables, as a caller passes them."""
     return {k: v for k, v in sorted(os.environ.items()) if k not in _VOLATILE_VARIABLES}
 
 
 def check_depth(value: object) -> int:
+    """``value`` as a depth of search. Raises ``ValueError``."""
     if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value <= MAX_DEPTH:
         raise ValueError(f"the depth must be a whole number from 0 to {MAX_DEPTH}, not {value!r}")
     return value
 
 
 def absolute_path(value: str | os.PathLike[str]) -> str:
-    """An absolute path, made without touching the disk."""
+    """Make a path absolute, without touching the disk. Raises ``ValueError``."""
     text = os.fsdecode(value)
     if not text or "\0" in text:
         raise ValueError(f"{text!r} is not a path")
@@ -116,6 +124,24 @@ def absolute_path(value: str | os.PathLike[str]) -> str:
 
 
 def python_request(value: str | os.PathLike[str]) -> str:
-    """A request such as ``3.13`` stays as it is, and a path is made absolute."""
+    """Read a ``--python``: a request such as ``3.13`` stays, and a path is made absolute."""
     is_request = isinstance(value, str) and "/" not in value and os.sep not in value
     return str(value) if is_request else absolute_path(value)
+
+
+def first_part(deadline: Deadline) -> Deadline:
+    """The deadline for a search, which must leave time to work on what it finds."""
+    return deadline.capped(deadline.length * _FIRST_PART)
+
+
+def half_of_rest(caller: Caller, deadline: Deadline) -> Deadline:
+    """The deadline for a step that may meet a blocked path, and must leave time for the next."""
+    return caller.deadline_after(deadline.remaining(caller.now()) / 2)
+
+
+def falling_short(
+    report: Report, step: str, reason: str, blocked_on: tuple[str, ...] = ()
+) -> Report:
+    """Mark a report incomplete, for a ``step`` after the scans that did not finish."""
+    shortfall = ManagerReport(step, "partial", 0.0, reason, blocked_on)
+    return replace(report, complete=False, managers=(*report.managers, shortfall))

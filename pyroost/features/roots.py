@@ -1,4 +1,4 @@
-"""The errands behind ``pyroost roots``: read the roots, and plan an edit of the settings file.
+"""``roots``: the folders that are always searched, which are kept in the settings file.
 
 The file is the user's own, and often a link into their dotfiles. So the edit keeps its comments,
 layout and line ends, and goes to where the link leads.
@@ -22,11 +22,15 @@ State = Literal["ok", "missing", "not-a-folder", "unreadable", "unresponsive"]
 
 
 class Root(Struct, frozen=True):
+    """A folder or pattern from the settings, and whether it can be searched."""
+
     path: str
     state: State
 
 
 class Edit(Struct, frozen=True):
+    """A planned change to the settings file."""
+
     plan: Plan
     """It has no steps if there is nothing to change."""
     news: tuple[str, ...]
@@ -34,10 +38,12 @@ class Edit(Struct, frozen=True):
 
 
 def read_roots(context: Context) -> list[Root]:
+    """The errand: each root, with its state."""
     return [Root(path, _state(path, context)) for path in context.roots]
 
 
 def plan_adding(context: Context, folders: tuple[str, ...], cwd: str | None) -> Edit:
+    """The errand that plans to add roots. Each must be there to search."""
     file = _SettingsFile(context, cwd)
     news = []
     for typed in folders:
@@ -55,6 +61,7 @@ def plan_adding(context: Context, folders: tuple[str, ...], cwd: str | None) -> 
 
 
 def plan_removing(context: Context, folders: tuple[str, ...], cwd: str | None) -> Edit:
+    """The errand that plans to forget roots. The folders are not touched."""
     file = _SettingsFile(context, cwd)
     for folder in folders:
         places = file.places_of(folder)
@@ -120,7 +127,7 @@ class _SettingsFile:
         self._changed = True
 
     def plan(self) -> Plan:
-        # Only the other roots can be silent by now, and the edit does not depend on them.
+        # Only the other roots can be blocked by now, and the edit does not depend on them.
         self._context.disk.wait_no_longer()
         if not self._changed:
             return self._plan

@@ -1,27 +1,35 @@
-"""JOINED
+"""Write a user's text so that it stays text: in a message, or as one word of a shell's language.
 
-Text as one word of a shell's language. Light: a client of the daemon imports it.
-
-Control characters are written as escapes, so the word is on one line and safe in a terminal.
-
-Writing so that a user's text stays text. Light: every command imports it.
+Control characters become escapes, so the result is on one line and safe in a terminal.
 """
 
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 POSIX_SUFFIXES = (".sh", ".bash")
 
 
-def _quote(text: str, plain: Callable[[str], str], escaped: Callable[[bytes], str]) -> str:
-    runs = ((printable, "".join(run)) for printable, run in groupby(text, str.isprintable))
-    return "".join(plain(run) if fine else escaped(os.fsencode(run)) for fine, run in runs) or "''"
+def literal(text: str) -> str:
+    """``text`` on one line, with nothing in it that a terminal would act on."""
+    return text if text.isprintable() else "".join(map(_visible, text))
+
+
+def complain(message: str) -> None:
+    """Tell the user something, on one line of standard error."""
+    print(f"pyroost: {literal(message)}", file=sys.stderr)
+
+
+def first_few(texts: Sequence[str], most: int) -> str:
+    """List at most ``most`` of these for a message, and count the rest."""
+    more = [f"and {len(texts) - most} more"] if len(texts) > most else []
+    return ", ".join([*texts[:most], *more])
 
 
 def quote_posix(text: str) -> str:
+    """One word for bash or zsh."""
     return _quote(
         text,
         lambda run: "'" + run.replace("'", "'\\''") + "'",
@@ -30,6 +38,7 @@ def quote_posix(text: str) -> str:
 
 
 def quote_fish(text: str) -> str:
+    """One word for fish."""
     return _quote(
         text,
         lambda run: "'" + re.sub(r"['\\]", r"\\\g<0>", run) + "'",
@@ -38,7 +47,10 @@ def quote_fish(text: str) -> str:
 
 
 def quote_powershell(text: str) -> str:
-    """ASCII only: PowerShell takes curly quotes for quotes, and may misread a pipe's encoding."""
+    """One word for PowerShell. Raises ``ValueError`` for a name that is not UTF-8.
+
+    It is all ASCII: PowerShell takes curly quotes for quotes, and may misread a pipe's encoding.
+    """
     try:
         data = text.encode("utf-16-be", "surrogatepass" if os.name == "nt" else "strict")
     except UnicodeEncodeError:
@@ -53,9 +65,14 @@ def posix_expression(name: str, value: str) -> str:
     return f'export {name}="' + value.replace('"', '\\"') + '"'
 
 
-def literal(text: str) -> str:
-    """``text`` on one line, with nothing in it that a terminal would act on."""
-    return text if text.isprintable() else "".join(map(_visible, text))
+def is_variable_name(name: str) -> bool:
+    """Whether every shell can set a variable of this name."""
+    return name.isascii() and name.isidentifier()
+
+
+def _quote(text: str, plain: Callable[[str], str], escaped: Callable[[bytes], str]) -> str:
+    runs = ((printable, "".join(run)) for printable, run in groupby(text, str.isprintable))
+    return "".join(plain(run) if fine else escaped(os.fsencode(run)) for fine, run in runs) or "''"
 
 
 def _visible(character: str) -> str:
@@ -64,7 +81,3 @@ def _visible(character: str) -> str:
     if "\udc80" <= character <= "\udcff":  # a byte that is not UTF-8
         return f"\\x{ord(character) - 0xDC00:02x}"
     return ascii(character)[1:-1]
-
-
-def complain(message: str) -> None:
-    print(f"pyroost: {literal(message)}", file=sys.stderr)

@@ -1,23 +1,21 @@
-"""JOINED
-
-The plans behind ``use``: put a ``.venv`` file (PEP 832) or link in a project, or remove it.
+"""``use``: put a ``.venv`` file (PEP 832) or link in a project, or remove it.
 
 The file is one line of UTF-8, the environment's folder. Other tools read ``.venv`` too, and some
 delete what it points to, so a plan first asks each of the project's tools what it would do.
 
 Only such a file, or a link that ``use`` made, is replaced or removed. Any other link takes
 ``--force``. A folder, or a file that holds anything else, is never touched.
-
-``use``, from the host's side: find what the user named, plan in a worker, and apply.
 """
+
+from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pyroost.actors.caller import Caller
 from pyroost.actors.change.messages import OnEvent
 from pyroost.actors.reports import DeadlineExceeded, PyroostError
 from pyroost.features import changing
@@ -34,13 +32,77 @@ from pyroost.locators.model.plan import Link, Plan, Remove, Write
 from pyroost.locators.model.record import Environment, is_within, runs, why_broken
 from pyroost.supervision.deadlines import Deadline
 
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller
+
+
 _OUR_LINK = os.sep
 """How the target of a link ends if ``use`` made it. It leads to the same place either way."""
 _GIT_TIMEOUT = 2.0
 
 
-def find_project(context: Context, folder: str, around: bool) -> str:
+async def project_at(caller: Caller, folder: str, deadline: Deadline, *, around: bool) -> str:
     """The real path of ``folder``, or with ``around`` of the project that it lies in."""
+    return (await caller.read(find_project, folder, around, deadline=deadline, cached=False)).value
+
+
+async def plan_use(
+    caller: Caller, project: str, named: str, path: str, deadline: Deadline, *, link: bool
+) -> Plan:
+    """Plan to have ``project`` use the environment that the user ``named``.
+
+    ``path`` is that name as an absolute path. With ``link``, ``.venv`` is a link and not a file.
+    """
+    record = await find_named(caller, named, path, "known", deadline, project)
+    outcome = await caller.read(draft_use, project, record, link, deadline=deadline, cached=False)
+    if any(is_within(project, place) for place in outcome.blocked_on):
+        raise DeadlineExceeded(f"could not read {project}: {outcome.reason}")
+    return outcome.value
+
+
+async def plan_unset(caller: Caller, project: str, deadline: Deadline) -> Plan:
+    """Plan to remove the project's ``.venv`` file or link."""
+    return (await caller.read(draft_unset, project, deadline=deadline, cached=False)).value
+
+
+async def apply(caller: Caller, plan: Plan, deadline: Deadline, on_event: OnEvent) -> list[str]:
+    """Apply either plan. Returns what the user should know, beginning with what was done."""
+    file, project = plan.prefix, os.path.dirname(plan.prefix)
+
+    async def selected() -> str | None:
+        outcome = await caller.read(selected_by, project, deadline=deadline, cached=False)
+        return outcome.value
+
+    if not plan.steps and plan.environment:
+        return [f"{file} is already that environment"]
+    if not plan.steps:
+        return [f"{project} has no .venv file, so there is nothing to undo"]
+    former = await selected()
+    (result,) = await changing.apply(caller, [plan], on_event)
+    if result.status != "done":
+        raise PyroostError(f"cannot change {file}: {result.reason}")
+    if plan.environment is None:
+        return [f"removed {file}, which selected {former or 'nothing'}"]
+    deadline = caller.deadline_after(deadline.length)  # the change may have waited for another
+    now = await selected()
+    instead = f", instead of {former}" if former and former != now else ""
+    news = [f"{file} now selects {now}{instead}"]
+    selection = await which(caller, project, deadline)
+    chosen = selection.environment
+    if selection.complete and (chosen and chosen.id) != plan.environment.id:
+        # A file outranks everything, but a link is a .venv like any other.
+        news.append(f"warning: something else comes first: {selection.reason}")
+    git = await caller.read(git_would_commit, project, deadline=deadline, cached=False)
+    if git.value:
+        news.append("git would commit it: to keep it out, add the line `/.venv` to .gitignore")
+    return news
+
+
+# In a worker
+
+
+def find_project(context: Context, folder: str, around: bool) -> str:
+    """The errand behind ``project_at``."""
     real, kind = context.disk.resolve(folder)
     if kind != "folder":
         faults = {"missing": "does not exist", "unknown": "did not answer"}
@@ -49,7 +111,7 @@ def find_project(context: Context, folder: str, around: bool) -> str:
 
 
 def draft_use(context: Context, project: str, record: Environment, link: bool) -> Plan:
-    """It has no steps if ``.venv`` is that environment already."""
+    """The errand behind ``plan_use``. The plan has no steps if ``.venv`` is that already."""
     file, prefix = os.path.join(project, DOT_VENV), _usable_prefix(record, context)
     plan = Plan(action="use", prefix=file, environment=record)
     if context.disk.real(file) == prefix and (link or not _is_our_link(file, context)):
@@ -78,7 +140,7 @@ def draft_use(context: Context, project: str, record: Environment, link: bool) -
 
 
 def draft_unset(context: Context, project: str) -> Plan:
-    """It has no steps if there is no ``.venv``."""
+    """The errand behind ``plan_unset``. The plan has no steps if there is no ``.venv``."""
     plan = Plan(action="use", prefix=os.path.join(project, DOT_VENV))
     if context.disk.own_kind(plan.prefix) == "missing":
         return plan
@@ -86,7 +148,7 @@ def draft_unset(context: Context, project: str) -> Plan:
 
 
 def selected_by(context: Context, project: str) -> str | None:
-    """What the project's ``.venv`` file or link says."""
+    """The errand that tells what the project's ``.venv`` file or link says."""
     file = os.path.join(project, DOT_VENV)
     if context.disk.own_kind(file) == "link":
         return _link_text(file, context).removesuffix(_OUR_LINK)
@@ -94,7 +156,10 @@ def selected_by(context: Context, project: str) -> str | None:
 
 
 def git_would_commit(context: Context, project: str) -> bool:
-    """The usual pattern, ``.venv/``, matches only a folder. git itself is the judge."""
+    """The errand that asks git whether it fails to ignore the ``.venv`` file.
+
+    The usual pattern, ``.venv/``, matches only a folder.
+    """
     disk = context.disk
     if not any(".git" in disk.listing(folder) for folder in upwards(project)):
         return False
@@ -112,13 +177,14 @@ def git_would_commit(context: Context, project: str) -> bool:
 
 
 def _belongs_to(project: str, record: Environment, context: Context) -> bool:
-    """One that lies inside the project may still be that of another, nested in it."""
+    """Whether the environment is this project's own, and not that of another nested in it."""
     place = record.project or os.path.dirname(record.prefix or "")
     nearest = project_around(place, context) or project
     return is_within(place, project) and is_within(project, nearest)
 
 
 def _consequences(redirect: Redirect, context: Context) -> Iterator[Consequence]:
+    """What each tool would do on meeting this ``.venv``."""
     target = redirect.target
     for tool in locators_of(context):
         # Keeping its own environment in step with its lock file is what a tool is for.
@@ -178,6 +244,7 @@ def _spelling(prefix: str, project: str) -> str:
 
 
 def _line_for(prefix: str, project: str, misreads_names: bool) -> str:
+    """The line to write, in a spelling that every tool reads as this path."""
     line = _spelling(prefix, project)
     if line != prefix:
         line = line.replace(os.sep, "/")
@@ -191,54 +258,3 @@ def _line_for(prefix: str, project: str, misreads_names: bool) -> str:
     if len(line.splitlines()) > 1 or any("\ud800" <= each <= "\udfff" for each in line):
         raise BadInput(f"a .venv file is one line of UTF-8, so it cannot name {prefix!r}")
     return line
-
-
-async def project_at(caller: Caller, folder: str, deadline: Deadline, *, around: bool) -> str:
-    return (await caller.read(find_project, folder, around, deadline=deadline, cached=False)).value
-
-
-async def plan_use(
-    caller: Caller, project: str, named: str, path: str, deadline: Deadline, *, link: bool
-) -> Plan:
-    record = await find_named(caller, named, path, "known", deadline, project)
-    outcome = await caller.read(draft_use, project, record, link, deadline=deadline, cached=False)
-    if any(is_within(project, place) for place in outcome.blocked_on):
-        raise DeadlineExceeded(f"could not read {project}: {outcome.reason}")
-    return outcome.value
-
-
-async def plan_unset(caller: Caller, project: str, deadline: Deadline) -> Plan:
-    return (await caller.read(draft_unset, project, deadline=deadline, cached=False)).value
-
-
-async def apply(caller: Caller, plan: Plan, deadline: Deadline, on_event: OnEvent) -> list[str]:
-    """Apply either plan. Returns what the user should know, beginning with what was done."""
-    file, project = plan.prefix, os.path.dirname(plan.prefix)
-
-    async def selected() -> str | None:
-        outcome = await caller.read(selected_by, project, deadline=deadline, cached=False)
-        return outcome.value
-
-    if not plan.steps and plan.environment:
-        return [f"{file} is already that environment"]
-    if not plan.steps:
-        return [f"{project} has no .venv file, so there is nothing to undo"]
-    former = await selected()
-    (result,) = await changing.apply(caller, [plan], on_event)
-    if result.status != "done":
-        raise PyroostError(f"cannot change {file}: {result.reason}")
-    if plan.environment is None:
-        return [f"removed {file}, which selected {former or 'nothing'}"]
-    deadline = caller.deadline_after(deadline.length)  # the change may have waited for another
-    now = await selected()
-    instead = f", instead of {former}" if former and former != now else ""
-    news = [f"{file} now selects {now}{instead}"]
-    selection = await which(caller, project, deadline)
-    chosen = selection.environment
-    if selection.complete and (chosen and chosen.id) != plan.environment.id:
-        # A file outranks everything, but a link is a .venv like any other.
-        news.append(f"warning: something else comes first: {selection.reason}")
-    git = await caller.read(git_would_commit, project, deadline=deadline, cached=False)
-    if git.value:
-        news.append("git would commit it: to keep it out, add the line `/.venv` to .gitignore")
-    return news

@@ -13,9 +13,8 @@ from pyroost.actors.jobs import Invocation, Setup
 from pyroost.actors.messages import Change, Resync, Snapshot, Subscription
 from pyroost.actors.reports import ManagerReport, PyroostError
 from pyroost.actors.runtime import Runtime
-from pyroost.actors.worker.errands import choose
 from pyroost.features.requests import DEFAULT_DEADLINE
-from pyroost.features.which import which
+from pyroost.features.which import ChoiceRequest, choose, which
 from pyroost.locators.disk.fingerprint import Signatures
 from pyroost.locators.model.notices import Notice
 from pyroost.locators.model.record import Environment, Selection
@@ -24,7 +23,7 @@ from pyroost.supervision.supervisor import ungrouped
 
 SNAPSHOT_TIMEOUT = 1.0
 """How long the snapshot waits for the first look. Slower managers' records come as changes."""
-_GATHERING = 0.05
+_CHECK_INTERVAL = 0.05
 """Every manager's poll is a look. Those that settle this close together get one check."""
 
 
@@ -42,6 +41,7 @@ News = list[Change] | Coverage
 
 @contextmanager
 def subscribe(caller: Caller, *, watch: bool) -> Iterator[Subscription]:
+    """Receive a caller's changes. With ``watch``, the disk is watched for as long as this lasts."""
     with ExitStack() as stack:
         subscription = stack.enter_context(caller.subscribe())
         stack.enter_context(caller.sharing(_announce_selections))
@@ -145,7 +145,10 @@ async def adopt_settings(caller: Caller, invocation_now: Callable[[], Invocation
 
 
 async def stay_current(caller: Caller) -> None:
-    """Each manager, and each workspace's choice, has its own loop, so none can delay another."""
+    """Look again whenever the disk changes, until the caller closes.
+
+    Each manager, and each workspace's choice, has its own loop, so none can delay another.
+    """
     keep_current = caller.runtime.watcher.keep_current
     while not caller.closed:
         async with trio.open_nursery() as nursery:
@@ -153,14 +156,17 @@ async def stay_current(caller: Caller) -> None:
                 if manager.has_places:
                     nursery.start_soon(keep_current, partial(caller.poll, manager))
             for workspace in caller.context.workspaces:
-                choosing = partial(caller.poll_errand, choose, workspace, (), {}, False, None)
+                choosing = partial(caller.poll_errand, choose, ChoiceRequest(path=workspace))
                 nursery.start_soon(keep_current, choosing)
             await caller.reconfigured()
             nursery.cancel_scope.cancel()
 
 
 async def _announce_selections(caller: Caller) -> None:
-    """The first answers are only noted, and each later look checks them."""
+    """Tell subscribers when a workspace's environment becomes another.
+
+    The first answers are only noted, and each later look checks them.
+    """
     async with trio.open_nursery() as nursery:
         announcer = _Announcer(caller, nursery)
         while not caller.closed:
@@ -191,7 +197,7 @@ class _Announcer:
         while workspace in self._due:
             self._due.discard(workspace)
             await self._check(workspace)
-            await trio.sleep(_GATHERING)
+            await trio.sleep(_CHECK_INTERVAL)
         self._busy.discard(workspace)
 
     async def _check(self, workspace: str) -> None:
@@ -205,7 +211,7 @@ class _Announcer:
             return
         is_first = workspace in self._unread
         self._unread.discard(workspace)
-        # A place that has gone quiet has not changed the answer.
+        # A path that is blocked for now has not changed the answer.
         if not selection.complete or workspace not in caller.context.workspaces:
             return
         known = workspace in self._answers and self._answers[workspace] == selection.environment

@@ -1,21 +1,49 @@
-"""``which``: the environment for a file or folder, for the API and as a method."""
+"""``which``: the environment for a file or folder, and the reason for it."""
 
-from collections.abc import Mapping
+from __future__ import annotations
 
-import trio
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from pyroost.actors.caller import Caller, OnProgress
+from msgspec import Struct
+from msgspec.structs import replace
+
 from pyroost.actors.jobs import ManagerSpec
 from pyroost.actors.reports import DeadlineExceeded, PyroostError
-from pyroost.actors.worker.errands import ask_plugin, choose
+from pyroost.actors.worker.errands import ask_plugin
 from pyroost.features.requests import Method, Params
+from pyroost.locators.choice.answer import select
+from pyroost.locators.common.variables import with_all_variables
+from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import Preference
 from pyroost.locators.model.record import Environment, Selection, incomplete
 from pyroost.supervision.deadlines import Deadline
-from pyroost.supervision.supervisor import ungrouped
+
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller, OnProgress
+
 
 _SHARE_OF_PLUGINS = 0.8
 """The rest of the time is for deciding again with what they found."""
+
+
+class WhichParams(Params, frozen=True, kw_only=True):
+    path: str = "."
+    """A file or folder, which may be relative to ``cwd``."""
+
+
+class ChoiceRequest(Struct, frozen=True, kw_only=True):
+    """What a worker needs in order to choose the environment for a path."""
+
+    path: str
+    ignore_active: bool = False
+    variables: dict[str, str] | None = None
+    """All of the caller's, where the context has only those that the tools are known to read."""
+    others: tuple[Environment, ...] = ()
+    """What plug-ins and finders have found."""
+    preferences: dict[str, Preference] = {}
+    """The plug-ins', by folder."""
 
 
 async def which(
@@ -34,17 +62,15 @@ async def which(
     caller's: without them, a setting that refers to an unusual one cannot be followed.
     """
     all_variables = None if variables is None else dict(variables)
+    request = ChoiceRequest(path=path, ignore_active=ignore_active, variables=all_variables)
 
-    async def decide(
-        others: tuple[Environment, ...], preferences: dict[str, Preference]
-    ) -> tuple[Selection, bool]:
+    async def decide(request: ChoiceRequest) -> tuple[Selection, bool]:
         try:
-            arguments = path, others, preferences, ignore_active, all_variables
-            return (await caller.read(choose, *arguments, deadline=deadline)).value
+            return (await caller.read(choose, request, deadline=deadline)).value
         except DeadlineExceeded as error:
             return incomplete(Selection(None, ""), [str(error)]), True
 
-    selection, is_final = await decide((), {})
+    selection, is_final = await decide(request)
     if is_final:
         return selection
     causes = [f"no answer from {place}" for place in caller.setup.unread]
@@ -53,8 +79,30 @@ async def which(
         others, preferences, failures = await _ask_plugins(caller, path, share, fresh)
         causes += failures
         if others or preferences:
-            selection, _ = await decide(others, preferences)
+            selection, _ = await decide(replace(request, others=others, preferences=preferences))
     return incomplete(selection, causes)
+
+
+def chosen_by(selection: Selection) -> Environment:
+    """The environment to act on. Raises if there is none, or if it would be a guess."""
+    if not selection.complete:
+        raise DeadlineExceeded(selection.reason)
+    if selection.environment is None:
+        raise PyroostError(f"no environment: {selection.reason}")
+    return selection.environment
+
+
+def choose(context: Context, request: ChoiceRequest) -> tuple[Selection, bool]:
+    """The errand: the answer, and whether it is final without any plug-in's word."""
+    if request.variables is not None:
+        context = with_all_variables(context, request.variables)
+    return select(
+        request.path,
+        context,
+        request.others,
+        request.preferences,
+        ignore_active=request.ignore_active,
+    )
 
 
 async def _ask_plugins(
@@ -76,23 +124,17 @@ async def _ask_plugins(
             if outcome.blocked_on:
                 faults[spec] = f"no answer from {', '.join(outcome.blocked_on)}"
 
-    with ungrouped():
-        async with trio.open_nursery() as nursery:
-            for spec in foreign:
-                if spec.plugin:
-                    nursery.start_soon(ask, spec, spec.plugin)
-            report = await caller.ask_managers(foreign, deadline, fresh=fresh)
+    calls: list[Callable[[], Awaitable[Any]]] = [
+        partial(caller.ask_managers, foreign, deadline, fresh=fresh),
+        *(partial(ask, spec, spec.plugin) for spec in foreign if spec.plugin),
+    ]
+    report, *_ = await caller.gather(*calls)
     preferences: dict[str, Preference] = {}
     for spec in reversed(foreign):  # of two that speak for one folder, the earlier wins
         preferences |= answers.get(spec, {})
     failures = [f"{r.name} is {r.status} ({r.reason})" for r in report.managers if r.status != "ok"]
     failures += [f"{s.name} gave no preference ({faults[s]})" for s in foreign if s in faults]
     return report.environments, preferences, failures
-
-
-class WhichParams(Params, frozen=True, kw_only=True):
-    path: str = "."
-    """A file or folder, which may be relative to ``cwd``."""
 
 
 async def _which(

@@ -3,7 +3,7 @@ import site
 
 import pytest
 
-from pyroost.features.doctor.diagnosis import SLOW
+from pyroost.features.doctor.findings import SLOW
 from tests.choosing.support import HOSTILE_NAMES, install_editable, patiently, real_venv
 from tests.support.machine import SCRIPTS
 from tests.support.trees import REAL_PYTHON, link, script, venv, write

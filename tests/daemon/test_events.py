@@ -16,9 +16,9 @@ from inotify_simple import INotify
 import pyroost
 from pyroost.actors import freshness as watcher
 from pyroost.actors.jobs import Changed, Watch
-from pyroost.actors.worker.errands import choose
 from pyroost.actors.worker.freshness import _Watches
 from pyroost.actors.worker.main import INCOMPLETE_LIFETIME
+from pyroost.features.which import ChoiceRequest, choose
 from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.fingerprint import MOUNTS, signature, still_hold
 from pyroost.locators.disk.mounts import mounts_checksum
@@ -256,7 +256,7 @@ def test_a_choice_does_not_depend_on_what_a_shared_folder_holds(tmp_path):
     project = write(tmp_path / "shared/project/requirements.txt").parent
     project.parent.chmod(0o1777)
     reader = new_reader()
-    call(choose, context_for(tmp_path), str(project), (), {}, False, None, reader=reader)
+    call(choose, context_for(tmp_path), ChoiceRequest(path=str(project)), reader=reader)
     write(project.parent / "unrelated")
     assert still_hold(reader.fingerprint.signatures, Calls())
     project.parent.chmod(0o755)

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from pyroost.features.doctor.findings import find_remedies
+from pyroost.features.doctor.remedies import find_remedies
 from pyroost.features.projects import shared_with_others
 from pyroost.features.repair.bases import Series, closest_base
 from pyroost.features.repair.planning import plan_repairs

@@ -1,1 +1,1 @@
-"""JOINED"""
+"""``doctor``: find what is wrong with the environments, and say how to mend it."""

@@ -1,27 +1,28 @@
-"""JOINED
+"""Make a diagnosis: a fresh listing, and then checks that look closer than a listing does.
 
-The errands with which ``doctor`` looks closer than a listing does. They only read.
-
-``doctor``, from the host's side: a fresh listing, a closer look, and a remedy for each fault.
+The checks only read. Each gets part of the time that is left, so that one which meets a blocked
+path does not starve the rest, and one that is cut short makes the diagnosis incomplete.
 """
 
-import time
-from collections.abc import Callable
-from typing import TypeVar, TypeVarTuple
+from __future__ import annotations
 
-import trio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple
+
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.actors.caller import Caller, OnProgress
 from pyroost.actors.reports import DeadlineExceeded, ManagerReport, Report
-from pyroost.features.doctor import findings as remedies
 from pyroost.features.doctor.findings import Cause, Finding, Findings, Group, find_causes
+from pyroost.features.doctor.remedies import Remedies, find_remedies
 from pyroost.features.editors import FinderStatus, read_statuses
 from pyroost.features.inventory import OnMeasured, measurable, measure_sizes
 from pyroost.features.kernels import Kernel, kernels_without_python
 from pyroost.features.orphans import find_orphans
 from pyroost.features.projects import BareProject, find_bare_projects
+from pyroost.features.requests import first_part, half_of_rest
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.sizes import Sizes
@@ -31,6 +32,130 @@ from pyroost.locators.packages.installed import editable_projects
 from pyroost.locators.tools import system
 from pyroost.supervision.deadlines import Deadline
 
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller, OnProgress
+
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    """All that ``doctor`` found. If it is not complete, there may be more."""
+
+    schema: int = 1
+    complete: bool
+    warnings: tuple[str, ...]
+    examined: int
+    """How many environments were listed."""
+    findings: tuple[Finding, ...]
+    groups: tuple[Group, ...]
+    managers: tuple[ManagerReport, ...]
+    sizes: Sizes | None
+
+
+async def diagnose(
+    caller: Caller,
+    deadline: Deadline,
+    on_progress: OnProgress = None,
+    *,
+    sizes: bool = False,
+    measuring_time: float | None = None,
+    on_measured: OnMeasured = None,
+) -> Diagnosis:
+    """Examine the caller's machine. Interpreters that were unresponsive are tried again.
+
+    With ``measuring_time``, the sizes get that many seconds, whatever the deadline.
+    """
+    context = replace(caller.context, retry_unresponsive=True)
+    await caller.configure(replace(caller.setup, context=context))
+    examiner = _Examiner(caller)
+    first = first_part(deadline)
+    calls: list[Callable[[], Awaitable[Any]]] = [
+        partial(caller.settle, "all", first, fresh=True, on_progress=on_progress),
+        partial(examiner.read, time_folders, fallback={}, deadline=first),
+        partial(examiner.read, time_interpreters, fallback={}, deadline=first),
+    ]
+    settled, folder_times, interpreter_times = await caller.gather(*calls)
+    report: Report = settled.report
+    records = report.environments
+    findings = Findings()
+    await examiner.examine(report, findings, half_of_rest(caller, deadline) if sizes else deadline)
+    measured = None
+    if sizes:
+        if measuring_time:
+            deadline = caller.deadline_after(measuring_time)
+        measured = await measure_sizes(
+            caller, measurable(records), deadline, on_measured=on_measured
+        )
+    findings.of_dot_venvs(settled.notices)
+    findings.of_dead_paths(report, examiner.blocked)
+    findings.of_slowness(folder_times, interpreter_times)
+    unfinished = examiner.shortfalls or examiner.blocked or (measured and not measured.complete)
+    return Diagnosis(
+        complete=report.complete and not unfinished,
+        warnings=(*report.warnings, *examiner.shortfalls),
+        examined=len(records),
+        findings=findings.all(),
+        groups=findings.groups(),
+        managers=report.managers,
+        sizes=measured,
+    )
+
+
+class _Examiner:
+    """Runs the checks that follow a listing, and keeps what they had to do without."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self.shortfalls: list[str] = []
+        self.blocked: set[str] = set()
+
+    async def read(
+        self, check: Callable[[Context, *Ts], T], *arguments: *Ts, fallback: T, deadline: Deadline
+    ) -> T:
+        """Run one check in a worker. If it is cut short, note that and give ``fallback``."""
+        try:
+            outcome = await self._caller.read(check, *arguments, deadline=deadline, cached=False)
+        except DeadlineExceeded as error:
+            self.shortfalls.append(f"a check ({check.__name__}) was cut short: {error}")
+            return fallback
+        self.blocked.update(outcome.blocked_on)
+        if outcome.status != "ok" and not outcome.blocked_on:
+            self.shortfalls.append(f"a check ({check.__name__}) was cut short: {outcome.reason}")
+        return outcome.value
+
+    async def examine(self, report: Report, findings: Findings, deadline: Deadline) -> None:
+        """Look for all that concerns environments, projects, kernels and editors."""
+        records = report.environments
+        share = partial(half_of_rest, self._caller, deadline)
+
+        lost = await self.read(find_orphans, records, fallback=dict[str, str](), deadline=share())
+        advice = await self.read(find_remedies, records, fallback=Remedies(), deadline=share())
+        causes = await self.read(
+            find_causes, records, fallback=dict[str, Cause](), deadline=share()
+        )
+        kernels = await self.read(kernels_without_python, fallback=list[Kernel](), deadline=share())
+        finders = await self.read(
+            read_statuses, (), fallback=list[FinderStatus](), deadline=share()
+        )
+        in_use = tuple(record for record in records if record.id not in lost)
+        sources = await self.read(
+            find_lost_sources, in_use, fallback=dict[str, dict[str, str]](), deadline=share()
+        )
+        bare = await self.read(
+            find_bare_projects, records, lost, fallback=list[BareProject](), deadline=deadline
+        )
+        findings.of_problems(records, causes, advice)
+        findings.of_orphans(records, lost, bare, advice)
+        findings.of_lost_sources(records, sources)
+        findings.of_bare_projects(bare)
+        findings.of_kernels(kernels, records)
+        findings.of_editors(finders)
+
+
+# The checks that no other feature shares. Each runs in a worker.
+
 
 def time_folders(context: Context) -> dict[str, float]:
     """The seconds that it takes to list each folder on PATH, and each workspace."""
@@ -39,7 +164,7 @@ def time_folders(context: Context) -> dict[str, float]:
         try:
             seconds[folder] = context.disk.call(_time_listing, folder)
         except OSError:
-            continue  # missing, or dead and so named by the listing
+            continue  # missing, or blocked and so named by the listing
     return seconds
 
 
@@ -71,144 +196,3 @@ def find_lost_sources(
         for record in records
         if record.prefix and not record.problem
     }
-
-
-T = TypeVar("T")
-Ts = TypeVarTuple("Ts")
-
-SLOW = 0.5
-"""Seconds. A healthy folder or interpreter takes a small part of this."""
-_SHARE_OF_LISTING = 0.7
-
-
-class Diagnosis(Struct, frozen=True, kw_only=True):
-    schema: int = 1
-    complete: bool
-    warnings: tuple[str, ...]
-    examined: int
-    """How many environments were listed."""
-    findings: tuple[Finding, ...]
-    groups: tuple[Group, ...]
-    managers: tuple[ManagerReport, ...]
-    sizes: Sizes | None
-
-
-class _Examiner:
-    """Runs the checks that follow a listing, and keeps what they had to do without."""
-
-    def __init__(self, caller: Caller) -> None:
-        self._caller = caller
-        self.shortfalls: list[str] = []
-        self.dead: set[str] = set()
-        self.slow: list[Finding] = []
-
-    async def read(
-        self, check: Callable[[Context, *Ts], T], *arguments: *Ts, fallback: T, deadline: Deadline
-    ) -> T:
-        try:
-            outcome = await self._caller.read(check, *arguments, deadline=deadline, cached=False)
-        except DeadlineExceeded as error:
-            self.shortfalls.append(f"a check ({check.__name__}) was cut short: {error}")
-            return fallback
-        self.dead.update(outcome.blocked_on)
-        if outcome.status != "ok" and not outcome.blocked_on:
-            self.shortfalls.append(f"a check ({check.__name__}) was cut short: {outcome.reason}")
-        return outcome.value
-
-    async def examine(self, report: Report, findings: Findings, deadline: Deadline) -> None:
-        """Look for all that concerns environments, projects, kernels and editors."""
-        records = report.environments
-
-        def share() -> Deadline:  # a check that meets a dead place must leave time for the next
-            now = trio.current_time()
-            return Deadline.after(deadline.remaining(now) / 2, now)
-
-        lost = await self.read(find_orphans, records, fallback=dict[str, str](), deadline=share())
-        advice = await self.read(
-            remedies.find_remedies, records, fallback=remedies.Remedies(), deadline=share()
-        )
-        causes = await self.read(
-            find_causes, records, fallback=dict[str, Cause](), deadline=share()
-        )
-        kernels = await self.read(kernels_without_python, fallback=list[Kernel](), deadline=share())
-        finders = await self.read(
-            read_statuses, (), fallback=list[FinderStatus](), deadline=share()
-        )
-        in_use = tuple(record for record in records if record.id not in lost)
-        sources = await self.read(
-            find_lost_sources, in_use, fallback=dict[str, dict[str, str]](), deadline=share()
-        )
-        bare = await self.read(
-            find_bare_projects, records, lost, fallback=list[BareProject](), deadline=deadline
-        )
-        findings.of_problems(records, causes, advice)
-        findings.of_orphans(records, lost, bare, advice)
-        findings.of_lost_sources(records, sources)
-        findings.of_bare_projects(bare)
-        findings.of_kernels(kernels, records)
-        findings.of_editors(finders)
-
-    async def time(
-        self,
-        check: Callable[[Context], dict[str, float]],
-        code: str,
-        remedy: str,
-        deadline: Deadline,
-    ) -> None:
-        times = await self.read(check, fallback=dict[str, float](), deadline=deadline)
-        self.slow += [
-            Finding(code, path, f"it took {seconds:.1f} s to answer", remedy)
-            for path, seconds in times.items()
-            if seconds >= SLOW
-        ]
-
-
-async def diagnose(
-    caller: Caller,
-    deadline: Deadline,
-    on_progress: OnProgress = None,
-    *,
-    sizes: bool = False,
-    measuring_time: float | None = None,
-    on_measured: OnMeasured = None,
-) -> Diagnosis:
-    """With ``measuring_time``, the sizes get that many seconds, whatever the deadline."""
-    context = replace(caller.context, retry_unresponsive=True)
-    await caller.configure(replace(caller.setup, context=context))
-    examiner = _Examiner(caller)
-    first = deadline.capped(deadline.length * _SHARE_OF_LISTING)
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(examiner.time, time_folders, "slow-path", remedies.SLOW_PATH, first)
-        nursery.start_soon(
-            examiner.time, time_interpreters, "slow-interpreter", remedies.SLOW_INTERPRETER, first
-        )
-        report, notices = await caller.look_with_notices(
-            "all", first, fresh=True, on_progress=on_progress
-        )
-    records = report.environments
-    # What is dead would otherwise use up the time that the sizes need.
-    now = trio.current_time()
-    second = Deadline.after(deadline.remaining(now) / 2, now) if sizes else deadline
-    findings = Findings()
-    await examiner.examine(report, findings, second)
-    measured = None
-    if sizes:
-        if measuring_time:
-            deadline = Deadline.after(measuring_time, trio.current_time())
-        measured = await measure_sizes(
-            caller, measurable(records), deadline, on_measured=on_measured
-        )
-    findings.of_dot_venvs(notices)
-    findings.of_dead_paths(report, examiner.dead)
-    for finding in sorted(examiner.slow, key=lambda finding: finding.path):
-        findings.add(finding.code, finding.path, finding.message, remedies.Remedy(finding.remedy))
-    unfinished = examiner.shortfalls or examiner.dead or (measured and not measured.complete)
-    return Diagnosis(
-        complete=report.complete and not unfinished,
-        warnings=(*report.warnings, *examiner.shortfalls),
-        examined=len(records),
-        findings=findings.all(),
-        groups=findings.groups(),
-        managers=report.managers,
-        sizes=measured,
-    )

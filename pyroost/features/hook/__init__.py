@@ -1,1 +1,1 @@
-"""JOINED"""
+"""The shell hook, which activates an allowed project's environment on entering it."""

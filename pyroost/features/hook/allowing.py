@@ -57,6 +57,7 @@ async def set_rule(
     allowed: bool,
     implied: bool = False,
 ) -> Ruling:
+    """Allow or deny a folder to the hook. ``plan_rule`` explains ``around`` and ``implied``."""
     outcome = await caller.read(
         plan_rule, path, around, allowed, implied, deadline=deadline, cached=False
     )
@@ -68,7 +69,10 @@ async def set_rule(
 async def allow_after_change(
     caller: Caller, path: str, seconds: float, *, around: bool
 ) -> list[str]:
-    """For ``sync`` and ``use``, whose own work stands even if this fails. Returns what to say."""
+    """Allow the project that ``sync`` or ``use`` has changed, and return what to tell the user.
+
+    Their own work stands even if this fails.
+    """
     try:
         ruling = await set_rule(
             caller, path, caller.deadline_after(seconds), around=around, allowed=True, implied=True
@@ -81,6 +85,7 @@ async def allow_after_change(
 
 
 def leave_note() -> None:
+    """Have the hook of the shell that ran this command ask again at its next prompt."""
     path = os.environ.get(NOTE_VARIABLE, "")
     if os.path.basename(path).startswith(NOTE_NAME):
         with suppress(OSError):  # it is there already, or the next change of folder will do
@@ -88,9 +93,10 @@ def leave_note() -> None:
 
 
 def plan_rule(context: Context, path: str, around: bool, allowed: bool, implied: bool) -> Ruling:
-    """With ``around``, the rule is for the project that ``path`` lies in.
+    """The errand that plans the writing of one rule.
 
-    A permission that another command has only ``implied`` gives way to a denial, here or above.
+    With ``around``, the rule is for the project that ``path`` lies in. A permission that another
+    command has only ``implied`` gives way to a denial, here or above.
     """
     disk = context.disk
     # A folder that has gone can still be denied, since another may be put in its place.

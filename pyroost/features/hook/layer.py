@@ -1,27 +1,22 @@
-"""JOINED
-
-What the hook has laid over a shell's variables, and how to take that off again.
+"""What the hook has laid over a shell's variables, and how to take that off again.
 
 The layer is kept in an exported variable, so a shell that is started from this one can take it
 off too. Only the hook's own changes are undone: what the user has set since then stays.
-
-What an activation's scripts do to the variables, for a host that cannot source them itself.
-
-This runs the environment's code, so it is never an errand.
 """
 
 import json
 import os
-import re
 import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from pyroost.features.text import is_variable_name
 from pyroost.locators.disk.context import HOOK_LAYER
 from pyroost.supervision.processes.tree import identity_of, kill_tree
 
 SCHEMA = 1
+_SHELLS_OWN = ("_", "OLDPWD", "PS1", "PS2", "PWD", "SHLVL")
 
 Variables = Mapping[str, str]
 
@@ -35,11 +30,13 @@ class Layer:
 
     @classmethod
     def between(cls, prefix: str, before: Variables, after: Variables) -> "Layer":
+        """The layer that turns ``before`` into ``after``."""
         changed = difference(before, after)
         return cls(prefix, {name: (before.get(name), value) for name, value in changed.items()})
 
     @classmethod
     def found_in(cls, variables: Variables) -> "Layer | None":
+        """The layer that these variables carry, unless it is damaged or of another format."""
         try:
             stored = json.loads(variables[HOOK_LAYER])
             changes = {name: (old, new) for name, (old, new) in stored["changes"].items()}
@@ -56,6 +53,7 @@ class Layer:
         return updated(variables, values | {HOOK_LAYER: self.stored()})
 
     def taken_off(self, variables: Variables) -> dict[str, str]:
+        """``variables`` without this layer. What the user has changed since is kept."""
         values: dict[str, str | None] = {HOOK_LAYER: None}
         for name, (old, new) in self.changes.items():
             now = variables.get(name)
@@ -78,6 +76,7 @@ class Layer:
 
 
 def user_has_activated(variables: Variables, layer: Layer | None) -> bool:
+    """Whether an environment is active that the hook did not activate."""
     active = active_prefixes(variables)
     if layer and layer.prefix in active:
         return len(active) > 1 or layer.was_activated_again(variables)
@@ -97,49 +96,13 @@ def take_off_own_layer() -> None:
         os.environ.update(bare)
 
 
-def active_prefixes(variables: Variables) -> set[str]:
-    """conda's base does not count, since conda activates it in every shell unasked."""
-    prefixes = {variables.get("VIRTUAL_ENV", "")}
-    if variables.get("CONDA_DEFAULT_ENV") != "base":
-        prefixes.add(variables.get("CONDA_PREFIX", ""))
-    return prefixes - {""}
-
-
-def difference(before: Variables, after: Variables) -> dict[str, str | None]:
-    names = sorted({*before, *after})
-    return {name: after.get(name) for name in names if before.get(name) != after.get(name)}
-
-
-def updated(variables: Variables, values: Mapping[str, str | None]) -> dict[str, str]:
-    return {name: value for name, value in {**variables, **values}.items() if value is not None}
-
-
-def _undo_entries(old: str | None, new: str | None, now: str) -> list[str]:
-    """For a list of folders that the hook changed from ``old`` to ``new``, and the user since."""
-    entries, former = _entries(now), _entries(old)
-    for entry in (Counter(_entries(new)) - Counter(former)).elements():
-        if entry in entries:
-            entries.remove(entry)
-    for place, entry in enumerate(former):
-        if entry not in entries and entry not in _entries(new):
-            # It goes back in front of the first one that used to follow it.
-            followers = [entries.index(each) for each in former[place:] if each in entries]
-            entries.insert(followers[0] if followers else len(entries), entry)
-    return entries
-
-
-def _entries(value: str | None) -> list[str]:
-    return value.split(os.pathsep) if value else []
-
-
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_SHELLS_OWN = ("_", "OLDPWD", "PS1", "PS2", "PWD", "SHLVL")
-
-
 def sourced(
     wrapper: Sequence[str], variables: Mapping[str, str], folder: str, timeout: float
 ) -> dict[str, str]:
-    """``variables`` as a command under ``wrapper`` would get them. Raises ``OSError``."""
+    """``variables`` as a command under ``wrapper`` would get them. Raises ``OSError``.
+
+    This runs the environment's activation scripts, so it is never an errand.
+    """
     # Files, since a program that a script leaves running would keep a pipe open.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(
@@ -168,6 +131,43 @@ def sourced(
     return kept | {name: value for name, value in after.items() if _is_for_scripts(name)}
 
 
+def active_prefixes(variables: Variables) -> set[str]:
+    """The active environments. conda's base does not count, since it is active unasked."""
+    prefixes = {variables.get("VIRTUAL_ENV", "")}
+    if variables.get("CONDA_DEFAULT_ENV") != "base":
+        prefixes.add(variables.get("CONDA_PREFIX", ""))
+    return prefixes - {""}
+
+
+def difference(before: Variables, after: Variables) -> dict[str, str | None]:
+    """The changes that turn ``before`` into ``after``. ``None`` removes a variable."""
+    names = sorted({*before, *after})
+    return {name: after.get(name) for name in names if before.get(name) != after.get(name)}
+
+
+def updated(variables: Variables, values: Mapping[str, str | None]) -> dict[str, str]:
+    """``variables`` with such changes made."""
+    return {name: value for name, value in {**variables, **values}.items() if value is not None}
+
+
+def _undo_entries(old: str | None, new: str | None, now: str) -> list[str]:
+    """For a list of folders that the hook changed from ``old`` to ``new``, and the user since."""
+    entries, former = _entries(now), _entries(old)
+    for entry in (Counter(_entries(new)) - Counter(former)).elements():
+        if entry in entries:
+            entries.remove(entry)
+    for place, entry in enumerate(former):
+        if entry not in entries and entry not in _entries(new):
+            # It goes back in front of the first one that used to follow it.
+            followers = [entries.index(each) for each in former[place:] if each in entries]
+            entries.insert(followers[0] if followers else len(entries), entry)
+    return entries
+
+
+def _entries(value: str | None) -> list[str]:
+    return value.split(os.pathsep) if value else []
+
+
 def _is_for_scripts(name: str) -> bool:
     """The shell that sources them changes or drops the others of its own accord."""
-    return bool(_NAME.fullmatch(name)) and name not in _SHELLS_OWN
+    return is_variable_name(name) and name not in _SHELLS_OWN

@@ -12,6 +12,7 @@ since a folder that replaces another often gets the same one.
 This reads the disk directly, so it is for a worker, or for the process that answers the hook.
 """
 
+import ctypes
 import json
 import os
 import struct
@@ -34,10 +35,11 @@ _STATX = struct.Struct("=I76xqI164x")  # stx_mask, and stx_btime's seconds and n
 
 
 class UnreadableRule(Exception):
-    """It might be a denial, so the hook must not act."""
+    """A rule cannot be read. It might be a denial, so the hook must not act."""
 
 
 def nearest_rule(state: str, folder: str) -> tuple[str, bool | None] | None:
+    """The rule that decides for ``folder``: the first of ``rules_above``."""
     return next(rules_above(state, folder), None)
 
 
@@ -69,6 +71,7 @@ def ruled_folders(state: str) -> list[str]:
 
 
 def read_stamp(state: str) -> str:
+    """The stamp's line, or nothing if it cannot be read."""
     try:
         with open(stamp_file(state), "rb") as stream:
             return os.fsdecode(stream.readline(_MAX_SIZE)).removesuffix("\n")
@@ -77,6 +80,8 @@ def read_stamp(state: str) -> str:
 
 
 def own_state_folder() -> str:
+    """The state folder by this process's variables, for a host that has no context."""
+
     def path_in(name: str) -> str | None:
         path = os.path.expanduser(os.environ.get(name, ""))
         return path if os.path.isabs(path) else None
@@ -94,6 +99,7 @@ def rule_file(state: str, folder: str, schema: int = SCHEMA) -> str:
 
 
 def rule_text(folder: str, allowed: bool) -> str:
+    """The contents of a rule's file. Raises ``OSError``."""
     rule = {"schema": SCHEMA, "folder": folder, "allowed": allowed}
     return json.dumps(rule | {"identity": identity_of(folder) if allowed else ""}) + "\n"
 
@@ -150,7 +156,7 @@ def _load(file: str) -> object:
 
 
 def identity_of(folder: str) -> str:
-    """For the real path ``folder``. Raises ``OSError``."""
+    """The identity of the project at the real path ``folder``. Raises ``OSError``."""
     path = _repository_of(folder) or folder
     born = _birth(path)
     # Windows gives a new file the birth time of one that had its name a moment ago.
@@ -160,6 +166,7 @@ def identity_of(folder: str) -> str:
 
 
 def is_newer_than(folder: str, nanoseconds: int) -> bool:
+    """Whether the project came after this time, for a rule that names no identity."""
     path = _repository_of(folder) or folder
     return (_birth(path) or _first_write(path)) > nanoseconds
 
@@ -181,8 +188,6 @@ def _repository_of(folder: str) -> str | None:
 def _birth(path: str) -> int:
     """In nanoseconds, or 0 if the file system does not record it."""
     if sys.platform == "linux":
-        import ctypes  # slow, and needed only where a rule allows
-
         statx = getattr(ctypes.CDLL(None), "statx", None)
         result = ctypes.create_string_buffer(_STATX.size)
         if statx is None or statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, result):

@@ -96,7 +96,10 @@ _TEXTS = {"bash": BASH, "zsh": ZSH, "fish": FISH, "powershell": POWERSHELL}
 
 
 def hook_text(shell: str, options: list[str]) -> str:
-    """``options`` are passed on to each question. Raises ``ValueError`` if a tool is missing."""
+    """The text that installs the hook in a shell. Raises ``ValueError`` if a tool is missing.
+
+    ``options`` are passed on each time that it asks.
+    """
     inherited = Layer.found_in(os.environ)
     bare = inherited.taken_off(os.environ) if inherited else os.environ
     # pyroost itself may have been found through the user's own PYTHONPATH.
@@ -125,7 +128,7 @@ def hook_text(shell: str, options: list[str]) -> str:
 
 
 def setting(shell: str, changes: dict[str, str | None]) -> str:
-    """Raises ``ValueError`` if the shell cannot hold a value."""
+    """Tell the shell to set these variables. Raises ``ValueError`` if it cannot hold a value."""
     return "".join(line + "\n" for line in shells.setting(changes, shell))
 
 

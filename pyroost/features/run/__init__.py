@@ -1,1 +1,1 @@
-"""JOINED"""
+"""``run`` and ``activate``: what it takes to run a program in an environment."""

@@ -1,40 +1,33 @@
-"""JOINED
-
-What a pixi manifest adds to the activation of one of its environments. Nothing is run.
-
-An environment's features count in the order listed, and then the manifest's top level. In each,
-the ``target`` tables that fit this platform come first, from the last one back. A feature gives
-the scripts of its first table that has any, and the first value of a variable wins.
-
-What activating an environment means, as data. No file of the environment's is run to tell.
+"""What activating an environment means, as data. No file of the environment's is run to tell.
 
 A virtual environment needs its scripts folder on PATH, and ``VIRTUAL_ENV``. conda also sets
 the variables in ``etc/conda/env_vars.d/*`` and then those in ``conda-meta/state``, and sources
 the packages' scripts in ``etc/conda/activate.d``. pixi does the same, then sources its manifest's
 scripts, and then sets its manifest's variables. pyroost adds a folder of launchers for pip, so
 that PATH never leads to another Python's.
-
-``activation``: how to run in an environment, for the API and as a method.
 """
+
+from __future__ import annotations
 
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.actors.caller import Caller, OnProgress
 from pyroost.actors.reports import DeadlineExceeded, PyroostError
 from pyroost.features.naming import find_named
 from pyroost.features.requests import Method
-from pyroost.features.text import POSIX_SUFFIXES, posix_expression
-from pyroost.features.which import WhichParams, which
+from pyroost.features.run.pixi import pixi_additions
+from pyroost.features.text import POSIX_SUFFIXES, is_variable_name, posix_expression
+from pyroost.features.which import WhichParams, chosen_by, which
 from pyroost.locators.choice.candidates import of_tools
 from pyroost.locators.common.project_tools import as_table
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_json, read_toml
+from pyroost.locators.disk.formats import lookup, read_json
 from pyroost.locators.layouts.identify import environment_style
 from pyroost.locators.layouts.launchers import wrapper_on_path
 from pyroost.locators.layouts.projects import project_around, pyproject, starting_at
@@ -43,104 +36,27 @@ from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Environment, is_base, runs, why_broken
 from pyroost.supervision.deadlines import Deadline
 
-_DEFAULT = "default"
-_PROCESSORS = {
-    "x86_64": ("64",),
-    "amd64": ("64",),
-    "aarch64": ("aarch64", "arm64"),
-    "arm64": ("aarch64", "arm64"),
-}
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller, OnProgress
 
-
-class Additions(Struct, frozen=True):
-    variables: dict[str, str] = {}
-    """pixi's own, which describe the workspace."""
-    scripts: tuple[str, ...] = ()
-    assignments: dict[str, str] = {}
-    """``[activation.env]``, as it is written."""
-
-
-def pixi_additions(record: Environment, context: Context) -> Additions:
-    root, name = record.project, record.name
-    if record.kind != "pixi" or root is None or name is None:
-        return Additions()
-    file = os.path.join(root, "pixi.toml")
-    if context.disk.is_file(file):
-        manifest, package = read_toml(file, context), None
-    else:
-        document = read_toml(file := os.path.join(root, "pyproject.toml"), context)
-        manifest, package = as_table(lookup(document, "tool", "pixi")), document.get("project")
-
-    def about(key: str) -> str | None:
-        tables = (manifest.get("workspace"), manifest.get("project"), package)
-        return next(filter(None, (lookup_text(table, key) for table in tables)), None)
-
-    title = about("name") or os.path.basename(root)
-    label = title if name == _DEFAULT else f"{title}:{name}"
-    variables = {
-        "PIXI_PROJECT_ROOT": root,
-        "PIXI_PROJECT_NAME": title,
-        "PIXI_PROJECT_MANIFEST": file,
-        "PIXI_PROJECT_VERSION": about("version") or "NO_VERSION_SPECIFIED",
-        "PIXI_ENVIRONMENT_NAME": name,
-        "PIXI_IN_SHELL": "1",
-        "PIXI_PROMPT": f"({label}) ",
-        "CONDA_DEFAULT_ENV": label,
-        "CONDA_PROMPT_MODIFIER": f"({label}) ",
-    }
-    if record.tool and record.tool.executable:
-        variables["PIXI_EXE"] = record.tool.executable
-    scripts: list[str] = []
-    assignments: dict[str, str] = {}
-    selectors = _selectors(record, context)
-    for feature in _features(manifest, name):
-        tables = list(_activation_tables(feature, selectors))
-        scripts += _texts(next((table["scripts"] for table in tables if "scripts" in table), None))
-        for table in tables:
-            for key, value in as_table(table.get("env")).items():
-                if isinstance(value, str):
-                    assignments.setdefault(key, value)
-    paths = tuple(os.path.normpath(os.path.join(root, script)) for script in scripts)
-    return Additions(variables, paths, assignments)
-
-
-def _features(manifest: Document, name: str) -> Iterator[Document]:
-    declared = lookup(manifest, "environments", name)
-    for feature in _texts(lookup(declared, "features") or declared):
-        yield as_table(lookup(manifest, "feature", feature))
-    if lookup(declared, "no-default-feature") is not True:
-        yield manifest
-
-
-def _activation_tables(feature: Document, selectors: set[str]) -> Iterator[Document]:
-    targets = as_table(feature.get("target"))
-    for table in (
-        *(targets[each] for each in reversed(list(targets)) if each in selectors),
-        feature,
-    ):
-        yield as_table(lookup(table, "activation"))
-
-
-def _selectors(record: Environment, context: Context) -> set[str]:
-    system = "win" if context.windows else "osx" if context.macos else "linux"
-    processor = (record.arch or context.machine).lower()
-    exact = {f"{system}-{each}" for each in _PROCESSORS.get(processor, (processor,))}
-    return {system, *exact} | (set() if context.windows else {"unix"})
-
-
-def _texts(value: object) -> list[str]:
-    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
-
-
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_UNSET = "***unset***"  # how conda records `conda env config vars unset`
-_MSYS2_VARIANTS = ("ucrt64", "clang64", "mingw64", "clangarm64")
-_PYTHON_FOR_PIP = "_PYROOST_PYTHON"
-_DEPENDENCY_KEYS = ("dependencies", "optional-dependencies")
 
 PIP_LAUNCHERS = os.path.join(os.path.dirname(__file__), "pip_launchers")
 
+_PYTHON_FOR_PIP = "_PYROOST_PYTHON"
+_PIP_GUARD = "PIP_REQUIRE_VIRTUALENV"
+_READ_BY_ACTIVATION = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_SHLVL")
+_UNSET = "***unset***"  # how conda records `conda env config vars unset`
+_MSYS2_VARIANTS = ("ucrt64", "clang64", "mingw64", "clangarm64")
+_DEPENDENCY_KEYS = ("dependencies", "optional-dependencies")
+
 Changes = dict[str, str | None]
+
+
+class ActivationParams(WhichParams, frozen=True, kw_only=True):
+    environment: str | None = None
+    """An environment's folder, interpreter, name or id, in place of the one that ``path`` uses."""
+    ignore_active: bool = False
+    """Choose as if no environment were active, so as to switch from it."""
 
 
 class LeftBehind(Struct, frozen=True):
@@ -178,8 +94,87 @@ class Activation(Struct, frozen=True, kw_only=True):
     """The environment that this one was copied from, on which its own scripts would still act."""
 
 
+async def activation(
+    caller: Caller,
+    environment: Environment | str,
+    deadline: Deadline,
+    variables: Mapping[str, str] | None = None,
+) -> Activation:
+    """How a caller with these ``variables`` runs in an environment, or in the one at a path."""
+    if isinstance(environment, str):
+        environment = await caller.resolve(environment, "trusted", deadline)
+    if variables is None:
+        variables = {**caller.context.variables, "PATH": os.pathsep.join(caller.context.path)}
+    current = {name: variables[name] for name in _READ_BY_ACTIVATION if name in variables}
+    outcome = await caller.read(read_activation, environment, current, deadline=deadline)
+    if outcome.blocked_on:
+        raise DeadlineExceeded(f"could not read {environment.prefix}: {outcome.reason}")
+    return outcome.value
+
+
+async def _activation(
+    caller: Caller, params: ActivationParams, deadline: Deadline, _: OnProgress
+) -> Activation:
+    """For a named environment, or for a path's. No project gets a shared Python in silence."""
+    if params.environment is not None:
+        path = params.absolute(params.environment, caller)
+        named = await find_named(caller, params.environment, path, "trusted", deadline)
+        return await activation(caller, named, deadline, params.variables)
+    path = params.absolute(params.path, caller)
+    selection = await which(
+        caller, path, deadline, ignore_active=params.ignore_active, variables=params.variables
+    )
+    record = chosen_by(selection)
+    found = await activation(caller, record, deadline, params.variables)
+    if not is_base(record):
+        return found
+    outcome = await caller.read(project_without_environment, path, deadline=deadline)
+    if project := outcome.value:
+        if (await caller.read(declares_dependencies, project, deadline=deadline)).value:
+            raise PyroostError(
+                f"{project} declares dependencies and has no environment: run `pyroost sync`, "
+                f"or name a shared Python, as in `--env {shlex.quote(record.executable or '')}`"
+            )
+        guarded = _guarded(found, project, params.variables or {})
+        return replace(guarded, warnings=(*guarded.warnings, selection.reason))
+    # The project's tool may use a shared Python, and keep the packages somewhere else.
+    lacking = [each.message for each in outcome.notices if each.code == "left-to-the-tool"]
+    if without_packages := [each for each in lacking if "__pypackages__" in each]:
+        raise PyroostError(f"{without_packages[0]}: use that, or `pyroost use` an environment")
+    return replace(found, warnings=(*found.warnings, *lacking))
+
+
+def _guarded(activation: Activation, project: str, variables: Mapping[str, str]) -> Activation:
+    """Keep a project's packages out of a shared Python, however deep in a command pip is run."""
+    python = activation.environment.executable
+    warning = f"{project} has no environment (`pyroost sync` makes one), so this is {python}"
+    guard = {}
+    if _PIP_GUARD not in variables:
+        guard[_PIP_GUARD] = "1"
+        warning += ", which is shared: pip will refuse to change it unless --env names it"
+    return replace(
+        activation,
+        variables=activation.variables | guard,
+        warnings=(*activation.warnings, warning),
+    )
+
+
+METHODS = (
+    Method(
+        "activation",
+        "The command and variables with which to run in an environment.",
+        ActivationParams,
+        Activation,
+        _activation,
+    ),
+)
+
+
+# In a worker
+
+
 def read_activation(context: Context, record: Environment, current: dict[str, str]) -> Activation:
-    """How a caller whose variables are ``current`` runs in this environment."""
+    """The errand: how a caller whose variables are ``current`` runs in this environment."""
     prefix, disk = record.prefix, context.disk
     if record.problem and not runs(record) and record.problem.code != "no-python":
         raise BadInput(why_broken(record))
@@ -238,17 +233,8 @@ def read_activation(context: Context, record: Environment, current: dict[str, st
     )
 
 
-def _original(record: Environment, context: Context) -> str | None:
-    if not (record.problem and record.problem.code == "moved"):
-        return None
-    assert record.prefix and record.executable
-    config = parse_config(context.disk.text(os.path.join(record.prefix, CONFIG)) or "")
-    former = former_prefix(record.prefix, os.path.dirname(record.executable), config, context)
-    return former if former and context.disk.is_folder(former) else None
-
-
 def project_without_environment(context: Context, path: str) -> str | None:
-    """The project around ``path``, unless its tool has been told to do without one."""
+    """The errand: the project around ``path``, unless its tool is told to do without one."""
     context = starting_at(path, context)
     project = project_around(context.start or path, context)
     choices = of_tools("project", project, context) if project else ()
@@ -256,7 +242,7 @@ def project_without_environment(context: Context, path: str) -> str | None:
 
 
 def declares_dependencies(context: Context, project: str) -> bool:
-    """Whether the project names packages that it needs, in a file that ``sync`` installs from."""
+    """The errand: whether the project names packages, in a file that ``sync`` installs from."""
     document = pyproject(project, context)
     dynamic = lookup(document, "project", "dynamic")
     setup = (context.disk.text(os.path.join(project, f)) or "" for f in ("setup.py", "setup.cfg"))
@@ -269,8 +255,18 @@ def declares_dependencies(context: Context, project: str) -> bool:
     )
 
 
+def _original(record: Environment, context: Context) -> str | None:
+    """The environment that this one is a copy of, if that is still there."""
+    if not (record.problem and record.problem.code == "moved"):
+        return None
+    assert record.prefix and record.executable
+    config = parse_config(context.disk.text(os.path.join(record.prefix, CONFIG)) or "")
+    former = former_prefix(record.prefix, os.path.dirname(record.executable), config, context)
+    return former if former and context.disk.is_folder(former) else None
+
+
 def _settable(variables: Mapping[str, str], context: Context) -> dict[str, str]:
-    kept = {k: v for k, v in variables.items() if _NAME.fullmatch(k) and "\0" not in v}
+    kept = {k: v for k, v in variables.items() if is_variable_name(k) and "\0" not in v}
     for name in sorted(variables.keys() - kept.keys()):
         context.disk.notice(
             "setting-not-followed", f"left out the variable {name}, which a shell cannot set"
@@ -305,7 +301,10 @@ def _constants(assignments: Mapping[str, str], context: Context) -> dict[str, st
 def _search_path(
     folders: list[str], left: list[str], current: Mapping[str, str], context: Context
 ) -> str:
-    """PATH cannot hold a folder whose name holds its separator: the parts would be others."""
+    """PATH with ``folders`` in front, and without those of the prefixes that are ``left``.
+
+    PATH cannot hold a folder whose name holds its separator: the parts would be others.
+    """
     dropped = {*folders, *(each for prefix in left for each in _conda_folders(prefix, context))}
     entries = (current.get("PATH") or os.defpath).split(os.pathsep)
     kept = [entry for entry in entries if entry not in dropped]
@@ -313,7 +312,7 @@ def _search_path(
 
 
 def _conda_folders(prefix: str, context: Context) -> list[str]:
-    """These include the one folder of a virtual environment."""
+    """The folders that conda puts on PATH. They include the one of a virtual environment."""
     if not context.windows:
         return [os.path.join(prefix, "bin")]
     library = os.path.join(prefix, "Library")
@@ -332,7 +331,10 @@ def _prompt_name(record: Environment, prefix: str) -> str:
 
 
 def _left_behind(current: Mapping[str, str], context: Context) -> LeftBehind | None:
-    """conda runs these even when the environment is the same, and then activates it afresh."""
+    """The scripts of the conda environment that is active now.
+
+    conda runs these even when the environment is the same, and then activates it afresh.
+    """
     former = context.expand(current.get("CONDA_PREFIX", ""))
     if former is None or current.get("CONDA_SHLVL") == "0":
         return None
@@ -342,7 +344,10 @@ def _left_behind(current: Mapping[str, str], context: Context) -> LeftBehind | N
 
 
 def _leaving(behind: LeftBehind | None, changes: Changes) -> list[str]:
-    """A wrapper starts with the new variables, so it sets them again after these scripts."""
+    """The statements that leave the active conda environment.
+
+    A wrapper starts with the new variables, so it sets them again after these scripts.
+    """
     scripts = [f for f in behind.leaving_scripts if f.endswith(POSIX_SUFFIXES)] if behind else []
     if not (behind and scripts):
         return []
@@ -385,7 +390,10 @@ def _files_in(prefix: str, name: str, context: Context) -> tuple[str, ...]:
 def _wrapper(
     first: list[str], scripts: tuple[str, ...], assignments: Mapping[str, str], context: Context
 ) -> tuple[str, ...]:
-    """Many of these scripts need bash. The command's own input and output are not theirs."""
+    """A shell command that sources the scripts, and then executes its arguments.
+
+    Many of these scripts need bash. The command's own input and output are not theirs.
+    """
     steps = first + [f". {shlex.quote(each)}" for each in scripts if each.endswith(POSIX_SUFFIXES)]
     for name, value in assignments.items():
         if "$" in value:  # a value that the shell cannot parse must not let the command run
@@ -397,93 +405,3 @@ def _wrapper(
     shell = "/bin/bash" if context.disk.is_file("/bin/bash") else "/bin/sh"
     program = f'activate() {{ {"; ".join(steps)}; }}; activate </dev/null >&2; exec "$@"'
     return (shell, "-c", program, "pyroost")
-
-
-_READ_BY_ACTIVATION = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_SHLVL")
-_PIP_GUARD = "PIP_REQUIRE_VIRTUALENV"
-
-
-class ActivationParams(WhichParams, frozen=True, kw_only=True):
-    environment: str | None = None
-    """An environment's folder, interpreter, name or id, in place of the one that ``path`` uses."""
-    ignore_active: bool = False
-    """Choose as if no environment were active, so as to switch from it."""
-
-
-async def activation(
-    caller: Caller,
-    environment: Environment | str,
-    deadline: Deadline,
-    variables: Mapping[str, str] | None = None,
-) -> Activation:
-    """How a caller with these ``variables`` runs in an environment, or in the one at a path."""
-    if isinstance(environment, str):
-        environment = await caller.resolve(environment, "trusted", deadline)
-    if variables is None:
-        variables = {**caller.context.variables, "PATH": os.pathsep.join(caller.context.path)}
-    current = {name: variables[name] for name in _READ_BY_ACTIVATION if name in variables}
-    outcome = await caller.read(read_activation, environment, current, deadline=deadline)
-    if outcome.blocked_on:
-        raise DeadlineExceeded(f"could not read {environment.prefix}: {outcome.reason}")
-    return outcome.value
-
-
-async def _activation(
-    caller: Caller, params: ActivationParams, deadline: Deadline, _: OnProgress
-) -> Activation:
-    if params.environment is not None:
-        path = params.absolute(params.environment, caller)
-        named = await find_named(caller, params.environment, path, "trusted", deadline)
-        return await activation(caller, named, deadline, params.variables)
-    path = params.absolute(params.path, caller)
-    selection = await which(
-        caller, path, deadline, ignore_active=params.ignore_active, variables=params.variables
-    )
-    if not selection.complete:  # running in a guess could install into the wrong place
-        raise DeadlineExceeded(selection.reason)
-    if selection.environment is None:
-        raise PyroostError(f"no environment: {selection.reason}")
-    record = selection.environment
-    found = await activation(caller, record, deadline, params.variables)
-    if is_base(record):
-        outcome = await caller.read(project_without_environment, path, deadline=deadline)
-        if project := outcome.value:
-            if (await caller.read(declares_dependencies, project, deadline=deadline)).value:
-                raise PyroostError(
-                    f"{project} declares dependencies and has no environment: run `pyroost sync`, "
-                    f"or name a shared Python, as in `--env {shlex.quote(record.executable or '')}`"
-                )
-            guarded = _guarded(found, project, params.variables or {})
-            return replace(guarded, warnings=(*guarded.warnings, selection.reason))
-        # The project's tool may use a shared Python, and keep the packages somewhere else.
-        lacking = [each.message for each in outcome.notices if each.code == "left-to-the-tool"]
-        if without_packages := [each for each in lacking if "__pypackages__" in each]:
-            raise PyroostError(f"{without_packages[0]}: use that, or `pyroost use` an environment")
-        return replace(found, warnings=(*found.warnings, *lacking))
-    return found
-
-
-def _guarded(activation: Activation, project: str, variables: Mapping[str, str]) -> Activation:
-    """Keep a project's packages out of a shared Python, however deep in a command pip is run."""
-    python = activation.environment.executable
-    warning = f"{project} has no environment (`pyroost sync` makes one), so this is {python}"
-    guard = {}
-    if _PIP_GUARD not in variables:
-        guard[_PIP_GUARD] = "1"
-        warning += ", which is shared: pip will refuse to change it unless --env names it"
-    return replace(
-        activation,
-        variables=activation.variables | guard,
-        warnings=(*activation.warnings, warning),
-    )
-
-
-METHODS = (
-    Method(
-        "activation",
-        "The command and variables with which to run in an environment.",
-        ActivationParams,
-        Activation,
-        _activation,
-    ),
-)

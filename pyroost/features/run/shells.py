@@ -1,4 +1,4 @@
-"""An activation in each shell's language. Light: a client of the daemon imports it.
+"""An activation in each shell's language.
 
 Every value is quoted so that it stays text. Only a pixi manifest's values are expanded, because
 pixi has the shell expand them.
@@ -26,7 +26,10 @@ _REFERENCE = re.compile(r"\$([A-Za-z_]\w*|\{[A-Za-z_]\w*\})", re.ASCII)
 
 
 class _Language:
-    """Templates take ``name``, ``saved`` (which keeps its former value) and ``value``."""
+    """How one shell says each step of an activation.
+
+    Templates take ``name``, ``saved`` (which keeps its former value) and ``value``.
+    """
 
     def __init__(
         self, quote: Callable[[str], str], suffixes: tuple[str, ...], **templates: str
@@ -151,11 +154,13 @@ def activation_script(activation: Activation, shell: str) -> str:
 
 
 def check_folders(activation: Activation) -> None:
+    """Raise ``ValueError`` if PATH cannot hold one of the activation's folders."""
     if unfit := [folder for folder in activation.folders if os.pathsep in folder]:
         raise ValueError(f"PATH cannot hold {unfit[0]}, whose name has a {os.pathsep!r} in it")
 
 
 def quote(text: str, shell: str) -> str:
+    """``text`` as one word of this shell's language."""
     return _LANGUAGES[shell].quote(text)
 
 
@@ -174,6 +179,7 @@ def unsourced(activation: Activation, shell: str) -> list[str]:
 
 
 def shell_named(program: str) -> str | None:
+    """Which of ``SHELLS`` a program's name or path is, if any."""
     name = os.path.basename(program).lstrip("-").lower().removesuffix(".exe")
     name = ALIASES.get(name, name)
     return name if name in SHELLS else None
