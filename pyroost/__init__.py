@@ -41,12 +41,12 @@ if TYPE_CHECKING:
     from pyroost.locators.disk.context import Context as Context
     from pyroost.locators.layouts.locator import Claim as Claim
     from pyroost.locators.layouts.locator import Preference as Preference
-    from pyroost.locators.model.packages import Package as Package
     from pyroost.locators.model.plan import Plan as Plan
     from pyroost.locators.model.plan import Refusal as Refusal
     from pyroost.locators.model.plan import Result as Result
     from pyroost.locators.model.record import Considered as Considered
     from pyroost.locators.model.record import Environment as Environment
+    from pyroost.locators.model.record import Package as Package
     from pyroost.locators.model.record import Problem as Problem
     from pyroost.locators.model.record import Selection as Selection
     from pyroost.locators.model.record import Tool as Tool
@@ -65,9 +65,8 @@ _EXPORTS = {
     "pyroost.locators.disk.calls": "Cancelled",
     "pyroost.locators.disk.context": "Context",
     "pyroost.locators.layouts.locator": "Claim Preference",
-    "pyroost.locators.model.packages": "Package",
     "pyroost.locators.model.plan": "Plan Refusal Result",
-    "pyroost.locators.model.record": "Considered Environment Problem Selection Tool",
+    "pyroost.locators.model.record": "Considered Environment Package Problem Selection Tool",
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

@@ -27,8 +27,8 @@ from pyroost.actors.change.lock import Lock, LockState, key_of, lock_for, lock_s
 from pyroost.actors.change.messages import Event, Order, PlanCommitted, PlanEnded, Remark
 from pyroost.actors.change.steps import Interrupted, Steps, ToolLives, read_afresh
 from pyroost.actors.change.trash import NO_ROOM, Store, Trash, folder_for, size_of
-from pyroost.locators.disk.context import state_folder
-from pyroost.locators.disk.sealing import first_changed
+from pyroost.locators.disk.places import state_folder
+from pyroost.locators.disk.plan_fingerprint import first_changed
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Call, Empty, Plan, Result, Run
 from pyroost.locators.model.trash import Displaced, Item

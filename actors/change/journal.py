@@ -18,7 +18,8 @@ from msgspec import Struct
 from pyroost.actors.change import files, registers, trash
 from pyroost.actors.change.lock import key_of
 from pyroost.actors.change.trash import Store
-from pyroost.locators.disk.context import Context, state_folders, upwards
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import state_folders, upwards
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import (
     ASIDE,

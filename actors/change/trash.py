@@ -26,8 +26,9 @@ import msgspec
 from msgspec.structs import replace
 
 from pyroost.actors.change import files
-from pyroost.locators.disk.context import Context, is_private_folder, spare_folder, upwards
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.mounts import mount_of
+from pyroost.locators.disk.places import is_private_folder, spare_folder, upwards
 from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.disk.sizes import Ledger, walk
 from pyroost.locators.model.notices import BadInput

@@ -105,7 +105,7 @@ class Job:
         dead = frozenset(each.path for each in start.dead if mount_of(each.path)[1] == each.mount)
         self.start = start
         self.reader = reader or new_reader(Calls(dead), _run_program)
-        self.reader.time_allowed = start.time_allowed
+        self.reader.programs.time_allowed = start.time_allowed
         self.passes: Passes[Any] = Passes(
             self._work, self.reader, self._stream, follow_renames=True
         )
@@ -144,10 +144,10 @@ class Job:
             reusable=reusable,
             undecided=self._undecided(stalled),
             stalled=tuple(DeadPath(p, mount_of(p)[1], holder) for p in stalled if holder),
-            notices=tuple(self.reader.notices),
+            notices=tuple(self.reader.notes.notices),
             real_workspaces=self._real_workspaces,
-            unsettled=self.reader.unsettled,
-            wants_saving=bool(self.reader.pending_writes or stalled),
+            unsettled=self.reader.notes.unsettled,
+            wants_saving=bool(self.reader.notes.pending_writes or stalled),
             name=self._name,
             consulted=self._fingerprint_to_send(),
             repeatable=bool(self.memory and self.memory.complete),
@@ -193,12 +193,14 @@ class Job:
         if self._unchanged:
             return {"how": "unchanged"}
         task, reader = self.start.task, self.reader
-        reader.give_up_on_programs()
+        reader.programs.give_up()
         repeatable = self.start.plugin is None and (isinstance(task, Scan) or task.cached)
         # What was skipped or cut short is not in the fingerprint, so nothing could vouch for it.
-        cut_short = reader.calls.closing and reader.undecided and not reader.fingerprint.provisional
+        cut_short = (
+            reader.calls.closing and reader.notes.undecided and not reader.fingerprint.provisional
+        )
         if repeatable and not (reader.calls.skipped_places or cut_short):
-            complete = not (reader.undecided or reader.fingerprint.provisional)
+            complete = not (reader.notes.undecided or reader.fingerprint.provisional)
             reader.fingerprint.saw_mounts(self._mounts)
             if not complete:
                 reader.fingerprint.expire_after(INCOMPLETE_LIFETIME)
@@ -232,7 +234,9 @@ class Job:
 
     def _undecided(self, stalled: list[str]) -> dict[str, str]:
         silent = {*self.reader.calls.skipped_places, *stalled}
-        return {place: f"no answer from {place}" for place in silent} | dict(self.reader.undecided)
+        return {place: f"no answer from {place}" for place in silent} | dict(
+            self.reader.notes.undecided
+        )
 
 
 def _run_program(*arguments: Any, **options: Any) -> bytes:
@@ -362,7 +366,7 @@ class _WorkerProcess:
         if job.memory:
             self._memories[job.start.key] = job.memory
         cache_dir = job.start.context.cache_dir
-        self._cache_dir, self._unsaved = cache_dir, job.reader.pending_writes
+        self._cache_dir, self._unsaved = cache_dir, job.reader.notes.pending_writes
         if cache_dir and finished.stalled:
             self._unsaved = self._unsaved | dead_path_file(cache_dir, finished.stalled)
         if cache_dir is None or any(is_within(cache_dir, place) for place in finished.undecided):

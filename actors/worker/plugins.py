@@ -17,7 +17,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.sealing import seal
+from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.layouts.foreign import (
     InvalidRecord,
     adopt,
@@ -103,7 +103,7 @@ def amended(manager: Manager, draft: Plan, context: Context) -> Plan | None:
         return draft.refusing("plug-in", reason)
     # It may add to our refusals, but not take from them.
     refusals = tuple(dict.fromkeys((*draft.refusals, *plan.refusals)))
-    return seal(replace(plan, refusals=refusals), context)
+    return with_fingerprint(replace(plan, refusals=refusals), context)
 
 
 def _imported(module: str) -> object:
@@ -126,7 +126,7 @@ def sightings(manager: Manager, context: Context) -> Iterator[Sighting]:
     if claim is None:
         return
     # Its code may run nowhere else, so the search for what to show it is repeated here.
-    context.disk.run_no_programs()
+    context.disk.programs.forbid()
     for name in (WORKSPACE, "venv", "system"):
         found += [record for _, record in scan(name, context.workspaces, context)]
     unclaimed: dict[str, list[Environment]] = {}

@@ -25,19 +25,11 @@ from msgspec.structs import replace
 
 from pyroost.actors.jobs import DeadPath, Invocation, ManagerSpec, Setup
 from pyroost.locators.common.variables import names_in, names_in_settings
-from pyroost.locators.disk.calls import Unanswered
-from pyroost.locators.disk.context import (
-    DEFAULT_DEPTH,
-    DEFAULT_TRASH_DAYS,
-    MAX_DEPTH,
-    Context,
-    real_folders,
-    roaming_app_data,
-    user_cache,
-    xdg_config,
-)
+from pyroost.locators.disk.calls import PathBlocked
+from pyroost.locators.disk.context import DEFAULT_DEPTH, DEFAULT_TRASH_DAYS, MAX_DEPTH, Context
 from pyroost.locators.disk.formats import parse_toml
 from pyroost.locators.disk.globs import is_pattern, literal_base
+from pyroost.locators.disk.places import real_folders, roaming_app_data, user_cache, xdg_config
 from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.probe import reach_of, supplied_by_workspace
@@ -73,9 +65,9 @@ def read_settings(path: str, context: Context) -> Settings:
     try:
         document = parse_toml(decode_text(context.disk.read_bytes(path)))
         return msgspec.convert(document, Settings)
-    except (FileNotFoundError, Unanswered) as error:
-        if context.variable("PYROOST_CONFIG") and not isinstance(error, Unanswered):
-            context.disk.notice("missing", f"the settings file {path} does not exist", path)
+    except (FileNotFoundError, PathBlocked) as error:
+        if context.variable("PYROOST_CONFIG") and not isinstance(error, PathBlocked):
+            context.disk.notes.notice("missing", f"the settings file {path} does not exist", path)
         return Settings()
     except OSError as error:
         if path == os.devnull:
@@ -114,7 +106,7 @@ def _group_in(text: str, distribution: str, context: Context) -> dict[str, str]:
     try:
         parser.read_string(text)
     except configparser.Error as error:
-        context.disk.notice(
+        context.disk.notes.notice(
             "malformed",
             f"ignored the entry points of {distribution}: {describe(error)}",
             distribution,
@@ -159,7 +151,7 @@ def prepare(invocation: Invocation) -> Setup:
     file = settings_file(context, invocation.cwd)
     settings = read_settings(file, context)
     if settings.finders and supplied_by_workspace(file, context):
-        context.disk.notice(
+        context.disk.notes.notice(
             "untrusted", f"ignored the finders in {file}, because it lies in a workspace", file
         )
         settings = replace(settings, finders=())
@@ -168,10 +160,10 @@ def prepare(invocation: Invocation) -> Setup:
         _name_relative_pythons(invocation, context)
     silent_roots: tuple[str, ...] = ()
     if invocation.use_roots and settings.roots:
-        silent_before = context.disk.silent_places
+        silent_before = context.disk.blocked_paths
         roots = _absolute(settings.roots, os.path.dirname(file), context)
         context = replace(context, roots=roots, distrusted=tuple(sorted(reach_of(roots, context))))
-        silent_roots = tuple(sorted(context.disk.silent_places - silent_before))
+        silent_roots = tuple(sorted(context.disk.blocked_paths - silent_before))
     finders = [_finder(name, invocation.cwd, context) for name in invocation.finders]
     finders += [_finder(name, os.path.dirname(file), context) for name in settings.finders]
     managers = _managers(invocation.plugins, finders, context)
@@ -182,13 +174,13 @@ def prepare(invocation: Invocation) -> Setup:
         context = replace(context, variables=_declared(context.variables, named))
         for name in sorted(settings.deadlines.keys() - {*manager_names(context.platform)}):
             if not name.startswith("finder:"):  # a finder may be named only now and then
-                context.disk.notice(
+                context.disk.notes.notice(
                     "setting-not-followed",
                     f"{file} sets a deadline for {name!r}, which is no manager",
                     file,
                 )
     dead = tuple(read_dead_paths(context))
-    if silent_roots and context.disk.silent_places.issubset(silent_roots):
+    if silent_roots and context.disk.blocked_paths.issubset(silent_roots):
         context.disk.wait_no_longer()
     return Setup(
         context=context,
@@ -301,7 +293,7 @@ def _name_relative_pythons(invocation: Invocation, context: Context) -> None:
             folder = context.expand(entry, invocation.cwd)
             if folder and python_names(context.disk.listing(folder)):
                 message = f"ignored the Python in {entry or os.curdir} on PATH: it is not absolute"
-                context.disk.notice("setting-not-followed", message)
+                context.disk.notes.notice("setting-not-followed", message)
 
 
 def _finder(name: str, base: str | None, context: Context) -> str:

@@ -45,7 +45,7 @@ class _Scan:
         self._label = f"{manager} {place} {self.mood} {time.monotonic()}"
         self.beat()
         if place.startswith(HERMIT) and manager == Unruly.name:
-            context.disk.write_after_commit(str(FOLDER.parent / CACHES / self._label), b"")
+            context.disk.notes.write_after_commit(str(FOLDER.parent / CACHES / self._label), b"")
 
     def beat(self) -> None:
         _append(BEATS, f"{self._label} {time.monotonic()}\n".encode())

@@ -54,7 +54,7 @@ def select(
     # These two come after the doubts, as what they read changes no answer.
     clauses += [*_instead_by_shims(chooser, chosen), *_instead_of_active(chooser, chosen)]
     # A file that could not be parsed, or read at all, may have asked for something else.
-    clauses += [*disk.warnings, *_unread(context, with_path)]
+    clauses += [*disk.notes.warnings, *_unread(context, with_path)]
 
     projects = [f for f in chooser.ancestors if f == context.start or is_marked(f, context)]
     chosen = chosen and as_listed(chosen, projects, context)
@@ -62,7 +62,7 @@ def select(
         Considered(each.environment and as_listed(each.environment, projects, context), each.reason)
         for each in _distinct(_considered(chooser, chosen), chosen, clauses)
     ]
-    considered += [Considered(None, each) for each in disk.warnings if each not in clauses]
+    considered += [Considered(None, each) for each in disk.notes.warnings if each not in clauses]
     selection = Selection(chosen, "; ".join(dict.fromkeys(clauses)), tuple(considered))
     if not doubts:
         disk.wait_no_longer()
@@ -81,13 +81,16 @@ def without_active(context: Context) -> Context:
 def _doubts(context: Context, with_path: bool) -> list[str]:
     """What did not finish, and so makes the answer incomplete."""
     disk = context.disk
-    silent = _that_matter(disk.silent_places, with_path, context)
-    return [*(f"no answer from {place}" for place in silent), *sorted(disk.undecided.values())]
+    silent = _that_matter(disk.blocked_paths, with_path, context)
+    return [
+        *(f"no answer from {place}" for place in silent),
+        *sorted(disk.notes.undecided.values()),
+    ]
 
 
 def _unread(context: Context, with_path: bool) -> list[str]:
     """Asking again would not open these, so the answer names them and is complete."""
-    named = {notice.path for notice in context.disk.notices}
+    named = {notice.path for notice in context.disk.notes.notices}
     places = _that_matter(context.disk.forbidden - named, with_path, context)
     if len(places) > _MAX_NAMED:
         places[_MAX_NAMED:] = [f"{len(places) - _MAX_NAMED} more"]

@@ -72,7 +72,7 @@ def owned_by(folder: str, others: Sequence[Environment], context: Context) -> li
     is_top = folder in (disk.real(context.home), os.path.dirname(folder))
     searched = (is_named or holds_code or is_marked(folder, context)) and not is_top
     found = found_in(folder, context) if searched else []
-    records = (*others, *disk.shared(_linked, context=context), *found)
+    records = (*others, *context.cached(_linked), *found)
     owned = {record.id: record for record in records if record.project == folder}
     return list(owned.values())
 
@@ -309,6 +309,6 @@ def _requires_python(project: str, context: Context) -> str | None:
     except ValueError:
         file = os.path.join(project, "pyproject.toml")
         message = f"ignored requires-python in {file}: {required!r} is not a version specifier"
-        context.disk.notice("malformed", message, file)
+        context.disk.notes.notice("malformed", message, file)
         return None
     return required

@@ -24,7 +24,8 @@ from pyroost.locators.choice import candidates as preferences
 from pyroost.locators.choice.candidates import Requirements
 from pyroost.locators.common.project_tools import may_have_missed
 from pyroost.locators.common.undecided import Undecided
-from pyroost.locators.disk.context import Context, Run, upwards
+from pyroost.locators.disk.context import Context, Run
+from pyroost.locators.disk.places import upwards
 from pyroost.locators.layouts.identify import environment_style
 from pyroost.locators.layouts.locator import Locator, Preference, Role, locator_of
 from pyroost.locators.layouts.projects import ancestors, folders_above, is_marked, is_root

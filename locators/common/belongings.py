@@ -25,7 +25,7 @@ def removing_links(plan: Plan, paths: Iterable[str], context: Context) -> Plan:
 
 def removing_links_in(plan: Plan, folders: Iterable[str], context: Context) -> Plan:
     for folder in folders:
-        plan = removing_links(plan, context.disk.shared(_links, folder, context=context), context)
+        plan = removing_links(plan, context.cached(_links, folder), context)
     return plan
 
 

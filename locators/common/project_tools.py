@@ -10,8 +10,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
-from pyroost.locators.disk.context import Context, find_tool
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_lines
+from pyroost.locators.disk.places import find_tool
 from pyroost.locators.disk.syscalls import MAX_TOML_SIZE
 from pyroost.locators.layouts.locator import Claim, Layout, Preference
 from pyroost.locators.layouts.projects import pyproject
@@ -65,7 +66,7 @@ def path_setting(what: str, value: object, project: str | None, context: Context
         return here or usual
     if context.disk.kind(usual) != "missing":
         message = f"{what} is relative, so it holds only for a command run in {project}"
-        context.disk.notice("relative-setting", message)
+        context.disk.notes.notice("relative-setting", message)
     return usual
 
 
@@ -74,24 +75,24 @@ def path_variable(name: str, project: str | None, context: Context) -> str | Non
 
 
 def cannot_follow(what: str, cause: str, context: Context) -> None:
-    context.disk.notice("setting-not-followed", f"could not follow {what}: {cause}")
+    context.disk.notes.notice("setting-not-followed", f"could not follow {what}: {cause}")
 
 
 def may_have_missed(context: Context) -> bool:
     """Whether what was not found may yet exist, behind something unread or not followed."""
-    codes = {notice.code for notice in context.disk.notices}
+    codes = {notice.code for notice in context.disk.notes.notices}
     return context.disk.has_gaps or not codes.isdisjoint(("setting-not-followed", "malformed"))
 
 
 def would_not_use(tool: str, cause: str, context: Context) -> None:
     """For an environment that is the project's, though its tool would rebuild it or stop."""
-    context.disk.notice("tool-objects", f"{tool} would not use it as it is: {cause}")
+    context.disk.notes.notice("tool-objects", f"{tool} would not use it as it is: {cause}")
 
 
 def left_to_the_tool(command: str, deed: str, context: Context) -> None:
     """For what a tool's own ``run`` does beyond activating the environment."""
     message = f"`{command}` would also {deed}, which `pyroost run` does not"
-    context.disk.notice("left-to-the-tool", message)
+    context.disk.notes.notice("left-to-the-tool", message)
 
 
 def path_in_file(file: str, base: str | None, context: Context) -> str | None:
@@ -101,7 +102,7 @@ def path_in_file(file: str, base: str | None, context: Context) -> str | None:
 
 def tool_table(tool: str, project: str, context: Context) -> Document | None:
     """``[tool.<tool>]`` in ``pyproject.toml``, which is parsed only if it names the tool."""
-    if tool not in context.disk.shared(_pyproject_text, project, context=context):
+    if tool not in context.cached(_pyproject_text, project):
         return None
     table = lookup(pyproject(project, context), "tool", tool)
     return table if isinstance(table, Mapping) else None

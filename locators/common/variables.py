@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from pyroost.locators.disk.context import Context, upwards
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import upwards
 from pyroost.locators.disk.syscalls import MAX_YAML_SIZE
 from pyroost.locators.model.record import is_within
 
@@ -71,6 +72,6 @@ def expand_variables(text: str, what: str, context: Context) -> str | None:
     expanded = _REFERENCE.sub(value_of, text)
     if unknown:
         message = f"could not follow {what}: {why_no_value(unknown[0], context)}"
-        context.disk.notice("setting-not-followed", message)
+        context.disk.notes.notice("setting-not-followed", message)
         return None
     return expanded

@@ -13,8 +13,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pyroost.locators.common.project_tools import may_have_missed
-from pyroost.locators.disk.context import Context, real_folders, upwards
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
+from pyroost.locators.disk.places import real_folders, upwards
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.launchers import is_shim

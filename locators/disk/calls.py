@@ -17,7 +17,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, TypeVar, cast
 
-from pyroost.locators.disk.windows_errors import as_meant
+from pyroost.locators.disk.syscalls import as_meant
 from pyroost.locators.model.record import is_within
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ class Cancelled(BaseException):
     """The scan was told to stop. Let this pass."""
 
 
-class Unanswered(OSError):
+class PathBlocked(OSError):
     """The path lies in a place that has not answered."""
 
     def __init__(self, place: str) -> None:
@@ -111,7 +111,7 @@ class Calls:
         places = [place for place in self.closed_places if is_within(path, place)]
         if places:
             self.skipped_places.add(place := min(places))
-            raise Unanswered(place)
+            raise PathBlocked(place)
 
 
 def _unwrap(result: object) -> object:

@@ -91,11 +91,11 @@ Document = Mapping[str, Any]
 
 
 def read_toml(path: str, context: Context) -> Document:
-    return context.disk.once(_read_document, path, parse_toml, MAX_TOML_SIZE, context.disk)
+    return context.disk.memo.once(_read_document, path, parse_toml, MAX_TOML_SIZE, context.disk)
 
 
 def read_json(path: str, context: Context) -> Document:
-    return context.disk.once(_read_document, path, json.loads, MAX_FILE_SIZE, context.disk)
+    return context.disk.memo.once(_read_document, path, json.loads, MAX_FILE_SIZE, context.disk)
 
 
 def read_yaml(
@@ -109,7 +109,7 @@ def read_yaml(
     text = context.disk.text(path, MAX_YAML_SIZE) or ""
     if not any(key in text for key in mentioning):
         return {}
-    return context.disk.once(_read_document, path, parse, MAX_YAML_SIZE, context.disk)
+    return context.disk.memo.once(_read_document, path, parse, MAX_YAML_SIZE, context.disk)
 
 
 def read_ini(path: str, context: Context, *, mentioning: tuple[str, ...]) -> Document:
@@ -117,7 +117,7 @@ def read_ini(path: str, context: Context, *, mentioning: tuple[str, ...]) -> Doc
     text = (context.disk.text(path, MAX_LINES_SIZE) or "").lower()
     if not any(key in text for key in mentioning):
         return {}
-    return context.disk.once(_read_document, path, parse_ini, MAX_LINES_SIZE, context.disk)
+    return context.disk.memo.once(_read_document, path, parse_ini, MAX_LINES_SIZE, context.disk)
 
 
 def read_lines(path: str, context: Context, limit: int = MAX_LINES_SIZE) -> list[str]:
@@ -148,6 +148,6 @@ def _read_document(path: str, parse: Callable[[str], Any], limit: int, disk: Rea
     try:
         document = parse(text)
     except (ValueError, RecursionError) as error:
-        disk.notice("malformed", f"ignored {path}: {error}", path)
+        disk.notes.notice("malformed", f"ignored {path}: {error}", path)
         return {}
     return document if isinstance(document, dict) else {}

@@ -85,13 +85,13 @@ def matches(pattern: str, context: Context) -> Iterator[str]:
     try:
         tails = expand_braces(pattern[len(base) :])
     except ValueError as error:
-        disk.notice("too-large", f"ignored the pattern {pattern[:200]}: {error}")
+        disk.notes.notice("too-large", f"ignored the pattern {pattern[:200]}: {error}")
         return
     queue = deque((base, tuple(filter(None, tail.split(os.sep)))) for tail in tails)
     seen = set(queue)
     while queue:
         if disk.out_of_time:
-            disk.leave_undecided(base, f"ran out of time while searching {pattern}")
+            disk.notes.leave_undecided(base, f"ran out of time while searching {pattern}")
             return
         path, parts = queue.popleft()
         if not parts:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pyroost.locators.disk.calls import Unanswered
+from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context
 
 
@@ -23,18 +23,18 @@ class RegistryKey(NamedTuple):
 
 def read_key(path: str, context: Context) -> RegistryKey:
     r"""A key such as ``HKEY_CURRENT_USER\Software``. It is empty if it cannot be read."""
-    return context.disk.shared(_read_once, path, context=context)
+    return context.cached(_read_once, path)
 
 
 def _read_once(path: str, context: Context) -> RegistryKey:
     disk = context.disk
-    disk.never_reuse()
+    disk.fingerprint.never_reuse()
     try:
         return disk.call(query_key, path)
-    except (FileNotFoundError, PermissionError, Unanswered):
+    except (FileNotFoundError, PermissionError, PathBlocked):
         return RegistryKey()
     except OSError as error:
-        disk.leave_undecided(path, f"could not read {path}: {error.strerror}")
+        disk.notes.leave_undecided(path, f"could not read {path}: {error.strerror}")
         return RegistryKey()
 
 

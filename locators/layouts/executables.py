@@ -15,7 +15,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.locators.disk.calls import Unanswered
+from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.reader import Reader
 from pyroost.locators.disk.syscalls import may_execute, opened, read_part
@@ -126,11 +126,11 @@ def _missing_libraries(real: str, linkage: Linkage, context: Context) -> Iterato
     if linkage.loader is None:
         return
     loader = context.disk.real(linkage.loader)
-    cache = context.disk.once(_loader_cache, context.disk)
+    cache = context.disk.memo.once(_loader_cache, context.disk)
     knows_the_system = cache and "musl" not in loader and not loader.startswith(_STORES)
     system = (os.path.dirname(loader), *_USUAL_FOLDERS)
     for name in linkage.needed:
-        if context.disk.once(_is_cached, name, context.disk):
+        if context.disk.memo.once(_is_cached, name, context.disk):
             continue
         if knows_the_system or name.rpartition("/")[2].startswith(_OWN_LIBRARIES):
             places = _places(name, real, linkage, context, system)
@@ -160,7 +160,7 @@ def _places(
 
 
 def _is_cached(library: str, disk: Reader) -> bool:
-    return b"/%b\0" % os.fsencode(library) in disk.once(_loader_cache, disk)
+    return b"/%b\0" % os.fsencode(library) in disk.memo.once(_loader_cache, disk)
 
 
 def _loader_cache(disk: Reader) -> bytes:
@@ -208,7 +208,7 @@ def inspect_program(real: str, context: Context) -> Executable:
         return Executable(problem=unresponsive(real))
     try:
         program = _from_head(real, context.disk.read_head(real), context)
-    except Unanswered:
+    except PathBlocked:
         return Executable(problem=unresponsive(real))
     except OSError:  # a program may be executable without being readable
         program = Executable()
@@ -218,7 +218,7 @@ def inspect_program(real: str, context: Context) -> Executable:
     if not status.st_mode & 0o111:
         return replace(program, problem=Problem("not-executable", f"{real} is not executable"))
     with suppress(OSError):
-        if not context.disk.once(context.disk.call, may_execute, real):
+        if not context.disk.memo.once(context.disk.call, may_execute, real):
             message = f"{real} may not be run by this user, or from its mount"
             return replace(program, problem=Problem("not-executable", message))
     return program
@@ -252,7 +252,7 @@ def _from_elf(real: str, head: bytes, context: Context) -> Executable:
     if sys.platform in ("darwin", "win32"):
         return Executable(True, arch, _foreign(real, "Linux"))
     problem = _architecture_problem(real, arch, context)
-    linkage = None if problem else context.disk.once(context.disk.call, read_linkage, real)
+    linkage = None if problem else context.disk.memo.once(context.disk.call, read_linkage, real)
     if linkage:
         problem = linkage_problem(real, linkage, context)
     return Executable(True, arch, problem, linkage)

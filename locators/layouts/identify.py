@@ -17,7 +17,6 @@ from pyroost.locators.layouts.installations import (
     programs_folder,
 )
 from pyroost.locators.layouts.interpreters import (
-    behind_alias,
     is_python_name,
     prefix_of,
     python_from_files,
@@ -26,6 +25,7 @@ from pyroost.locators.layouts.interpreters import (
 from pyroost.locators.layouts.launchers import is_shim
 from pyroost.locators.layouts.locator import Claim, Layout, Style, locators_of
 from pyroost.locators.layouts.probe import ProbeAnswer
+from pyroost.locators.layouts.store import behind_alias
 from pyroost.locators.layouts.venv import is_virtual, virtual_layout
 from pyroost.locators.model.record import Environment, Problem
 
@@ -73,7 +73,7 @@ def environment_style(prefix: str, names: Mapping[str, Kind], context: Context) 
 
 def environment_at(prefix: str, run: Run, context: Context) -> Environment | None:
     """The virtual or conda environment whose real prefix this is."""
-    return context.disk.shared(_environment_at, prefix, run, context=context)
+    return context.cached(_environment_at, prefix, run)
 
 
 def _environment_at(prefix: str, run: Run, context: Context) -> Environment | None:
@@ -90,7 +90,7 @@ def _environment_at(prefix: str, run: Run, context: Context) -> Environment | No
     else:
         layout = conda_layout(prefix, names, context)
     if disk.was_disturbed(prefix, look=layout.problem is not None):
-        disk.leave_undecided(prefix, f"{prefix} changed while it was being read")
+        disk.notes.leave_undecided(prefix, f"{prefix} changed while it was being read")
         return None
     unverified = layout.problem.code == "not-run" if layout.problem else not layout.python.version
     if run == "any" and layout.executable and unverified:
@@ -115,7 +115,7 @@ def _identify_interpreter(path: str, run: Run, context: Context) -> Environment 
     if record := _enclosing_environment(path, run, context):
         return record
     prefix = prefix_of(os.path.join(disk.real(os.path.dirname(path)), "python"))
-    if prefix in disk.undecided and disk.was_disturbed(prefix):
+    if prefix in disk.notes.undecided and disk.was_disturbed(prefix):
         return None  # half of an environment must not pass for an installation
     real, kind = disk.resolve(path)
     named_python = is_python_name(os.path.basename(path))
@@ -204,7 +204,7 @@ def _record(layout: Layout, context: Context) -> Environment:
 
 
 def _first_claim(layout: Layout, context: Context) -> tuple[str, Claim]:
-    for manager, claim in context.disk.shared(_claimants, layout.style, context=context):
+    for manager, claim in context.cached(_claimants, layout.style):
         if found := claim(layout, context):
             return manager, found
     return "system", Claim("system")

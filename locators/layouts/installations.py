@@ -104,7 +104,7 @@ def _forbidden(path: str) -> Problem:
 def program_at(path: str, context: Context) -> Executable:
     real, kind = context.disk.resolve(path)
     if kind == "file":
-        return context.disk.shared(inspect_program, real, context=context)
+        return context.cached(inspect_program, real)
     if kind == "unknown":
         return Executable(problem=unresponsive(real))
     if kind == "missing" and context.disk.is_forbidden(real):
@@ -134,7 +134,7 @@ def ask(path: str, run: Run, context: Context) -> ProbeAnswer | Problem:
     on_the_way = "trusted" if run == "known" else run
     if not (may_run(path, on_the_way, context) and may_run(command, run, context)):
         return not_run(path)
-    return context.disk.shared(_probe, command, context=context)
+    return context.cached(_probe, command)
 
 
 def _probe(command: str, context: Context) -> ProbeAnswer | Problem:

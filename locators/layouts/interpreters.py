@@ -20,9 +20,9 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from pyroost.locators.disk.context import Context, local_app_data, upwards
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_json
-from pyroost.locators.disk.windows_keys import read_key
+from pyroost.locators.disk.places import upwards
 from pyroost.locators.layouts.executables import Executable, own_library
 from pyroost.locators.layouts.locator import PythonInfo
 from pyroost.locators.model.record import Problem
@@ -225,61 +225,3 @@ def home_problem(
         return None  # conda writes the true prefix into the program
     message = f"its pyvenv.cfg gives {home} as home, so it may not find its standard library"
     return Problem("not-run", message)
-
-
-_APP_MODEL = (
-    r"HKEY_CURRENT_USER\Software\Classes\Local Settings"
-    r"\Software\Microsoft\Windows\CurrentVersion\AppModel"
-)
-_APP_PATHS = r"HKEY_CURRENT_USER\Software\Microsoft\Windows\CurrentVersion\App Paths"
-UNVERSIONED = ("python.exe", "python3.exe")
-_NAME_STORE_PACKAGES = r"(?P<name>PythonSoftwareFoundation\.Python\.(?P<series>\d+\.\d+))"
-# These are slow to compile, and so are left until they are needed.
-_FAMILY = "(?i)" + _NAME_STORE_PACKAGES + r"_(?P<publisher>[a-z0-9]+)"
-FULL_NAME = "(?i)" + _NAME_STORE_PACKAGES + r"_[\d.]+_[a-z0-9]+_[^_]*_(?P<publisher>[a-z0-9]+)"
-
-
-def alias_folder(context: Context) -> str:
-    return context.disk.real(os.path.join(local_app_data(context), "Microsoft", "WindowsApps"))
-
-
-def families(context: Context) -> list[re.Match[str]]:
-    names = sorted(context.disk.listing(alias_folder(context)))
-    return [family for name in names if (family := re.fullmatch(_FAMILY, name))]
-
-
-def package_interpreter(family: str, context: Context) -> str | None:
-    """``python.exe`` in the root of the family's present version."""
-    schemas = read_key(rf"{_APP_MODEL}\SystemAppData\{family}\Schemas", context)
-    if full_name := schemas.values.get("packagefullname"):
-        package = read_key(rf"{_APP_MODEL}\Repository\Packages\{full_name}", context)
-        if os.path.isabs(root := package.values.get("packagerootfolder", "")):
-            return context.disk.real(os.path.join(root, "python.exe"))
-    return None
-
-
-def behind_alias(path: str, context: Context) -> str:
-    """The interpreter that a Store alias starts, or else ``path`` itself.
-
-    Outside a family's folder, ``python3.N.exe`` says whose it is. ``python.exe`` may be any
-    package's, or the stub that opens the Store, which has no key among the registry's App Paths.
-    """
-    if not context.windows or "windowsapps" not in path.lower():
-        return path
-    folder, name = os.path.split(context.disk.real(path).lower())
-    aliases = alias_folder(context).lower()
-    for family in families(context):
-        own = folder == os.path.join(aliases, family[0].lower()) and name.startswith("python")
-        versioned = folder == aliases and name == f"python{family['series']}.exe"
-        registered = folder == aliases and _family_behind(name, context) == family[0].lower()
-        if (own or versioned or registered) and context.disk.is_file(path):
-            return package_interpreter(family[0], context) or path
-    return path
-
-
-def _family_behind(name: str, context: Context) -> str | None:
-    if name not in UNVERSIONED:
-        return None
-    target = read_key(rf"{_APP_PATHS}\{name}", context).values.get("", "")
-    package = re.fullmatch(FULL_NAME, os.path.basename(os.path.dirname(target)))
-    return f"{package['name']}_{package['publisher']}".lower() if package else None

@@ -20,10 +20,12 @@ from itertools import islice
 
 from msgspec import Struct
 
-from pyroost.locators.disk.context import IN_WRAPPER, PROBING, Context, real_folders
+from pyroost.locators.disk.context import IN_WRAPPER, PROBING, Context
+from pyroost.locators.disk.places import real_folders
 from pyroost.locators.disk.syscalls import Kind
-from pyroost.locators.layouts.interpreters import behind_alias, is_python_name, library_name
+from pyroost.locators.layouts.interpreters import is_python_name, library_name
 from pyroost.locators.layouts.locator import Layout, locators_of
+from pyroost.locators.layouts.store import behind_alias
 from pyroost.locators.model.record import Environment, Problem
 
 
@@ -56,7 +58,7 @@ _ASKS_PYROOST = re.compile(rb"""^[^#\n]*\bpyroost["']?[ \t]+(?:which|run)\b""", 
 def is_shim(path: str, context: Context) -> bool:
     """Whether ``path`` is a shim, or a link that passes through one."""
     disk = context.disk
-    shims = disk.shared(_shim_folders, context=context)
+    shims = context.cached(_shim_folders)
     if any(disk.real(os.path.dirname(step)) in shims for step in disk.link_chain(path)):
         return behind_alias(path, context) == path  # a Store alias means one Python, if it is known
     return _asks_pyroost(path, context)
@@ -113,7 +115,7 @@ def sample_script(folder: str, context: Context) -> ConsoleScript | None:
     names = context.disk.listing(folder)
     for name in names:  # this runs for every environment, and most often finds nothing
         if name not in _OF_EVERY_VENV and names[name] == "file":
-            return context.disk.shared(_sample_script, folder, context=context)
+            return context.cached(_sample_script, folder)
     return None
 
 

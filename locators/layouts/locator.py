@@ -200,7 +200,7 @@ class Upkeep(Struct, frozen=True, kw_only=True):
     """A tool's part in making, repairing, redirecting and removing environments."""
 
     plan_repair: Callable[[Plan, Context], Plan] | None = None
-    """Its part in a repair or a restore, added to the draft: see ``packages/remaking.py``."""
+    """Its part in a repair or a restore, added to the draft: see ``packages/reinstall.py``."""
     create: str | None = None
     """The command that makes a project's environment, when it is run in the project."""
     plan_removal: Callable[[Plan, Context], Plan] | None = None
@@ -243,7 +243,7 @@ class Locator(Struct, frozen=True, kw_only=True, eq=False):
 
 def locators_of(context: Context) -> Sequence[Locator]:
     """The tools of the caller's platform, in the registry's order."""
-    return context.disk.shared(_locators_of, context=context)
+    return context.cached(_locators_of)
 
 
 def _locators_of(context: Context) -> list[Locator]:
@@ -252,7 +252,7 @@ def _locators_of(context: Context) -> list[Locator]:
 
 def locator_of(kind: str, context: Context) -> Locator:
     """The tool that gives this kind. A plug-in's kind has one with nothing to say."""
-    return context.disk.shared(_by_kind, context=context).get(kind, _UNKNOWN)
+    return context.cached(_by_kind).get(kind, _UNKNOWN)
 
 
 def _by_kind(context: Context) -> dict[str, Locator]:

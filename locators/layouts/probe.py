@@ -28,9 +28,10 @@ from time import time
 
 import msgspec
 
-from pyroost.locators.disk.context import PROBING, Context, Run, real_folders, upwards
+from pyroost.locators.disk.context import PROBING, Context, Run
 from pyroost.locators.disk.fingerprint import Signature, signature
 from pyroost.locators.disk.globs import literal_base
+from pyroost.locators.disk.places import real_folders, upwards
 from pyroost.locators.disk.syscalls import HEAD_SIZE
 from pyroost.locators.layouts.executables import Executable, mentions, normal_arch, unresponsive
 from pyroost.locators.layouts.locator import PythonInfo
@@ -38,7 +39,7 @@ from pyroost.locators.layouts.projects import REPOSITORY_FOLDERS, possible_proje
 from pyroost.locators.model.record import Problem, is_within
 from pyroost.locators.model.versions import pep440
 
-CACHE_FOLDER = "silences-v1"
+TIMEOUTS_FOLDER = "silences-v1"
 RESTS = (60.0, 300.0, 1800.0, 3600.0)
 """Seconds until the next try. The last repeats."""
 MIN_WAIT = 1.0
@@ -58,7 +59,7 @@ class _Entry(msgspec.Struct, frozen=True):
         return 0 <= time() - self.tried_at < rest  # the clock may have been set back
 
 
-class Silence:
+class PastTimeout:
     """What the cache ``file`` says of the interpreter at ``path``. It is read once, here."""
 
     def __init__(self, file: str, path: str, context: Context) -> None:
@@ -78,7 +79,7 @@ class Silence:
         entry = self._entry
         if entry is None or not entry.is_resting or self._context.retry_unresponsive:
             return False
-        time_allowed = self._disk.time_allowed
+        time_allowed = self._disk.programs.time_allowed
         return time_allowed is None or (
             min(time_allowed, time_limit) <= entry.waited * _CLEARLY_LONGER
         )
@@ -91,11 +92,11 @@ class Silence:
             # Several scans may wait on one hang, which must not make the rest longer.
             tries = earlier.tries + (not earlier.is_resting) if earlier else 1
             entry = _Entry(self._signature, tries, time(), waited)
-            self._disk.write_after_commit(self._file, msgspec.json.encode(entry))
+            self._disk.notes.write_after_commit(self._file, msgspec.json.encode(entry))
 
     def forget(self) -> None:
         if self._is_stored:
-            self._disk.write_after_commit(self._file, None)
+            self._disk.notes.write_after_commit(self._file, None)
 
 
 def _parse(text: str) -> _Entry | None:
@@ -127,7 +128,7 @@ def may_run(path: str, run: Run, context: Context) -> bool:
 def supplied_by_workspace(path: str, context: Context) -> bool:
     """Whether ``path``, or any link on the way to what it names, lies in a workspace."""
     disk = context.disk
-    roots = disk.shared(_distrusted, context=context)
+    roots = context.cached(_distrusted)
     spellings = [path]
     for spelling in spellings:  # grows as links are met
         for step in upwards(spelling):
@@ -139,7 +140,7 @@ def supplied_by_workspace(path: str, context: Context) -> bool:
 
 
 def _distrusted(context: Context) -> frozenset[str]:
-    context.disk.depends_on_workspaces(context.workspaces)
+    context.disk.fingerprint.workspaces = context.workspaces
     own = [each for each in context.workspaces if each not in context.roots]
     return reach_of(own, context).union(context.distrusted)
 
@@ -156,7 +157,7 @@ def reach_of(workspaces: Iterable[str], context: Context) -> frozenset[str]:
     )
 
 
-CACHE_FOLDER_PROBE = "probes-v1"
+ANSWERS_FOLDER = "probes-v1"
 TIME_LIMIT = 15.0
 VARIABLES = (PROBING, "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SYSTEMROOT", "LANG", "LC_ALL")
 
@@ -207,20 +208,20 @@ class _Remembered(msgspec.Struct, frozen=True):
 def probe(path: str, program: Executable, context: Context) -> ProbeAnswer | Problem:
     """The caller has checked that ``path`` may be run."""
     disk = context.disk
-    variables = disk.shared(_probe_variables, context=context) if not program.native else {}
-    cache_file = _cache_file(CACHE_FOLDER_PROBE, path, variables, context)
+    variables = context.cached(_probe_variables) if not program.native else {}
+    cache_file = _cache_file(ANSWERS_FOLDER, path, variables, context)
     answer = _recall(cache_file, path, context) if cache_file else None
     if answer and _lasts(answer, path, program, context):
         return answer
-    if not disk.runs_programs:
+    if not disk.programs.allowed:
         return not_run(path)
-    silence_file = _cache_file(CACHE_FOLDER, path, variables, context)
+    silence_file = _cache_file(TIMEOUTS_FOLDER, path, variables, context)
     outcome = _ask_unless_silent(path, silence_file, context)
     if isinstance(outcome, Problem) or not _lasts(outcome, path, program, context):
-        disk.mark_provisional()
+        disk.fingerprint.provisional = True
     elif cache_file:
         entry = _Remembered(outcome, _signatures(path, outcome, context))
-        disk.write_after_commit(cache_file, json.dumps(msgspec.to_builtins(entry)).encode())
+        disk.notes.write_after_commit(cache_file, json.dumps(msgspec.to_builtins(entry)).encode())
     return outcome
 
 
@@ -241,11 +242,11 @@ def _lasts(answer: ProbeAnswer, path: str, program: Executable, context: Context
 def _ask_unless_silent(path: str, file: str | None, context: Context) -> ProbeAnswer | Problem:
     if file is None:
         return _ask(path, lambda waited: None, context)
-    silence = Silence(file, path, context)
+    silence = PastTimeout(file, path, context)
     if silence.stands(TIME_LIMIT):
         problem = unresponsive(path)
         reason = f"{problem.message} when it was last run (`pyroost doctor` runs it again)"
-        context.disk.leave_undecided(path, reason)
+        context.disk.notes.leave_undecided(path, reason)
         return problem
     outcome = _ask(path, silence.remember, context)
     if outcome != unresponsive(path):
@@ -253,15 +254,19 @@ def _ask_unless_silent(path: str, file: str | None, context: Context) -> ProbeAn
     return outcome
 
 
-def _ask(path: str, if_silent: Callable[[float], None], context: Context) -> ProbeAnswer | Problem:
+def _ask(
+    path: str, if_unresponsive: Callable[[float], None], context: Context
+) -> ProbeAnswer | Problem:
     disk = context.disk
-    variables = disk.shared(_probe_variables, context=context)
+    variables = context.cached(_probe_variables)
     try:
-        line = disk.run([path, *_OPTIONS, _QUESTION], variables, _MARK, TIME_LIMIT, if_silent)
+        line = disk.programs.run(
+            [path, *_OPTIONS, _QUESTION], variables, _MARK, TIME_LIMIT, if_unresponsive
+        )
         answer = msgspec.convert(json.loads(line), ProbeAnswer)
     except TimeoutError:
         problem = unresponsive(path)
-        disk.leave_undecided(path, problem.message)
+        disk.notes.leave_undecided(path, problem.message)
         return problem
     except OSError as error:
         return Problem("probe-failed", f"{path} {error.strerror or error}")

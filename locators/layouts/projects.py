@@ -7,8 +7,9 @@ from itertools import chain, pairwise, takewhile
 
 from msgspec.structs import replace
 
-from pyroost.locators.disk.context import Context, upwards
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, read_toml
+from pyroost.locators.disk.places import upwards
 from pyroost.locators.disk.syscalls import MAX_CONFIG_SIZE
 from pyroost.locators.layouts.locator import locators_of
 
@@ -30,7 +31,7 @@ def pyproject(project: str, context: Context) -> Document:
 
 
 def is_project(names: Mapping[str, object], context: Context) -> bool:
-    return not context.disk.shared(_project_files, context=context).isdisjoint(names)
+    return not context.cached(_project_files).isdisjoint(names)
 
 
 def _project_files(context: Context) -> frozenset[str]:

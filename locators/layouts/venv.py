@@ -6,14 +6,13 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from pyroost.locators.disk.calls import Unanswered
+from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.disk.syscalls import MAX_CONFIG_SIZE, Kind
 from pyroost.locators.layouts.executables import unresponsive
 from pyroost.locators.layouts.installations import base_python, new_layout, no_python, program_at
 from pyroost.locators.layouts.interpreters import (
-    behind_alias,
     finds_stdlib,
     home_problem,
     library_name,
@@ -24,6 +23,7 @@ from pyroost.locators.layouts.launchers import script_problem
 from pyroost.locators.layouts.locator import Layout, PythonInfo
 from pyroost.locators.layouts.probe import not_run
 from pyroost.locators.layouts.pyvenv import CONFIG, moved_problem, parse_config
+from pyroost.locators.layouts.store import behind_alias
 from pyroost.locators.model.record import Problem, is_within
 from pyroost.locators.model.versions import pep440, series
 
@@ -118,7 +118,7 @@ def _without_config(layout: Layout, context: Context) -> Problem | None:
 
 
 def _read_problem(path: str, error: OSError) -> Problem:
-    if isinstance(error, Unanswered):
+    if isinstance(error, PathBlocked):
         return unresponsive(error.filename)
     return Problem("unreadable", f"cannot read {path}: {error.strerror}")
 
@@ -131,9 +131,7 @@ def _describe_base(layout: Layout, executable: str, run: Run, context: Context) 
     if copied and (recorded := _recorded_base(layout.config, context)):
         base = disk.real(recorded)
     layout.base_executable = base
-    python, problem = disk.shared(
-        _base_facts, base, layout.config.get("home", ""), run, context=context
-    )
+    python, problem = context.cached(_base_facts, base, layout.config.get("home", ""), run)
     # A copy stays as it was made, but a link or a launcher follows its base's upgrades.
     if python is None or (copied and not context.windows):
         recorded_python = _recorded_python(layout, context)

@@ -15,11 +15,11 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from pyroost.locators.disk import context as places
+from pyroost.locators.disk import places
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_toml
-from pyroost.locators.model.packages import normalised
 from pyroost.locators.model.receipt import Receipt
+from pyroost.locators.model.record import normalised
 from pyroost.locators.packages.files import names_in, text_of
 from pyroost.locators.packages.origins import local_url, without_credentials
 

@@ -1,27 +1,67 @@
-"""The packages of one environment: Python's metadata and conda's records, each package once.
+"""JOINED: Which of several metadata folders of one package describes the files that are there.
+
+An install that does not uninstall first, such as ``pip install --ignore-installed``, overwrites the
+code and leaves the earlier metadata. That may be the higher version or the lower.
+
+The packages of one environment: Python's metadata and conda's records, each package once.
 
 It finds what the environment's own ``importlib.metadata`` finds, and where conda installed a
 package, what ``conda list`` does. What cannot be read is named, and never taken for absent.
 """
 
+import base64
+import csv
+import hashlib
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from pyroost.locators.disk.calls import Unanswered
+from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.reader import decode_text
+from pyroost.locators.disk.reader import Reader, decode_text
 from pyroost.locators.disk.syscalls import Kind
-from pyroost.locators.model.packages import Package, normalised
-from pyroost.locators.model.record import Environment, is_within
+from pyroost.locators.model.record import Environment, Package, is_within, normalised
 from pyroost.locators.packages.origins import Origin, read_origin, without_credentials
-from pyroost.locators.packages.rivals import truest_first
 from pyroost.locators.packages.site_folders import SiteFolder, folders_in, site_folders
+
+_MAX_COMPARED = 50
+
+
+def truest_first(folder: str, entries: Sequence[str], disk: Reader) -> list[str]:
+    """By how well each one's ``RECORD`` fits the modules, and then by which came last."""
+    records = {entry: _modules(os.path.join(folder, entry), disk) for entry in entries}
+    agreed = set.intersection(*records.values())
+
+    def rank(entry: str) -> tuple[int, bool, int]:
+        disputed = sorted(records[entry] - agreed)[:_MAX_COMPARED]
+        misfits = sum(_digest(os.path.join(folder, name), disk) != sha for name, sha in disputed)
+        status = disk.status(os.path.join(folder, entry))
+        return misfits, not entry.endswith(".dist-info"), -status.st_mtime_ns if status else 0
+
+    return sorted(entries, key=rank)
+
+
+def _modules(metadata: str, disk: Reader) -> set[tuple[str, str]]:
+    try:
+        text = decode_text(disk.read_quietly(os.path.join(metadata, "RECORD")))
+        rows = [row for row in csv.reader(text.splitlines()) if len(row) > 1]
+    except (OSError, csv.Error):
+        return set()
+    return {(n, sha) for n, sha, *_ in rows if n.endswith(".py") and sha.startswith("sha256=")}
+
+
+def _digest(path: str, disk: Reader) -> str | None:
+    try:
+        digest = hashlib.sha256(disk.read_quietly(path)).digest()
+    except OSError:
+        return None
+    return "sha256=" + base64.urlsafe_b64encode(digest).decode().rstrip("=")
+
 
 _METADATA_SUFFIXES = (".dist-info", ".egg-info")
 _ADDING_PATHS = (".pth", ".egg-link")
@@ -329,7 +369,7 @@ class _Reading:
 
     def _note(self, path: str, error: OSError) -> None:
         """What is absent is no gap in the answer, but what is there and unreadable is."""
-        if isinstance(error, Unanswered):
+        if isinstance(error, PathBlocked):
             self._unread[f"no answer from {error.filename}"] = None
         elif not isinstance(error, FileNotFoundError):
             self._unread[f"cannot read {path}: {error.strerror}"] = None

@@ -14,19 +14,21 @@ from msgspec.structs import replace
 
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.context import Context
-from pyroost.locators.model.packages import SEEDS, normalised
 from pyroost.locators.model.receipt import Receipt, SavedPackage
-from pyroost.locators.model.record import is_within
-from pyroost.locators.packages.digests import (
+from pyroost.locators.model.record import SEEDS, is_within, normalised
+from pyroost.locators.packages.files import (
     Contents,
+    FileList,
+    file_lists,
+    is_as_installed,
     is_bytecode,
     is_listed_bytecode,
     is_pure,
+    names_in,
     relative,
     wheel_tags,
 )
-from pyroost.locators.packages.files import FileList, file_lists, is_as_installed, names_in
-from pyroost.locators.packages.remaking import obstacle_to
+from pyroost.locators.packages.reinstall import obstacle_to
 
 _NOT_FROM_AN_INDEX = ("direct_url.json", "uv_build.json")
 """Installers leave these with what came from a URL or a folder, and with what they built."""
@@ -142,14 +144,14 @@ def _is_published_wheel(
     # An index takes only manylinux and musllinux, so a plain linux wheel was built here.
     if any("-linux_" in tag for tag in wheel_tags(listing, context)):
         return False
-    if package.name in context.disk.shared(_built_by_pip, package.version, context=context):
+    if package.name in context.cached(_built_by_pip, package.version):
         return False
     return any(listed.hash for listed in listing.files.values())
 
 
 def _built_by_pip(version: str, context: Context) -> set[str]:
     """The names of what pip built from source at this version. Only its cache tells."""
-    wheels = context.disk.shared(_pips_wheels, context=context)
+    wheels = context.cached(_pips_wheels)
     return {normalised(name) for name, built, *_ in wheels if built == version}
 
 

@@ -29,8 +29,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from pyroost.locators.disk.calls import Unanswered
-from pyroost.locators.disk.context import Context, roaming_app_data, user_cache, xdg_config
+from pyroost.locators.disk.calls import PathBlocked
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import roaming_app_data, user_cache, xdg_config
 from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.disk.syscalls import Kind
 from pyroost.locators.layouts.identify import identify
@@ -172,14 +173,14 @@ def certain_kind(path: str, context: Context) -> Kind:
     """Like the reader's ``kind``, but raise ``OSError`` unless ``missing`` is a fact."""
     real, kind = context.disk.resolve(path)
     if kind == "unknown":
-        raise Unanswered(real)
+        raise PathBlocked(real)
     if kind == "missing" and _exists_now(real, context):
-        context.disk.mark_unsettled()
+        context.disk.notes.mark_unsettled()
     return kind
 
 
 def uncertain(place: str, error: OSError, context: Context) -> EntryHealth:
-    context.disk.never_reuse()  # the failed call may not be in it
+    context.disk.fingerprint.never_reuse()  # the failed call may not be in it
     return EntryHealth("uncertain", f"could not read {error.filename or place}: {error.strerror}")
 
 

@@ -17,7 +17,8 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from pyroost.locators.disk.context import Context, roaming_app_data, user_data
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import roaming_app_data, user_data
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.locator import Preference
 from pyroost.locators.model.record import Environment, is_broken
@@ -70,7 +71,7 @@ def read_association(script: str, context: Context) -> str | None:
     except FileNotFoundError:  # another caller has just unset it
         return None
     except OSError as error:
-        context.disk.never_reuse()
+        context.disk.fingerprint.never_reuse()
         fault = str(error.strerror)
     except (ValueError, RecursionError):
         fault = "it is not JSON; mend or delete it"
@@ -169,7 +170,7 @@ def cached_entry(metadata: ScriptMetadata, context: Context) -> EntryHealth | No
             valid = {each.environment: each for each in _entries_with(metadata, root, context)}
             return valid.get(newest(filter(None, valid), metadata.requires_python))
     except OSError as error:
-        context.disk.leave_undecided(root, uncertain(root, error, context).reason)
+        context.disk.notes.leave_undecided(root, uncertain(root, error, context).reason)
     return None
 
 
@@ -186,4 +187,4 @@ def _entries_with(metadata: ScriptMetadata, root: str, context: Context) -> Iter
             if verdict.environment:
                 yield verdict
             elif verdict.state in ("locked", "uncertain"):
-                context.disk.leave_undecided(prefix, verdict.reason)
+                context.disk.notes.leave_undecided(prefix, verdict.reason)

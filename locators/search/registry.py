@@ -4,7 +4,8 @@ Importing this imports every tool, so a host does not do so on its way to ``list
 """
 
 from pyroost.locators.disk.calls import Calls
-from pyroost.locators.disk.reader import Reader, Runner, Tools
+from pyroost.locators.disk.programs import Runner
+from pyroost.locators.disk.reader import Reader, Tools
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.locator import Locator
 from pyroost.locators.model.record import WORKSPACE

@@ -17,11 +17,11 @@ from pyroost.locators.tools import system
 
 def resolve(path: str, run: Run, context: Context) -> Environment:
     if run == "never":  # nor for the sake of an alias or a project
-        context.disk.run_no_programs()
+        context.disk.programs.forbid()
     record = identify(path, context, run, as_alias=False)
     if record is None:
         raise BadInput(_why_not(path, run, context), "not-an-environment")
-    decided = not (context.disk.silent_places or context.disk.undecided)
+    decided = not (context.disk.blocked_paths or context.disk.notes.undecided)
     on_path = list(_on_path(record, path, run, context))
     project = _project_of(record, context)
     # A dead entry on PATH could only add an alias, which is not worth the whole deadline.
@@ -59,7 +59,7 @@ def _project_of(record: Environment, context: Context) -> str | None:
 def _why_not(path: str, run: Run, context: Context) -> str:
     real, kind = context.disk.resolve(path)
     if kind == "unknown":
-        return f"no answer from {min(context.disk.silent_places, default=real)}"
+        return f"no answer from {min(context.disk.blocked_paths, default=real)}"
     if context.disk.is_forbidden(path):
         return f"cannot read {path}: permission denied"
     if kind == "missing":

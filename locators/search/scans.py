@@ -1,4 +1,11 @@
-"""What each built-in manager does when it is asked to look."""
+"""JOINED: What each built-in manager does when it is asked to look.
+
+Which managers cannot affect a filtered listing, and so need not be asked.
+
+There are fewer than one would think. A record's kind goes by its files, whoever found it, and
+most managers can come upon anything: a conda environment may be known only through PATH, and a
+venv may lie among pyenv's versions. Sparing one of those could drop a record or an alias.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -6,7 +13,7 @@ from itertools import chain
 
 from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.layouts.identify import identify
-from pyroost.locators.layouts.locator import locators_of
+from pyroost.locators.layouts.locator import Locator, locators_of
 from pyroost.locators.model.plan import ASIDE
 from pyroost.locators.model.record import MACHINE, SCRIPT, WORKSPACE, Environment
 from pyroost.locators.search.registry import locators_for
@@ -44,11 +51,11 @@ def _candidates_of(manager: str, context: Context, *, slow: bool) -> Iterator[Ca
 
 def _name_forbidden(context: Context) -> None:
     """To a locator, a place that it may not read looks empty. The user has to know better."""
-    places = context.disk.forbidden - {notice.path for notice in context.disk.notices}
+    places = context.disk.forbidden - {notice.path for notice in context.disk.notes.notices}
     if context.windows:  # where some of the system's own folders are closed to everyone
         places &= {*context.path, *context.search_paths}
     for place in sorted(places):
-        context.disk.notice("unreadable", f"could not read {place}: permission denied", place)
+        context.disk.notes.notice("unreadable", f"could not read {place}: permission denied", place)
 
 
 def has_places(manager: str, platform: str) -> bool:
@@ -57,3 +64,35 @@ def has_places(manager: str, platform: str) -> bool:
     return manager == WORKSPACE or any(
         each.discovery.find for each in locators if each.manager == manager
     )
+
+
+_FIND_NO_INSTALLATIONS = (WORKSPACE, "conda")
+
+
+def irrelevant_managers(
+    kinds: Sequence[str], managers: Sequence[str], bases_only: bool, context: Context
+) -> set[str]:
+    """For a listing by the built-in managers alone. An empty filter lets everything pass."""
+    locators = locators_of(context)
+    everyone = {WORKSPACE, *(each.manager for each in locators)}
+    known_kinds = {kind for each in locators for kind in each.kinds}
+    if not (known_kinds.issuperset(kinds) and everyone.issuperset(managers)):
+        return set()  # it takes a whole listing to say what there is instead
+    wanted = [each for each in locators if _passes(each, kinds, managers)]
+    claimants = {each.manager for each in wanted}
+    # The others leave a script's environment to its own manager, which finds nothing else.
+    irrelevant = everyone - {SCRIPT} if claimants <= {SCRIPT} else {SCRIPT} - claimants
+    environments = {"conda"} if bases_only else {"venv", "conda"}  # conda's root is both
+    if not any(environments.intersection(each.discovery.styles) for each in wanted):
+        irrelevant.update(_FIND_NO_INSTALLATIONS)
+    # Whatever the filter, the report gives the id of the active environment.
+    for each in locators:
+        if any(context.variable(name) for name in each.choice.active_variables):
+            irrelevant -= {each.manager, SCRIPT}
+    return irrelevant
+
+
+def _passes(locator: Locator, kinds: Sequence[str], managers: Sequence[str]) -> bool:
+    """Whether a record that it claims could pass the filter."""
+    has_kind = any(kind in locator.kinds for kind in kinds or locator.kinds)
+    return has_kind and (not managers or locator.manager in managers)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from pyroost.locators.disk.calls import Unanswered
+from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.globs import is_pattern, literal_base, matches
 from pyroost.locators.disk.syscalls import Kind
@@ -94,13 +94,15 @@ class _Walk:
         elif kind != "unknown":
             fault = "does not exist" if kind == "missing" else "is not a folder"
             what = "root" if workspace in self._context.roots else "workspace"
-            self._disk.notice("missing", f"the {what} {workspace} {fault}", workspace)
+            self._disk.notes.notice("missing", f"the {what} {workspace} {fault}", workspace)
 
     def _drain(self) -> Iterator[tuple[str, Environment]]:
         while self._queue:
             if self._disk.out_of_time:
                 for _, base, _, _ in self._queue:
-                    self._disk.leave_undecided(base, f"ran out of time while searching {base}")
+                    self._disk.notes.leave_undecided(
+                        base, f"ran out of time while searching {base}"
+                    )
                 self._queue.clear()
                 return
             visit = self._queue.popleft()
@@ -111,8 +113,8 @@ class _Walk:
         try:
             names = self._disk.read_listing(folder)
         except OSError as error:
-            if not isinstance(error, Unanswered | FileNotFoundError):
-                self._disk.notice(
+            if not isinstance(error, PathBlocked | FileNotFoundError):
+                self._disk.notes.notice(
                     "unreadable", f"could not search {folder}: {error.strerror}", folder
                 )
             return ()
@@ -168,7 +170,7 @@ class _Walk:
             pointed_at = self._environment(workspace, base, target)
             if not (pointed_at or found) and self._disk.kind(target) != "unknown":
                 file = os.path.join(folder, DOT_VENV)
-                self._disk.notice("leads-nowhere", f"{file} leads to no environment", file)
+                self._disk.notes.notice("leads-nowhere", f"{file} leads to no environment", file)
             found += pointed_at
         return found
 

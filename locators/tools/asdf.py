@@ -20,8 +20,9 @@ from pyroost.locators.common.version_managers import (
     tool_versions,
     version_folder,
 )
-from pyroost.locators.disk.context import Context, find_tool, real_folders
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
+from pyroost.locators.disk.places import find_tool, real_folders
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
     Claim,
@@ -48,7 +49,7 @@ def _roots(context: Context) -> list[str]:
 
 
 def _version_folders(context: Context) -> list[str]:
-    roots = context.disk.shared(_roots, context=context)
+    roots = context.cached(_roots)
     return [os.path.join(root, "installs", "python") for root in roots]
 
 
@@ -58,7 +59,7 @@ def find(context: Context) -> Iterator[str]:
 
 
 def shims(context: Context) -> list[str]:
-    return [os.path.join(root, "shims") for root in context.disk.shared(_roots, context=context)]
+    return [os.path.join(root, "shims") for root in context.cached(_roots)]
 
 
 def claim(layout: Layout, context: Context) -> Claim | None:

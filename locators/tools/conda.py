@@ -26,8 +26,9 @@ from msgspec import Struct
 from pyroost.locators.common.belongings import unregistering
 from pyroost.locators.common.project_tools import cannot_follow, may_have_missed, program_of
 from pyroost.locators.common.variables import expand_variables
-from pyroost.locators.disk.context import (
-    Context,
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.formats import Document, lookup_text, parse_yaml, read_lines, read_yaml
+from pyroost.locators.disk.places import (
     find_tool,
     local_app_data,
     program_data,
@@ -37,7 +38,6 @@ from pyroost.locators.disk.context import (
     xdg_config,
     xdg_data,
 )
-from pyroost.locators.disk.formats import Document, lookup_text, parse_yaml, read_lines, read_yaml
 from pyroost.locators.disk.syscalls import MAX_FILE_SIZE
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
@@ -55,7 +55,7 @@ from pyroost.locators.layouts.probe import supplied_by_workspace
 from pyroost.locators.layouts.projects import PIP_FILES, REPOSITORY_FOLDERS, folders_above
 from pyroost.locators.model.plan import Plan, Run, Unregister, Write
 from pyroost.locators.model.record import Tool, is_within
-from pyroost.locators.packages import remaking
+from pyroost.locators.packages import reinstall
 
 _DEPENDENCIES = re.compile(r"^dependencies:\r?\n(?:[ -].*\n)++", re.MULTILINE)
 # Nothing in such a line can open or close anything: no quote, bracket, "#" or final ":".
@@ -127,7 +127,7 @@ class CondaSettings(Struct, frozen=True):
 
 
 def conda_settings(context: Context) -> CondaSettings:
-    return context.disk.shared(_read_settings, context=context)
+    return context.cached(_read_settings)
 
 
 def is_root(folder: str, context: Context) -> bool:
@@ -332,7 +332,7 @@ def _is_environment(prefix: str, context: Context) -> bool:
 def claim(layout: Layout, context: Context) -> Claim:
     name = _name(layout.prefix, context)
     root = layout.prefix if name == "base" else root_above(layout.prefix, context)
-    tool = context.disk.shared(_tool, _creator(layout.prefix, context), root, context=context)
+    tool = context.cached(_tool, _creator(layout.prefix, context), root)
     if tool.executable is None and (root := _creators_root(layout.prefix, context)):
         tool = _tool(tool.name, root, context)
     return Claim("conda", tool, name)
@@ -343,7 +343,7 @@ def _name(prefix: str, context: Context) -> str | None:
     if prefix in conda_settings(context).roots:
         return "base"
     # A named environment may hold a conda of its own, and so look like a root.
-    if parent in context.disk.shared(_env_dirs, context=context) or root_above(prefix, context):
+    if parent in context.cached(_env_dirs) or root_above(prefix, context):
         return folder_name
     return "base" if is_root(prefix, context) else None
 
@@ -428,7 +428,7 @@ def prefer(project: str, context: Context, *, quietly: bool = False) -> Preferen
             if not quietly:  # the file is for those of the project's users who have conda
                 path = os.path.join(project, file)
                 message = f"ignored {path}, since no conda was found"
-                context.disk.notice("setting-not-followed", message, path)
+                context.disk.notes.notice("setting-not-followed", message, path)
             return None
         fault = "was not found" if may_have_missed(context) else "has not been created"
         return Preference(f"{file} names {name or prefix}, which {fault}", None)
@@ -534,9 +534,9 @@ def plan_repair(draft: Plan, context: Context, otherwise: tuple[str, ...] = ()) 
     packages.sort(key=lambda each: each.name != "python")  # the others' scripts may need it
     # The tool checks an archive against the hash after its URL, before it runs any script of it.
     urls = [f"{each.url}#{each.digest}" if each.digest else str(each.url) for each in packages]
-    listing = os.path.join(remaking.staging_folder(draft.prefix), "explicit.txt")
+    listing = os.path.join(reinstall.staging_folder(draft.prefix), "explicit.txt")
     command = (*program, "install", "--yes", "--prefix", draft.prefix, "--file", listing)
-    variables = dict(remaking.UNSET)
+    variables = dict(reinstall.UNSET)
     if draft.receipt.kind != "conda":
         variables |= {"CONDA_REGISTER_ENVS": "false", "MAMBA_REGISTER_ENVS": "false"}
     return draft.adding(

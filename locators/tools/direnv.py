@@ -8,8 +8,9 @@ import os
 import re
 
 from pyroost.locators.common.undecided import undecided
-from pyroost.locators.disk.context import Context, find_tool, xdg_config
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
+from pyroost.locators.disk.places import find_tool, xdg_config
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
     Claim,

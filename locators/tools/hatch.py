@@ -31,9 +31,10 @@ from pyroost.locators.common.project_tools import (
 )
 from pyroost.locators.common.undecided import undecided
 from pyroost.locators.common.variables import expand_variables
-from pyroost.locators.disk import context as places
-from pyroost.locators.disk.context import Context, find_tool, real_folders, upwards
+from pyroost.locators.disk import places
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_toml
+from pyroost.locators.disk.places import find_tool, real_folders, upwards
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
     Claim,
@@ -88,8 +89,8 @@ def environments(project: str, context: Context) -> Document:
 
 
 def type_folder(kind: str, project: str | None, context: Context) -> str:
-    chosen = lookup(context.disk.shared(user_folders, context=context), "env", kind)
-    data = context.disk.shared(data_folder, context=context)
+    chosen = lookup(context.cached(user_folders), "env", kind)
+    data = context.cached(data_folder)
     return folder_setting(chosen, project, context) or os.path.join(data, "env", kind)
 
 
@@ -245,7 +246,7 @@ def _claim_python(layout: Layout, context: Context) -> Claim | None:
 
 
 def _claim_central(layout: Layout, context: Context) -> Claim | None:
-    types = context.disk.shared(_type_folders, context=context)
+    types = context.cached(_type_folders)
     if not types:
         return None
     above, _, digest = layout.parent.rpartition(os.sep)
@@ -263,11 +264,11 @@ def _claim_in_project(layout: Layout, context: Context) -> Claim | None:
     project: str | None = layout.parent
     neighbours = disk.listing(layout.parent)
     if "pyproject.toml" not in neighbours and "hatch.toml" not in neighbours:
-        project = disk.shared(_project_at, layout.parent.rpartition(os.sep)[0], context=context)
+        project = context.cached(_project_at, layout.parent.rpartition(os.sep)[0])
     if project is None:
         return None
-    name = disk.shared(explicit_paths, project, context=context).get(layout.prefix)
-    if name is None and layout.parent == disk.shared(_own_storage, project, context=context):
+    name = context.cached(explicit_paths, project).get(layout.prefix)
+    if name is None and layout.parent == context.cached(_own_storage, project):
         is_default = layout.folder_name == default_name(project, context)
         name = DEFAULT if is_default else layout.folder_name
     return None if name is None else Claim("hatch", find_tool("hatch", context), name, project)
@@ -282,7 +283,7 @@ def _project_at(folder: str, context: Context) -> str | None:
 
 def _own_storage(project: str, context: Context) -> str | None:
     """The folder inside the project where the user's settings put its environments."""
-    if not lookup(context.disk.shared(user_folders, context=context), "env", "virtual"):
+    if not lookup(context.cached(user_folders), "env", "virtual"):
         return None
     folder = context.disk.real(type_folder("virtual", project, context))
     return folder if folder != project and is_within(folder, project) else None
@@ -290,13 +291,13 @@ def _own_storage(project: str, context: Context) -> str | None:
 
 def owned(project: str, context: Context) -> Iterator[str]:
     disk = context.disk
-    paths = disk.shared(explicit_paths, project, context=context)
+    paths = context.cached(explicit_paths, project)
     # One absolute path for every project belongs to none of them.
     if not context.expand(context.variable("HATCH_ENV_TYPE_VIRTUAL_PATH") or ""):
         yield from paths
-    if own := disk.shared(_own_storage, project, context=context):
+    if own := context.cached(_own_storage, project):
         yield from disk.children(own)
-    for folder in sorted(disk.shared(_type_folders, context=context)):
+    for folder in sorted(context.cached(_type_folders)):
         name, digest = (
             default_name(project, context),
             project_id(project, context),

@@ -8,7 +8,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from pyroost.locators.disk.context import Context, find_tool
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import find_tool
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator
 from pyroost.locators.model.record import Environment

@@ -52,8 +52,9 @@ from pyroost.locators.common.version_managers import (
     tool_versions,
     version_folder,
 )
-from pyroost.locators.disk.context import (
-    Context,
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_lines, read_toml
+from pyroost.locators.disk.places import (
     find_tool,
     local_app_data,
     real_folders,
@@ -61,7 +62,6 @@ from pyroost.locators.disk.context import (
     xdg_config,
     xdg_data,
 )
-from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_lines, read_toml
 from pyroost.locators.disk.syscalls import MAX_PATH_LENGTH
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.locator import (
@@ -245,7 +245,7 @@ def _early_setting(key: str, start: str, context: Context) -> list[str]:
     for name in _PROFILE_VARIABLES if is_profile else ("MISE_" + key.upper(),):
         if value := context.variable(name):
             return as_list(value, "," if is_profile else os.pathsep)
-    for file in context.disk.shared(_early_files, start, context=context):
+    for file in context.cached(_early_files, start):
         if values := as_list(read_toml(file, context).get(key), ","):
             return values
     return []
@@ -383,7 +383,7 @@ class View:
             return Preference(f"{origin} has mise activate it", path)
         if lookup(venv, "create") is True:
             return Preference(f"{origin} names {path}, which has not been created", None)
-        context.disk.notice("missing", f"{origin} names {path}, which does not exist", path)
+        context.disk.notes.notice("missing", f"{origin} names {path}, which does not exist", path)
         return None
 
     def _other_environment(self, folder: str) -> Preference | None:
@@ -435,7 +435,7 @@ class View:
         for file in self.files:
             if file.folder and "[" in file.folder:
                 message = f"mise itself overlooks {file.path}, as it takes the path for a pattern"
-                context.disk.notice("tool-objects", message, file.path)
+                context.disk.notes.notice("tool-objects", message, file.path)
             if choice.path and any(_sets_variables(table) for table in self._env_tables(file)):
                 deed = f"set the variables in {_origin(file, folder)}"
                 left_to_the_tool("mise exec", deed, context)
@@ -445,7 +445,7 @@ class View:
             for file in self.files[self.files.index(asker) + 1 :]:
                 if is_within(file.path, os.path.dirname(asker.path)) and self._entries(file):
                     message = f"some versions of mise rank {file.path} higher"
-                    context.disk.notice("tool-objects", message, file.path)
+                    context.disk.notes.notice("tool-objects", message, file.path)
         for entry in entries if choice.path else ():
             with suppress(CannotFill):
                 version = self._fill(_request(entry), asker, folder)
@@ -615,7 +615,7 @@ def _roots(context: Context) -> list[str]:
 
 
 def _folders_installations(variable: str, name: str, context: Context) -> list[str]:
-    usual = [os.path.join(root, name) for root in context.disk.shared(_roots, context=context)]
+    usual = [os.path.join(root, name) for root in context.cached(_roots)]
     return list(filter(None, [context.variable_path(variable), *usual]))
 
 
@@ -660,7 +660,7 @@ def prefer(project: str, context: Context) -> Preference | None:
     if not may_have_files(project, context):
         return None
     start = context.start if context.start and is_within(context.start, project) else project
-    view = context.disk.shared(_view, start, context=context)
+    view = context.cached(_view, start)
     files = [each for each in view.files if each.folder == project and view.speaks_of_python(each)]
     if not files or not _is_installed(context):
         return None
@@ -675,7 +675,7 @@ def default(context: Context) -> Preference | None:
     if not shims_lead(shims(context), context):
         return None
     home = context.disk.real(context.home)
-    return context.disk.shared(_view, context.start or home, context=context).choice(home)
+    return context.cached(_view, context.start or home).choice(home)
 
 
 LOCATOR = Locator(

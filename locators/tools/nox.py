@@ -9,7 +9,8 @@ import re
 from itertools import islice
 
 from pyroost.locators.common.project_tools import as_path
-from pyroost.locators.disk.context import Context, find_tool, upwards
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import find_tool, upwards
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
     Claim,
@@ -43,7 +44,7 @@ def claim(layout: Layout, context: Context) -> Claim | None:
         project = None if above == context.disk.real(context.home) else above
     # nox tags its folder as a cache, which spares other environments the search.
     elif "CACHEDIR.TAG" in context.disk.listing(layout.parent):
-        project = context.disk.shared(_project_that_chose, layout.parent, context=context)
+        project = context.cached(_project_that_chose, layout.parent)
         if project is None:
             return None
     else:

@@ -41,9 +41,10 @@ from pyroost.locators.common.project_tools import (
     supports,
     tool_table,
 )
-from pyroost.locators.disk import context as places
-from pyroost.locators.disk.context import Context, find_tool
+from pyroost.locators.disk import places
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_lines, read_toml
+from pyroost.locators.disk.places import find_tool
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
     Claim,
@@ -63,7 +64,7 @@ from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan, Write
 from pyroost.locators.model.record import Environment, is_base, is_within, runs
 from pyroost.locators.model.versions import VersionRequest, series
-from pyroost.locators.packages.remaking import former_place, python_in
+from pyroost.locators.packages.reinstall import former_place, python_in
 
 IN_PROJECT = (".venv", "venv", "env")
 SELECTION = ".pdm-python"
@@ -98,7 +99,7 @@ def python_folders(context: Context) -> list[str]:
 
 
 def central_environments(project: str, context: Context) -> list[str]:
-    folder = context.disk.shared(central_folders, context=context)[0]
+    folder = context.cached(central_folders)[0]
     if not context.disk.listing(folder):
         return []
     return named_like(stem(project), folder, context)
@@ -361,7 +362,7 @@ def find(context: Context) -> Iterator[str]:
 def claim(layout: Layout, context: Context) -> Claim | None:
     disk, name = context.disk, layout.folder_name
     if layout.style == "base":
-        ours = "@" in name and layout.parent in disk.shared(python_folders, context=context)
+        ours = "@" in name and layout.parent in context.cached(python_folders)
         return managed_python("pdm", name, context) if ours else None
     if name in IN_PROJECT:
         neighbours = disk.listing(layout.parent)
@@ -371,7 +372,7 @@ def claim(layout: Layout, context: Context) -> Claim | None:
             return None
         if _in_project_environments(layout.parent, context) == layout.prefix:
             return Claim("pdm", places.find_tool("pdm", context), project=layout.parent)
-    elif layout.parent in disk.shared(central_folders, context=context):
+    elif layout.parent in context.cached(central_folders):
         return Claim("pdm", places.find_tool("pdm", context)) if _CENTRAL.match(name) else None
     return None
 

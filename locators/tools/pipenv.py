@@ -43,8 +43,9 @@ from pyroost.locators.common.project_tools import (
 )
 from pyroost.locators.common.variables import expand_variables
 from pyroost.locators.common.version_managers import behind_shim
-from pyroost.locators.disk.context import Context, find_tool, real_folders, xdg_data
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, read_toml
+from pyroost.locators.disk.places import find_tool, real_folders, xdg_data
 from pyroost.locators.disk.syscalls import MAX_TOML_SIZE
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
@@ -432,7 +433,7 @@ def claim(layout: Layout, context: Context) -> Claim | None:
     manifests = {own, *(os.path.join(project, name) for name in MANIFESTS)}
     hashed = layout.folder_name.startswith(tuple(map(stem, manifests)))
     if not (hashed or _WROTE_REDIRECT in layout.names):
-        ours = layout.parent in disk.shared(_unshared_homes, context=context)
+        ours = layout.parent in context.cached(_unshared_homes)
         ours = ours or not (disk.text(link) or "").endswith("\n")
         if not (ours and disk.is_file(own)):
             return None

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 
 from pyroost.locators.common.belongings import removing_launchers, removing_links_in
 from pyroost.locators.common.project_tools import folders_in
-from pyroost.locators.disk.context import Context, find_tool, real_folders, user_data
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import find_tool, real_folders, user_data
 from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator, Upkeep
 from pyroost.locators.model.plan import Plan
-from pyroost.locators.packages.remaking import kept_text, rewriting
+from pyroost.locators.packages.reinstall import kept_text, rewriting
 from pyroost.locators.packages.site_folders import folders_in as site_packages_in
 
 _COMPLETIONS = ("bash-completion/completions", "zsh/site-functions", "fish/vendor_completions.d")
@@ -46,9 +47,7 @@ def claim(layout: Layout, context: Context) -> Claim | None:
         return Claim("pipx", find_tool("pipx", context), layout.folder_name)
     # The walk sees every environment, and should not wait on pipx's folders for each.
     may_be_shared = layout.folder_name == "shared" or "PIPX_SHARED_LIBS" in context.variables
-    if may_be_shared and layout.prefix in context.disk.shared(
-        _shared_environments, context=context
-    ):
+    if may_be_shared and layout.prefix in context.cached(_shared_environments):
         return Claim("pipx", find_tool("pipx", context), "shared")
     return None
 

@@ -24,8 +24,9 @@ from pyroost.locators.common.project_tools import (
     tool_table,
     would_not_use,
 )
-from pyroost.locators.disk.context import (
-    Context,
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_json, read_toml
+from pyroost.locators.disk.places import (
     find_tool,
     program_data,
     real_folders,
@@ -35,7 +36,6 @@ from pyroost.locators.disk.context import (
     xdg_cache,
     xdg_config,
 )
-from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_json, read_toml
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
     Claim,
@@ -52,7 +52,7 @@ from pyroost.locators.layouts.projects import folders_above
 from pyroost.locators.model.plan import Plan, Remove, Run
 from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import Environment, Tool, is_within
-from pyroost.locators.packages import remaking
+from pyroost.locators.packages import reinstall
 from pyroost.locators.packages.files import text_of
 from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.tools import conda
@@ -179,7 +179,7 @@ def owned(project: str, context: Context) -> list[str]:
     if folders := detached_folders(_settings_of(project, context), context):
         return _detached_ones(folders, project, context)
     inside = project + IN_PROJECT
-    if context.disk.real(inside) in context.disk.shared(global_folders, context=context):
+    if context.disk.real(inside) in context.cached(global_folders):
         return []
     return context.disk.children(inside)
 
@@ -254,7 +254,7 @@ def find(context: Context) -> Iterator[str]:
 
 
 def claim(layout: Layout, context: Context) -> Claim | None:
-    if layout.parent in context.disk.shared(global_folders, context=context):
+    if layout.parent in context.cached(global_folders):
         project = None
     elif layout.parent.endswith(IN_PROJECT):
         # This is truer than the marker, once a project is copied.
@@ -325,7 +325,9 @@ def plan_repair(draft: Plan, context: Context) -> Plan:
     program, project = _tool(context).executable, receipt.project
     if program and project and _is_locked(receipt, project, context):  # it has a cache and logins
         command = (program, "install", "--frozen", f"--environment={name}")
-        return draft.adding(Run(command, project, remaking.UNSET | {"PIXI_PROJECT_MANIFEST": None}))
+        return draft.adding(
+            Run(command, project, reinstall.UNSET | {"PIXI_PROJECT_MANIFEST": None})
+        )
     # pixi can install into this place only what the lock file says.
     return conda.plan_repair(draft, context, (program, "exec", "micromamba") if program else ())
 

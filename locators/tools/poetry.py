@@ -41,7 +41,7 @@ from pyroost.locators.common.project_tools import (
     tool_table,
     would_not_use,
 )
-from pyroost.locators.disk import context as places
+from pyroost.locators.disk import places
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_toml
 from pyroost.locators.layouts.launchers import is_shim
@@ -116,7 +116,7 @@ def central_environments(project: str, context: Context) -> list[str]:
     if context.start or "poetry.toml" in context.disk.listing(project):
         folder = central_folder(project, context)
     else:
-        folder = context.disk.shared(central_folder, None, context=context)
+        folder = context.cached(central_folder, None)
         folder = folder or central_folder(project, context)
     if not (folder and context.disk.listing(folder)):
         return []
@@ -194,7 +194,7 @@ def prefer(project: str, context: Context) -> Preference | None:
         return _unmade("for it yet", context)
     if chosen:
         message = f"the environment that `poetry env use {chosen}` selected is gone"
-        context.disk.notice("missing", message)
+        context.disk.notes.notice("missing", message)
     return _by_python(by_series, bool(chosen), project, context)
 
 
@@ -222,7 +222,7 @@ def _without_an_environment(project: str, context: Context) -> Preference | None
     own = _own_python(project, context)
     if own and (path := own.base_executable or own.executable):
         return _checked(reason, path, project, context)
-    context.disk.notice("setting-not-followed", f"{reason}, which was not found")
+    context.disk.notes.notice("setting-not-followed", f"{reason}, which was not found")
     return None
 
 
@@ -398,7 +398,7 @@ def claim(layout: Layout, context: Context) -> Claim | None:
 def _claim_python(layout: Layout, context: Context) -> Claim | None:
     folder = layout.parent if layout.folder_name == "install" else layout.prefix
     parent, name = os.path.split(folder)
-    if "@" in name and parent in context.disk.shared(python_folders, context=context):
+    if "@" in name and parent in context.cached(python_folders):
         return managed_python("poetry", name, context)
     return None
 
@@ -418,7 +418,7 @@ def _is_central(layout: Layout, context: Context) -> bool:
     name = _CENTRAL.fullmatch(layout.folder_name)
     if name is None:
         return False
-    if layout.parent in context.disk.shared(central_folders, context=context):
+    if layout.parent in context.cached(central_folders):
         return True
     # A project's own settings can put it anywhere, but anyone can write "my-analysis-py3.12".
     prompt = _PROMPT.fullmatch(layout.config.get("prompt", "").strip('"'))

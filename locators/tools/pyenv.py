@@ -23,7 +23,8 @@ from pyroost.locators.common.version_managers import (
     system_python,
     version_folder,
 )
-from pyroost.locators.disk.context import Context, find_tool, real_folders, upwards
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import find_tool, real_folders, upwards
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
     Claim,
@@ -65,7 +66,7 @@ def _known_roots(context: Context) -> list[str]:
 
 
 def _roots(context: Context) -> list[str]:
-    roots = context.disk.shared(_known_roots, context=context)
+    roots = context.cached(_known_roots)
     if program := _program(context):
         beside = os.path.dirname(os.path.dirname(context.disk.real(program)))
         if beside not in roots and context.disk.is_folder(beside + _VERSIONS):
@@ -74,12 +75,12 @@ def _roots(context: Context) -> list[str]:
 
 
 def _program(context: Context) -> str | None:
-    roots = context.disk.shared(_known_roots, context=context)
+    roots = context.cached(_known_roots)
     return find_tool("pyenv", context, *(os.path.join(root, "bin") for root in roots)).executable
 
 
 def _holds_versions(folder: str, context: Context) -> bool:
-    roots = context.disk.shared(_known_roots, context=context)
+    roots = context.cached(_known_roots)
     if folder in real_folders((root + _VERSIONS for root in roots), context):
         return True
     if not folder.endswith(_VERSIONS):
@@ -96,7 +97,7 @@ def find(context: Context) -> Iterator[str]:
 
 def shims(context: Context) -> Iterator[str]:
     yield from _shims_on_path(context)
-    for root in context.disk.shared(_known_roots, context=context):
+    for root in context.cached(_known_roots):
         yield os.path.join(root, "shims")
     for folder in context.path:
         if "pyenv-virtualenv" in folder and folder in shim_folders_on_path(context):
@@ -106,7 +107,7 @@ def shims(context: Context) -> Iterator[str]:
 def claim(layout: Layout, context: Context) -> Claim | None:
     if layout.style == "base":
         folder = version_folder(layout)
-        if context.disk.shared(_holds_versions, os.path.dirname(folder), context=context):
+        if context.cached(_holds_versions, os.path.dirname(folder)):
             return installation_claim(Tool("pyenv", _program(context)), folder)
     elif layout.parent.endswith((_ENVS, _VERSIONS)) and _is_plugins(layout.parent, context):
         tool = Tool("pyenv-virtualenv", _program(context))
@@ -117,7 +118,7 @@ def claim(layout: Layout, context: Context) -> Claim | None:
 def _is_plugins(parent: str, context: Context) -> bool:
     """An environment made from the system's Python lies directly in ``versions``."""
     versions = parent.rsplit(os.sep, 2)[0] if parent.endswith(_ENVS) else parent
-    return context.disk.shared(_holds_versions, versions or os.sep, context=context)
+    return context.cached(_holds_versions, versions or os.sep)
 
 
 def _root_in_use(context: Context) -> str | None:

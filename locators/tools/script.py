@@ -60,7 +60,7 @@ def _valid_entries(root: str, context: Context) -> Iterator[str]:
     kind = certain_kind(root, context)
     if kind != "folder":
         if kind != "missing":
-            disk.notice("missing", f"the script cache {root} is not a folder", root)
+            disk.notes.notice("missing", f"the script cache {root} is not a folder", root)
         return
     real = disk.real(root)
     listing = disk.read_listing(real)
@@ -77,21 +77,21 @@ def _valid_entries(root: str, context: Context) -> Iterator[str]:
                 reason = verdict.reason + (remedy if verdict.state == "locked" else "")
                 _keep(os.path.join(root, name), reason, context)
     if set(disk.call(os.listdir, real)) != listing.keys():
-        disk.mark_unsettled()
+        disk.notes.mark_unsettled()
 
 
 def _keep(place: str, reason: str, context: Context) -> None:
     """Under both spellings: where a link to the root led before may be just what is unknown."""
     parent, name = os.path.split(place)
     for spelling in (place, os.path.join(context.disk.real(parent), name)):
-        context.disk.leave_undecided(spelling, reason)
+        context.disk.notes.leave_undecided(spelling, reason)
 
 
 def claim(layout: Layout, context: Context) -> Claim | None:
     name = layout.folder_name
     if not ((SIDECAR in layout.names or KEY.fullmatch(name)) and scripts_enabled(context)):
         return None
-    roots = context.disk.shared(_roots, context=context)
+    roots = context.cached(_roots)
     spellings = [root for root in roots if context.disk.real(root) == layout.parent]
     if not spellings:
         return None

@@ -19,7 +19,7 @@ def find(context: Context) -> Iterator[str]:
             # Much of what a pattern matches may be something else, and that is no fault.
             fault = _fault(path, context) if path == pattern else None
             if fault:
-                context.disk.notice("missing", f"the search path {path} {fault}", path)
+                context.disk.notes.notice("missing", f"the search path {path} {fault}", path)
             else:
                 yield from _candidates(path, context)
 

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from pyroost.locators.disk.context import COMMON_VARIABLES, Context
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import COMMON_VARIABLES
 from pyroost.locators.layouts import probe
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.locator import Discovery, Locator

@@ -9,8 +9,9 @@ import re
 from collections.abc import Iterator, Mapping
 
 from pyroost.locators.common.project_tools import as_path, tool_table
-from pyroost.locators.disk.context import Context, find_tool, user_config
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_ini, read_json, read_toml
+from pyroost.locators.disk.places import find_tool, user_config
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
     Claim,
@@ -89,7 +90,7 @@ def owned(project: str, context: Context) -> Iterator[str]:
     if ".tox" in context.disk.listing(project):
         yield from context.disk.children(project + _USUAL)
     chosen = list(_projects_work_dirs(project, context))
-    users = context.disk.shared(_users_work_dir, context=context)
+    users = context.cached(_users_work_dir)
     if users and context.expand(users) is None:
         chosen.append(users)
     for text in chosen:

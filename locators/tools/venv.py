@@ -9,8 +9,9 @@ import os
 from collections.abc import Iterator
 
 from pyroost.locators.common.project_tools import supports
-from pyroost.locators.disk.context import Context, find_tool, real_folders, xdg_data
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, read_lines
+from pyroost.locators.disk.places import find_tool, real_folders, xdg_data
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
     Claim,
@@ -27,7 +28,7 @@ from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Tool
 from pyroost.locators.model.versions import satisfies, version_key
 from pyroost.locators.packages.installed import read_packages
-from pyroost.locators.packages.remaking import lacks_ensurepip
+from pyroost.locators.packages.reinstall import lacks_ensurepip
 from pyroost.locators.scripts.cache import launcher_of
 from pyroost.locators.scripts.metadata import requirement_fault
 
@@ -61,7 +62,7 @@ def find(context: Context) -> Iterator[str]:
 
 
 def claim(layout: Layout, context: Context) -> Claim:
-    if layout.parent in context.disk.shared(_wrapper_homes, context=context):
+    if layout.parent in context.cached(_wrapper_homes):
         project = _linked_project(layout, context)
         return Claim("virtualenvwrapper", Tool("virtualenvwrapper"), layout.folder_name, project)
     if "virtualenv" in layout.config:

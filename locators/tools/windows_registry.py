@@ -50,7 +50,7 @@ def _prefixes(context: Context) -> frozenset[str]:
 
 
 def claim(layout: Layout, context: Context) -> Claim | None:
-    registered = layout.prefix in context.disk.shared(_prefixes, context=context)
+    registered = layout.prefix in context.cached(_prefixes)
     return Claim("windows-registry") if registered else None
 
 

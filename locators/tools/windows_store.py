@@ -10,7 +10,8 @@ import re
 from collections.abc import Iterator
 
 from pyroost.locators.disk.context import Context
-from pyroost.locators.layouts.interpreters import (
+from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator
+from pyroost.locators.layouts.store import (
     FULL_NAME,
     UNVERSIONED,
     alias_folder,
@@ -18,7 +19,6 @@ from pyroost.locators.layouts.interpreters import (
     families,
     package_interpreter,
 )
-from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator
 
 _ALIASES = os.sep + os.path.join("microsoft", "windowsapps")
 
@@ -29,7 +29,7 @@ def find(context: Context) -> Iterator[str]:
         if interpreter := package_interpreter(family[0], context):
             yield interpreter
         elif context.disk.is_file(alias):
-            context.disk.notice(
+            context.disk.notes.notice(
                 "unknown-alias", f"the registry does not say which package {alias} starts", alias
             )
 

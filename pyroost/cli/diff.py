@@ -13,8 +13,7 @@ from pyroost.features.text import literal
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pyroost.features.packages import PackageDiff
-    from pyroost.locators.model.packages import Package
-    from pyroost.locators.model.record import Environment
+    from pyroost.locators.model.record import Environment, Package
 
 EXAMPLES = """\
 examples:

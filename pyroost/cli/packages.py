@@ -13,7 +13,7 @@ from pyroost.features.text import complain, literal
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pyroost.features.packages import PackageDiff, PackageReport
-    from pyroost.locators.model.packages import Package
+    from pyroost.locators.model.record import Package
 
 EXAMPLES = """\
 examples:

@@ -26,9 +26,10 @@ from msgspec.structs import replace
 from pyroost.actors.change.steps import Interrupted, interruption
 from pyroost.features.changing import apply, settle_journal
 from pyroost.features.text import quote_posix
-from pyroost.locators.disk.context import Context, find_tool, local_app_data, state_folder, xdg_data
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_json
-from pyroost.locators.disk.sealing import seal
+from pyroost.locators.disk.places import find_tool, local_app_data, state_folder, xdg_data
+from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.layouts.executables import inspect_program
 from pyroost.locators.model.notices import BadInput, as_warnings
 from pyroost.locators.model.plan import Call, Plan, Remove, Result, Step, Update, Write
@@ -217,7 +218,7 @@ def _editors_with_extensions(
         try:
             context.disk.read_listing(folder)
         except OSError as error:
-            if context.disk.kind(folder) != "unknown" and not context.disk.silent_places:
+            if context.disk.kind(folder) != "unknown" and not context.disk.blocked_paths:
                 raise BadInput(f"cannot read the folder {folder}: {error.strerror}") from None
     return [
         (editor, [e for f in editor.extension_folders(context) for e in _extensions(f, context)])
@@ -290,7 +291,7 @@ def _noted_folders(context: Context) -> Iterator[str]:
             yield folder
         else:
             message = f"ignored {path}, which is damaged or from a later pyroost"
-            context.disk.notice("note-unreadable", message, path)
+            context.disk.notes.notice("note-unreadable", message, path)
 
 
 def _notes(context: Context) -> str:
@@ -362,7 +363,7 @@ def plan_installing(context: Context, named: tuple[str, ...], scripts: str) -> S
         finders = [each.finder for each in extensions if each.in_use]
         note = _note_of(editor, context)
         if not finders:
-            if named and not context.disk.silent_places:
+            if named and not context.disk.blocked_paths:
                 raise BadInput(f"{editor.folder} holds no Python extension that runs PET")
         elif editor.shared and not named:
             command = _install_command(editor)
@@ -408,10 +409,10 @@ def _our_program(scripts: str, context: Context) -> str:
 def _plan(editor: Editor, steps: list[Step], context: Context) -> Plan:
     plan = Plan(action="use", prefix=context.disk.real(editor.folder), steps=tuple(steps))
     # What did not answer would look absent, and an original could then be overwritten.
-    for place in sorted(context.disk.silent_places):
+    for place in sorted(context.disk.blocked_paths):
         if is_within(place, plan.prefix) or is_within(plan.prefix, place):
             return plan.refusing("unread", f"no answer from {place}")
-    return seal(plan, context)
+    return with_fingerprint(plan, context)
 
 
 def _swap_in(program: str, finder: str, context: Context) -> list[Step]:

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from pyroost.locators.disk.context import Context, roaming_app_data, xdg_data
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_json
+from pyroost.locators.disk.places import roaming_app_data, xdg_data
 from pyroost.locators.layouts.interpreters import is_python_name
 
 SPEC = "kernel.json"

@@ -33,7 +33,7 @@ from pyroost.features.requests import RUN_MODES, Method, Params, falling_short, 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.record import Environment, is_within, short_name, shown_names
 from pyroost.locators.model.versions import VersionRequest, version_key
-from pyroost.locators.search.relevance import irrelevant_managers
+from pyroost.locators.search.scans import irrelevant_managers
 from pyroost.supervision.deadlines import Deadline
 
 if TYPE_CHECKING:

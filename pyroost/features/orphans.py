@@ -8,8 +8,7 @@ import re
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import locator_of
-from pyroost.locators.model.packages import normalised
-from pyroost.locators.model.record import Environment, is_within
+from pyroost.locators.model.record import Environment, is_within, normalised
 from pyroost.locators.packages.files import names_in
 from pyroost.locators.packages.installed import editable_projects
 from pyroost.locators.packages.site_folders import folders_in

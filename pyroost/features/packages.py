@@ -26,8 +26,7 @@ from pyroost.features.text import first_few
 from pyroost.features.which import chosen_by, which
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.notices import as_warnings
-from pyroost.locators.model.packages import Package, normalised
-from pyroost.locators.model.record import Environment, is_within
+from pyroost.locators.model.record import Environment, Package, is_within, normalised
 from pyroost.locators.packages.installed import Installed, read_packages
 from pyroost.locators.packages.origins import origin_of_clone
 from pyroost.supervision.deadlines import Deadline

@@ -14,8 +14,9 @@ from pyroost.locators.choice import candidates
 from pyroost.locators.choice.answer import without_active
 from pyroost.locators.choice.order import Chooser, asked_for
 from pyroost.locators.common.project_tools import project_name
-from pyroost.locators.disk.context import Context, real_folders, upwards
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup_text
+from pyroost.locators.disk.places import real_folders, upwards
 from pyroost.locators.layouts.interpreters import prefix_of
 from pyroost.locators.layouts.locator import locator_of, locators_of
 from pyroost.locators.layouts.probe import system_folders
@@ -26,25 +27,24 @@ from pyroost.locators.layouts.projects import (
     pyproject,
     starting_at,
 )
-from pyroost.locators.model.packages import normalised
-from pyroost.locators.model.record import Environment, is_base, is_within
+from pyroost.locators.model.record import Environment, is_base, is_within, normalised
 from pyroost.locators.search.walk import project_folders
 
 
 def known_projects(listed: Iterable[Environment], context: Context) -> frozenset[str]:
     """The real paths of the projects in the searched folders, and of those that ``listed`` name."""
     named = real_folders((record.project for record in listed), context)
-    return named.union(context.disk.shared(project_folders, context.searched, context=context))
+    return named.union(context.cached(project_folders, context.searched))
 
 
 def unsearched(context: Context) -> str:
     """The places that did not answer or that time ran out on, for a message. Empty if none."""
-    return ", ".join(sorted({*context.disk.silent_places, *context.disk.undecided}))
+    return ", ".join(sorted({*context.disk.blocked_paths, *context.disk.notes.undecided}))
 
 
 def selects(project: str, prefix: str, context: Context) -> bool:
     """Whether the project's ``.venv`` or one of its tools chooses the environment at ``prefix``."""
-    return prefix in context.disk.shared(_selected, project, context=context)
+    return prefix in context.cached(_selected, project)
 
 
 def shared_with_others(
@@ -141,7 +141,7 @@ def _without_environment(served: set[str | None], context: Context) -> dict[str,
     projects = {}
     for folder in _separate_projects(context):
         if disk.out_of_time:
-            disk.leave_undecided(folder, "ran out of time while looking at projects")
+            disk.notes.leave_undecided(folder, "ran out of time while looking at projects")
             break
         if folder in served or disk.own_kind(os.path.join(folder, DOT_VENV)) in ("file", "link"):
             continue  # a .venv that leads nowhere is a finding of its own
@@ -182,7 +182,7 @@ def _has_environment(inside: Context) -> bool:
 def _may_have_one_unseen(project: str, context: Context) -> bool:
     """Whether a place that could not be read is its own, or one where tools keep environments."""
     disk = context.disk
-    unread = {*disk.silent_places, *disk.forbidden}
+    unread = {*disk.blocked_paths, *disk.forbidden}
     if any(is_within(place, project) for place in unread):
         return True
     others = [*context.searched, *context.path, *system_folders(context)]

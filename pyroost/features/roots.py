@@ -12,8 +12,8 @@ from msgspec import Struct
 from pyroost.actors.worker.setup import read_settings, settings_file
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.globs import literal_base
+from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.disk.reader import decode_text
-from pyroost.locators.disk.sealing import seal
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan, Write
 from pyroost.locators.model.record import is_within
@@ -77,7 +77,7 @@ def _state(root: str, context: Context) -> State:
     if context.disk.is_forbidden(folder):
         return "unreadable"
     kind = context.disk.kind(folder)
-    if kind == "unknown" or any(is_within(folder, each) for each in context.disk.silent_places):
+    if kind == "unknown" or any(is_within(folder, each) for each in context.disk.blocked_paths):
         return "unresponsive"
     return "ok" if kind == "folder" else "missing" if kind == "missing" else "not-a-folder"
 
@@ -95,7 +95,7 @@ class _SettingsFile:
             fault = "did not answer" if kind == "unknown" else "is not a regular file"
             raise BadInput(f"cannot change the settings, since {self.path} {fault}")
         # Sealed before it is read, so that no edit made meanwhile is overwritten.
-        self._plan = seal(Plan(action="use", prefix=real), context, [real])
+        self._plan = with_fingerprint(Plan(action="use", prefix=real), context, [real])
         self._roots = list(read_settings(self.path, context).roots)
         self._before = decode_text(context.disk.read_bytes(real)) if kind == "file" else ""
         self._document = tomlkit.parse(self._before.replace("\r\n", "\n"))

@@ -18,7 +18,7 @@ from pyroost.locators.choice.answer import select, without_active
 from pyroost.locators.choice.order import Chooser, asked_for, by_default, by_version_file
 from pyroost.locators.common.project_tools import MISLEADING
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.sealing import seal
+from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.layouts.identify import environment_style, identify
 from pyroost.locators.layouts.locator import Recipe, SyncRequest, locators_of
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target, project_around, starting_at
@@ -55,7 +55,7 @@ def plan_sync(context: Context, path: str) -> Plan:
         )
     if (active := _active_elsewhere(prefix, project, context)) is not None:
         plan = plan.warning(f"{active} is active, and comes first until you deactivate it")
-    return seal(_with_steps(plan, recipe, project, context), context)
+    return with_fingerprint(_with_steps(plan, recipe, project, context), context)
 
 
 def _recipe(project: str, context: Context) -> Recipe:

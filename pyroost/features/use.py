@@ -21,9 +21,10 @@ from pyroost.actors.reports import DeadlineExceeded, PyroostError
 from pyroost.features import changing
 from pyroost.features.naming import find_named
 from pyroost.features.which import which
-from pyroost.locators.disk.context import Context, find_tool, upwards
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
-from pyroost.locators.disk.sealing import seal
+from pyroost.locators.disk.places import find_tool, upwards
+from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.layouts.identify import environment_style
 from pyroost.locators.layouts.locator import Consequence, Redirect, locators_of
 from pyroost.locators.layouts.projects import DOT_VENV, project_around, redirect_text
@@ -136,7 +137,7 @@ def draft_use(context: Context, project: str, record: Environment, link: bool) -
             plan = plan.refusing("tool-strips", message, forceable=True)
         else:
             plan = replace(plan, warnings=(*plan.warnings, consequence.message))
-    return seal(_guarding(plan, context), context)
+    return with_fingerprint(_guarding(plan, context), context)
 
 
 def draft_unset(context: Context, project: str) -> Plan:
@@ -144,7 +145,7 @@ def draft_unset(context: Context, project: str) -> Plan:
     plan = Plan(action="use", prefix=os.path.join(project, DOT_VENV))
     if context.disk.own_kind(plan.prefix) == "missing":
         return plan
-    return seal(_guarding(plan.adding(Remove(plan.prefix)), context), context)
+    return with_fingerprint(_guarding(plan.adding(Remove(plan.prefix)), context), context)
 
 
 def selected_by(context: Context, project: str) -> str | None:
@@ -164,12 +165,14 @@ def git_would_commit(context: Context, project: str) -> bool:
     if not any(".git" in disk.listing(folder) for folder in upwards(project)):
         return False
     git = find_tool("git", context).executable
-    if git is None or not disk.runs_programs or is_within(disk.real(git), project):
+    if git is None or not disk.programs.allowed or is_within(disk.real(git), project):
         return False
     # A repository's settings can name a program to run, as its monitor of changed files.
     command = [git, "-C", project, "-c", "core.fsmonitor=", "check-ignore", "-vn", DOT_VENV]
     try:
-        line = disk.run(command, {**context.variables, "HOME": context.home}, b":", _GIT_TIMEOUT)
+        line = disk.programs.run(
+            command, {**context.variables, "HOME": context.home}, b":", _GIT_TIMEOUT
+        )
     except OSError:
         return False
     # After the file's name come a line's number and its pattern: none, or one that negates.

@@ -5,8 +5,9 @@ import re
 
 from msgspec import Struct
 
-from pyroost.locators.disk.context import Context, find_tool
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.globs import matches
+from pyroost.locators.disk.places import find_tool
 from pyroost.locators.layouts import probe
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.launchers import is_script
@@ -66,10 +67,10 @@ def read_presentation(
     ``asked`` is as for ``read_spellings``, and ``steered`` are the workspaces to choose for.
     """
     spellings = read_spellings(context, asked)
-    spelled = not context.disk.silent_places
+    spelled = not context.disk.blocked_paths
     steering = read_steering(context, steered)
     chosen = all(choice.environment for choice in steering.choices)
-    settled = spelled and (chosen or not context.disk.silent_places)
+    settled = spelled and (chosen or not context.disk.blocked_paths)
     tools = _installed_tools(context) if with_tools else []
     other_roots = other_conda_roots(context) if with_tools else ()
     if asked:
@@ -130,7 +131,7 @@ def plan_clearing(context: Context) -> Plan | None:
     disk, steps = context.disk, []
     cache = disk.real(context.cache_dir)
     for folder in (
-        os.path.join(cache, name) for name in (probe.CACHE_FOLDER_PROBE, probe.CACHE_FOLDER)
+        os.path.join(cache, name) for name in (probe.ANSWERS_FOLDER, probe.TIMEOUTS_FOLDER)
     ):
         if disk.own_kind(folder) == "folder":
             names = sorted(filter(_PROBE_FILE.fullmatch, disk.listing(folder)))

@@ -29,8 +29,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pyroost.locators.choice.order import Chooser, asked_for
-from pyroost.locators.disk.context import Context, upwards
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.globs import literal_base
+from pyroost.locators.disk.places import upwards
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.launchers import is_script
 from pyroost.locators.layouts.projects import DOT_VENV, project_around, starting_at
@@ -159,7 +160,7 @@ def read_choice(context: Context, workspace: str) -> ProjectChoice | None:
 
 
 def _ran_out_of_time(context: Context) -> bool:
-    return context.disk.out_of_time and bool(context.disk.undecided)
+    return context.disk.out_of_time and bool(context.disk.notes.undecided)
 
 
 def marked_workspace(path: str) -> str | None:

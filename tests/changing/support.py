@@ -12,7 +12,7 @@ from pathlib import Path
 from pyroost.actors.change.child import Applier
 from pyroost.actors.change.messages import Order, PlanEnded
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.sealing import seal
+from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.model.plan import Plan
 from tests.support.inprocess import call
 from tests.support.trees import REAL_VERSION, series, write
@@ -31,7 +31,7 @@ def context_in(folder):
 
 def plan_of(prefix, *steps, action="repair", **fields):
     plan = Plan(action=action, prefix=str(prefix), steps=steps, **fields)
-    return call(seal, plan, Context(home=""))
+    return call(with_fingerprint, plan, Context(home=""))
 
 
 def order_of(context, *plans):

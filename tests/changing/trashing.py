@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pyroost.features.remove.trash import make_receipt, plan_emptying, stored_items
 from pyroost.features.repair.restore import last_change, plan_undos
-from pyroost.locators.disk.context import spare_folder, state_folder
+from pyroost.locators.disk.places import spare_folder, state_folder
 from pyroost.locators.model.plan import Empty, Remove, Unregister
 from tests.changing.support import applied, package, plan_of, snapshot
 from tests.support.inprocess import call, identified

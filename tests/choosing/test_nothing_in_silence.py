@@ -40,7 +40,7 @@ def lock(monkeypatch):
 def scanned(manager, context):
     reader = new_reader()
     found = call(lambda: list(scan(manager, context.workspaces, context)), reader=reader)
-    return {record.prefix for _, record in found}, reader.warnings
+    return {record.prefix for _, record in found}, reader.notes.warnings
 
 
 @pytest.mark.parametrize("locked", ["python", "python/bin"])
@@ -119,7 +119,7 @@ def prepared(tmp_path, **variables):
     invocation = Invocation(
         variables={"HOME": str(tmp_path), **variables}, cwd=str(tmp_path), workspaces=None
     )
-    return call(prepare, invocation, reader=reader).context, reader.warnings
+    return call(prepare, invocation, reader=reader).context, reader.notes.warnings
 
 
 def test_a_relative_entry_on_path_is_named_if_it_holds_a_python(tmp_path):
@@ -141,7 +141,7 @@ def test_a_variable_that_another_refers_to_is_kept_and_an_unknown_one_is_named(t
     reader = new_reader()
     assert call(expand_variables, "$DATA/%DATA%", "it", context) == "/data/%DATA%"
     assert call(expand_variables, "$OTHER/envs", "it", context, reader=reader) is None
-    assert reader.warnings == ("could not follow it: the value of $OTHER is unknown",)
+    assert reader.notes.warnings == ("could not follow it: the value of $OTHER is unknown",)
 
 
 def test_a_redirect_into_a_locked_folder_is_not_taken_to_lead_nowhere(tmp_path, lock):

@@ -4,7 +4,7 @@ import pytest
 
 from pyroost.locators.model.record import is_base
 from pyroost.locators.search.registry import locators_for, manager_names
-from pyroost.locators.search.relevance import irrelevant_managers
+from pyroost.locators.search.scans import irrelevant_managers
 from tests.support.inprocess import call, context_for, found
 from tests.support.trees import conda_environment, installation, link, script, venv, write
 

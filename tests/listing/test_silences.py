@@ -10,7 +10,6 @@ from pyroost.actors.jobs import Scan, Start
 from pyroost.actors.worker import main as job_module
 from pyroost.actors.worker.main import Job
 from pyroost.locators.layouts import probe
-from pyroost.locators.layouts import probe as silences
 from tests.support.inprocess import context_for
 from tests.support.trees import REAL_PYTHON, REAL_VERSION, script, write
 
@@ -21,16 +20,16 @@ class Scans:
     def __init__(self, folder, monkeypatch):
         self.wrapper = script(folder / "bin/python3", "exit 1")
         self.context = context_for(folder, path=[folder / "bin"], cache_dir=str(folder / "cache"))
-        self.stored = folder / "cache" / silences.CACHE_FOLDER
+        self.stored = folder / "cache" / probe.TIMEOUTS_FOLDER
         self.now = time.time()
         self.runs = 0
         self.fault = TimeoutError()
         self._waited = 0
-        monkeypatch.setattr(silences, "time", lambda: self.now)
+        monkeypatch.setattr(probe, "time", lambda: self.now)
         monkeypatch.setattr(job_module, "_run_program", self._run)
-        remember = silences.Silence.remember
+        remember = probe.PastTimeout.remember
         monkeypatch.setattr(
-            silences.Silence, "remember", lambda silence, _: remember(silence, self._waited)
+            probe.PastTimeout, "remember", lambda silence, _: remember(silence, self._waited)
         )
 
     def _run(self, *_, **__):
@@ -48,7 +47,7 @@ class Scans:
             assert record.problem.code == "unresponsive"
             assert list(finished.undecided) == [str(self.wrapper)]
             assert not job.memory.complete
-        for file, contents in job.reader.pending_writes.items():
+        for file, contents in job.reader.notes.pending_writes.items():
             write(file, contents or b"")
         return self.runs > runs
 
@@ -134,5 +133,5 @@ def test_a_listing_names_it_without_running_it_until_doctor_finds_it_well(machin
     assert not machine.report("--deadline", "5")[0]["complete"]
     well.touch()
     assert machine.run("doctor").returncode == 0
-    assert list((machine.cache / silences.CACHE_FOLDER).iterdir()) == []
+    assert list((machine.cache / probe.TIMEOUTS_FOLDER).iterdir()) == []
     assert machine.report()[0]["complete"]

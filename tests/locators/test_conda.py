@@ -150,7 +150,7 @@ def test_files_of_the_wrong_shape_hide_nothing(tmp_path, text):
 def test_a_folder_with_an_unknown_variable_is_named_in_a_warning(tmp_path):
     write(tmp_path / "home/.condarc", "envs_dirs: [$ELSEWHERE/envs]")
     call(conda_settings, context_for(tmp_path), reader=(reader := new_reader()))
-    assert ["$ELSEWHERE" in warning for warning in reader.warnings] == [True]
+    assert ["$ELSEWHERE" in warning for warning in reader.notes.warnings] == [True]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from tests.support.trees import REAL_PYTHON, installation, script, venv, write
 
 
 def with_warnings(function, context):
-    return call(lambda: (function(), context.disk.warnings))
+    return call(lambda: (function(), context.disk.notes.warnings))
 
 
 def read_environment_file(path, context):

@@ -79,7 +79,9 @@ def test_a_conclusion_is_shared_only_between_equal_contexts(tmp_path):
         return context.depth
 
     reader, context = Reader(), context_for(tmp_path)
-    depths = [reader.shared(depth_of, context=replace(context, depth=n)) for n in (1, 2, 1, 2)]
+    depths = [
+        reader.memo.per_context(depth_of, (), replace(context, depth=n)) for n in (1, 2, 1, 2)
+    ]
     assert (depths, asked) == ([1, 2, 1, 2], [1, 2])
 
 

@@ -40,7 +40,7 @@ def test_an_io_error_is_undecided_rather_than_absent(tmp_path, monkeypatch):
     monkeypatch.setattr("os.open", fail)
     assert reader.text(str(path)) is None
     monkeypatch.undo()
-    assert reader.undecided == {str(path): f"could not read {path}: Input/output error"}
+    assert reader.notes.undecided == {str(path): f"could not read {path}: Input/output error"}
     assert not reader.fingerprint.still_holds(Calls())
 
 

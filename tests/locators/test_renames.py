@@ -50,7 +50,7 @@ def at_each_call(tmp_path, manager, plant, change):
         if not changed:
             assert moment > 10
             return
-        assert reader.undecided == {}, moment
+        assert reader.notes.undecided == {}, moment
         yield records
 
 
@@ -107,7 +107,7 @@ def test_a_folder_that_never_keeps_still_is_named(tmp_path):
             os.rename(path, workspace / str(int(name) + 1))
 
     records, reader = scanned("workspace", context_for(tmp_path, workspaces=[workspace]), run_away)
-    assert (records, list(reader.undecided)) == ([], [str(workspace)])
+    assert (records, list(reader.notes.undecided)) == ([], [str(workspace)])
 
 
 def test_one_that_swings_between_two_names_is_found_or_its_folder_is_named(tmp_path):
@@ -124,7 +124,7 @@ def test_one_that_swings_between_two_names_is_found_or_its_folder_is_named(tmp_p
 
         records, reader = scanned("workspace", context, swing)
         assert not any(each.problem for each in records), seed
-        assert len(records) == 1 or reader.undecided, seed
+        assert len(records) == 1 or reader.notes.undecided, seed
 
 
 def test_with_no_time_to_look_again_it_is_found_or_the_scan_is_partial(tmp_path, monkeypatch):
@@ -140,4 +140,4 @@ def test_with_no_time_to_look_again_it_is_found_or_the_scan_is_partial(tmp_path,
                 os.rename(workspace / "z/deep/env", workspace / "a/env")
 
         records, reader = scanned("workspace", context_for(tmp_path, workspaces=[workspace]), move)
-        assert records or reader.undecided, moment
+        assert records or reader.notes.undecided, moment

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from pyroost.features.remove.planning import Target, plan_removals
-from pyroost.locators.disk import spellings
+from pyroost.locators.disk import paths
 from pyroost.locators.search.registry import new_reader
 from tests.support.hung_mount import can_mount
 from tests.support.inprocess import call, context_for, found, identified
@@ -54,7 +54,7 @@ def disk(mounted, tmp_path):
 @pytest.fixture(params=["tries the other case", "lists each folder"])
 def either_way(request, monkeypatch):
     """As on Linux, and as on macOS."""
-    monkeypatch.setattr(spellings, "_ALWAYS_LOOK", request.param == "lists each folder")
+    monkeypatch.setattr(paths, "_ALWAYS_LOOK", request.param == "lists each folder")
 
 
 def venv(prefix):

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from pyroost.actors.change.actor import ChangeActor
 from pyroost.actors.change.messages import Order
 from pyroost.features.use import draft_use
-from pyroost.locators.disk.sealing import seal
+from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.model.plan import Run
 from pyroost.supervision.processes.tree import identity_of, is_running
 from tests.changing.support import applied, snapshot
@@ -98,7 +98,7 @@ class Trial:
     def start(self, steps):
         """A host of its own, which applies these steps in place of the plan's."""
         # Undoing puts back a copy, which the first fingerprint would take for a change.
-        plan = call(seal, replace(self.plan, steps=steps, fingerprint={}), self.context)
+        plan = call(with_fingerprint, replace(self.plan, steps=steps, fingerprint={}), self.context)
         order = Order((plan,), self.context, self.shop.machine.variables)
 
         async def main():

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from pyroost.features.remove.trash import Saved
 from pyroost.features.repair.restore import plan_restore, receipt_named
-from pyroost.locators.disk.context import state_folder
+from pyroost.locators.disk.places import state_folder
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Call, Delete, Run
 from pyroost.locators.model.receipt import Receipt, SavedPackage

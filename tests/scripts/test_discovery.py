@@ -54,7 +54,7 @@ def test_valid_entries_are_listed_in_order(root, base, context):
     second, first = entry(root / OTHER_KEY, base), entry(root / KEY, base)
     found, reader = look(context)
     assert found == [str(first), str(second)]
-    assert not (reader.undecided or reader.unsettled)
+    assert not (reader.notes.undecided or reader.notes.unsettled)
     record = identified(first, context)
     assert (record.manager, record.kind, record.name) == ("script", "script", KEY)
     assert (record.executable, record.version) == (str(first / "bin/python"), "3.12.1")
@@ -96,7 +96,7 @@ def test_a_broken_entry_is_left_out_and_left_alone(machine, root, base, context,
     FAULTS[fault](prefix, base)
     before = snapshot(machine.folder)
     found, reader = look(context)
-    assert (found, reader.undecided) == ([], {})
+    assert (found, reader.notes.undecided) == ([], {})
     assert snapshot(machine.folder) == before
 
 
@@ -121,7 +121,7 @@ def test_anything_at_the_locks_name_leaves_the_entry_undecided(root, base, conte
     locked, free = entry(root / KEY, base), entry(root / OTHER_KEY, base)
     make(lock_of(locked))
     found, reader = look(context)
-    assert (found, list(reader.undecided)) == ([str(free)], [str(locked)])
+    assert (found, list(reader.notes.undecided)) == ([str(free)], [str(locked)])
 
 
 @pytest.mark.parametrize("number", [errno.EACCES, errno.EIO])
@@ -133,7 +133,7 @@ def test_a_check_that_fails_leaves_the_entry_undecided(
     break_disk(base.parent if place == "base" else f"{prefix}{place}", number)
     found, reader = look(context)
     assert found == []
-    assert str(prefix) in reader.undecided
+    assert str(prefix) in reader.notes.undecided
     assert not reader.fingerprint.reliable
 
 
@@ -144,19 +144,19 @@ def test_a_lock_taken_while_the_entry_is_read_is_noticed(root, base, context, mo
         os, "readlink", lambda path: lock_of(prefix).mkdir(exist_ok=True) or readlink(path)
     )
     found, reader = look(context)
-    assert (found, list(reader.undecided)) == ([], [str(prefix)])
+    assert (found, list(reader.notes.undecided)) == ([], [str(prefix)])
 
 
 def test_an_entry_that_appears_during_the_scan_unsettles_it(root, base, context):
     entry(root / KEY, base)
     reader = new_reader()
     call(lambda: [entry(root / OTHER_KEY, base) for _ in manager.find(context)], reader=reader)
-    assert reader.unsettled
+    assert reader.notes.unsettled
 
 
 def test_an_absent_root_is_empty_and_is_not_made(root, context):
     found, reader = look(context)
-    assert (found, reader.undecided, reader.unsettled) == ([], {}, False)
+    assert (found, reader.notes.undecided, reader.notes.unsettled) == ([], {}, False)
     assert not root.exists()
 
 
@@ -165,7 +165,7 @@ def test_an_unreadable_root_is_undecided_as_a_whole(root, base, context, break_d
     entry(root / KEY, base)
     break_disk(root, calls=calls)
     found, reader = look(context)
-    assert (found, list(reader.undecided)) == ([], [str(root)])
+    assert (found, list(reader.notes.undecided)) == ([], [str(root)])
 
 
 @pytest.mark.parametrize("folder", [".config/Code", ".vscode-server/data"])

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pyroost import PyroostError
 from pyroost.actors.change.journal import Journal, Transaction, has_journals
 from pyroost.actors.change.trash import Store
-from pyroost.locators.disk.context import state_folder
+from pyroost.locators.disk.places import state_folder
 from pyroost.locators.model.plan import Remove
 from pyroost.locators.model.record import Environment
 from pyroost.locators.scripts.routing import association_file, encode_association, newest

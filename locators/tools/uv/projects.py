@@ -18,7 +18,8 @@ from pyroost.locators.common.project_tools import (
     tool_table,
     would_not_use,
 )
-from pyroost.locators.disk.context import Context, upwards
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import upwards
 from pyroost.locators.layouts.launchers import is_shim
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
@@ -144,7 +145,7 @@ def _remark_outside_projects(start: str, context: Context) -> None:
     python = version_managers.on_path("python", context)
     if nearest is None and python and is_shim(python, context):
         message = "`uv run` may use another, as it goes by its own pin rather than by the shims"
-        context.disk.notice("tool-objects", message)
+        context.disk.notes.notice("tool-objects", message)
 
 
 LOCATOR = Locator(

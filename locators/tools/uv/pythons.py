@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from pyroost.locators.common.belongings import removing_links_in, removing_version
 from pyroost.locators.common.project_tools import folders_in
-from pyroost.locators.disk.context import Context, xdg_data
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import xdg_data
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
     Claim,

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from pyroost.locators.common import version_managers
 from pyroost.locators.common.project_tools import as_boolean, as_path, cannot_follow, folders_in
-from pyroost.locators.disk import context as places
+from pyroost.locators.disk import places
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
 from pyroost.locators.layouts.locator import Preference

@@ -121,7 +121,7 @@ def claim(layout: Layout, context: Context) -> Claim | None:
 
 def owned(folder: str, context: Context) -> Iterator[str]:
     cache = cache_folder(folder, context)
-    if stems := context.disk.shared(_cached_stems, cache, context=context):
+    if stems := context.cached(_cached_stems, cache):
         for name in context.disk.listing(folder):
             if name.endswith(".py") and label(name[:-3]) in stems:
                 yield os.path.join(cache, ENVIRONMENTS, _entry(os.path.join(folder, name), context))

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 
 from pyroost.locators.common.project_tools import as_boolean, as_path, is_member, tool_table
-from pyroost.locators.disk import context as places
+from pyroost.locators.disk import places
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, read_toml
 from pyroost.locators.model.record import Tool
@@ -23,7 +23,7 @@ REQUEST_VARIABLES = (
 
 
 def uv_tool(context: Context) -> Tool:
-    return context.disk.shared(_find_uv, context=context)
+    return context.cached(_find_uv)
 
 
 def _find_uv(context: Context) -> Tool:
@@ -57,7 +57,7 @@ def cache_folder(folder: str | None, context: Context) -> str:
     chosen: object = context.variable("UV_CACHE_DIR")
     if not chosen:
         chosen, folder = setting("cache-dir", folder, context)
-    return as_path(chosen, folder, context) or context.disk.shared(default_cache, context=context)
+    return as_path(chosen, folder, context) or context.cached(default_cache)
 
 
 def python_folders(context: Context) -> frozenset[str]:
@@ -78,18 +78,17 @@ def reads_settings(context: Context) -> bool:
 
 def setting(key: str, folder: str | None, context: Context) -> tuple[object, str | None]:
     """Its value when uv is run in ``folder``, and the folder that a relative path starts from."""
-    disk = context.disk
     if file := as_path(context.variable("UV_CONFIG_FILE"), context.start, context):
         return read_toml(file, context).get(key), folder
     if not reads_settings(context):
         return None, folder
     for above in places.upwards(folder) if folder else ():
-        settings = disk.shared(_settings_in, above, context=context)
+        settings = context.cached(_settings_in, above)
         if settings is not None:
             if key in settings:
                 return settings[key], above
             break
-    return disk.shared(_users_setting, key, context=context), folder
+    return context.cached(_users_setting, key), folder
 
 
 def _settings_in(folder: str, context: Context) -> Document | None:

@@ -22,8 +22,7 @@ from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.locator import Consequence, Recipe, Redirect, SyncRequest
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target, pyproject
 from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
-from pyroost.locators.model.packages import SEEDS
-from pyroost.locators.model.record import Environment
+from pyroost.locators.model.record import SEEDS, Environment
 from pyroost.locators.model.versions import satisfies
 from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.tools.uv import requests

@@ -10,7 +10,7 @@ from pyroost.locators.disk.formats import lookup, lookup_text, read_toml
 from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator, Upkeep
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.versions import series
-from pyroost.locators.packages.remaking import kept_text, rewriting
+from pyroost.locators.packages.reinstall import kept_text, rewriting
 from pyroost.locators.tools.uv.settings import state_folders, uv_tool
 
 _RECEIPT = "uv-receipt.toml"

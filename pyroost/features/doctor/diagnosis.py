@@ -179,7 +179,7 @@ def time_interpreters(context: Context) -> dict[str, float]:
     uncached = replace(context, cache_dir=None)
     for path in system.find(uncached):
         identify(path, uncached)
-    return dict(context.disk.run_times)
+    return dict(context.disk.programs.run_times)
 
 
 def find_lost_sources(

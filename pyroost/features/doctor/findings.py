@@ -24,7 +24,7 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.model.notices import Notice
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.model.versions import series
-from pyroost.locators.packages.remaking import former_place
+from pyroost.locators.packages.reinstall import former_place
 
 SLOW = 0.5
 """Seconds. A healthy folder or interpreter takes a small part of this."""

@@ -23,7 +23,8 @@ from pyroost.features.hook.rules import (
     stamp_file,
 )
 from pyroost.features.use import find_project
-from pyroost.locators.disk.context import Context, state_folder
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import state_folder
 from pyroost.locators.layouts.projects import is_marked
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan, Write

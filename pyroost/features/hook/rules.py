@@ -20,7 +20,7 @@ import sys
 from collections.abc import Iterator
 from hashlib import sha256
 
-from pyroost.locators.disk.context import state_folder_in
+from pyroost.locators.disk.places import state_folder_in
 
 SCHEMA = 2
 _SCHEMAS = (SCHEMA, 1)

@@ -27,9 +27,10 @@ from pyroost.features.remove.selection import Candidate, Criteria, select
 from pyroost.features.remove.trash import make_receipt, missing_tree, scrubbed, trees_of, unemptied
 from pyroost.locators.common.belongings import keeping, removing_file, removing_links
 from pyroost.locators.disk import sizes
-from pyroost.locators.disk.context import Context, upwards
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_json
-from pyroost.locators.disk.sealing import seal
+from pyroost.locators.disk.places import upwards
+from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.disk.sizes import Ledger
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target
@@ -42,7 +43,7 @@ from pyroost.supervision.processes.usage import Usage, processes_using
 
 
 def removing_kernels(plan: Plan, context: Context) -> Plan:
-    for folder, program in context.disk.shared(_kernels, context=context).items():
+    for folder, program in context.cached(_kernels).items():
         if not is_within(program, plan.prefix) or is_within(folder, plan.prefix):
             continue
         path = os.path.join(folder, SPEC)
@@ -134,7 +135,7 @@ def _removal(target: Target, users: Sequence[Usage], context: Context) -> Remova
         return Removal(plan, sizes.Tree(prefix))
     # Sealed first, so that what changes while it is being read shows later.
     records = [os.path.join(prefix, "conda-meta"), *own_folders(record, context)]
-    plan = seal(plan, context, [prefix, *records])
+    plan = with_fingerprint(plan, context, [prefix, *records])
     installed = read_packages(record, context, inherited=False)
     plan, tree = examined(plan, installed, users, context)
     plan = replace(plan, receipt=make_receipt(record, context, installed)).adding(Remove(prefix))
@@ -143,7 +144,9 @@ def _removal(target: Target, users: Sequence[Usage], context: Context) -> Remova
     plan = tools_part(plan, context) if tools_part else plan
     earlier = unemptied(prefix, context)
     names = tuple(item.name for item in earlier if not missing_tree(item, context))
-    return Removal(seal(plan, context), tree, is_unclaimed, names, trees_of(earlier, context))
+    return Removal(
+        with_fingerprint(plan, context), tree, is_unclaimed, names, trees_of(earlier, context)
+    )
 
 
 def examined(

@@ -8,8 +8,9 @@ import os
 import sys
 from collections.abc import Hashable, Iterable, Sequence
 
-from pyroost.locators.disk.context import Context, real_folders, state_folder, upwards
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.mounts import mounts_under
+from pyroost.locators.disk.places import real_folders, state_folder, upwards
 from pyroost.locators.layouts.identify import environment_style
 from pyroost.locators.layouts.projects import REPOSITORY_FOLDERS, is_project
 from pyroost.locators.model.plan import ASIDE, Plan
@@ -36,7 +37,7 @@ _MAX_NAMED = 3
 def protecting(plan: Plan, context: Context) -> Plan:
     """Refuse a place that is more than an environment, whatever it holds."""
     prefix = plan.prefix
-    protected = context.disk.shared(_protected_folders, context=context)
+    protected = context.cached(_protected_folders)
     if refusal := protected.get(context.disk.identity(prefix)):
         return plan.refusing(*refusal)
     if os.sep + ASIDE in prefix:

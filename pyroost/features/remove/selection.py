@@ -21,9 +21,10 @@ from pyroost.features.last_use import PRECISION, last_use, seen_in_use_since
 from pyroost.features.orphans import lost_projects
 from pyroost.locators.choice.answer import without_active
 from pyroost.locators.choice.order import Chooser, asked_for
-from pyroost.locators.disk.context import Context, upwards
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
 from pyroost.locators.disk.mounts import mounts_under
+from pyroost.locators.disk.places import upwards
 from pyroost.locators.layouts.interpreters import prefix_of
 from pyroost.locators.layouts.projects import (
     REPOSITORY_FOLDERS,
@@ -34,7 +35,7 @@ from pyroost.locators.layouts.projects import (
 from pyroost.locators.layouts.pyvenv import CONFIG
 from pyroost.locators.model.plan import Refusal
 from pyroost.locators.model.record import Environment, is_base, is_within
-from pyroost.locators.packages.remaking import former_place
+from pyroost.locators.packages.reinstall import former_place
 from pyroost.locators.search.walk import project_folders
 
 _CONTAINER_FILE = re.compile(
@@ -184,10 +185,10 @@ def _evidence(
 def _doubt_that_orphaned(lost: str, record: Environment, context: Context) -> Refusal | None:
     """Why an environment may still be wanted, though its project's folder is not there."""
     disk = context.disk
-    if project := disk.shared(_selecting_projects, context=context).get(record.prefix):
+    if project := context.cached(_selecting_projects).get(record.prefix):
         return Refusal("still-selected", f"its project, {lost}, is gone, but {project} uses it")
-    if disk.undecided:
-        reason = min(disk.undecided.values())
+    if disk.notes.undecided:
+        reason = min(disk.notes.undecided.values())
         return Refusal("incomplete", f"another project may use it: {reason}")
     if seen_in_use_since(time.time() - _LATELY * 86400, record, context):
         reason = f"its project, {lost}, is gone, but it was used in the last {_LATELY} days"
@@ -208,7 +209,7 @@ def _selecting_projects(context: Context) -> dict[str | None, str]:
     projects: dict[str | None, str] = {}
     for folder in project_folders(context.searched, context):
         if disk.out_of_time:
-            disk.leave_undecided(folder, "ran out of time while looking at projects")
+            disk.notes.leave_undecided(folder, "ran out of time while looking at projects")
             break
         if target := dot_venv_target(folder, context):
             projects.setdefault(disk.real(target), folder)
@@ -232,7 +233,7 @@ def _may_be_unmounted(missing: str, record: Environment, context: Context) -> bo
     nearest = next((each for each in upwards(missing) if disk.is_folder(each)), None)
     if nearest is None or nearest == os.path.dirname(nearest):
         return True
-    for point in disk.shared(_usual_mount_points, context=context):
+    for point in context.cached(_usual_mount_points):
         if is_within(missing, point) and point not in mounts_under(point):
             return True
     if _FOR_DISKS.search(nearest) and nearest not in mounts_under(nearest):

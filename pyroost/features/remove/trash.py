@@ -22,16 +22,16 @@ from pyroost.actors.change.messages import Event, OnEvent, PlanEnded, Remark
 from pyroost.actors.reports import PyroostError
 from pyroost.features.changing import apply, whole
 from pyroost.locators.disk import sizes
-from pyroost.locators.disk.context import Context, state_folders
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import state_folders
+from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.disk.reader import decode_text
-from pyroost.locators.disk.sealing import seal
 from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
 from pyroost.locators.model.credentials import scrubbed as scrubbed
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.packages import SEEDS
 from pyroost.locators.model.plan import Delete, Empty, Plan
 from pyroost.locators.model.receipt import Receipt, SavedPackage
-from pyroost.locators.model.record import Environment
+from pyroost.locators.model.record import SEEDS, Environment
 from pyroost.locators.model.trash import RECEIPTS, TRASH, Item
 from pyroost.locators.model.versions import series
 from pyroost.locators.packages.installed import Installed, read_packages
@@ -119,7 +119,7 @@ def read_stored(subfolder: str, shape: type[T], context: Context) -> dict[str, T
             found[path] = wire.decode(decode_text(context.disk.read_quietly(path)).encode(), shape)
         except (OSError, ValueError) as error:
             message = f"{path} is damaged, or from a later pyroost: {error}"
-            context.disk.notice(f"{shape.__name__.lower()}-unreadable", message, path)
+            context.disk.notes.notice(f"{shape.__name__.lower()}-unreadable", message, path)
     return found
 
 
@@ -158,7 +158,7 @@ class Row(Struct, frozen=True):
 
 def stored_items(context: Context) -> dict[str, Item]:
     """Every item by the path of its record, the newest first. A bad one gives a notice."""
-    return context.disk.shared(read_stored, TRASH, Item, context=context)
+    return context.cached(read_stored, TRASH, Item)
 
 
 def all_saved(context: Context) -> list[Saved]:
@@ -278,7 +278,9 @@ def _plans(chosen: Iterable[Saved], context: Context, *, forget: bool) -> list[P
             for reason in filter(None, (missing_tree(item, context) for item in items)):
                 plan = plan.refusing("unread", f"{reason}; if it is gone for good, add --forget")
         plan = replace(plan, bytes=sum(map(ledger.add, trees_of(items, context))))
-        plans.append(seal(plan, context, [path for saved in group for path in saved.files]))
+        plans.append(
+            with_fingerprint(plan, context, [path for saved in group for path in saved.files])
+        )
     return plans
 
 

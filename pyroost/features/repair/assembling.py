@@ -22,13 +22,19 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.pyvenv import CONFIG
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.packages import normalised
 from pyroost.locators.model.receipt import Receipt, SavedPackage
-from pyroost.locators.model.record import is_within
-from pyroost.locators.packages.digests import Contents, is_listed_bytecode, is_pure, relative
-from pyroost.locators.packages.files import FileList, file_lists, is_as_installed
+from pyroost.locators.model.record import is_within, normalised
+from pyroost.locators.packages.files import (
+    Contents,
+    FileList,
+    file_lists,
+    is_as_installed,
+    is_listed_bytecode,
+    is_pure,
+    relative,
+)
 from pyroost.locators.packages.keeping import among, read_tree, usual_mode, with_own_files
-from pyroost.locators.packages.remaking import staging_folder
+from pyroost.locators.packages.reinstall import staging_folder
 from pyroost.supervision import wire
 
 _SCRIPTS = ("bin", "Scripts")

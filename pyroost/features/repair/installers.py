@@ -22,7 +22,7 @@ from pyroost.locators.model.versions import series
 from pyroost.locators.packages.files import names_in, text_of
 from pyroost.locators.packages.indexes import Index, sources_of
 from pyroost.locators.packages.origins import local_url
-from pyroost.locators.packages.remaking import UNSET, staging_folder
+from pyroost.locators.packages.reinstall import UNSET, staging_folder
 from pyroost.locators.tools.uv.settings import settings_files
 
 Builds = Literal["never", "vouched", "freely"]

@@ -35,7 +35,7 @@ from pyroost.features.repair.references import following_the_move, with_pins
 from pyroost.features.repair.relocate import Relocation
 from pyroost.features.repair.restore import last_change, plan_restore, plan_undos, receipt_named
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.sealing import seal
+from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.layouts.executables import normal_arch
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.layouts.probe import supplied_by_workspace
@@ -47,7 +47,7 @@ from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import Environment, is_within, runs
 from pyroost.locators.model.versions import pep440, series
 from pyroost.locators.packages.installed import Installed, read_packages
-from pyroost.locators.packages.remaking import former_place
+from pyroost.locators.packages.reinstall import former_place
 from pyroost.locators.packages.site_folders import folders_in, own_folders
 from pyroost.supervision.deadlines import Deadline
 from pyroost.supervision.processes.usage import processes_using
@@ -90,10 +90,10 @@ def plan_and_vouch(
     chosen = as_base(python, context) if python else None
     repairs = [_Repair(record, context) for record in records]
     plans = [repair.plan(listed, chosen) for repair in repairs]
-    plans = [seal(plan, context, [plan.prefix]) for plan in plans]
+    plans = [with_fingerprint(plan, context, [plan.prefix]) for plan in plans]
     was_whole = not unsearched(context)
     plans = [
-        seal(repair.with_surroundings(plan, listed, chosen is not None), context)
+        with_fingerprint(repair.with_surroundings(plan, listed, chosen is not None), context)
         for repair, plan in zip(repairs, plans, strict=True)
     ]
     if was_whole and (places := unsearched(context)):
@@ -274,7 +274,7 @@ class _Repair:
             plan = replace(plan, refusals=removal(plan, context).refusals)
         if plan.forced().refusals:
             return plan
-        plan = seal(plan, context, own_folders(self._record, context))
+        plan = with_fingerprint(plan, context, own_folders(self._record, context))
         users = processes_using([self._prefix], context.disk.real).get(self._prefix, [])
         return examined(plan, installed, users, context)[0]
 

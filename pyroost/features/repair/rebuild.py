@@ -28,24 +28,23 @@ from pyroost.features.repair.installers import (
     installing_steps,
     with_records_from,
 )
-from pyroost.locators.disk.context import Context, find_tool
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import find_tool
 from pyroost.locators.layouts.executables import normal_arch
 from pyroost.locators.layouts.interpreters import prefix_of
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.layouts.pyvenv import CONFIG
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.packages import SEEDS
 from pyroost.locators.model.plan import Call, Plan, Run, Step, Write
 from pyroost.locators.model.receipt import Receipt, SavedPackage
-from pyroost.locators.model.record import Environment, Tool, is_within
+from pyroost.locators.model.record import SEEDS, Environment, Tool, is_within
 from pyroost.locators.model.versions import version_key
-from pyroost.locators.packages.digests import is_pure, wheel_tags
-from pyroost.locators.packages.files import FileList, file_lists
+from pyroost.locators.packages.files import FileList, file_lists, is_pure, wheel_tags
 from pyroost.locators.packages.indexes import sources_of
 from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.packages.keeping import from_an_index
 from pyroost.locators.packages.origins import without_credentials
-from pyroost.locators.packages.remaking import (
+from pyroost.locators.packages.reinstall import (
     UNSET,
     former_place,
     obstacle_to,

@@ -24,8 +24,9 @@ from pyroost.features.repair import relocate
 from pyroost.features.repair.relocate import Follow
 from pyroost.locators.choice import candidates
 from pyroost.locators.common.project_tools import supports
-from pyroost.locators.disk.context import Context, real_folders, xdg_data
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_toml
+from pyroost.locators.disk.places import real_folders, xdg_data
 from pyroost.locators.layouts.executables import mentions
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.layouts.projects import (

@@ -26,9 +26,8 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_json
 from pyroost.locators.layouts.projects import project_around
 from pyroost.locators.layouts.pyvenv import unquoted
-from pyroost.locators.model.packages import Package, normalised
 from pyroost.locators.model.plan import Link, Step, Write
-from pyroost.locators.model.record import Environment, is_within
+from pyroost.locators.model.record import Environment, Package, is_within, normalised
 from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.packages.origins import local_url
 from pyroost.locators.packages.site_folders import own_folders

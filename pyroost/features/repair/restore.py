@@ -14,7 +14,7 @@ from pyroost.features.remove.trash import Saved, all_saved, gaps_in, missing_tre
 from pyroost.features.repair.bases import Series, as_base, closest_base
 from pyroost.features.repair.rebuild import rebuilding
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.sealing import seal
+from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Create, Link, Plan, PutBack, Remove, Replace, Write
 from pyroost.locators.model.receipt import Receipt
@@ -51,7 +51,7 @@ def last_change(context: Context, path: str | None) -> tuple[Saved, ...]:
 
 def _insist_on_records(matters: Callable[[str], bool], context: Context) -> None:
     """Raise for a record of the trash that cannot be read, if its file's name ``matters``."""
-    for notice in context.disk.notices:
+    for notice in context.disk.notes.notices:
         if notice.code == "item-unreadable" and matters(os.path.basename(notice.path or "")):
             raise BadInput(notice.message, notice.code)
 
@@ -216,4 +216,4 @@ def _finished(plan: Plan, saved: Saved, context: Context) -> Plan:
     if not any(refusal.code in ("not-rebuildable", "unread") for refusal in plan.refusals):
         plan = plan.adding(saved.deleting("take it out of the trash, with its receipt"))
     kept = saved.item.kept if saved.item else ()
-    return seal(plan, context, [*saved.files, *kept])
+    return with_fingerprint(plan, context, [*saved.files, *kept])

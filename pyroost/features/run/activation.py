@@ -228,7 +228,7 @@ def read_activation(context: Context, record: Environment, current: dict[str, st
         deactivation_scripts=undoing,
         left_behind=behind,
         assignments=assignments,
-        warnings=disk.warnings,
+        warnings=disk.notes.warnings,
         copy_of=_original(record, context),
     )
 
@@ -268,7 +268,7 @@ def _original(record: Environment, context: Context) -> str | None:
 def _settable(variables: Mapping[str, str], context: Context) -> dict[str, str]:
     kept = {k: v for k, v in variables.items() if is_variable_name(k) and "\0" not in v}
     for name in sorted(variables.keys() - kept.keys()):
-        context.disk.notice(
+        context.disk.notes.notice(
             "setting-not-followed", f"left out the variable {name}, which a shell cannot set"
         )
     return kept
@@ -277,7 +277,7 @@ def _settable(variables: Mapping[str, str], context: Context) -> dict[str, str]:
 def _present(scripts: tuple[str, ...], context: Context) -> tuple[str, ...]:
     present = tuple(filter(context.disk.is_file, scripts))
     for script in sorted(set(scripts).difference(present)):
-        context.disk.notice(
+        context.disk.notes.notice(
             "missing", f"left out the activation script {script}, which does not exist", script
         )
     return present
@@ -291,7 +291,7 @@ def _is_constant(name: str, value: str, context: Context) -> bool:
 def _constants(assignments: Mapping[str, str], context: Context) -> dict[str, str]:
     constants = {k: v for k, v in assignments.items() if _is_constant(k, v, context)}
     for name in sorted(assignments.keys() - constants.keys()):
-        context.disk.notice(
+        context.disk.notes.notice(
             "setting-not-followed",
             f"left out the variable {name}, which only pixi can expand on Windows",
         )

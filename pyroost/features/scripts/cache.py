@@ -27,7 +27,7 @@ from pyroost.features.run.activation import Activation, activation
 from pyroost.features.scripts import run
 from pyroost.features.scripts.run import GIVEN_OUT, find_needs
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.sealing import seal
+from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.disk.sizes import Ledger, walk
 from pyroost.locators.layouts.pyvenv import CONFIG
 from pyroost.locators.model.plan import ASIDE, Plan, Remove, Result
@@ -114,7 +114,9 @@ class _Pruner:
     def dispose_of(self, prefix: str) -> Disposal | None:
         # Only a removal may take over a lock that VS Code has retained.
         plan = Plan(action="remove", prefix=prefix, lock_beside=True, is_cache=True)
-        plan = seal(plan, self._context, relied_on=[prefix, os.path.join(prefix, SIDECAR)])
+        plan = with_fingerprint(
+            plan, self._context, relied_on=[prefix, os.path.join(prefix, SIDECAR)]
+        )
         if not _is_entry(prefix, self._context):
             reason = "it is not a cache entry"
             return Disposal(prefix, "ignored", reason=reason) if self._cutoff is None else None

@@ -34,9 +34,9 @@ from pyroost.actors.change.messages import Event, OnEvent, Remark, StepBegan
 from pyroost.actors.reports import DeadlineExceeded, PyroostError
 from pyroost.features.changing import apply
 from pyroost.locators.common.project_tools import MISLEADING
-from pyroost.locators.disk.calls import Unanswered
+from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.sealing import seal
+from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.disk.syscalls import replace_file
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.model.notices import BadInput, as_warnings
@@ -111,7 +111,7 @@ def survey_script(context: Context, script: str, with_association: bool) -> Surv
     except UnreadableAssociation as error:
         raise BadInput(str(error)) from None
     except Unusable as error:
-        context.disk.notice("association-unusable", str(error), script)
+        context.disk.notes.notice("association-unusable", str(error), script)
     if fault and not associated:
         raise BadInput(fault)
     entry = cached_entry(metadata, context)
@@ -120,7 +120,7 @@ def survey_script(context: Context, script: str, with_association: bool) -> Surv
     uv, for_uv = uv_tool(context).executable, why_uv_is_needed(script, metadata, context)
     if for_uv and associated:
         message = f"{for_uv} is not followed, since the script is associated with an environment"
-        context.disk.notice("setting-not-followed", message, script)
+        context.disk.notes.notice("setting-not-followed", message, script)
         for_uv = None
     if for_uv and not uv:
         raise BadInput(f"only uv can follow {for_uv}: install it, as with `pipx install uv`")
@@ -192,7 +192,7 @@ def _read_script(script: str, context: Context) -> bytes:
     try:
         certain_kind(script, context)
         return context.disk.read_bytes(script)
-    except Unanswered as error:
+    except PathBlocked as error:
         raise BadInput(f"no answer from {error.filename}") from None
     except OSError as error:
         raise BadInput(f"cannot read {script}: {error.strerror}") from None
@@ -217,7 +217,7 @@ def plan_entry(context: Context, survey: Survey, base: Base) -> Plan:
     prefix = os.path.join(survey.root, key)
     plan = Plan(action="build", prefix=prefix, lock_beside=True)
     # Sealed first, since another command may be building it while we look.
-    plan = seal(plan, context, relied_on=[prefix, os.path.join(prefix, SIDECAR)])
+    plan = with_fingerprint(plan, context, relied_on=[prefix, os.path.join(prefix, SIDECAR)])
     verdict = inspect_contents(prefix, context)
     if verdict.state in ("uncertain", "foreign"):
         return plan.refusing(verdict.state, f"{verdict.reason}, so it was left as it is")

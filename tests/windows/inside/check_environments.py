@@ -56,7 +56,7 @@ def test_a_file_that_another_program_has_locked_is_not_taken_for_missing(templat
         assert reader.text(config) is None
     finally:
         _winapi.CloseHandle(handle)
-    assert list(reader.undecided) == [config]
+    assert list(reader.notes.undecided) == [config]
     assert not reader.forbidden
 
 

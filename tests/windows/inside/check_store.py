@@ -93,5 +93,5 @@ def test_a_venv_follows_its_store_python_through_an_update(aliases, package, tmp
 def test_a_package_that_the_registry_does_not_know_is_named(aliases, tmp_path):
     alias, reader = write(aliases / FAMILY / "python.exe"), new_reader()
     assert call(lambda: list(scan("windows-store", (), context_for(tmp_path))), reader=reader) == []
-    [warning] = reader.warnings
+    [warning] = reader.notes.warnings
     assert str(alias) in warning

@@ -11,7 +11,8 @@ is passed as one argument that cannot be taken for an option.
 import os
 import re
 
-from pyroost.locators.disk.context import Context, find_tool
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import find_tool
 from pyroost.locators.layouts.pyvenv import CONFIG, former_prefix, parse_config
 from pyroost.locators.layouts.venv import scripts_folder
 from pyroost.locators.model.credentials import MASK, scrubbed

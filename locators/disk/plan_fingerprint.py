@@ -10,12 +10,12 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from pyroost.locators.disk.calls import Unanswered
+from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.plan import Plan
 
 
-def seal(plan: Plan, context: Context, relied_on: Iterable[str] = ()) -> Plan:
+def with_fingerprint(plan: Plan, context: Context, relied_on: Iterable[str] = ()) -> Plan:
     """Note the state of each path that a step names, and of those that it ``relied_on``."""
     paths = [step.path for step in plan.path_steps]
     states = dict(plan.fingerprint)  # an earlier sealing stands
@@ -23,7 +23,7 @@ def seal(plan: Plan, context: Context, relied_on: Iterable[str] = ()) -> Plan:
         if path not in states:
             try:
                 states[path] = context.disk.call(state_of, path)
-            except Unanswered:
+            except PathBlocked:
                 return plan.refusing("unread", f"no answer from {path}")
     return replace(plan, fingerprint=states)
 
