@@ -44,7 +44,16 @@ SIDECAR = ".meta.json"
 LOCK_SUFFIX = ".lock"
 
 
-VARIABLES = ("PYROOST_SCRIPTS", "PYROOST_SCRIPT_CACHE", "VSCODE_PORTABLE")
+INDEX_VARIABLES = (
+    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_PYPI_URL", "PIP_NO_INDEX", "PIP_FIND_LINKS"),
+    *("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"),
+    *("UV_INDEX_STRATEGY", "UV_EXCLUDE_NEWER", "PIP_UPLOADED_PRIOR_TO"),
+)
+"""Those that say where an entry's packages come from."""
+VARIABLES = (
+    *("PYROOST_SCRIPTS", "PYROOST_SCRIPT_CACHE", "VSCODE_PORTABLE", "PIP_CONFIG_FILE"),
+    *INDEX_VARIABLES,
+)
 ROOT_NAME = "script-envs-v1"
 
 _IN_USER_DATA = os.path.join("User", "globalStorage", "ms-python.vscode-python-envs", ROOT_NAME)

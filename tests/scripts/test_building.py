@@ -436,6 +436,33 @@ def test_each_script_gets_the_packages_of_its_own_index(machine, root, real_uv):
     assert script_command(machine, "run", script).stdout == "second\n"
 
 
+@pytest.mark.parametrize("variable", ["UV_DEFAULT_INDEX", "PIP_INDEX_URL"])
+def test_a_shared_entry_is_built_again_for_another_index(machine, request, variable):
+    if variable.startswith("UV"):
+        request.getfixturevalue("real_uv")
+    del machine.variables["PIP_NO_INDEX"], machine.variables["PIP_FIND_LINKS"]
+    for name in ("first", "second"):
+        script = write_with_settings(machine.workspace / f"{name}.py")
+        machine.variables[variable] = private_index(machine, name)
+        done = script_command(machine, "run", script)
+        assert done.stdout == f"{name}\n", done.stderr
+    assert script_command(machine, "run", script).stderr == ""
+
+
+def test_an_entry_is_not_rebuilt_under_a_running_script(machine, real_uv):
+    script = write_with_settings(machine.workspace / "a.py")
+    script.write_text(script.read_text() + "import time; print(flush=True); time.sleep(600)")
+    machine.variables["UV_DEFAULT_INDEX"] = private_index(machine, "first")
+    with start(machine, "run", script) as running:
+        try:
+            assert running.stdout.readline() == "first\n"
+            machine.variables["UV_DEFAULT_INDEX"] = private_index(machine, "second")
+            done = script_command(machine, "create", script)
+        finally:
+            running.kill()
+    assert (done.returncode, "has other indexes' packages" in done.stderr) == (1, True)
+
+
 @pytest.mark.parametrize("where", ["source", "project"])
 def test_a_script_gets_what_uv_run_gives_it(machine, real_uv, where):
     url, script = private_index(machine, "own"), machine.workspace / "tools/a.py"

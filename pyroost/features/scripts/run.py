@@ -28,11 +28,13 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pyroost.actors.caller import Caller
 from pyroost.actors.change.messages import Event, OnEvent, Remark, StepBegan
 from pyroost.actors.reports import DeadlineExceeded, PyroostError
 from pyroost.features.changing import apply
+from pyroost.features.scripts.indexes import SOURCES_NOTE, index_digest, is_from_other_indexes
 from pyroost.locators.common.project_tools import MISLEADING
 from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context
@@ -93,6 +95,8 @@ class Survey(Struct, frozen=True):
     ignored: tuple[str, ...]
     for_uv: str | None
     """The lock file or setting for whose sake uv, and not the cache, must keep the environment."""
+    indexes: str | None
+    """The digest of the user's index settings, if the script has dependencies."""
 
 
 def survey_script(context: Context, script: str, with_association: bool) -> Survey:
@@ -116,6 +120,9 @@ def survey_script(context: Context, script: str, with_association: bool) -> Surv
         raise BadInput(fault)
     entry = cached_entry(metadata, context)
     cached = entry.environment if entry and not entry.moved else None
+    indexes = index_digest(context) if metadata.dependencies else None
+    if cached and is_from_other_indexes(str(cached.prefix), indexes, context):
+        cached = None
     ignored = () if fault else ignored_keys(data, script)
     uv, for_uv = uv_tool(context).executable, why_uv_is_needed(script, metadata, context)
     if for_uv and associated:
@@ -124,7 +131,7 @@ def survey_script(context: Context, script: str, with_association: bool) -> Surv
         for_uv = None
     if for_uv and not uv:
         raise BadInput(f"only uv can follow {for_uv}: install it, as with `pipx install uv`")
-    return Survey(metadata, root, associated, cached, uv, ignored, for_uv)
+    return Survey(metadata, root, associated, cached, uv, ignored, for_uv, indexes)
 
 
 def cache_root(context: Context) -> str:
@@ -198,10 +205,6 @@ def _read_script(script: str, context: Context) -> bytes:
         raise BadInput(f"cannot read {script}: {error.strerror}") from None
 
 
-_SOURCES_NOTE = ".pyroost-sources-v1"
-"""In an environment of uv's, the digest of the sources from which it was last filled."""
-
-
 class Base(Struct, frozen=True):
     """The Python to build on."""
 
@@ -222,13 +225,15 @@ def plan_entry(context: Context, survey: Survey, base: Base) -> Plan:
     if verdict.state in ("uncertain", "foreign"):
         return plan.refusing(verdict.state, f"{verdict.reason}, so it was left as it is")
     sidecar = read_sidecar(prefix, context) if verdict.environment and not verdict.moved else None
-    if sidecar and Base(context.disk.real(sidecar.base), sidecar.version) == base:
+    if is_from_other_indexes(prefix, survey.indexes, context):
+        plan = replace(plan, needs_idle=True)  # a script that runs there must keep its packages
+    elif sidecar and Base(context.disk.real(sidecar.base), sidecar.version) == base:
         return plan.adding(Call.of("note that it is used", _renew, prefix, base))
     commands = _commands(prefix, launcher_of(prefix, context), base, packages, survey.uv)
     return plan.adding(
         Replace(prefix),
         *(Run(command, variables=dict.fromkeys(MISLEADING)) for command in commands),
-        Call.of("check it, and mark it as whole", _finish, prefix, base),
+        Call.of("check it, and mark it as whole", _finish, prefix, base, survey.indexes),
     )
 
 
@@ -246,10 +251,10 @@ def plan_with_uv(context: Context, script: str, survey: Survey, install_python: 
     options = ["--quiet", *([] if install_python else ["--no-python-downloads"])]
     if lock_file(script, context):
         options.append("--locked")
-    digest = sources_digest(script, survey.metadata, context)
+    digest = sources_digest(script, survey.metadata, context) + (survey.indexes or "")
     prefix = script_environment(script, context)
     # uv would keep a package of the right name and version, whichever index it came from.
-    if prefix and context.disk.text(os.path.join(prefix, _SOURCES_NOTE)) != digest:
+    if prefix and context.disk.text(os.path.join(prefix, SOURCES_NOTE)) != digest:
         options.append("--reinstall")
     # `uv run` reads the settings beside the script, but `uv sync` those of the current folder.
     sync = Run(
@@ -264,7 +269,7 @@ def plan_with_uv(context: Context, script: str, survey: Survey, install_python: 
 def _note_sources(context: Context, script: str, digest: str) -> None:
     if prefix := script_environment(script, context):
         with suppress(OSError):  # the next run then only installs again
-            replace_file(os.path.join(prefix, _SOURCES_NOTE), digest.encode())
+            replace_file(os.path.join(prefix, SOURCES_NOTE), digest.encode())
 
 
 def built_entry(context: Context, prefix: str) -> Environment:
@@ -297,17 +302,19 @@ def _commands(
     return [create, install] if packages else [create]
 
 
-def _finish(context: Context, prefix: str, base: Base) -> None:
+def _finish(context: Context, prefix: str, base: Base, indexes: str | None) -> None:
     sidecar = Sidecar(base.executable, base.version, datetime.now(UTC))
     verdict = inspect_contents(prefix, context, sidecar)
     if verdict.environment is None:
         raise BadInput(f"the new environment is not usable: {verdict.reason}")
+    if indexes:
+        replace_file(os.path.join(prefix, SOURCES_NOTE), indexes.encode())
     replace_file(os.path.join(prefix, SIDECAR), sidecar.encode())
 
 
 def _renew(context: Context, prefix: str, base: Base) -> None:
     with suppress(OSError):  # a full disk must not stop a script that could run
-        _finish(context, prefix, base)
+        _finish(context, prefix, base, None)
 
 
 GIVEN_OUT = ".given-out"
@@ -460,7 +467,10 @@ class Provider:
                 f"{older.version} (an upper bound in requires-python ends these attempts)"
             )
             return older
-        self._check(result, f"no environment for {self._script}")
+        failure = f"no environment for {self._script}"
+        if result.code == "in-use":
+            failure += f": {result.prefix} has other indexes' packages, and is in use"
+        self._check(result, failure)
         note_use(result.prefix)
         outcome = await self._caller.read(
             built_entry, result.prefix, deadline=self._deadline(), cached=False
