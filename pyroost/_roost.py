@@ -29,7 +29,11 @@ from pyroost.features.requests import (
     python_request,
 )
 from pyroost.features.run.activation import Activation, activation
-from pyroost.features.scripts.cache import associate_script, script_association, script_environment
+from pyroost.features.scripts.routing import (
+    associate_script,
+    script_association,
+    script_environment,
+)
 from pyroost.features.watching import adopt_settings, subscribe
 from pyroost.features.which import which
 from pyroost.locators.model.plan import Plan, Result

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 import time
 
 from pyroost.cli import options
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
     from pyroost.actors.change.messages import Event
     from pyroost.daemon.client import Client
     from pyroost.features.run.activation import Activation
-    from pyroost.features.scripts.cache import Pruning, Readiness
+    from pyroost.features.scripts.cache import Pruning
+    from pyroost.features.scripts.run import Readiness
     from pyroost.locators.model.record import Environment
     from pyroost.supervision.deadlines import Deadline
 
@@ -89,16 +91,18 @@ def _run(arguments: argparse.Namespace) -> int:
     script, *rest = words
     path = _script_path(script)
 
-    async def work(caller: "Caller", deadline: "Deadline") -> "Activation":
-        from pyroost.actors.caller import starting_now
+    async def work(caller: "Caller", deadline: "Deadline") -> "tuple[Activation, list[str]]":
         from pyroost.features.run.activation import activation
-        from pyroost.features.scripts.run import Provider
+        from pyroost.features.scripts.run import Provider, starter_command
 
         provider = Provider(caller, path, deadline.length, _show_event)
         record = await provider.provide(to_run=True, install_python=arguments.install_python)
-        return await activation(caller, record, starting_now(deadline.length), os.environ)
+        deadline = caller.deadline_after(deadline.length)
+        starter = await starter_command(caller, path, record, deadline, retry=sys.argv[1:])
+        return await activation(caller, record, deadline, os.environ), starter
 
-    activation = _ready_already(path, arguments) or _work_alone(work, arguments)
+    ready = _ready_already(path, arguments)
+    activation, starter = (ready, []) if ready else _work_alone(work, arguments)
     assert activation.environment.executable
     for warning in activation.warnings:
         complain(f"warning: {warning}")
@@ -108,18 +112,17 @@ def _run(arguments: argparse.Namespace) -> int:
     as_file = os.path.join(os.curdir, script) if script.startswith("-") else script
     if script.startswith("~"):
         as_file = path
-    return run_in(activation, [activation.environment.executable, as_file, *rest])
+    return run_in(activation, [*starter, activation.environment.executable, as_file, *rest])
 
 
 def _create(arguments: argparse.Namespace) -> int:
     path = _script_path(arguments.file)
 
     async def work(caller: "Caller", deadline: "Deadline") -> "tuple[Environment, bool]":
-        from pyroost.features.scripts.run import Provider, note_given_out
+        from pyroost.features.scripts.run import Provider
 
         provider = Provider(caller, path, deadline.length, _show_event)
         record = await provider.provide(to_run=False, install_python=arguments.install_python)
-        note_given_out(str(record.prefix))
         return record, provider.complete
 
     environment, complete = _work_alone(work, arguments)
@@ -145,7 +148,7 @@ def _ready_already(script: str, arguments: argparse.Namespace) -> "Activation | 
 
     def ask_daemon(client: "Client") -> "Activation | None":
         from pyroost.daemon.client import ErrorReply
-        from pyroost.features.scripts.run import note_use
+        from pyroost.features.scripts.starter import claim
 
         timeout = arguments.deadline / 2  # the rest is for working alone
         params = caller_params(arguments) | {"script": script, "deadline": timeout}
@@ -155,7 +158,10 @@ def _ready_already(script: str, arguments: argparse.Namespace) -> "Activation | 
             return None
         activation = readiness.activation
         if activation and readiness.code == "cached":
-            return activation if note_use(str(activation.environment.prefix)) else None
+            prefix = str(activation.environment.prefix)
+            return (
+                activation if claim(os.path.join(prefix, ".meta.json"), prefix + ".lock") else None
+            )
         return activation
 
     activation = through_daemon(ask_daemon, arguments)

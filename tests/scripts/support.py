@@ -6,6 +6,7 @@ import sys
 import zipfile
 from datetime import UTC, datetime, timedelta
 
+from pyroost.features.scripts.starter import claim
 from pyroost.locators.scripts.cache import cache_key
 from tests.support import trees
 
@@ -119,3 +120,7 @@ def fake_uv(machine):
     trees.script(machine.bin / "uv", _FAKE_UV, shebang=sys.executable)
     log = trees.write(machine.home / "uv.log")
     return lambda: log.read_text(errors="replace").splitlines()
+
+
+def note_use(prefix):
+    return claim(f"{prefix}/.meta.json", f"{prefix}.lock")

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from pyroost.features.last_use import keeps_access_times
+from pyroost.features.scripts.building import GIVEN_OUT
 from pyroost.features.scripts.cache import as_applied, plan_pruning
-from pyroost.features.scripts.run import note_given_out, note_use
 from tests.changing.support import applied, context_in
 from tests.inventory.support import LIBRARY, age
 from tests.scripts.support import (
@@ -17,6 +17,7 @@ from tests.scripts.support import (
     entry,
     entry_for,
     lock_of,
+    note_use,
     script_command,
     snapshot,
     write_script,
@@ -60,7 +61,7 @@ def test_an_entry_whose_interpreter_was_started_directly_stays(root, tmp_path):
 def test_where_use_leaves_no_trace_an_entry_that_was_given_out_stays(root, base, monkeypatch):
     monkeypatch.setattr("pyroost.features.last_use.keeps_access_times", lambda path: False)
     given, other = (entry(root / key, base, days_ago=60) for key in (KEY, OTHER_KEY))
-    note_given_out(str(given))
+    trees.write(given / GIVEN_OUT)
     for prefix in (given, other):
         age(prefix, 60)
     assert prune(root, 30) == {OTHER_KEY: "removed"}

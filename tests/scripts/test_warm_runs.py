@@ -3,11 +3,12 @@
 import json
 import os
 import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from pyroost.features.scripts.run import note_use
+from pyroost.features.scripts import starter
 from pyroost.locators.scripts.cache import parse_sidecar
 from pyroost.locators.scripts.routing import association_file, encode_association
 from tests.scripts.support import (
@@ -17,6 +18,7 @@ from tests.scripts.support import (
     entry_for,
     fake_uv,
     mark_moved,
+    note_use,
     script_command,
     sidecar_fields,
     write_script,
@@ -146,3 +148,14 @@ def test_an_entry_that_a_prune_has_reached_is_neither_used_nor_revived(root, bas
     locked = entry(root / KEY[::-1], base)
     editors_lock(locked, os.getpid())
     assert not note_use(str(locked))
+
+
+@pytest.mark.parametrize("rival", [None, "prune", "rebuild"])
+def test_the_starter_tries_again_if_a_rival_came_first(root, base, rival):
+    prefix = entry(root / KEY, base)
+    trees.write(prefix / starter.SOURCES_NOTE, "theirs" if rival == "rebuild" else "ours")
+    if rival == "prune":
+        editors_lock(prefix, os.getpid())
+    claim = [f"{prefix}/.meta.json", f"{prefix}.lock", "ours", ["/bin/echo", "again"]]
+    command = [sys.executable, "-I", "-S", starter.__file__, json.dumps(claim), "/bin/echo", "ran"]
+    assert subprocess.check_output(command) == (b"again\n" if rival else b"ran\n")

@@ -1,40 +1,44 @@
-"""JOINED
+"""``script prune`` and ``script clear``: delete entries of the cache, and touch nothing else.
 
-The plans that delete cache entries. No link is followed, and nothing else is touched.
-
-A plan is sealed on its entry's sidecar, so an entry that is used before the plan's turn stays.
-
-Routing, associations and pruning, for every host. Paths are absolute.
+No link is followed. A plan is sealed on its entry's sidecar, so an entry that is used before
+the plan's turn stays.
 """
+
+from __future__ import annotations
 
 import errno
 import os
 import stat
 import time
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.actors.caller import Caller, OnProgress
 from pyroost.actors.change.lock import Lock
 from pyroost.actors.change.messages import OnEvent
-from pyroost.actors.reports import PyroostError
 from pyroost.features import changing
 from pyroost.features.last_use import last_use, seen_in_use_since
-from pyroost.features.requests import Method, Params
-from pyroost.features.run.activation import Activation, activation
-from pyroost.features.scripts import run
-from pyroost.features.scripts.run import GIVEN_OUT, find_needs
+from pyroost.features.scripts.building import (
+    GIVEN_OUT,
+    cache_root,
+)
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.disk.sizes import Ledger, walk
 from pyroost.locators.layouts.pyvenv import CONFIG
 from pyroost.locators.model.plan import ASIDE, Plan, Remove, Result
-from pyroost.locators.model.record import Selection, is_broken, why_broken
-from pyroost.locators.scripts.cache import KEY, LOCK_SUFFIX, SIDECAR, read_sidecar
+from pyroost.locators.scripts.cache import (
+    KEY,
+    LOCK_SUFFIX,
+    SIDECAR,
+    read_sidecar,
+)
 from pyroost.supervision.deadlines import Deadline
 from pyroost.supervision.processes.usage import Usage, processes_using
+
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller
 
 _DAY = 86400
 _MADE_BY_VENV = frozenset(
@@ -43,6 +47,7 @@ _MADE_BY_VENV = frozenset(
         *(".gitignore", ".lock", "CACHEDIR.TAG"),
     }
 )
+_MEASURING_TIMEOUT = 3600.0
 
 
 class Disposal(Struct, frozen=True):
@@ -66,8 +71,42 @@ class Pruning(Struct, frozen=True):
     """The removed bytes that other hard links keep, as a rule in uv's own cache."""
 
 
+async def prune(
+    caller: Caller,
+    older_than: float | None,
+    deadline: Deadline,
+    on_event: OnEvent,
+    *,
+    dry_run: bool,
+) -> Pruning:
+    """Delete the entries that are due, or with no ``older_than``, all of them.
+
+    The deadline is only for reaching the cache.
+    """
+    root = (await caller.read(cache_root, deadline=deadline)).value
+    if not dry_run:
+        await changing.settle_journal(caller, caller.deadline_after(deadline.length), on_event)
+    outcome = await caller.read(
+        plan_pruning,
+        root,
+        older_than,
+        deadline=caller.deadline_after(_MEASURING_TIMEOUT),
+        cached=False,
+    )
+    pruning = outcome.value
+    if dry_run or not pruning.plans:
+        return pruning
+    results = await changing.apply(caller, list(pruning.plans.values()), on_event)
+    by_path = dict(zip(pruning.plans, results, strict=True))
+    disposals = [
+        as_applied(each, by_path[each.path]) if each.path in by_path else each
+        for each in pruning.disposals
+    ]
+    return replace(pruning, disposals=tuple(disposals))
+
+
 def plan_pruning(context: Context, root: str, older_than: float | None) -> Pruning:
-    """With no ``older_than``, in days, it clears the cache."""
+    """Decide on each name in the cache. With no ``older_than``, in days, all entries go."""
     try:
         listed = [name for name in os.listdir(root) if not name.startswith(ASIDE)]
     except FileNotFoundError:
@@ -101,6 +140,8 @@ def as_applied(disposal: Disposal, result: Result) -> Disposal:
 
 
 class _Pruner:
+    """Decides on one entry after another, and collects the plans and the sizes."""
+
     def __init__(
         self, root: str, older_than: float | None, users: dict[str, list[Usage]], context: Context
     ) -> None:
@@ -184,151 +225,3 @@ def _is_entry(prefix: str, context: Context) -> bool:
     names = set(os.listdir(prefix))
     half_made = names <= _MADE_BY_VENV and os.path.lexists(prefix + LOCK_SUFFIX)
     return CONFIG in names or not names or half_made or bool(read_sidecar(prefix, context))
-
-
-_MEASURING_TIMEOUT = 3600.0
-
-
-async def script_environment(caller: Caller, script: str, deadline: Deadline) -> Selection:
-    """The environment that the script maps to now, or why it has none. Nothing is built."""
-    outcome = await caller.read(run.select, script, deadline=deadline)
-    if outcome.status == "ok":
-        return outcome.value
-    reason = f"{outcome.value.reason}; but {outcome.reason}"
-    return replace(outcome.value, reason=reason, complete=False)
-
-
-async def associate_script(
-    caller: Caller, script: str, environment: str | None, deadline: Deadline
-) -> str | None:
-    """Tie the script to an interpreter or an environment's folder, and return the interpreter.
-
-    ``None`` undoes that.
-    """
-    interpreter = None
-    if environment is not None:
-        record = await caller.resolve(environment, "trusted", deadline)
-        if is_broken(record):
-            raise PyroostError(why_broken(record))
-        interpreter = record.executable
-    outcome = await caller.read(
-        run.plan_association, script, interpreter, deadline=deadline, cached=False
-    )
-    await changing.apply_in_time(caller, outcome.value, deadline)
-    return interpreter
-
-
-async def script_association(caller: Caller, script: str, deadline: Deadline) -> str | None:
-    """The interpreter that the script was tied to, even if it has since gone."""
-    return (await caller.read(run.association, script, deadline=deadline)).value
-
-
-async def prune(
-    caller: Caller,
-    older_than: float | None,
-    deadline: Deadline,
-    on_event: OnEvent,
-    *,
-    dry_run: bool,
-) -> Pruning:
-    """With no ``older_than``, clear the cache. The deadline is only for reaching the cache."""
-    root = (await caller.read(run.cache_root, deadline=deadline)).value
-    if not dry_run:
-        await changing.settle_journal(caller, caller.deadline_after(deadline.length), on_event)
-    outcome = await caller.read(
-        plan_pruning,
-        root,
-        older_than,
-        deadline=caller.deadline_after(_MEASURING_TIMEOUT),
-        cached=False,
-    )
-    pruning = outcome.value
-    if dry_run or not pruning.plans:
-        return pruning
-    results = await changing.apply(caller, list(pruning.plans.values()), on_event)
-    by_path = dict(zip(pruning.plans, results, strict=True))
-    disposals = [
-        as_applied(each, by_path[each.path]) if each.path in by_path else each
-        for each in pruning.disposals
-    ]
-    return replace(pruning, disposals=tuple(disposals))
-
-
-class Readiness(Struct, frozen=True):
-    """Whether a script can be started as things stand, and how."""
-
-    code: Literal["cached", "associated", "unready"]
-    """``cached``: in pyroost's cache, where whoever starts it should note the use.
-    ``unready``: something has to be built or said first, which `pyroost script run` does."""
-    activation: Activation | None = None
-
-
-class ScriptParams(Params, frozen=True, kw_only=True):
-    script: str
-
-
-class AssociateParams(ScriptParams, frozen=True, kw_only=True):
-    environment: str | None
-
-
-async def _environment(
-    caller: Caller, params: ScriptParams, deadline: Deadline, _: OnProgress
-) -> Selection:
-    return await script_environment(caller, params.absolute(params.script, caller), deadline)
-
-
-async def _associate(
-    caller: Caller, params: AssociateParams, deadline: Deadline, _: OnProgress
-) -> str | None:
-    script, given = params.absolute(params.script, caller), params.environment
-    environment = None if given is None else params.absolute(given, caller)
-    return await associate_script(caller, script, environment, deadline)
-
-
-async def _association(
-    caller: Caller, params: ScriptParams, deadline: Deadline, _: OnProgress
-) -> str | None:
-    return await script_association(caller, params.absolute(params.script, caller), deadline)
-
-
-async def _readiness(
-    caller: Caller, params: ScriptParams, deadline: Deadline, _: OnProgress
-) -> Readiness:
-    needs = await find_needs(caller, params.absolute(params.script, caller), deadline, to_run=True)
-    record = needs.existing
-    if record is None or needs.warnings or needs.shortfalls:
-        return Readiness("unready")
-    how = await activation(caller, record, deadline, params.variables)
-    return Readiness("cached" if needs.is_in_cache(record) else "associated", how)
-
-
-METHODS = (
-    Method(
-        "script/environment",
-        "The environment that a PEP 723 script maps to, and why.",
-        ScriptParams,
-        Selection,
-        _environment,
-    ),
-    Method(
-        "script/readiness",
-        "Whether a script can be started as things stand, and how.",
-        ScriptParams,
-        Readiness,
-        _readiness,
-    ),
-    Method(
-        "script/associate",
-        "Tie a script to an environment, or untie it with null.",
-        AssociateParams,
-        str | None,
-        _associate,
-    ),
-    Method(
-        "script/association",
-        "The interpreter that a script is tied to.",
-        ScriptParams,
-        str | None,
-        _association,
-    ),
-)
