@@ -168,4 +168,4 @@ def test_run_sets_what_pixi_run_sets(zoo, machine, name):
     )
     assert theirs.returncode == 0, theirs.stderr
     ours = machine.run("run", "--env", app / ".pixi/envs" / name, *SHOW, variables=variables)
-    assert seen_in(ours.stdout.replace(f":{PIP_LAUNCHERS}", "")) == seen_in(theirs.stdout)
+    assert seen_in(ours.stdout.replace(f"{PIP_LAUNCHERS}:", "")) == seen_in(theirs.stdout)

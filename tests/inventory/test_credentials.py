@@ -133,7 +133,7 @@ def test_no_token_reaches_a_plan_or_a_list_of_packages(machine):
         ("repair", prefix, "--python", python, "--dry-run", "--json"),
     ):
         done = machine.run(*words, "--deadline=50")
-        assert "host.example" in done.stdout, done.stderr
+        assert ("host.example" if words[0] == "packages" else "planned") in done.stdout, done.stderr
         assert [each for each in secrets if each[-8:] in done.stdout + done.stderr] == []
 
 

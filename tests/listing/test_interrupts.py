@@ -19,9 +19,9 @@ with interrupts.HandledBy(lambda: print("asked", flush=True)):
     time.sleep(600)
 """
 
-# The interrupt is raised at one line of pyroost's, wherever that runs, unless Trio protects it.
+# Ctrl-C is pressed when the thread that does the work has reached one line of pyroost's.
 AT_EVERY_LINE = """
-import signal, sys, threading, pyroost
+import signal, sys, threading, time, pyroost
 from pyroost import discover
 
 def interrupt_at(countdown):
@@ -32,18 +32,18 @@ def interrupt_at(countdown):
         countdown -= event == "line"
         if countdown == 0:
             sys.settrace(None)
-            signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.05)
             return None
         return trace
     return trace
 
 for line in map(int, sys.argv[1:]):
-    sys.settrace(interrupt_at(line))
+    threading.settrace(interrupt_at(line))
     try:
         discover(deadline=60)
     except* KeyboardInterrupt:
         print("interrupted")
-    sys.settrace(None)
 """
 
 

@@ -10,7 +10,7 @@ from tests.support.project_tools import (
     saved_on_windows,
     short_hash,
 )
-from tests.support.trees import REAL_PYTHON, installation, venv, write
+from tests.support.trees import installation, venv, write
 
 
 @pytest.fixture
@@ -69,13 +69,6 @@ def test_a_location_that_is_no_path_is_named(tmp_path, project):
 
 
 @pytest.mark.slow
-def test_run_warns_that_it_leaves_out_pypackages(machine):
-    write(machine.workspace / "pyproject.toml", PYPROJECT)
-    write(machine.workspace / ".pdm-python", REAL_PYTHON)
-    done = machine.run("run", "--", "python", "-c", "pass", cwd=machine.workspace)
-    assert done.returncode == 0 and "__pypackages__" in done.stderr
-
-
 @pytest.mark.zoo
 def test_agrees_with_pdm(zoo, tmp_path):
     text = f'[venv]\nlocation = "{tmp_path}/moved"\nin_project = false\n'

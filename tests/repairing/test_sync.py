@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.repairing.channel import SUBDIR
 from tests.repairing.workshop import PYPROJECT, contents
 from tests.support.trees import script, write
 
@@ -47,8 +48,7 @@ def hatch(shop, channel, wanted="1"):
 
 
 def pixi(shop, channel, wanted="1"):
-    platform = next(name for name in os.listdir(channel.removeprefix("file://")) if "-" in name)
-    workspace = f'[workspace]\nname = "app"\nchannels = ["{channel}"]\nplatforms = ["{platform}"]\n'
+    workspace = f'[workspace]\nname = "app"\nchannels = ["{channel}"]\nplatforms = ["{SUBDIR}"]\n'
     dependencies = f'[dependencies]\npython = "*"\nhello = "{wanted}.*"\n'
     write(shop.project / "pixi.toml", workspace + dependencies)
 
@@ -160,21 +160,20 @@ def test_a_package_is_removed_only_with_consent(shop, channel, make):
     assert not (prefix / "bin/hello").exists()
 
 
-def test_an_environment_is_made_anew_only_with_consent_and_a_receipt(shop):
+def test_an_environment_is_made_anew_only_with_consent_and_can_be_undone(shop):
     uv(shop, None)
     prefix = sync(shop)
     shop.install_python("second", "3.13")
     shop.machine.variables["PATH"] += os.pathsep + str(shop.home / ".pyenv/versions/second/bin")
     write(shop.project / ".python-version", "3.13\n")
     assert shop.change("sync")[1].returncode == 2
-    notes = write(prefix / "notes.txt")
-    [change], _ = shop.change("sync", "--yes")
-    assert (change["status"], "notes.txt" in change["reason"]) == ("refused", True)
-    notes.unlink()
+    notes = write(prefix / "notes.txt", "mine")
     shop.apply("sync")
     assert shop.survey(prefix)["series"] == [3, 13]
     [receipt] = (shop.machine.folder / "state/receipts").iterdir()
     assert json.loads(receipt.read_text())["version"].startswith("3.12")
+    shop.apply("undo")
+    assert (shop.survey(prefix)["series"], notes.read_text()) == ([3, 12], "mine")
 
 
 @pytest.mark.parametrize("exists", [False, True])
