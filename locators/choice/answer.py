@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from pyroost.locators.choice import candidates
 from pyroost.locators.choice.candidates import as_listed, found_in, why_none
-from pyroost.locators.choice.order import Chooser, choose, label
+from pyroost.locators.choice.chooser import Chooser, label
+from pyroost.locators.choice.order import choose
 from pyroost.locators.common.version_managers import choice_of_shims
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import Preference, locators_of

@@ -1,34 +1,26 @@
-"""JOINED
+"""What an answer is chosen from: what the tools, the shell and ``.venv`` prefer, and records.
 
-The records that an answer is chosen from. Each is made as a listing would make it.
-
-What the tools, the shell and a ``.venv`` would choose.
-
-The versions that a project asks for: ``.python-version`` and ``requires-python``.
+Each record is made as a listing would make it, so that ``which`` and ``list`` agree.
 """
 
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Self
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from pyroost.locators.common.version_managers import shims_lead
 from pyroost.locators.disk.context import Context, Run
-from pyroost.locators.disk.formats import lookup_text, read_lines
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.locator import Locator, Preference, Role, locator_of, locators_of
 from pyroost.locators.layouts.projects import (
     DOT_VENV,
     dot_venv_target,
     is_marked,
-    pyproject,
     redirect_text,
 )
 from pyroost.locators.model.record import WORKSPACE, Environment, is_base, is_within
-from pyroost.locators.model.versions import VersionRequest, satisfies, version_key
+from pyroost.locators.model.versions import version_key
 from pyroost.locators.search.registry import manager_names
 from pyroost.locators.search.scans import scan
 from pyroost.locators.search.walk import walk
@@ -37,102 +29,11 @@ from pyroost.locators.tools import system, venv
 _SERIES_IN_NAME = re.compile(r"\d\.\d+")
 
 
-def is_silent(record: Environment) -> bool:
-    return record.problem is not None and record.problem.code == "unresponsive"
-
-
-def preferred(path: str, tool: Locator | None, run: Run, context: Context) -> Environment | None:
-    """A project may name a stranger's program. Only the tool's own installations are trusted."""
-    record = identify(path, context, run, as_alias=False)
-    not_run = record and record.problem and record.problem.code == "not-run"
-    if (
-        not_run
-        and run == "known"
-        and tool
-        and tool.discovery.find
-        and path in tool.discovery.find(context)
-    ):
-        return identify(path, context, tool.discovery.run, as_alias=False)
-    return record
-
-
-def why_none(path: str, context: Context, missing: str = "does not exist") -> str:
-    """What to say of a path that was chosen, and is no environment."""
-    if context.disk.is_forbidden(path):
-        return "cannot be read: permission denied"
-    faults = {"missing": missing, "unknown": "did not answer"}
-    return faults.get(context.disk.kind(path), "is not a Python environment")
-
-
-def owned_by(folder: str, others: Sequence[Environment], context: Context) -> list[Environment]:
-    """A folder of projects does not lend them an environment that happens to lie in it."""
-    disk = context.disk
-    is_named = folder == context.start or folder in map(disk.real, context.workspaces)
-    holds_code = any(name.endswith((".py", ".ipynb")) for name in disk.listing(folder))
-    is_top = folder in (disk.real(context.home), os.path.dirname(folder))
-    searched = (is_named or holds_code or is_marked(folder, context)) and not is_top
-    found = found_in(folder, context) if searched else []
-    records = (*others, *context.cached(_linked), *found)
-    owned = {record.id: record for record in records if record.project == folder}
-    return list(owned.values())
-
-
-def found_in(folder: str, context: Context) -> list[Environment]:
-    """What lies directly in the folder, or is kept for it by one of its tools."""
-    sightings = walk([folder], replace(context, depth=1))
-    return [r for _, r in sightings if not locator_of(r.kind, context).choice.prefer_for_script]
-
-
-def _linked(context: Context) -> list[Environment]:
-    """Environments that name their project, which need not hold any trace of them."""
-    records = (context.identify(path) for path in venv.find(context))
-    return [record for record in records if record and record.project]
-
-
-def installations(context: Context, series: str | None = None) -> Iterator[Environment]:
-    """Those on PATH in its order, then all others from the newest down.
-
-    Each is looked at only when it is needed, and none is run after one that has not answered.
-    A name such as ``python3.9`` is passed over if ``series`` is given and is another.
-    """
-    run: Run = "trusted"
-    for path in system.find(context):
-        named = _SERIES_IN_NAME.search(os.path.basename(path))
-        if series and named and named[0] != series:
-            continue
-        if record := identify(path, context, run):
-            run = "never" if is_silent(record) else run
-            if record.base_executable is None:  # a venv on PATH is some project's
-                yield record
-    if run != "never":
-        managers = [m for m in manager_names(context.platform) if m not in ("system", WORKSPACE)]
-        yield from newest_first(r for manager in managers for _, r in scan(manager, (), context))
-
-
-def newest_first(records: Iterable[Environment]) -> list[Environment]:
-    bases = sorted(filter(is_base, records), key=lambda record: record.executable or "")
-    return sorted(bases, key=lambda r: (version_key(r.version), not r.free_threaded), reverse=True)
-
-
-def as_listed(record: Environment, projects: Sequence[str], context: Context) -> Environment:
-    """Add the aliases on PATH, and the project that these folders or a workspace reveal."""
-    disk = context.disk
-    target = disk.real(record.executable) if record.executable else None
-    on_path = (path for path in system.find(context) if disk.real(path) == target)
-    sightings = [record, *filter(None, (identify(path, context, "known") for path in on_path))]
-    aliases = {alias for each in sightings if each.id == record.id for alias in each.aliases}
-    record = replace(record, aliases=tuple(sorted(aliases)))
-    if record.project is not None or record.prefix is None:
-        return record
-    folders = [*projects, *filter(disk.is_folder, context.workspaces)]
-    if any(is_within(record.prefix, disk.real(folder)) for folder in folders):
-        folders.append(os.path.dirname(record.prefix))
-    # The whole walk would cost as much as a listing, and add no owner that matters here.
-    found = walk(folders, replace(context, depth=1), only=record.prefix)
-    return replace(record, project=next((r.project for _, r in found if r.project), None))
+# Preferences
 
 
 def of_script(file: str, context: Context) -> Iterator[Preference]:
+    """What each tool that keeps environments for scripts would run this one in."""
     for tool in locators_of(context):
         if tool.choice.prefer_for_script and (
             preference := tool.choice.prefer_for_script(file, context)
@@ -223,6 +124,7 @@ def of_version_manager(folder: str, context: Context) -> tuple[Locator, Preferen
 
 
 def of_machine(context: Context) -> tuple[Locator, Preference] | None:
+    """The default of the tool that is in charge of ``python``, if any is."""
     for tool in locators_of(context):
         if tool.choice.default and (preference := tool.choice.default(context)):
             return tool, preference
@@ -242,73 +144,105 @@ def workspace_of(folder: str, context: Context) -> str:
     return folder
 
 
-_VERSION_FILES = (".python-version", ".python-versions")
-_MAX_LINES = 32
+# Records
 
 
-class Requirements(Struct, frozen=True):
-    """Each method that takes a record returns an objection to it, or ``None``."""
+def preferred(path: str, tool: Locator | None, run: Run, context: Context) -> Environment | None:
+    """The record at a path that a tool or a file prefers.
 
-    requires_python: str | None
-    version_file: str = ""
-    """The path of the nearest one, if there is any."""
-    requests: tuple[VersionRequest, ...] = ()
-    """Its lines, of which any will do."""
-    names: tuple[str, ...] = ()
-    """Its other lines. They mean something only to a version manager."""
-
-    @classmethod
-    def read(cls, folders: Sequence[str], context: Context) -> Self:
-        """``folders`` lead from the one asked about up to its project's root."""
-        required = _requires_python(folders[-1], context)
-        for file in (os.path.join(f, name) for f in folders for name in _VERSION_FILES):
-            if lines := read_lines(file, context)[:_MAX_LINES]:
-                parsed = [_request(line, folders[0], context) for line in lines]
-                requests = tuple(each for each in parsed if each.program is None)
-                names = tuple(each.program for each in parsed if each.program)
-                return cls(required, file, requests, names)
-        return cls(required)
-
-    @property
-    def requested(self) -> str:
-        return " or ".join(request.text for request in self.requests)
-
-    def unsupported(self, record: Environment) -> str | None:
-        required = self.requires_python
-        if required and record.version and not satisfies(record.version, required):
-            return f"Python {record.version} does not suit requires-python {required}"
-        return None
-
-    def unrequested(self, record: Environment) -> str | None:
-        """An environment outlives its Python's patch releases, so only the series has to fit."""
-        met = (each.path or each.admits(record, any_patch=True) for each in self.requests)
-        if self.requests and not any(met):
-            return f"{os.path.basename(self.version_file)} asks for {self.requested}"
-        return None
+    A project may name a stranger's program, so only the tool's own installations are run.
+    """
+    record = identify(path, context, run, as_alias=False)
+    not_run = record and record.problem and record.problem.code == "not-run"
+    if (
+        not_run
+        and run == "known"
+        and tool
+        and tool.discovery.find
+        and path in tool.discovery.find(context)
+    ):
+        return identify(path, context, tool.discovery.run, as_alias=False)
+    return record
 
 
-def _request(line: str, start: str, context: Context) -> VersionRequest:
-    """As for uv, a relative path starts from the current folder, and not from the file's."""
-    request = VersionRequest.parse(line)
-    if request.path or request.program:
-        path = context.expand(line, start)
-        if path and (request.path or context.disk.kind(path) != "missing"):
-            return replace(request, path=path, program=None)
-        return replace(request, path=None, program=line)
-    return request
+def why_none(path: str, context: Context, missing: str = "does not exist") -> str:
+    """What to say of a path that was chosen, and is no environment."""
+    if context.disk.is_forbidden(path):
+        return "cannot be read: permission denied"
+    faults = {"missing": missing, "unknown": "did not answer"}
+    return faults.get(context.disk.kind(path), "is not a Python environment")
 
 
-def _requires_python(project: str, context: Context) -> str | None:
-    required = lookup_text(pyproject(project, context), "project", "requires-python")
-    if required is None:
-        return None
-    from packaging.specifiers import SpecifierSet
+def owned_by(folder: str, others: Sequence[Environment], context: Context) -> list[Environment]:
+    """The environments that belong to the folder.
 
-    try:
-        SpecifierSet(required)
-    except ValueError:
-        file = os.path.join(project, "pyproject.toml")
-        message = f"ignored requires-python in {file}: {required!r} is not a version specifier"
-        context.disk.notes.notice("malformed", message, file)
-        return None
-    return required
+    A folder of projects does not lend them one that happens to lie in it.
+    """
+    disk = context.disk
+    is_named = folder == context.start or folder in map(disk.real, context.workspaces)
+    holds_code = any(name.endswith((".py", ".ipynb")) for name in disk.listing(folder))
+    is_top = folder in (disk.real(context.home), os.path.dirname(folder))
+    searched = (is_named or holds_code or is_marked(folder, context)) and not is_top
+    found = found_in(folder, context) if searched else []
+    records = (*others, *context.cached(_linked), *found)
+    owned = {record.id: record for record in records if record.project == folder}
+    return list(owned.values())
+
+
+def found_in(folder: str, context: Context) -> list[Environment]:
+    """What lies directly in the folder, or is kept for it by one of its tools."""
+    sightings = walk([folder], replace(context, depth=1))
+    return [r for _, r in sightings if not locator_of(r.kind, context).choice.prefer_for_script]
+
+
+def _linked(context: Context) -> list[Environment]:
+    """Environments that name their project, which need not hold any trace of them."""
+    records = (context.identify(path) for path in venv.find(context))
+    return [record for record in records if record and record.project]
+
+
+def installations(context: Context, series: str | None = None) -> Iterator[Environment]:
+    """Those on PATH in its order, then all others from the newest down.
+
+    Each is looked at only when it is needed, and none is run after one that has not answered.
+    A name such as ``python3.9`` is passed over if ``series`` is given and is another.
+    """
+    run: Run = "trusted"
+    for path in system.find(context):
+        named = _SERIES_IN_NAME.search(os.path.basename(path))
+        if series and named and named[0] != series:
+            continue
+        if record := identify(path, context, run):
+            run = "never" if _is_unresponsive(record) else run
+            if record.base_executable is None:  # a venv on PATH is some project's
+                yield record
+    if run != "never":
+        managers = [m for m in manager_names(context.platform) if m not in ("system", WORKSPACE)]
+        yield from newest_first(r for manager in managers for _, r in scan(manager, (), context))
+
+
+def newest_first(records: Iterable[Environment]) -> list[Environment]:
+    bases = sorted(filter(is_base, records), key=lambda record: record.executable or "")
+    return sorted(bases, key=lambda r: (version_key(r.version), not r.free_threaded), reverse=True)
+
+
+def as_listed(record: Environment, projects: Sequence[str], context: Context) -> Environment:
+    """Add the aliases on PATH, and the project that these folders or a workspace reveal."""
+    disk = context.disk
+    target = disk.real(record.executable) if record.executable else None
+    on_path = (path for path in system.find(context) if disk.real(path) == target)
+    sightings = [record, *filter(None, (identify(path, context, "known") for path in on_path))]
+    aliases = {alias for each in sightings if each.id == record.id for alias in each.aliases}
+    record = replace(record, aliases=tuple(sorted(aliases)))
+    if record.project is not None or record.prefix is None:
+        return record
+    folders = [*projects, *filter(disk.is_folder, context.workspaces)]
+    if any(is_within(record.prefix, disk.real(folder)) for folder in folders):
+        folders.append(os.path.dirname(record.prefix))
+    # The whole walk would cost as much as a listing, and add no owner that matters here.
+    found = walk(folders, replace(context, depth=1), only=record.prefix)
+    return replace(record, project=next((r.project for _, r in found if r.project), None))
+
+
+def _is_unresponsive(record: Environment) -> bool:
+    return record.problem is not None and record.problem.code == "unresponsive"

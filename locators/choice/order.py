@@ -1,10 +1,4 @@
-"""JOINED
-
-The state of one choice, which the steps in ``order`` share.
-
-The last two steps of ``which``: a shared Python, for a path that has no environment.
-
-The order in which ``which`` decides. The two tables at the end are ``docs/choosing.md``'s.
+"""The order in which ``which`` decides. The two tables at the end are ``docs/choosing.md``'s.
 
 A step returns the answer, or ``None`` to let the next one try.
 
@@ -14,231 +8,27 @@ answer delays only the answers that depend on it.
 """
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
 from pyroost.locators.choice import candidates
-from pyroost.locators.choice import candidates as preferences
-from pyroost.locators.choice.candidates import Requirements
-from pyroost.locators.common.project_tools import may_have_missed
-from pyroost.locators.common.undecided import Undecided
-from pyroost.locators.disk.context import Context, Run
+from pyroost.locators.choice.chooser import Chooser, label
+from pyroost.locators.common.project_tools import Undecided, may_have_missed
 from pyroost.locators.disk.places import upwards
 from pyroost.locators.layouts.identify import environment_style
-from pyroost.locators.layouts.locator import Locator, Preference, Role, locator_of
-from pyroost.locators.layouts.projects import ancestors, folders_above, is_marked, is_root
+from pyroost.locators.layouts.locator import Preference, Role, locator_of
+from pyroost.locators.layouts.projects import folders_above, is_marked, is_root
 from pyroost.locators.model.record import (
     Considered,
     Environment,
     Selection,
     is_base,
-    is_within,
     runs,
 )
 from pyroost.locators.model.versions import VersionRequest, names_on
 from pyroost.locators.packages.installed import editable_projects
-
-
-class Chooser:
-    """What is known while an environment is chosen, once, for the real folder ``context.start``.
-
-    A step makes its answer with ``follow``. On the way it may leave a note for the reason, or name
-    what it passed over.
-
-    Plug-ins run in workers of their own, so what they know is handed in: ``others`` are their
-    records and external finders', and ``of_plugins`` are their preferences, by folder.
-    """
-
-    def __init__(
-        self,
-        context: Context,
-        others: Sequence[Environment] = (),
-        of_plugins: Mapping[str, Preference] | None = None,
-    ) -> None:
-        assert context.start is not None
-        self.context = context
-        self.start = context.start
-        self.home = context.disk.real(context.home)
-        self.others = others
-        self.of_plugins = of_plugins or {}
-        self.ancestors = ancestors(self.start, context)
-        self.folders = [f for f in self.ancestors if f != self.home or f == self.start]
-        """The ancestors that may be a project's. A stray file does not make home one."""
-        self.requirements = Requirements.read(self.ancestors, context)
-        self.is_stated = False
-        """A file or variable named the answer, so neither PATH nor a plug-in could change it."""
-        self.notes: list[str] = []
-        """What the reason has to add, such as anything that is wrong with the answer."""
-        self.passed_over: list[Considered] = []
-        self.unmade: dict[str, str] = {}
-        """By folder, why the environment that it asks for is not there."""
-        self.tool_has_none = False
-        """The project's tool has been asked, and has not made its environment."""
-        self.redirected: str | None = None
-        """The folder whose ``.venv`` file gave the answer."""
-        self.follows_shell = False
-        """The answer is the active environment, and no tool has asked for it."""
-        self.overrules_shims = False
-        """No tool named the answer: it is the project's own, or a bare version file's."""
-
-    def follow(
-        self,
-        preference: Preference,
-        folder: str | None = None,
-        tool: Locator | None = None,
-        *,
-        stated: bool = True,
-    ) -> Selection:
-        """Make the answer of a preference that ``tool`` has, or a file states, in ``folder``."""
-        record, reason = self.record(preference, tool), self.spell(preference, folder)
-        if preference.path and record is None:
-            real = self.context.disk.real(preference.path)
-            reason += f", but {real} {candidates.why_none(real, self.context)}"
-        elif record and (owner := _owner(record)) and not is_within(self.start, owner):
-            reason += f", though it belongs to {owner}"
-        inside = record and record.prefix and os.path.dirname(record.prefix) == folder
-        # A tool that falls back on an installation has looked for it on PATH.
-        is_blind = tool is None or (tool.choice.ignores_path and not (record and is_base(record)))
-        self.is_stated = stated and bool(inside or is_blind)
-        return Selection(record, reason)
-
-    def record(
-        self, preference: Preference, tool: Locator | None = None, run: Run = "known"
-    ) -> Environment | None:
-        if preference.path is None:
-            return None
-        return candidates.preferred(preference.path, tool, run, self.context)
-
-    def spell(self, preference: Preference, folder: str | None) -> str:
-        elsewhere = folder not in (None, self.start)
-        return f"{preference.reason} (in {folder})" if elsewhere else preference.reason
-
-    def note_unmade(self, preference: Preference, folder: str) -> None:
-        self.notes.append(self.spell(preference, folder))
-        self.unmade.setdefault(folder, self.notes[-1])
-
-    @cached_property
-    def active(self) -> Preference | None:
-        """The shell's environment, if it has one that counts."""
-        for preference in preferences.of_shell(self.context):
-            prefix = preference.path or ""
-            if self.context.disk.kind(prefix) == "unknown":
-                return preference
-            record = self.record(preference, run="never")
-            if record is None:  # the shell has outlived it, and `python` there is something else
-                fault = candidates.why_none(prefix, self.context, missing="is gone")
-                self.notes.append(f"the active environment, {prefix}, {fault}")
-            elif not (record.kind == "conda" and is_base(record)):
-                return preference
-        return None
-
-
-def _owner(record: Environment) -> str | None:
-    folder, name = os.path.split(record.prefix or "")
-    return record.project or (folder if name in (".venv", "venv") else None)
-
-
-def label(record: Environment) -> str:
-    return record.prefix or record.executable or record.display_name
-
-
-def by_version_file(chooser: Chooser) -> Selection | None:
-    """A version manager looks in every folder above; a bare request ends with the project."""
-    context, wanted = chooser.context, chooser.requirements
-    for folder in upwards(chooser.start):
-        tool, preference = preferences.of_version_manager(folder, context) or (None, None)
-        is_here = folder == os.path.dirname(wanted.version_file)
-        if tool and preference:
-            # One without shims speaks only when the user has put it in charge.
-            has_say = (
-                preference.path
-                or not tool.discovery.shims
-                or preferences.is_in_charge(tool, context)
-            )
-            if has_say or not (is_here and (wanted.requests or wanted.names)):
-                return chooser.follow(preference, folder, tool, stated=False)
-        if is_here:
-            for name in wanted.names:
-                chooser.notes.append(f"ignored {name} in {wanted.version_file}: it is no version")
-            if wanted.requests:
-                chooser.overrules_shims = True
-                return _requested(chooser)
-    return None
-
-
-def by_default(chooser: Chooser) -> Selection:
-    wanted = chooser.requirements
-    if found := preferences.of_machine(chooser.context):
-        tool, preference = found
-        default = chooser.follow(preference, None, tool, stated=False)
-        record = default.environment
-        if record is None or not (objection := wanted.unsupported(record)):
-            return default
-        chooser.passed_over.append(Considered(record, f"{default.reason}, but {objection}"))
-        chooser.notes.append(f"{tool.manager} itself would start {label(record)}, but {objection}")
-    required = wanted.requires_python
-    suiting = f" that suits requires-python {required}" if required else ""
-    path = chooser.context.path
-    record = next(_installations(chooser, wanted.unsupported), None)
-    # What the user has put first on PATH will do, whatever its build, if nothing is required.
-    if record and (required or not names_on(path, record)):
-        suitable = _installations(chooser, wanted.unsupported)
-        record = VersionRequest.parse("default").first(suitable, path) or record
-    if record:
-        return Selection(record, f"nothing selects one, so it is the first Python{suiting}")
-    return Selection(None, f"{'found' if _is_unsure(chooser) else 'there is'} no Python{suiting}")
-
-
-def _requested(chooser: Chooser) -> Selection:
-    wanted = chooser.requirements
-    asks = f"{wanted.version_file} asks for {wanted.requested}"
-    for request in wanted.requests:
-        if request.path:
-            return chooser.follow(Preference(asks, request.path), stated=False)
-        installations = _installations(
-            chooser, partial(_objection, request, chooser), request.series
-        )
-        if record := request.first(installations, chooser.context.path):
-            return Selection(record, asks)
-    for other in chooser.passed_over:
-        record = other.environment
-        if record and is_base(record) and any(each.describes(record) for each in wanted.requests):
-            return Selection(None, f"{asks}, and {label(record)} will not do: {other.reason}")
-    fault = "was not found" if _is_unsure(chooser) else "is not installed"
-    return Selection(None, f"{asks}, which {fault}")
-
-
-def _objection(request: VersionRequest, chooser: Chooser, record: Environment) -> str | None:
-    if not request.describes(record):
-        return f"it is not {request.text}"
-    if request.first([record], chooser.context.path) is None:
-        build = "a free-threaded build" if record.free_threaded else record.implementation
-        return f"{build} has to be asked for"
-    return None
-
-
-def _installations(
-    chooser: Chooser, objection_to: Callable[[Environment], str | None], series: str | None = None
-) -> Iterator[Environment]:
-    """Those that work and meet with no objection, each looked at only when it is needed."""
-    ours = candidates.installations(chooser.context, series)
-    for record in chain(ours, candidates.newest_first(chooser.others)):
-        if runs(record):
-            objection = objection_to(record)
-        else:
-            objection = record.problem.message if record.problem else "it has no interpreter"
-        if objection is None:
-            yield record
-        else:
-            chooser.passed_over.append(Considered(record, objection))
-
-
-def _is_unsure(chooser: Chooser) -> bool:
-    """Whether what was not found may yet be there."""
-    unknown = (each.environment for each in chooser.passed_over)
-    return may_have_missed(chooser.context) or any(r and r.version is None for r in unknown)
 
 
 def choose(chooser: Chooser, file: str | None) -> Selection:
@@ -272,7 +62,7 @@ def asked_for(chooser: Chooser) -> Selection | None:
 
 def _for_script(chooser: Chooser, file: str) -> Selection | None:
     unmade = []
-    for preference in preferences.of_script(file, chooser.context):
+    for preference in candidates.of_script(file, chooser.context):
         if preference.path:
             return chooser.follow(preference)
         unmade.append(preference.reason)
@@ -296,17 +86,17 @@ def _redirect(chooser: Chooser, folder: str) -> Selection | None:
     One at a workspace's root holds for every member that has none of its own.
     """
     context, holder = chooser.context, folder
-    redirect = preferences.of_redirect(folder, context)
+    redirect = candidates.of_redirect(folder, context)
     if redirect is None and "pyproject.toml" in context.disk.listing(folder):
-        holder = preferences.workspace_of(folder, context)
-        redirect = preferences.of_redirect(holder, context)
+        holder = candidates.workspace_of(folder, context)
+        redirect = candidates.of_redirect(holder, context)
     if redirect is None:
         return None
     target, disk = redirect.path, context.disk
     may_be_there = target and (disk.kind(target) == "unknown" or disk.is_forbidden(target))
     if not (chooser.record(redirect) or may_be_there):
         return _past_redirect(chooser, chooser.follow(redirect, holder), folder)
-    if outranking := preferences.above_redirect(folder, context):
+    if outranking := candidates.above_redirect(folder, context):
         tool, preference = outranking
         chooser.notes.append(f"{tool.manager} ranks that above the .venv file")
         return chooser.follow(preference, folder, tool)
@@ -316,7 +106,7 @@ def _redirect(chooser: Chooser, folder: str) -> Selection | None:
 
 def _past_redirect(chooser: Chooser, failure: Selection, folder: str) -> Selection:
     """One that leads nowhere gives way to a healthy environment of the project's tool."""
-    for tool, preference in preferences.of_projects_tools(folder, chooser.context):
+    for tool, preference in candidates.of_projects_tools(folder, chooser.context):
         record = chooser.record(preference, tool)
         if record and tool.choice.own_names_in_redirects:
             return chooser.follow(preference, folder, tool)
@@ -335,13 +125,13 @@ def _project_tool(chooser: Chooser, folder: str) -> Selection | None:
 
 def _active_beside_dot_venv(chooser: Chooser, folder: str) -> Selection | None:
     """The active environment outranks a ``.venv``, beyond which no folder has a say."""
-    if not chooser.tool_has_none and preferences.of_dot_venv(folder, chooser.context):
+    if not chooser.tool_has_none and candidates.of_dot_venv(folder, chooser.context):
         return _active_environment(chooser)
     return None
 
 
 def _dot_venv(chooser: Chooser, folder: str) -> Selection | None:
-    preference = preferences.of_dot_venv(folder, chooser.context)
+    preference = candidates.of_dot_venv(folder, chooser.context)
     chooser.overrules_shims = preference is not None
     return chooser.follow(preference, folder) if preference else None
 
@@ -354,7 +144,7 @@ def _named_by_version_manager(chooser: Chooser, folder: str) -> Selection | None
     """One can name an environment as well as a version, as pyenv-virtualenv and mise do."""
     if chooser.tool_has_none:
         return None
-    if found := preferences.of_version_manager(folder, chooser.context):
+    if found := candidates.of_version_manager(folder, chooser.context):
         tool, preference = found
         record = chooser.record(preference, tool, "never")
         if isinstance(preference, Undecided) or (record and record.base_executable):
@@ -401,14 +191,14 @@ def _nearby(chooser: Chooser) -> Selection | None:
         if not is_marked(folder, context) and (selection := _only_one(chooser, folder)):
             return selection
         # A folder with a choice of its own does not borrow whatever lies above it.
-        has_version = preferences.of_version_manager(folder, context)
+        has_version = candidates.of_version_manager(folder, context)
         if folder in chooser.unmade or has_version:
             return None
         if candidates.owned_by(folder, chooser.others, context):
             return None
     if chooser.ancestors[-1] != chooser.home or chooser.unmade or chooser.requirements.requests:
         return None
-    preference = preferences.of_any_dot_venv(chooser.home, context)
+    preference = candidates.of_any_dot_venv(chooser.home, context)
     chooser.overrules_shims = preference is not None
     return chooser.follow(preference, chooser.home) if preference else None
 
@@ -427,7 +217,7 @@ def _of_outer_project(chooser: Chooser) -> Selection | None:
     """A nested project uses the outer ``.venv`` only if it is installed there."""
     context, root = chooser.context, chooser.ancestors[-1]
     for folder in folders_above(root, context) if is_root(root, context) else ():
-        preference = preferences.of_any_dot_venv(folder, context)
+        preference = candidates.of_any_dot_venv(folder, context)
         record = chooser.record(preference) if preference else None
         if record and record.prefix:
             if root in (each for _, each in editable_projects(record.prefix, context)):
@@ -439,11 +229,117 @@ def _of_outer_project(chooser: Chooser) -> Selection | None:
     return None
 
 
+# The last two steps: a shared Python, for a path that has no environment.
+
+
+def by_version_file(chooser: Chooser) -> Selection | None:
+    """The Python that a version file asks for.
+
+    A version manager looks in every folder above; a bare request ends with the project.
+    """
+    context, wanted = chooser.context, chooser.requirements
+    for folder in upwards(chooser.start):
+        tool, preference = candidates.of_version_manager(folder, context) or (None, None)
+        is_here = folder == os.path.dirname(wanted.version_file)
+        if tool and preference:
+            # One without shims speaks only when the user has put it in charge.
+            has_say = (
+                preference.path
+                or not tool.discovery.shims
+                or candidates.is_in_charge(tool, context)
+            )
+            if has_say or not (is_here and (wanted.requests or wanted.names)):
+                return chooser.follow(preference, folder, tool, stated=False)
+        if is_here:
+            for name in wanted.names:
+                chooser.notes.append(f"ignored {name} in {wanted.version_file}: it is no version")
+            if wanted.requests:
+                chooser.overrules_shims = True
+                return _requested(chooser)
+    return None
+
+
+def by_default(chooser: Chooser) -> Selection:
+    """The machine's Python: a version manager's default, or else the first that suits."""
+    wanted = chooser.requirements
+    if found := candidates.of_machine(chooser.context):
+        tool, preference = found
+        default = chooser.follow(preference, None, tool, stated=False)
+        record = default.environment
+        if record is None or not (objection := wanted.unsupported(record)):
+            return default
+        chooser.passed_over.append(Considered(record, f"{default.reason}, but {objection}"))
+        chooser.notes.append(f"{tool.manager} itself would start {label(record)}, but {objection}")
+    required = wanted.requires_python
+    suiting = f" that suits requires-python {required}" if required else ""
+    path = chooser.context.path
+    record = next(_installations(chooser, wanted.unsupported), None)
+    # What the user has put first on PATH will do, whatever its build, if nothing is required.
+    if record and (required or not names_on(path, record)):
+        suitable = _installations(chooser, wanted.unsupported)
+        record = VersionRequest.parse("default").first(suitable, path) or record
+    if record:
+        return Selection(record, f"nothing selects one, so it is the first Python{suiting}")
+    return Selection(None, f"{'found' if _is_unsure(chooser) else 'there is'} no Python{suiting}")
+
+
+def _requested(chooser: Chooser) -> Selection:
+    wanted = chooser.requirements
+    asks = f"{wanted.version_file} asks for {wanted.requested}"
+    for request in wanted.requests:
+        if request.path:
+            return chooser.follow(Preference(asks, request.path), stated=False)
+        installations = _installations(
+            chooser, partial(_why_not_requested, request, chooser), request.series
+        )
+        if record := request.first(installations, chooser.context.path):
+            return Selection(record, asks)
+    for other in chooser.passed_over:
+        record = other.environment
+        if record and is_base(record) and any(each.describes(record) for each in wanted.requests):
+            return Selection(None, f"{asks}, and {label(record)} will not do: {other.reason}")
+    fault = "was not found" if _is_unsure(chooser) else "is not installed"
+    return Selection(None, f"{asks}, which {fault}")
+
+
+def _why_not_requested(
+    request: VersionRequest, chooser: Chooser, record: Environment
+) -> str | None:
+    if not request.describes(record):
+        return f"it is not {request.text}"
+    if request.first([record], chooser.context.path) is None:
+        build = "a free-threaded build" if record.free_threaded else record.implementation
+        return f"{build} has to be asked for"
+    return None
+
+
+def _installations(
+    chooser: Chooser, objection_to: Callable[[Environment], str | None], series: str | None = None
+) -> Iterator[Environment]:
+    """Those that work and meet with no objection, each looked at only when it is needed."""
+    ours = candidates.installations(chooser.context, series)
+    for record in chain(ours, candidates.newest_first(chooser.others)):
+        if runs(record):
+            objection = objection_to(record)
+        else:
+            objection = record.problem.message if record.problem else "it has no interpreter"
+        if objection is None:
+            yield record
+        else:
+            chooser.passed_over.append(Considered(record, objection))
+
+
+def _is_unsure(chooser: Chooser) -> bool:
+    """Whether what was not found may yet be there."""
+    unknown = (each.environment for each in chooser.passed_over)
+    return may_have_missed(chooser.context) or any(r and r.version is None for r in unknown)
+
+
 # What the steps share.
 
 
 def _first_made(chooser: Chooser, role: Role, folder: str) -> Selection | None:
-    for tool, preference in preferences.of_tools(role, folder, chooser.context):
+    for tool, preference in candidates.of_tools(role, folder, chooser.context):
         if preference.path is not None or isinstance(preference, Undecided):
             return chooser.follow(preference, folder, tool)
         chooser.note_unmade(preference, folder)
@@ -455,7 +351,7 @@ def _only_one(chooser: Chooser, folder: str) -> Selection | None:
     """Of several that would do, none is guessed at."""
     owned, fit = candidates.owned_by(folder, chooser.others, chooser.context), []
     for record in owned:
-        if objection := _objection_order(chooser, record):
+        if objection := _why_unsuitable(chooser, record):
             reason = f"it belongs to {folder}, but {objection}"
             chooser.passed_over.append(Considered(record, reason))
         else:
@@ -476,7 +372,7 @@ def _only_one(chooser: Chooser, folder: str) -> Selection | None:
     return None
 
 
-def _objection_order(chooser: Chooser, record: Environment) -> str | None:
+def _why_unsuitable(chooser: Chooser, record: Environment) -> str | None:
     wanted = chooser.requirements
     is_for_task = locator_of(record.kind, chooser.context).choice.one_per_task
     if is_for_task and (chooser.unmade or wanted.requests):
@@ -487,6 +383,8 @@ def _objection_order(chooser: Chooser, record: Environment) -> str | None:
 
 
 class _Step(NamedTuple):
+    """One way in which a folder may decide."""
+
     decide: Callable[[Chooser, str], Selection | None]
     yields_to_active: bool = False
     """It is skipped while an environment is active, unless the project's tool has ignored that."""

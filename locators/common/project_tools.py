@@ -1,6 +1,7 @@
 """What the tools that keep environments for projects have in common.
 
-Their settings come from files that anyone may have written, so a value may be of any type.
+Their settings come from files that anyone may have written, so a value may be of any type. What
+cannot be followed is never passed over in silence: it becomes a notice, or an ``Undecided``.
 """
 
 import base64
@@ -17,7 +18,7 @@ from pyroost.locators.disk.syscalls import MAX_TOML_SIZE
 from pyroost.locators.layouts.locator import Claim, Layout, Preference
 from pyroost.locators.layouts.projects import pyproject
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.record import Tool
+from pyroost.locators.model.record import Tool, normalised
 from pyroost.locators.model.versions import pep440, satisfies
 
 MISLEADING = ("PYTHONHOME", "PYTHONPATH", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
@@ -28,14 +29,7 @@ _BOOLEANS = {
 }
 
 
-def path_hash(path: str, algorithm: str = "sha256") -> str:
-    """The eight characters by which Poetry, Pipenv, PDM and Hatch tell projects apart."""
-    digest = hashlib.new(algorithm, os.fsencode(path), usedforsecurity=False).digest()
-    return base64.urlsafe_b64encode(digest[:6]).decode()
-
-
-def canonical_name(name: str) -> str:
-    return re.sub(r"[-_.\0]+", "-", name).lower()
+# Settings
 
 
 def as_boolean(value: object) -> bool | None:
@@ -71,28 +65,8 @@ def path_setting(what: str, value: object, project: str | None, context: Context
 
 
 def path_variable(name: str, project: str | None, context: Context) -> str | None:
+    """``path_setting``, for the value of a variable."""
     return path_setting(name, context.variable(name), project, context)
-
-
-def cannot_follow(what: str, cause: str, context: Context) -> None:
-    context.disk.notes.notice("setting-not-followed", f"could not follow {what}: {cause}")
-
-
-def may_have_missed(context: Context) -> bool:
-    """Whether what was not found may yet exist, behind something unread or not followed."""
-    codes = {notice.code for notice in context.disk.notes.notices}
-    return context.disk.has_gaps or not codes.isdisjoint(("setting-not-followed", "malformed"))
-
-
-def would_not_use(tool: str, cause: str, context: Context) -> None:
-    """For an environment that is the project's, though its tool would rebuild it or stop."""
-    context.disk.notes.notice("tool-objects", f"{tool} would not use it as it is: {cause}")
-
-
-def left_to_the_tool(command: str, deed: str, context: Context) -> None:
-    """For what a tool's own ``run`` does beyond activating the environment."""
-    message = f"`{command}` would also {deed}, which `pyroost run` does not"
-    context.disk.notes.notice("left-to-the-tool", message)
 
 
 def path_in_file(file: str, base: str | None, context: Context) -> str | None:
@@ -145,6 +119,20 @@ def is_member(project: str, root: str, patterns: object, *, same_depth: bool = T
     return False
 
 
+# Finding
+
+
+def path_hash(path: str, algorithm: str = "sha256") -> str:
+    """The eight characters by which Poetry, Pipenv, PDM and Hatch tell projects apart."""
+    digest = hashlib.new(algorithm, os.fsencode(path), usedforsecurity=False).digest()
+    return base64.urlsafe_b64encode(digest[:6]).decode()
+
+
+def canonical_name(name: str) -> str:
+    """A project's name as tools put it in a folder's, which cannot hold a NUL."""
+    return normalised(name.replace("\0", "-"))
+
+
 def folders_in(parents: Iterable[str | None], context: Context) -> Iterator[str]:
     """The folders in each parent. Hidden ones are a tool's work in progress."""
     for parent in sorted(filter(None, parents)):
@@ -162,13 +150,6 @@ def named_like(stem: str, folder: str | None, context: Context) -> list[str]:
     )
 
 
-def if_made(path: str, reason: str, command: str, context: Context) -> Preference:
-    """Prefer ``path``, or say what would make it. A broken environment is still the choice."""
-    if context.disk.kind(path) == "missing" and not context.disk.is_forbidden(path):
-        return Preference(f"{reason}, but {path} does not exist: run `{command}`", None)
-    return Preference(reason, path)
-
-
 def managed_python(tool: str, folder_name: str, context: Context) -> Claim:
     """A Python that a tool installed, in a folder such as ``cpython@3.12.1``."""
     version = re.search(r"\d+\.\d+.*", folder_name)
@@ -178,6 +159,54 @@ def managed_python(tool: str, folder_name: str, context: Context) -> Claim:
 def left_by_uv(layout: Layout, neighbours: Mapping[str, object]) -> bool:
     """A project that moved to uv often keeps its former tool's lock file."""
     return "uv" in layout.config and "uv.lock" in neighbours
+
+
+# Choosing
+
+
+def if_made(path: str, reason: str, command: str, context: Context) -> Preference:
+    """Prefer ``path``, or say what would make it. A broken environment is still the choice."""
+    if context.disk.kind(path) == "missing" and not context.disk.is_forbidden(path):
+        return Preference(f"{reason}, but {path} does not exist: run `{command}`", None)
+    return Preference(reason, path)
+
+
+class Undecided(Preference, frozen=True):
+    """A tool's choice that only running a program would tell.
+
+    It ends the search with no environment, since any other could be the wrong one.
+    """
+
+
+def undecided(what: str, cause: str, command: str) -> Undecided:
+    """Say what cannot be followed. ``command`` is how the tool itself runs something."""
+    advice = f"run `{command}`, or choose with `pyroost use`"
+    return Undecided(f"could not follow {what}: {cause}; {advice}", None)
+
+
+def cannot_follow(what: str, cause: str, context: Context) -> None:
+    """Tell the user of a setting that was read, and had to be left aside."""
+    context.disk.notes.notice("setting-not-followed", f"could not follow {what}: {cause}")
+
+
+def may_have_missed(context: Context) -> bool:
+    """Whether what was not found may yet exist, behind something unread or not followed."""
+    codes = {notice.code for notice in context.disk.notes.notices}
+    return context.disk.has_gaps or not codes.isdisjoint(("setting-not-followed", "malformed"))
+
+
+def would_not_use(tool: str, cause: str, context: Context) -> None:
+    """For an environment that is the project's, though its tool would rebuild it or stop."""
+    context.disk.notes.notice("tool-objects", f"{tool} would not use it as it is: {cause}")
+
+
+def left_to_the_tool(command: str, deed: str, context: Context) -> None:
+    """For what a tool's own ``run`` does beyond activating the environment."""
+    message = f"`{command}` would also {deed}, which `pyroost run` does not"
+    context.disk.notes.notice("left-to-the-tool", message)
+
+
+# Changing
 
 
 def program_of(tool: Tool) -> str:

@@ -1,11 +1,7 @@
-"""JOINED
+"""Shims, version files and folders of versions, which pyenv, mise and asdf have in common.
 
-What pyenv, mise and asdf have in common: shims, version files and folders of versions.
-
-The Pythons that Poetry and PDM choose from, when a project has no environment to go by.
-
-Both try the ``python`` on PATH first. Then they ask the library findpython, which knows PATH
-and the folders of a few installers, and which offers the newest first.
+Also the search by which Poetry, PDM and uv find a Python through all those, when a project has no
+environment to go by.
 """
 
 import os
@@ -25,10 +21,14 @@ from pyroost.locators.model.versions import pep440, version_key
 
 _UNSTABLE = re.compile(r"(-dev|-src|-latest|(a|b|rc)\d+t?)$")
 _FREE_THREADED = re.compile(r"\dt$")
+_INSTALLERS = ("pyenv", "asdf", "uv")
+
+
+# Shims
 
 
 def shim_folders_on_path(context: Context) -> list[str]:
-    """Chosen by spelling, so that a dead PATH entry of another name is never touched."""
+    """The folders on PATH that are called ``shims``. No other, perhaps dead, is touched."""
     return [folder for folder in context.path if os.path.basename(folder.rstrip("/\\")) == "shims"]
 
 
@@ -85,6 +85,9 @@ def choice_of_shims(tool: Locator, folder: str, context: Context) -> Preference 
     return tool.choice.default(context) if tool.choice.default else None
 
 
+# Folders of versions
+
+
 def installations_in(folder: str, context: Context) -> Iterator[str]:
     """Each version, with the environments of a plug-in or a conda that lie inside it."""
     for version in filter(context.disk.is_folder, context.disk.children(folder)):
@@ -98,6 +101,7 @@ def version_folder(layout: Layout) -> str:
 
 
 def installation_claim(tool: Tool, folder: str) -> Claim:
+    """Claim an installation, which takes its name and version from its folder."""
     name = os.path.basename(folder)
     return Claim(tool.name, tool, name, version=pep440(name))
 
@@ -133,6 +137,9 @@ def installed(name: str, folder: str, context: Context) -> str | None:
     return path if inside and context.disk.is_folder(path) else None
 
 
+# Version files
+
+
 def tool_versions(file: str, context: Context) -> list[str]:
     """The Pythons in a ``.tool-versions`` file, in order of preference."""
     for line in read_lines(file, context):
@@ -147,14 +154,14 @@ def python_version_file(file: str, context: Context) -> list[str]:
     return [name for line in read_lines(file, context) for name in line.split()[0].split(":")]
 
 
-def choose(
+def first_installed(
     tool: str,
     origin: str,
     versions: Sequence[str],
     locate: Callable[[str], str | None],
     context: Context,
 ) -> Preference:
-    """The first of ``versions`` that is installed."""
+    """Prefer the first of ``versions`` that ``locate`` finds. ``origin`` is what asks for them."""
     for version in filter(None, versions):
         if path := system_python(context) if version == "system" else locate(version):
             return Preference(f"{origin} selects {tool}'s {version}", path)
@@ -170,7 +177,7 @@ def system_python(context: Context) -> str | None:
     return next((p for p in paths if context.disk.is_file(p) and not is_shim(p, context)), None)
 
 
-_INSTALLERS = ("pyenv", "asdf", "uv")
+# The search for a Python
 
 
 def on_path(name: str, context: Context) -> str | None:
@@ -182,6 +189,11 @@ def on_path(name: str, context: Context) -> str | None:
     return None
 
 
+def python_on_path(context: Context) -> str | None:
+    """The first ``python`` on PATH, or with none the first ``python3``."""
+    return on_path("python", context) or on_path("python3", context)
+
+
 def started_by(program: str, folder: str, context: Context) -> Environment | None:
     """The Python that a program, which may be a shim, starts in ``folder``. It has to work."""
     path = behind_shim(program, folder, context)
@@ -189,8 +201,12 @@ def started_by(program: str, folder: str, context: Context) -> Environment | Non
     return record if record and record.version and runs(record) else None
 
 
-def newest_first(own: Iterable[str], folder: str, context: Context) -> list[Environment]:
-    """``own`` is the tool's own installations. Of two alike, the longer path comes first."""
+def pythons_on_offer(own: Iterable[str], folder: str, context: Context) -> list[Environment]:
+    """The Pythons that Poetry and PDM choose from, newest first, as their library findpython does.
+
+    They are on PATH, in a few installers' folders, or among the tool's ``own``. Of two alike, the
+    longer path comes first.
+    """
     found = [started_by(program, folder, context) for program in programs_on_path(context)]
     for prefix in (*_installations(context), *own):
         record = context.identify(prefix)

@@ -37,7 +37,6 @@ from pyroost.locators.tools.uv import projects as uv_projects
 from pyroost.locators.tools.uv import pythons as uv_pythons
 from pyroost.locators.tools.uv import scripts as uv_scripts
 from pyroost.locators.tools.uv import tools as uv_tools
-from pyroost.locators.tools.uv import venvs as uv_venvs
 
 LOCATORS = (
     script.LOCATOR,
@@ -59,7 +58,7 @@ LOCATORS = (
     pipenv.LOCATOR,
     hatch.LOCATOR,
     uv_pythons.LOCATOR,
-    uv_venvs.LOCATOR,  # many of those above have uv make their environments
+    uv_projects.VENV_LOCATOR,  # many of those above have uv make their environments
     direnv.LOCATOR,
     homebrew.LOCATOR,
     macos.LOCATOR,

@@ -7,9 +7,9 @@ the default. ``.python-version`` counts only with ``legacy_version_file = yes`` 
 import os
 from collections.abc import Iterator
 
-from pyroost.locators.common.belongings import removing_version
+from pyroost.locators.common.related_files import removing_version
 from pyroost.locators.common.version_managers import (
-    choose,
+    first_installed,
     installation_claim,
     installations_in,
     installed,
@@ -98,7 +98,7 @@ def _choose(origin: str, versions: list[str], folder: str, context: Context) -> 
             return path if path and context.disk.is_folder(path) else None
         return installed(version.replace("ref:", "ref-"), installs, context)
 
-    return choose("asdf", origin, versions, locate, context)
+    return first_installed("asdf", origin, versions, locate, context)
 
 
 def prefer(project: str, context: Context) -> Preference | None:

@@ -1,19 +1,9 @@
-"""JOINED
+"""conda, mamba and micromamba: any folder with ``conda-meta`` that pixi does not claim.
 
-``environment.yml``, of which only ``name`` and ``prefix`` matter here.
-
-``conda env export`` puts hundreds of pins between the two, and parsing those would take far longer
-than the rest of a search. So a file just as conda wrote it is known by its shape. In any other,
-the plain pins are left out, and the parser judges what remains.
-
-Where conda, mamba and micromamba keep their roots, settings and environments.
-
-The three share their files, so whatever one of them would read is read for all.
-
-conda, mamba and micromamba: any folder with ``conda-meta`` that pixi does not claim.
-
-An environment has a name only if it is a root (``base``) or lies in a folder of named
-environments. The first ``# cmd:`` line of ``conda-meta/history`` names the tool that made it.
+The three share their roots, settings and ``~/.conda/environments.txt``, so whatever one of them
+would read is read for all. An environment has a name only if it is a root (``base``) or lies in a
+folder of named environments. The first ``# cmd:`` line of ``conda-meta/history`` names the tool
+that made it. A project chooses one by the ``name`` or ``prefix`` in its ``environment.yml``.
 """
 
 import os
@@ -23,8 +13,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from pyroost.locators.common.belongings import unregistering
 from pyroost.locators.common.project_tools import cannot_follow, may_have_missed, program_of
+from pyroost.locators.common.related_files import unregistering
 from pyroost.locators.common.variables import expand_variables
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup_text, parse_yaml, read_lines, read_yaml
@@ -57,6 +47,32 @@ from pyroost.locators.model.plan import Plan, Run, Unregister, Write
 from pyroost.locators.model.record import Tool, is_within
 from pyroost.locators.packages import reinstall
 
+TOOLS = ("conda", "mamba", "micromamba")
+_ROOT_VARIABLES = ("CONDA_ROOT", "CONDA_ROOT_PREFIX", "MAMBA_ROOT_PREFIX")
+_PROGRAM_VARIABLES = ("CONDA_EXE", "CONDA_PYTHON_EXE", "MAMBA_EXE")
+_FOLDER_VARIABLES = ("CONDA_ENVS_PATH", "CONDA_ENVS_DIRS", "MAMBA_ENVS_DIRS")
+VARIABLES = (
+    *(*_ROOT_VARIABLES, *_PROGRAM_VARIABLES, *_FOLDER_VARIABLES),
+    *("CONDA_PREFIX", "CONDA_PREFIX_*", "CONDARC", "MAMBARC"),
+    *("USER", "USERNAME", "SCRATCH", "WORK"),  # as envs_dirs names them on shared machines
+)
+SETTINGS_AT_HOME = (".condarc", ".mambarc", ".config/conda/.condarc", ".config/conda/condarc")
+_FOLDER_KEYS = ("envs_dirs", "envs_path")
+_MARKED = re.compile(r"(.*)\s#!(final|top|bottom)")
+_ROOT_KEYS = ("root_prefix", "root_dir")
+_RC_NAMES = (".condarc", "condarc", "condarc.d", ".mambarc", "mambarc", "mambarc.d")
+_INSTALL_NAMES = (
+    *("anaconda", "anaconda3", "miniconda", "miniconda3", "miniforge", "miniforge3"),
+    *("mambaforge", "micromamba", "conda"),
+)
+_PROJECT_FILES = ("environment.yml", "environment.yaml")
+_COMMAND = re.compile(rb"^# cmd: (.*)", re.MULTILINE)
+_PROGRAM = re.compile(
+    rb"(?:^|[/\\])_?(micromamba|mamba|conda)(?:-env)?(?:\.exe|-script\.py|[/\\]__main__\.py)?\s",
+    re.IGNORECASE,
+)
+
+# The shape of an environment.yml: see parse_without_pins.
 _DEPENDENCIES = re.compile(r"^dependencies:\r?\n(?:[ -].*\n)++", re.MULTILINE)
 # Nothing in such a line can open or close anything: no quote, bracket, "#" or final ":".
 _PIN = r"\w[\w.=<>!*+,~/ -]*+(?::++[\w/][\w.=<>!*+,~/ -]*+)*+\r?\n"
@@ -71,44 +87,7 @@ _AS_EXPORTED = re.compile(
 )
 
 
-def name_and_prefix(file: str, context: Context) -> tuple[str | None, str | None]:
-    document = read_yaml(file, context, mentioning=("name", "prefix"), parse=parse_without_pins)
-    name = lookup_text(document, "name")
-    return None if name in ("null", "~") else name, lookup_text(document, "prefix")
-
-
-def parse_without_pins(text: str) -> Any:
-    """Only ``name`` and ``prefix`` are sure to be as the parser alone would give them."""
-    if export := _AS_EXPORTED.fullmatch(text):
-        return {key: export[key] for key in ("name", "prefix") if export[key]}
-    # The first of each run stays, so that the document keeps its shape.
-    short = _DEPENDENCIES.sub(lambda block: re.sub(_RUN_OF_PINS, r"\1", block[0]), text)
-    try:
-        return parse_yaml(short)
-    except ValueError:
-        return parse_yaml(text)  # so that the error names the right line
-
-
-TOOLS = ("conda", "mamba", "micromamba")
-
-_ROOT_VARIABLES = ("CONDA_ROOT", "CONDA_ROOT_PREFIX", "MAMBA_ROOT_PREFIX")
-_PROGRAM_VARIABLES = ("CONDA_EXE", "CONDA_PYTHON_EXE", "MAMBA_EXE")
-_FOLDER_VARIABLES = ("CONDA_ENVS_PATH", "CONDA_ENVS_DIRS", "MAMBA_ENVS_DIRS")
-VARIABLES = (
-    *(*_ROOT_VARIABLES, *_PROGRAM_VARIABLES, *_FOLDER_VARIABLES),
-    *("CONDA_PREFIX", "CONDA_PREFIX_*", "CONDARC", "MAMBARC"),
-    *("USER", "USERNAME", "SCRATCH", "WORK"),  # as envs_dirs names them on shared machines
-)
-SETTINGS_AT_HOME = (".condarc", ".mambarc", ".config/conda/.condarc", ".config/conda/condarc")
-
-_FOLDER_KEYS = ("envs_dirs", "envs_path")
-_MARKED = re.compile(r"(.*)\s#!(final|top|bottom)")
-_ROOT_KEYS = ("root_prefix", "root_dir")
-_RC_NAMES = (".condarc", "condarc", "condarc.d", ".mambarc", "mambarc", "mambarc.d")
-_INSTALL_NAMES = (
-    *("anaconda", "anaconda3", "miniconda", "miniconda3", "miniforge", "miniforge3"),
-    *("mambaforge", "micromamba", "conda"),
-)
+# Settings
 
 
 class CondaSettings(Struct, frozen=True):
@@ -127,6 +106,7 @@ class CondaSettings(Struct, frozen=True):
 
 
 def conda_settings(context: Context) -> CondaSettings:
+    """Where the caller's conda keeps its roots, settings and environments."""
     return context.cached(_read_settings)
 
 
@@ -309,12 +289,7 @@ def _unique(paths: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, paths)))
 
 
-_PROJECT_FILES = ("environment.yml", "environment.yaml")
-_COMMAND = re.compile(rb"^# cmd: (.*)", re.MULTILINE)
-_PROGRAM = re.compile(
-    rb"(?:^|[/\\])_?(micromamba|mamba|conda)(?:-env)?(?:\.exe|-script\.py|[/\\]__main__\.py)?\s",
-    re.IGNORECASE,
-)
+# Finding
 
 
 def find(context: Context) -> Iterator[str]:
@@ -411,13 +386,24 @@ def _programs_in(root: str, name: str, context: Context) -> list[str]:
     return [os.path.join(root, folder, name) for folder in ("bin", "condabin")]
 
 
+def owned(project: str, context: Context) -> Iterator[str]:
+    choice = prefer(project, context, quietly=True)
+    if choice and choice.path:
+        prefix = context.disk.real(choice.path)
+        if _name(prefix, context) != "base":
+            yield prefix
+
+
+# Choosing
+
+
 def prefer(project: str, context: Context, *, quietly: bool = False) -> Preference | None:
     """An exported file has both keys, and its ``prefix`` may be from another machine."""
     for file in _PROJECT_FILES:
         name, prefix = name_and_prefix(os.path.join(project, file), context)
         if not (name or prefix):
             continue
-        candidates = _named(name, project, context) if name else []
+        candidates = _places_for_name(name, project, context) if name else []
         if prefix and (path := context.expand(prefix, project)):
             candidates.append(path)
         for candidate in candidates:
@@ -435,7 +421,8 @@ def prefer(project: str, context: Context, *, quietly: bool = False) -> Preferen
     return None
 
 
-def _named(name: str, project: str, context: Context) -> list[str]:
+def _places_for_name(name: str, project: str, context: Context) -> list[str]:
+    """The prefixes that conda tries for a name, in its order."""
     known = conda_settings(context)
     if name in ("base", "root"):
         return list(known.roots)
@@ -456,12 +443,35 @@ def _is_read_only(root: str, context: Context) -> bool:
     return context.disk.is_file(history) and not context.disk.call(_is_writable, history)
 
 
-def owned(project: str, context: Context) -> Iterator[str]:
-    choice = prefer(project, context, quietly=True)
-    if choice and choice.path:
-        prefix = context.disk.real(choice.path)
-        if _name(prefix, context) != "base":
-            yield prefix
+def _is_writable(path: str) -> bool:
+    return os.access(path, os.W_OK)
+
+
+def name_and_prefix(file: str, context: Context) -> tuple[str | None, str | None]:
+    """The two keys of an ``environment.yml`` that say which environment it is for."""
+    document = read_yaml(file, context, mentioning=("name", "prefix"), parse=parse_without_pins)
+    name = lookup_text(document, "name")
+    return None if name in ("null", "~") else name, lookup_text(document, "prefix")
+
+
+def parse_without_pins(text: str) -> Any:
+    """Parse an ``environment.yml`` quickly. Only ``name`` and ``prefix`` are sure to be right.
+
+    ``conda env export`` puts hundreds of pins between the two, and parsing those would take far
+    longer than the rest of a search. So a file just as conda wrote it is known by its shape. In any
+    other, the plain pins are left out, and the parser judges what remains.
+    """
+    if export := _AS_EXPORTED.fullmatch(text):
+        return {key: export[key] for key in ("name", "prefix") if export[key]}
+    # The first of each run stays, so that the document keeps its shape.
+    short = _DEPENDENCIES.sub(lambda block: re.sub(_RUN_OF_PINS, r"\1", block[0]), text)
+    try:
+        return parse_yaml(short)
+    except ValueError:
+        return parse_yaml(text)  # so that the error names the right line
+
+
+# Changing
 
 
 def plan_removal(plan: Plan, context: Context) -> Plan:
@@ -505,15 +515,11 @@ def _new_prefix(file: str, context: Context) -> str:
     project = os.path.dirname(file)
     name, prefix = name_and_prefix(file, context)
     if name:
-        for candidate in _named(name, project, context):
+        for candidate in _places_for_name(name, project, context):
             folders = [each for each in upwards(candidate) if context.disk.is_folder(each)]
             if any(context.disk.call(_is_writable, each) for each in folders[:1]):
                 return candidate
     return (context.expand(prefix, project) if prefix else None) or os.path.join(project, ".conda")
-
-
-def _is_writable(path: str) -> bool:
-    return os.access(path, os.W_OK)
 
 
 def plan_repair(draft: Plan, context: Context, otherwise: tuple[str, ...] = ()) -> Plan:

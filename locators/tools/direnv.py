@@ -7,7 +7,7 @@ that folder. ``.envrc`` is a shell script, so it is only searched for those plai
 import os
 import re
 
-from pyroost.locators.common.undecided import undecided
+from pyroost.locators.common.project_tools import undecided
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
 from pyroost.locators.disk.places import find_tool, xdg_config

@@ -1,13 +1,9 @@
-"""JOINED
-
-Where Hatch's settings put a project's environments.
+"""Hatch. Its environments have no marker, so they are known by where its settings put them.
 
 They are ``<data>/env/<type>/<project name>/<hash of its path>/<name>``, and the one called
 ``default`` takes the project's name. ``dirs.env`` in the user's ``config.toml`` moves
 ``<data>/env/<type>``; to ``~/.virtualenvs`` or into the project, it also drops the two
 middle folders. An environment's own ``path`` beats all that.
-
-Hatch. Its environments have no marker, so they are known by where they are.
 """
 
 import os
@@ -27,9 +23,9 @@ from pyroost.locators.common.project_tools import (
     program_of,
     project_name,
     tool_table,
+    undecided,
     would_not_use,
 )
-from pyroost.locators.common.undecided import undecided
 from pyroost.locators.common.variables import expand_variables
 from pyroost.locators.disk import places
 from pyroost.locators.disk.context import Context
@@ -53,6 +49,12 @@ from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.record import is_within
 
 DEFAULT = "default"
+_PROJECT_FILES = ("pyproject.toml", "hatch.toml")
+_PYTHON_MARKER = "hatch-dist.json"
+_MAX_NESTING = 3
+
+
+# Settings
 
 
 def user_settings(context: Context) -> Document:
@@ -79,7 +81,7 @@ def data_folder(context: Context) -> str:
     return folder or os.path.join(places.user_data(context), "hatch")
 
 
-def environments(project: str, context: Context) -> Document:
+def declared_environments(project: str, context: Context) -> Document:
     """Each environment's settings, by its name. Those in ``hatch.toml`` come first."""
     if context.disk.is_file(file := os.path.join(project, "hatch.toml")):
         own = read_toml(file, context)
@@ -89,6 +91,7 @@ def environments(project: str, context: Context) -> Document:
 
 
 def type_folder(kind: str, project: str | None, context: Context) -> str:
+    """The folder for all environments of one type, such as ``virtual``."""
     chosen = lookup(context.cached(user_folders), "env", kind)
     data = context.cached(data_folder)
     return folder_setting(chosen, project, context) or os.path.join(data, "env", kind)
@@ -102,7 +105,7 @@ def default_name(project: str, context: Context) -> str:
     return canonical_name(project_name(project, context) or os.path.basename(project))
 
 
-def storage(kind: str, project: str, context: Context) -> str:
+def storage_folder(kind: str, project: str, context: Context) -> str:
     """The folder that holds the project's environments of this type."""
     folder = type_folder(kind, project, context)
     is_inside = is_within(os.path.dirname(context.disk.real(folder)), project)
@@ -113,15 +116,18 @@ def storage(kind: str, project: str, context: Context) -> str:
 
 def location(name: str, project: str, context: Context) -> str:
     """Where the environment of this name is, or would be made."""
-    declared = environments(project, context)
-    kind = (overridden("type", name, declared, context) or kind_of(name, declared)).replace(
-        "\0", ""
-    )
+    declared = declared_environments(project, context)
+    kind = overridden("type", name, declared, context) or _inherited_text("type", name, declared)
+    kind = (kind or "virtual").replace("\0", "")
     forced = context.variable("HATCH_ENV_TYPE_VIRTUAL_PATH") if declared else None
-    spelled = forced or overridden("path", name, declared, context) or _text("path", name, declared)
+    spelled = (
+        forced
+        or overridden("path", name, declared, context)
+        or _inherited_text("path", name, declared)
+    )
     path = _own_path(spelled, project, context)
     folder_name = default_name(project, context) if name == DEFAULT else name
-    return path or os.path.join(storage(kind, project, context), folder_name)
+    return path or os.path.join(storage_folder(kind, project, context), folder_name)
 
 
 def overridden(key: str, name: str, declared: Document, context: Context) -> str | None:
@@ -160,16 +166,12 @@ def _overrides(
                     yield value, is_certain
 
 
-def kind_of(name: str, declared: Document) -> str:
-    return (_text("type", name, declared) or "virtual").replace("\0", "")
-
-
 def _own_path(path: str | None, project: str, context: Context) -> str | None:
     """Hatch expands neither ``~`` nor variables in an environment's ``path``."""
     return as_path(path and os.path.join(project, path), project, context)
 
 
-def _text(key: str, name: str, declared: Document) -> str | None:
+def _inherited_text(key: str, name: str, declared: Document) -> str | None:
     value = inherited(key, name, declared)
     return value if isinstance(value, str) else None
 
@@ -187,7 +189,7 @@ def inherited(key: str, name: str, declared: Document) -> object:
 
 def explicit_paths(project: str, context: Context) -> dict[str, str]:
     """The names of the environments that have a ``path``, by their real paths."""
-    settings = environments(project, context)
+    settings = declared_environments(project, context)
     forced = context.variable("HATCH_ENV_TYPE_VIRTUAL_PATH")
     if forced and settings:
         paths = {DEFAULT: _own_path(forced, project, context)}
@@ -202,16 +204,7 @@ def explicit_paths(project: str, context: Context) -> dict[str, str]:
     return {context.disk.real(path): name for name, path in paths.items() if path}
 
 
-_PROJECT_FILES = ("pyproject.toml", "hatch.toml")
-_PYTHON_MARKER = "hatch-dist.json"
-_MAX_NESTING = 3
-
-
-def _type_folders(context: Context) -> frozenset[str]:
-    moved = as_table(user_folders(context).get("env")).values()
-    folders = [folder_setting(folder, None, context) for folder in moved]
-    folders += folders_in([os.path.join(data_folder(context), "env")], context)
-    return real_folders((f for f in folders if f != context.in_home(".virtualenvs")), context)
+# Finding
 
 
 def find(context: Context) -> Iterator[str]:
@@ -234,6 +227,13 @@ def claim(layout: Layout, context: Context) -> Claim | None:
     if "virtualenv" not in layout.config and "uv" not in layout.config:
         return None
     return _claim_central(layout, context) or _claim_in_project(layout, context)
+
+
+def _type_folders(context: Context) -> frozenset[str]:
+    moved = as_table(user_folders(context).get("env")).values()
+    folders = [folder_setting(folder, None, context) for folder in moved]
+    folders += folders_in([os.path.join(data_folder(context), "env")], context)
+    return real_folders((f for f in folders if f != context.in_home(".virtualenvs")), context)
 
 
 def _claim_python(layout: Layout, context: Context) -> Claim | None:
@@ -298,11 +298,16 @@ def owned(project: str, context: Context) -> Iterator[str]:
     if own := context.cached(_own_storage, project):
         yield from disk.children(own)
     for folder in sorted(context.cached(_type_folders)):
-        name, digest = (
-            default_name(project, context),
-            project_id(project, context),
-        )
+        name, digest = default_name(project, context), project_id(project, context)
         yield from disk.children(os.path.join(folder, name, digest))
+
+
+def _named_after_project(prefix: str) -> str:
+    """A central environment is ``<project>/<hash>/<name>``."""
+    return os.path.basename(os.path.dirname(os.path.dirname(prefix)))
+
+
+# Choosing
 
 
 def prefer(project: str, context: Context) -> Preference | None:
@@ -310,7 +315,7 @@ def prefer(project: str, context: Context) -> Preference | None:
     names = disk.listing(project)
     if not any(name in names for name in _PROJECT_FILES):
         return None
-    declared = environments(project, context)
+    declared = declared_environments(project, context)
     # `hatch run` follows these. The shell may have them for another project's sake.
     variable = "HATCH_ENV" if context.variable("HATCH_ENV") else "HATCH_ENV_ACTIVE"
     name = context.variable(variable) or DEFAULT
@@ -341,23 +346,19 @@ def _may_be_known(name: str, declared: Document) -> bool:
 
 
 def _preference(name: str, reason: str, command: str, project: str, context: Context) -> Preference:
-    declared, path = (
-        environments(project, context),
-        location(name, project, context),
-    )
+    declared, path = declared_environments(project, context), location(name, project, context)
     if lookup(declared, name, "matrix") and context.disk.kind(path) == "missing":
         reason = f"Hatch's {name} environment is a matrix: run `hatch env show` and pick one"
         return Preference(reason, None)
     if may_be_moved(name, declared, context):
         cause = "one of them may move the environment"
         return undecided("Hatch's overrides", cause, "hatch run COMMAND")
-    _name_what_hatch_does_otherwise(name, declared, project, context)
+    _note_differences(name, declared, project, context)
     return if_made(path, reason, command, context)
 
 
-def _name_what_hatch_does_otherwise(
-    name: str, declared: Document, project: str, context: Context
-) -> None:
+def _note_differences(name: str, declared: Document, project: str, context: Context) -> None:
+    """Tell the user where ``hatch run`` would do more than this choice says, or otherwise."""
     if inherited("env-vars", name, declared):
         left_to_the_tool("hatch run", "set its env-vars", context)
 
@@ -374,9 +375,7 @@ def _name_what_hatch_does_otherwise(
         would_not_use("Hatch", f"from here it takes {root} for the project", context)
 
 
-def _named_after_project(prefix: str) -> str:
-    """A central environment is ``<project>/<hash>/<name>``."""
-    return os.path.basename(os.path.dirname(os.path.dirname(prefix)))
+# Changing
 
 
 def plan_removal(plan: Plan, context: Context) -> Plan:
@@ -390,7 +389,7 @@ def plan_removal(plan: Plan, context: Context) -> Plan:
 def sync(request: SyncRequest, context: Context) -> Recipe:
     """``hatch env create`` updates nothing. Running anything makes it, and then updates it."""
     project, hatch = request.project, program_of(find_tool("hatch", context))
-    declared, name = environments(project, context), context.variable("HATCH_ENV")
+    declared, name = declared_environments(project, context), context.variable("HATCH_ENV")
     if name not in declared or name is None:
         name = DEFAULT
     if lookup(declared, name, "matrix"):

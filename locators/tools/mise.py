@@ -1,25 +1,18 @@
-"""JOINED
+"""mise: installations in ``<data>/installs/python/<version>``, and the environments it activates.
 
-The files that mise reads for a folder, and the settings in them.
+Links such as ``3.12`` and ``latest`` lie beside the versions. Its shims are links to mise itself.
 
-It reads each folder from that one up, then the user's files, and then the system's. Every list of
-files here has the strongest first.
-
-The part of mise's templates that can be filled in without running anything.
-
-A template is a program in the Tera language, and may call ``exec``. These are followed:
-``config_root``, ``cwd``, ``env.NAME``, ``vars.NAME``, ``get_env(name=…, default=…)``, a quoted
-string, and after any of them the filters ``basename``, ``dirname`` and ``default(value=…)``.
-
-The Python that mise starts in a folder.
+It reads the files of each folder from the current one up, then the user's, and then the system's.
+Every list of files here has the strongest first.
 
 A virtual environment that any of its files names comes first on PATH, however far up that file is.
 Otherwise the strongest file that names Python gives the versions, which ``MISE_PYTHON_VERSION``
 overrides. mise installs one that is missing, and does not fall back on the next.
 
-mise's installations are in ``<data>/installs/python/<version>``.
-
-Links such as ``3.12`` and ``latest`` lie beside the versions. Its shims are links to mise itself.
+A value may be a template, which is a program in the Tera language, and may call ``exec``. These
+are followed: ``config_root``, ``cwd``, ``env.NAME``, ``vars.NAME``, a quoted string,
+``get_env(name=…, default=…)``, and after any of them the filters ``basename``, ``dirname`` and
+``default(value=…)``.
 """
 
 import os
@@ -31,17 +24,18 @@ from typing import Any
 
 from msgspec import Struct
 
-from pyroost.locators.common.belongings import removing_version
 from pyroost.locators.common.project_tools import (
+    Undecided,
     as_boolean,
     as_table,
     cannot_follow,
     left_to_the_tool,
+    undecided,
 )
-from pyroost.locators.common.undecided import Undecided, undecided
+from pyroost.locators.common.related_files import removing_version
 from pyroost.locators.common.variables import why_no_value
 from pyroost.locators.common.version_managers import (
-    choose,
+    first_installed,
     installation_claim,
     installations_in,
     is_asdf_shims,
@@ -100,9 +94,26 @@ VARIABLES = (
     *("MISE_DISABLE_TOOLS", "MISE_ENABLE_TOOLS", "MISE_LOCKFILE", "MISE_NO_ENV"),
     *("MISE_PYTHON_UV_VENV_AUTO", "MISE_USE_TOML"),
 )
+_EXPRESSION = re.compile(r"\{\{([^{}]*)\}\}")
+_STRING = r"""('[^']*'|"[^"]*")"""
+_GET_ENV = re.compile(rf"get_env\(\s*name\s*=\s*{_STRING}\s*(?:,\s*default\s*=\s*{_STRING}\s*)?\)")
+_DEFAULT = re.compile(rf"default\(\s*value\s*=\s*{_STRING}\s*\)")
+_FILTERS = {"basename": os.path.basename, "dirname": os.path.dirname}
+_NEEDS_MISE = "only mise can fill in that template"
+_LOCK_SUFFIX = re.compile(r"(?:\.?mise|config)((?:\.[^.]+){1,2})\.toml")
+_OVERRIDE = "MISE_PYTHON_VERSION"
+_MAX_VERSIONS = 32
+_EXEC = "mise exec -- COMMAND"
+_ASSIGNED = re.compile(r"""(?<!\w)(\w+)["']?\s*[=:]""")
+_ACTIVATES = re.compile(r"[/ ]activate\b|\bVIRTUAL_ENV=")
 
 
-class File(Struct, frozen=True):
+# Settings
+
+
+class ConfigFile(Struct, frozen=True):
+    """One of mise's files of settings or versions."""
+
     path: str
     root: str
     """The folder from which its relative paths start."""
@@ -117,15 +128,15 @@ class File(Struct, frozen=True):
         return read_toml(self.path, context) if self.is_toml else {}
 
 
-def files_for(start: str, context: Context) -> list[File]:
+def files_for(start: str, context: Context) -> list[ConfigFile]:
     """All that mise reads when it is run in ``start``."""
     if context.variable("MISE_NO_CONFIG") in ("1", "true"):
         return []
     profiles = _early_setting("env", start, context)
     names, shared = _local_names(profiles, start, context), _shared_files(profiles, context)
-    files = _gather(names, shared, start, context)
+    files = _ranked_files(names, shared, start, context)
     if "python" in as_list(setting(_IDIOMATIC, files, context), ","):
-        return _gather([*names, PYTHON_VERSION], shared, start, context)
+        return _ranked_files([*names, PYTHON_VERSION], shared, start, context)
     return files
 
 
@@ -139,7 +150,7 @@ def may_have_files(folder: str, context: Context) -> bool:
     return renamed or any("mise" in name or name in usual for name in names)
 
 
-def setting(key: str, files: Sequence[File], context: Context) -> Any:
+def setting(key: str, files: Sequence[ConfigFile], context: Context) -> Any:
     """One of ``[settings]``, such as ``python.uv_venv_auto``. Its variable beats every file."""
     if value := context.variable("MISE_" + key.upper().replace(".", "_")):
         return value
@@ -153,18 +164,20 @@ def as_list(value: object, separator: str) -> list[str]:
     return [e for e in entries if e and isinstance(e, str)] if isinstance(entries, list) else []
 
 
-def _gather(names: list[str], shared: list[File], start: str, context: Context) -> list[File]:
+def _ranked_files(
+    names: list[str], shared: list[ConfigFile], start: str, context: Context
+) -> list[ConfigFile]:
     """Home's own ``.config/mise`` is met on the way up, and ranks there, unless it was moved."""
     disk = context.disk
     usual = disk.real(os.path.join(xdg_config(context), "mise"))
     is_moved = disk.real(_user_folder(context)) != usual
     by_real_path = {disk.real(file.path): file for file in shared}
-    found: dict[str, File] = {}
-    for folder in _folders(start, context):
+    found: dict[str, ConfigFile] = {}
+    for folder in _searched_folders(start, context):
         for path in _existing(folder, names, context) if may_have_files(folder, context) else ():
             real = disk.real(path)
             if not (is_moved and is_within(real, usual)):
-                own = File(path, _root(path, folder), folder)
+                own = ConfigFile(path, _root(path, folder), folder)
                 found.setdefault(real, by_real_path.get(real, own))
     return [*found.values(), *(file for real, file in by_real_path.items() if real not in found)]
 
@@ -174,7 +187,7 @@ def _root(path: str, folder: str) -> str:
     return os.path.dirname(path) if is_odd else folder  # mise does not know this name for its own
 
 
-def _folders(start: str, context: Context) -> list[str]:
+def _searched_folders(start: str, context: Context) -> list[str]:
     def paths(key: str) -> frozenset[str]:
         return real_folders(map(context.expand, _early_setting(key, start, context)), context)
 
@@ -198,7 +211,7 @@ def _local_names(profiles: list[str], start: str, context: Context) -> list[str]
     return [*names, renamed or _TOOL_VERSIONS, _TOOL_VERSIONS]
 
 
-def _shared_files(profiles: list[str], context: Context) -> list[File]:
+def _shared_files(profiles: list[str], context: Context) -> list[ConfigFile]:
     """The user's, and then the system's."""
     of_profiles = [f".{profile}" for profile in reversed(profiles)]
     endings = [*(each + ".local" for each in of_profiles), ".local", *of_profiles, ""]
@@ -215,7 +228,7 @@ def _shared_files(profiles: list[str], context: Context) -> list[File]:
     else:
         paths += _existing(_system_folder(context), names, context)
     root = context.variable_path("MISE_GLOBAL_CONFIG_ROOT") or context.disk.real(context.home)
-    return [File(path, root) for path in paths if context.disk.is_file(path)]
+    return [ConfigFile(path, root) for path in paths if context.disk.is_file(path)]
 
 
 def _existing(folder: str, names: list[str], context: Context) -> Iterator[str]:
@@ -263,21 +276,17 @@ def _early_files(start: str, context: Context) -> list[str]:
     return [file for file in files if context.disk.is_file(file)]
 
 
-_EXPRESSION = re.compile(r"\{\{([^{}]*)\}\}")
-_STRING = r"""('[^']*'|"[^"]*")"""
-_GET_ENV = re.compile(rf"get_env\(\s*name\s*=\s*{_STRING}\s*(?:,\s*default\s*=\s*{_STRING}\s*)?\)")
-_DEFAULT = re.compile(rf"default\(\s*value\s*=\s*{_STRING}\s*\)")
-_FILTERS = {"basename": os.path.basename, "dirname": os.path.dirname}
-_NEEDS_MISE = "only mise can fill in that template"
+# Templates
 
 
 class CannotFill(Exception):
-    """The message says why."""
+    """A template needs something that only mise can supply. The message says what."""
 
 
-def fill(template: str, known: Mapping[str, str | None], context: Context) -> str:
-    """``known`` has values by their spelling, as in ``vars.python``; ``None`` for an unknown one.
+def fill_template(template: str, known: Mapping[str, str | None], context: Context) -> str:
+    """Fill in a template without running anything, or raise ``CannotFill``.
 
+    ``known`` has values by their spelling, as in ``vars.python``, with ``None`` for an unknown one.
     A variable that it lacks is the caller's.
     """
     if len(template) > MAX_PATH_LENGTH:
@@ -328,22 +337,109 @@ def _value_of(name: str, known: Mapping[str, str | None], context: Context) -> s
     return value
 
 
-_LOCK_SUFFIX = re.compile(r"(?:\.?mise|config)((?:\.[^.]+){1,2})\.toml")
-_OVERRIDE = "MISE_PYTHON_VERSION"
-_MAX_VERSIONS = 32
-_EXEC = "mise exec -- COMMAND"
-_ASSIGNED = re.compile(r"""(?<!\w)(\w+)["']?\s*[=:]""")
-_ACTIVATES = re.compile(r"[/ ]activate\b|\bVIRTUAL_ENV=")
+# Finding
 
 
-class View:
-    """mise's files as it sees them from ``start``. ``installs`` are its folders of Pythons."""
+def find(context: Context) -> Iterator[str]:
+    for folder in _version_folders(context):
+        yield from installations_in(folder, context)
+
+
+def shims(context: Context) -> list[str]:
+    return _data_folders("MISE_SHIMS_DIR", "shims", context)
+
+
+def claim(layout: Layout, context: Context) -> Claim | None:
+    folder = version_folder(layout)
+    if os.path.dirname(folder) not in real_folders(_version_folders(context), context):
+        return None
+    return installation_claim(find_tool("mise", context), folder)
+
+
+def _is_own_shims(folder: str, context: Context) -> bool:
+    disk = context.disk
+    targets = (disk.real(os.path.join(folder, n)) for n in python_names(disk.listing(folder)))
+    if any(os.path.basename(target) == "mise" for target in targets):
+        return True
+    installs = os.path.join(os.path.dirname(disk.real(folder)), "installs")
+    asdf_roots = real_folders(
+        [context.variable_path("ASDF_DATA_DIR"), context.in_home(".asdf")], context
+    )
+    is_asdfs = os.path.dirname(installs) in asdf_roots or is_asdf_shims(folder, context)
+    return disk.is_folder(installs) and not is_asdfs
+
+
+def _roots(context: Context) -> list[str]:
+    local = context.windows and not context.variable_path("XDG_DATA_HOME")
+    on_path = [each for each in shim_folders_on_path(context) if _is_own_shims(each, context)]
+    roots = [
+        context.variable_path("MISE_DATA_DIR"),
+        *(os.path.dirname(context.disk.real(folder)) for folder in on_path),
+        os.path.join(local_app_data(context) if local else xdg_data(context), "mise"),
+    ]
+    return list(dict.fromkeys(filter(None, roots)))
+
+
+def _data_folders(variable: str, name: str, context: Context) -> list[str]:
+    usual = [os.path.join(root, name) for root in context.cached(_roots)]
+    return list(filter(None, [context.variable_path(variable), *usual]))
+
+
+def _version_folders(context: Context) -> list[str]:
+    """The user's own, and then those that mise shares between users."""
+    folders = _data_folders("MISE_INSTALLS_DIR", "installs", context)
+    system = context.variable_path("MISE_SYSTEM_DATA_DIR")
+    if system or not context.windows:
+        folders.append(os.path.join(system or context.root + "/usr/local/share/mise", "installs"))
+    shared = as_list(context.variable("MISE_SHARED_INSTALL_DIRS"), os.pathsep)
+    folders += filter(None, map(context.expand, shared))
+    return [os.path.join(folder, "python") for folder in folders]
+
+
+# Choosing
+
+
+def prefer(project: str, context: Context) -> Preference | None:
+    """mise's whole choice, if a file of this folder speaks of Python. One above may have a say."""
+    if not may_have_files(project, context):
+        return None
+    start = context.start if context.start and is_within(context.start, project) else project
+    config = context.cached(_configuration, start)
+    files = [
+        each for each in config.files if each.folder == project and config.speaks_of_python(each)
+    ]
+    if not files or not _is_installed(context):
+        return None
+    if not files[0].is_toml:
+        asdf = [each for each in shim_folders_on_path(context) if is_asdf_shims(each, context)]
+        if shims_lead(asdf, context):
+            return None
+    return config.choice(project)
+
+
+def default(context: Context) -> Preference | None:
+    if not shims_lead(shims(context), context):
+        return None
+    home = context.disk.real(context.home)
+    return context.cached(_configuration, context.start or home).choice(home)
+
+
+def _is_installed(context: Context) -> bool:
+    has_versions = any(map(context.disk.is_folder, _version_folders(context)))
+    return has_versions or find_tool("mise", context).executable is not None
+
+
+class Configuration:
+    """All the files that mise reads in ``start``, and the Python that follows from them.
+
+    ``installs`` are its folders of Pythons.
+    """
 
     def __init__(self, start: str, installs: Sequence[str], context: Context) -> None:
         self._start, self._installs, self._context = start, installs, context
         self.files = files_for(start, context)
 
-    def speaks_of_python(self, file: File) -> bool:
+    def speaks_of_python(self, file: ConfigFile) -> bool:
         return bool(
             self._entries(file)
             or self._venv_settings(file)
@@ -362,7 +458,7 @@ class View:
         except CannotFill as error:
             choice = Preference(str(error), None)
         if choice:
-            self._name_what_mise_does_otherwise(choice, folder)
+            self._note_differences(choice, folder)
         return choice
 
     def _named_environment(self, folder: str) -> Preference | None:
@@ -414,9 +510,11 @@ class View:
         version = self._fill(_request(entries[0]), file, folder)
         if file and (locked := self._locked(version, file)) and locked != version:
             origin, version = f"{origin}'s lock file", locked
-        return choose("mise", origin, [version], lambda each: self._locate(each, file), context)
+        return first_installed(
+            "mise", origin, [version], lambda each: self._locate(each, file), context
+        )
 
-    def _wanted(self) -> tuple[File | None, list[object]]:
+    def _wanted(self) -> tuple[ConfigFile | None, list[object]]:
         """The Pythons that it would put on PATH, and the file that asks for them."""
         enabled = as_list(self._setting("enable_tools"), ",")
         disabled = as_list(self._setting("disable_tools"), ",")
@@ -430,7 +528,8 @@ class View:
                 return file, [each for each in entries if self._is_for_this_system(each)]
         return None, []
 
-    def _name_what_mise_does_otherwise(self, choice: Preference, folder: str) -> None:
+    def _note_differences(self, choice: Preference, folder: str) -> None:
+        """Tell the user where ``mise exec`` would do more than this choice says, or otherwise."""
         context = self._context
         for file in self.files:
             if file.folder and "[" in file.folder:
@@ -452,7 +551,7 @@ class View:
                 if version != "system" and not self._locate(version, asker):
                     left_to_the_tool("mise exec", f"install {version}", context)
 
-    def _locate(self, version: str, file: File | None) -> str | None:
+    def _locate(self, version: str, file: ConfigFile | None) -> str | None:
         context = self._context
         if version.startswith("path:"):
             path = context.expand(version.removeprefix("path:"), file.root if file else self._start)
@@ -474,7 +573,7 @@ class View:
                     return meant
         return version
 
-    def _locked(self, version: str, file: File) -> str | None:
+    def _locked(self, version: str, file: ConfigFile) -> str | None:
         """``mise.lock`` lies beside the file, and takes its suffix, as in ``mise.local.lock``."""
         if not file.is_toml or as_boolean(self._setting("lockfile")) is False:
             return None
@@ -488,7 +587,7 @@ class View:
                     return locked
         return None
 
-    def _entries(self, file: File) -> list[object]:
+    def _entries(self, file: ConfigFile) -> list[object]:
         """The Pythons that it asks for, each a string or a table."""
         if os.path.basename(file.path) == PYTHON_VERSION:
             entries: Sequence[object] = python_version_file(file.path, self._context)
@@ -504,11 +603,11 @@ class View:
         system = "windows" if context.windows else "macos" if context.macos else "linux"
         return not systems or system in systems
 
-    def _venv_settings(self, file: File) -> list[object]:
+    def _venv_settings(self, file: ConfigFile) -> list[object]:
         venvs = (lookup(table, "_", "python", "venv") for table in self._env_tables(file))
         return [each for each in venvs if each and isinstance(each, str | dict)]
 
-    def _put_on_path(self, file: File) -> str | None:
+    def _put_on_path(self, file: ConfigFile) -> str | None:
         """A Python in one of the folders of ``_.path``, most of which hold other programs."""
         context = self._context
         for table in self._env_tables(file):
@@ -519,20 +618,20 @@ class View:
                         return os.path.join(folder, "python")
         return None
 
-    def _activates(self, file: File) -> bool:
+    def _activates(self, file: ConfigFile) -> bool:
         return any(map(_ACTIVATES.search, self._loaded("source", file)))
 
-    def _loaded(self, directive: str, file: File) -> Iterator[str]:
+    def _loaded(self, directive: str, file: ConfigFile) -> Iterator[str]:
         """The lines of the files that ``_.file`` or ``_.source`` names."""
         for table in self._env_tables(file):
             for entry in _each(lookup(table, "_", directive)):
                 for spelled in as_list(lookup(entry, "path") or entry, "\0"):
                     with suppress(CannotFill):
-                        text = fill(spelled, {"config_root": file.root}, self._context)
+                        text = fill_template(spelled, {"config_root": file.root}, self._context)
                         if path := self._context.expand(text, file.root):
                             yield from read_lines(path, self._context)
 
-    def _env_tables(self, file: File) -> list[Document]:
+    def _env_tables(self, file: ConfigFile) -> list[Document]:
         if as_boolean(self._context.variable("MISE_NO_ENV")):
             return []
         return [as_table(table) for table in _each(file.read(self._context).get("env"))]
@@ -540,22 +639,24 @@ class View:
     def _setting(self, key: str) -> object:
         return setting(key, self.files, self._context)
 
-    def _fill(self, template: str, file: File | None, folder: str) -> str:
+    def _fill(self, template: str, file: ConfigFile | None, folder: str) -> str:
         if file is None or "{" not in template:
             return template
         known: dict[str, str | None] = {"cwd": self._start}
         for name, value, root in self._definitions(file):
             try:
-                known[name] = value and fill(value, known | {"config_root": root}, self._context)
+                known[name] = value and fill_template(
+                    value, known | {"config_root": root}, self._context
+                )
             except CannotFill:
                 known[name] = None
         try:
-            return fill(template, known | {"config_root": file.root}, self._context)
+            return fill_template(template, known | {"config_root": file.root}, self._context)
         except CannotFill as error:
             what = f"{template[:160]!r} in {_origin(file, folder)}"
             raise CannotFill(f"could not follow {what}: {error}") from None
 
-    def _definitions(self, reader: File) -> Iterator[tuple[str, str | None, str]]:
+    def _definitions(self, reader: ConfigFile) -> Iterator[tuple[str, str | None, str]]:
         """What ``[vars]`` and ``[env]`` define in this file and in weaker ones, weakest first."""
         for file in reversed(self.files[self.files.index(reader) :]):
             tables = [("vars", table) for table in _each(file.read(self._context).get("vars"))]
@@ -565,6 +666,10 @@ class View:
                     yield f"{kind}.{name}", text, file.root
             for line in (*self._loaded("file", file), *self._loaded("source", file)):
                 yield from ((f"env.{name}", None, file.root) for name in _ASSIGNED.findall(line))
+
+
+def _configuration(start: str, context: Context) -> Configuration:
+    return Configuration(start, _version_folders(context), context)
 
 
 def _request(entry: object) -> str:
@@ -586,96 +691,8 @@ def _each(value: object) -> list[object]:
     return value if isinstance(value, list) else [value] if value else []
 
 
-def _origin(file: File, folder: str) -> str:
+def _origin(file: ConfigFile, folder: str) -> str:
     return file.path.removeprefix(folder + os.sep)
-
-
-def _is_own_shims(folder: str, context: Context) -> bool:
-    disk = context.disk
-    targets = (disk.real(os.path.join(folder, n)) for n in python_names(disk.listing(folder)))
-    if any(os.path.basename(target) == "mise" for target in targets):
-        return True
-    installs = os.path.join(os.path.dirname(disk.real(folder)), "installs")
-    asdf_roots = real_folders(
-        [context.variable_path("ASDF_DATA_DIR"), context.in_home(".asdf")], context
-    )
-    is_asdfs = os.path.dirname(installs) in asdf_roots or is_asdf_shims(folder, context)
-    return disk.is_folder(installs) and not is_asdfs
-
-
-def _roots(context: Context) -> list[str]:
-    local = context.windows and not context.variable_path("XDG_DATA_HOME")
-    on_path = [each for each in shim_folders_on_path(context) if _is_own_shims(each, context)]
-    roots = [
-        context.variable_path("MISE_DATA_DIR"),
-        *(os.path.dirname(context.disk.real(folder)) for folder in on_path),
-        os.path.join(local_app_data(context) if local else xdg_data(context), "mise"),
-    ]
-    return list(dict.fromkeys(filter(None, roots)))
-
-
-def _folders_installations(variable: str, name: str, context: Context) -> list[str]:
-    usual = [os.path.join(root, name) for root in context.cached(_roots)]
-    return list(filter(None, [context.variable_path(variable), *usual]))
-
-
-def _version_folders(context: Context) -> list[str]:
-    """The user's own, and then those that mise shares between users."""
-    folders = _folders_installations("MISE_INSTALLS_DIR", "installs", context)
-    system = context.variable_path("MISE_SYSTEM_DATA_DIR")
-    if system or not context.windows:
-        folders.append(os.path.join(system or context.root + "/usr/local/share/mise", "installs"))
-    shared = as_list(context.variable("MISE_SHARED_INSTALL_DIRS"), os.pathsep)
-    folders += filter(None, map(context.expand, shared))
-    return [os.path.join(folder, "python") for folder in folders]
-
-
-def find(context: Context) -> Iterator[str]:
-    for folder in _version_folders(context):
-        yield from installations_in(folder, context)
-
-
-def shims(context: Context) -> list[str]:
-    return _folders_installations("MISE_SHIMS_DIR", "shims", context)
-
-
-def claim(layout: Layout, context: Context) -> Claim | None:
-    folder = version_folder(layout)
-    if os.path.dirname(folder) not in real_folders(_version_folders(context), context):
-        return None
-    return installation_claim(find_tool("mise", context), folder)
-
-
-def _is_installed(context: Context) -> bool:
-    has_versions = any(map(context.disk.is_folder, _version_folders(context)))
-    return has_versions or find_tool("mise", context).executable is not None
-
-
-def _view(start: str, context: Context) -> View:
-    return View(start, _version_folders(context), context)
-
-
-def prefer(project: str, context: Context) -> Preference | None:
-    """mise's whole choice, if a file of this folder speaks of Python. One above may have a say."""
-    if not may_have_files(project, context):
-        return None
-    start = context.start if context.start and is_within(context.start, project) else project
-    view = context.cached(_view, start)
-    files = [each for each in view.files if each.folder == project and view.speaks_of_python(each)]
-    if not files or not _is_installed(context):
-        return None
-    if not files[0].is_toml:
-        asdf = [each for each in shim_folders_on_path(context) if is_asdf_shims(each, context)]
-        if shims_lead(asdf, context):
-            return None
-    return view.choice(project)
-
-
-def default(context: Context) -> Preference | None:
-    if not shims_lead(shims(context), context):
-        return None
-    home = context.disk.real(context.home)
-    return context.cached(_view, context.start or home).choice(home)
 
 
 LOCATOR = Locator(

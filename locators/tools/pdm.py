@@ -1,18 +1,13 @@
-"""JOINED
-
-PDM's settings, and the places that follow from them.
+"""PDM: the environments of its projects, and the Pythons that it installs.
 
 A project's environments are the first of its ``.venv``, ``venv`` and ``env``, and
 ``<folder>-<MD5 of its path>-<name>`` in ``venv.location``. Only the user's and the site's
 ``config.toml`` can move PDM's folders.
 
-The Python that ``pdm run`` uses, as its ``Project.resolve_interpreter`` decides.
-
-It takes the first that works and suits ``requires-python``: the saved one, the active
-environment, the project's own. If none does it makes an environment, unless the project keeps
-its packages in ``__pypackages__`` (PEP 582), for which any installation will do.
-
-Finding PDM's environments and Pythons, and telling them from others.
+``pdm run`` takes the first Python that works and suits ``requires-python``: the saved one, the
+active environment, the project's own (see its ``Project.resolve_interpreter``). If none does it
+makes an environment, unless the project keeps its packages in ``__pypackages__`` (PEP 582), for
+which any installation will do.
 """
 
 import os
@@ -20,8 +15,6 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from pyroost.locators.common import version_managers
-from pyroost.locators.common.belongings import removing_file, removing_version
 from pyroost.locators.common.project_tools import (
     active_environment,
     as_path,
@@ -41,6 +34,8 @@ from pyroost.locators.common.project_tools import (
     supports,
     tool_table,
 )
+from pyroost.locators.common.related_files import removing_file, removing_version
+from pyroost.locators.common.version_managers import python_on_path, pythons_on_offer, started_by
 from pyroost.locators.disk import places
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_lines, read_toml
@@ -74,6 +69,13 @@ VARIABLES = (
     *("PDM_PYTHON", "PDM_PYTHON_VERSION", "PDM_USE_PYTHON_VERSION", "CONDA_DEFAULT_ENV"),
     *("PDM_IGNORE_SAVED_PYTHON", "PDM_IGNORE_ACTIVE_VENV", "PDM_VENV_IN_PROJECT"),
 )
+_PACKAGES = "__pypackages__"
+# A project that is only built with pdm-backend has these tables too.
+_BACKEND_KEYS = frozenset({"build", "version"})
+_CENTRAL = re.compile(r".+-[\w-]{8}-.+", re.DOTALL)
+
+
+# Settings
 
 
 def is_true(value: object) -> bool:
@@ -81,7 +83,7 @@ def is_true(value: object) -> bool:
     return bool(value) and str(value).lower() not in ("false", "no", "0")
 
 
-def uses(what: str, project: str, context: Context) -> bool:
+def is_enabled(what: str, project: str, context: Context) -> bool:
     """``python.use_<what>``. Each of these is on unless it is turned off."""
     value: object = context.variables.get(f"PDM_USE_{what.upper()}")
     if value is None:
@@ -102,15 +104,15 @@ def central_environments(project: str, context: Context) -> list[str]:
     folder = context.cached(central_folders)[0]
     if not context.disk.listing(folder):
         return []
-    return named_like(stem(project), folder, context)
+    return named_like(central_stem(project), folder, context)
 
 
-def stem(project: str) -> str:
+def central_stem(project: str) -> str:
     """How the names of the project's central environments begin."""
     return f"{os.path.basename(project)}-{path_hash(project.replace(os.sep, '/'), 'md5')}-"
 
 
-def in_project(project: str, context: Context) -> bool:
+def makes_it_in_project(project: str, context: Context) -> bool:
     """Whether a new environment is the project's ``.venv``."""
     value: object = context.variables.get("PDM_VENV_IN_PROJECT")
     if value is None:
@@ -163,9 +165,37 @@ def _folders(section: str, key: str, name: str, context: Context) -> list[str]:
     return [context.disk.real(folder) for folder in (chosen, default) if folder]
 
 
-_PACKAGES = "__pypackages__"
-# A project that is only built with pdm-backend has these tables too.
-_BACKEND_KEYS = frozenset({"build", "version"})
+# Finding
+
+
+def find(context: Context) -> Iterator[str]:
+    return folders_in({*central_folders(context), *python_folders(context)}, context)
+
+
+def claim(layout: Layout, context: Context) -> Claim | None:
+    disk, name = context.disk, layout.folder_name
+    if layout.style == "base":
+        ours = "@" in name and layout.parent in context.cached(python_folders)
+        return managed_python("pdm", name, context) if ours else None
+    if name in IN_PROJECT:
+        neighbours = disk.listing(layout.parent)
+        if SELECTION not in neighbours and (
+            "pdm.lock" not in neighbours or left_by_uv(layout, neighbours)
+        ):
+            return None
+        if _first_venv_in(layout.parent, context) == layout.prefix:
+            return Claim("pdm", places.find_tool("pdm", context), project=layout.parent)
+    elif layout.parent in context.cached(central_folders):
+        return Claim("pdm", places.find_tool("pdm", context)) if _CENTRAL.match(name) else None
+    return None
+
+
+def _first_venv_in(project: str, context: Context) -> str | None:
+    folders = (os.path.join(project, name) for name in IN_PROJECT)
+    return next((f for f in folders if "pyvenv.cfg" in context.disk.listing(f)), None)
+
+
+# Choosing
 
 
 def prefer(project: str, context: Context) -> Preference | None:
@@ -182,7 +212,7 @@ def prefer(project: str, context: Context) -> Preference | None:
         return choice
     record = context.identify(choice.path)
     is_shared = record and is_base(record) and record.kind != "conda"
-    if is_shared or not uses("venv", project, context):
+    if is_shared or not is_enabled("venv", project, context):
         left_to_the_tool("pdm run", f"import from {_PACKAGES}", context)
     return Preference(choice.reason + why, choice.path)
 
@@ -199,7 +229,7 @@ def _has_signs(project: str, context: Context) -> bool:
 
 def _resolve(project: str, context: Context) -> Preference:
     saved = _saved(project, context)
-    uses_venv = uses("venv", project, context)
+    uses_venv = is_enabled("venv", project, context)
     if saved and _suits(_python_at(saved.path, context), project, context):
         return saved
     if uses_venv and (existing := _existing(project, context)):
@@ -243,7 +273,7 @@ def _existing(project: str, context: Context) -> Preference | None:
         active, ignored = None, active
     if _suits(_python_at(active, context), project, context):
         return Preference("PDM uses the active environment", active)
-    local = _in_project(project, context)
+    local = _first_python_in(project, context)
     suitable = [
         path
         for path in (local, *central_environments(project, context))
@@ -258,7 +288,7 @@ def _existing(project: str, context: Context) -> Preference | None:
     return Preference(reason, suitable[0])
 
 
-def _in_project(project: str, context: Context) -> str | None:
+def _first_python_in(project: str, context: Context) -> str | None:
     python = "Scripts/python.exe" if context.windows else "bin/python"
     for name in IN_PROJECT:
         if context.disk.kind(os.path.join(project, name, python)) != "missing":
@@ -270,27 +300,28 @@ def _installations(project: str, context: Context) -> Iterator[Environment | Non
     folder, request = context.start or project, _request(project, context)
     if request is None:
         shims = locator_of("pyenv", context).discovery.shims
-        if shims and uses("pyenv", project, context):  # even if they are not on PATH
+        if shims and is_enabled("pyenv", project, context):  # even if they are not on PATH
             for shim in (os.path.join(each, "python3") for each in shims(context)):
                 if context.disk.is_file(shim):
-                    yield version_managers.started_by(shim, folder, context)
-        program = version_managers.on_path("python", context) or version_managers.on_path(
-            "python3", context
-        )
-        yield version_managers.started_by(program, folder, context) if program else None
+                    yield started_by(shim, folder, context)
+        program = python_on_path(context)
+        yield started_by(program, folder, context) if program else None
     own = folders_in(python_folders(context), context)
-    for record in version_managers.newest_first(own, folder, context):
+    for record in pythons_on_offer(own, folder, context):
         if request is None or request.admits(record):
             yield record
 
 
 def _request(project: str, context: Context) -> VersionRequest | None:
     """It heeds a version file of one line, if ``requires-python`` allows that version."""
-    if not uses("python_version", project, context):
+    if not is_enabled("python_version", project, context):
         return None
     lines = read_lines(os.path.join(project, ".python-version"), context)
     wanted = context.variable("PDM_PYTHON_VERSION") or (lines[0] if len(lines) == 1 else None)
     return VersionRequest.parse(wanted) if wanted and supports(project, wanted, context) else None
+
+
+# Changing
 
 
 def on_redirect(redirect: Redirect, context: Context) -> Consequence | None:
@@ -310,7 +341,7 @@ def on_redirect(redirect: Redirect, context: Context) -> Consequence | None:
     remedy = f"`pdm use {shlex.quote(target.executable or '')}` selects it for PDM"
     # A link comes before the project's other environments, but not before a saved choice.
     is_saved = SELECTION in context.disk.listing(project)
-    if (record and (is_saved or not redirect.link)) or not uses("venv", project, context):
+    if (record and (is_saved or not redirect.link)) or not is_enabled("venv", project, context):
         if redirect.link:
             later = "`pdm run` ignores it today, but empties it when it next makes an environment"
             return Consequence("strips", later)
@@ -328,15 +359,15 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
     unfit = None
     if existing and existing.prefix:
         prefix = existing.prefix
-    elif not uses("venv", root, context):
+    elif not is_enabled("venv", root, context):
         raise BadInput("with python.use_venv off, PDM makes no environment", "system")
-    elif in_project(root, context):
+    elif makes_it_in_project(root, context):
         # It has passed over whatever is there, and will clear that.
         prefix, unfit = os.path.join(root, ".venv"), "its Python does not suit requires-python"
     else:  # the name depends on the Python, so that is settled here
         base = request.base()
         name = series(base.version or "")
-        prefix = os.path.join(central_folders(context)[0], stem(root) + name)
+        prefix = os.path.join(central_folders(context)[0], central_stem(root) + name)
         commands.insert(0, (pdm, "venv", "create", "--name", name, str(base.executable)))
     return Recipe(
         prefix=prefix,
@@ -345,36 +376,6 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
         files=(os.path.join(root, "pdm.lock"), os.path.join(root, SELECTION)),
         unfit=unfit,
     )
-
-
-_CENTRAL = re.compile(r".+-[\w-]{8}-.+", re.DOTALL)
-
-
-def _in_project_environments(project: str, context: Context) -> str | None:
-    folders = (os.path.join(project, name) for name in IN_PROJECT)
-    return next((f for f in folders if "pyvenv.cfg" in context.disk.listing(f)), None)
-
-
-def find(context: Context) -> Iterator[str]:
-    return folders_in({*central_folders(context), *python_folders(context)}, context)
-
-
-def claim(layout: Layout, context: Context) -> Claim | None:
-    disk, name = context.disk, layout.folder_name
-    if layout.style == "base":
-        ours = "@" in name and layout.parent in context.cached(python_folders)
-        return managed_python("pdm", name, context) if ours else None
-    if name in IN_PROJECT:
-        neighbours = disk.listing(layout.parent)
-        if SELECTION not in neighbours and (
-            "pdm.lock" not in neighbours or left_by_uv(layout, neighbours)
-        ):
-            return None
-        if _in_project_environments(layout.parent, context) == layout.prefix:
-            return Claim("pdm", places.find_tool("pdm", context), project=layout.parent)
-    elif layout.parent in context.cached(central_folders):
-        return Claim("pdm", places.find_tool("pdm", context)) if _CENTRAL.match(name) else None
-    return None
 
 
 def plan_removal(plan: Plan, context: Context) -> Plan:

@@ -1,17 +1,11 @@
-"""JOINED
+"""Pipenv. Its ``VenvLocator`` is the model for which environment ``pipenv run`` uses.
 
-Pipenv's settings, and the places that follow from them.
-
-They are all variables, and the project's ``.env`` file overrides the caller's. A project's
+Its settings are all variables, and the project's ``.env`` file overrides the caller's. A project's
 environment is its ``.venv``, or ``<folder>-<hash of the manifest's path>`` in ``WORKON_HOME``.
 The manifest is a ``Pipfile``, or from Pipenv 2027 a ``pyproject.toml`` where there is none.
 
-The environment that ``pipenv run`` uses, as its ``VenvLocator`` decides.
-
-Finding Pipenv's environments, and telling them from others.
-
-Each holds its project's path in ``.project``. So may one of virtualenvwrapper's, in the same
-folder, but that ends with a newline and Pipenv's does not. From 2026.20 the project gets a
+Each environment holds its project's path in ``.project``. So may one of virtualenvwrapper's, in the
+same folder, but that ends with a newline and Pipenv's does not. From 2026.20 the project gets a
 ``.venv`` file too, so it keeps its environment after a move, when ``.project`` is out of date.
 """
 
@@ -23,7 +17,6 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from pyroost.locators.common import version_managers
 from pyroost.locators.common.project_tools import (
     as_boolean,
     as_path,
@@ -42,7 +35,7 @@ from pyroost.locators.common.project_tools import (
     would_not_use,
 )
 from pyroost.locators.common.variables import expand_variables
-from pyroost.locators.common.version_managers import behind_shim
+from pyroost.locators.common.version_managers import behind_shim, python_on_path
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, read_toml
 from pyroost.locators.disk.places import find_tool, real_folders, xdg_data
@@ -68,7 +61,8 @@ from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.packages import site_folders
 
 INSTALL = "pipenv install"
-PIPFILE, PYPROJECT = "Pipfile", "pyproject.toml"
+PIPFILE = "Pipfile"
+PYPROJECT = "pyproject.toml"
 MANIFESTS = (PIPFILE, PYPROJECT)
 PIPFILE_LOCK = "Pipfile.lock"
 VARIABLES = (
@@ -80,6 +74,12 @@ VARIABLES = (
 )
 _FROM_DOT_ENV = (*VARIABLES, "XDG_DATA_HOME", "VIRTUAL_ENV")
 _MAX_VALUE_LENGTH = 32 * 1024
+_DEFAULT_DEPTH = 10
+_LINK = ".project"
+_WROTE_REDIRECT = ".pipenv-redirect"
+
+
+# Settings
 
 
 def flag(name: str, context: Context) -> bool | str | None:
@@ -136,7 +136,8 @@ def default_home(context: Context) -> str:
     return os.path.join(xdg_data(context), "virtualenvs")
 
 
-def home(project: str | None, context: Context) -> str:
+def workon_home(project: str | None, context: Context) -> str:
+    """The folder of central environments."""
     written = context.variable("WORKON_HOME") or ""
     chosen = expand_variables(written, "WORKON_HOME", context) or written  # as Pipenv leaves it
     return path_setting("WORKON_HOME", chosen, project, context) or default_home(context)
@@ -147,6 +148,7 @@ def named_pipfile(project: str, context: Context) -> str | None:
 
 
 def manifest(project: str, context: Context) -> str:
+    """The path of the project's manifest, whether or not that exists."""
     named = named_pipfile(project, context)
     if named and context.disk.real(os.path.dirname(named)) == project:
         return named
@@ -207,17 +209,21 @@ def has_own_pylock(project: str, context: Context) -> bool:
     return re.search(r"""(?m)^created-by *= *["']pipenv\b""", text) is not None
 
 
-def stem(file: str) -> str:
+def central_stem(file: str) -> str:
     """How the names of the central environments for this manifest begin."""
     name = re.sub(r'[ &$`!*@"()\[\]\\\r\n\t]', "_", os.path.basename(os.path.dirname(file)))
     return f"{name[:42]}-{path_hash(file)}"
 
 
-def central(project: str, context: Context) -> str:
+def central_environment(project: str, context: Context) -> str:
+    """Where the project's environment is, or would be, if it is not in the project."""
     python = context.variable("PIPENV_PYTHON")
     suffix = "-" + os.path.basename(python) if python else ""
-    name = context.variable("PIPENV_CUSTOM_VENV_NAME") or stem(manifest(project, context)) + suffix
-    return os.path.join(home(project, context), name)
+    name = (
+        context.variable("PIPENV_CUSTOM_VENV_NAME")
+        or central_stem(manifest(project, context)) + suffix
+    )
+    return os.path.join(workon_home(project, context), name)
 
 
 def in_project(project: str, context: Context) -> bool | None:
@@ -232,18 +238,66 @@ def in_project(project: str, context: Context) -> bool | None:
     return True if asked and context.disk.is_folder(os.path.join(project, ".venv")) else None
 
 
-_DEFAULT_DEPTH = 10
+# Finding
+
+
+def find(context: Context) -> Iterator[str]:
+    return folders_in({workon_home(None, context), default_home(context)}, context)
+
+
+def claim(layout: Layout, context: Context) -> Claim | None:
+    if _LINK not in layout.names:
+        return None
+    disk = context.disk
+    if layout.folder_name == DOT_VENV and is_used_by(layout.parent, context):
+        return Claim("pipenv", find_tool("pipenv", context), project=layout.parent)
+    link = os.path.join(layout.prefix, _LINK)
+    project = path_in_file(link, None, context)
+    if project is None:
+        return None
+    # The hash still tells when the project is gone.
+    own = manifest(project, context)
+    manifests = {own, *(os.path.join(project, name) for name in MANIFESTS)}
+    hashed = layout.folder_name.startswith(tuple(map(central_stem, manifests)))
+    if not (hashed or _WROTE_REDIRECT in layout.names):
+        ours = layout.parent in context.cached(_unshared_homes)
+        ours = ours or not (disk.text(link) or "").endswith("\n")
+        if not (ours and disk.is_file(own)):
+            return None
+    return Claim("pipenv", find_tool("pipenv", context), project=disk.real(project))
+
+
+def _unshared_homes(context: Context) -> frozenset[str]:
+    """Pipenv's default folder, unless virtualenvwrapper may use it too."""
+    shared = context.windows or context.variable("WORKON_HOME")
+    return real_folders([] if shared else [default_home(context)], context)
+
+
+def owned(project: str, context: Context) -> list[str]:
+    if not is_used_by(project, context):
+        # `pipenv run` alone makes an environment, and leaves nothing but the redirect.
+        is_redirected = context.disk.listing(project).get(DOT_VENV) == "file"
+        target = dot_venv_target(project, context) if is_redirected else None
+        return [target] if target and _WROTE_REDIRECT in context.disk.listing(target) else []
+    context = with_dot_env(project, context)
+    central = named_like(
+        central_stem(manifest(project, context)), workon_home(project, context), context
+    )
+    if not redirect_text(project, context):
+        return central
+    return [*central, location(project, context)[0]]
+
+
+# Choosing
 
 
 def prefer(project: str, context: Context) -> Preference | None:
     if not is_used_by(project, context):
         return None
-    if file := dot_env(_as_named(project, context), context):
+    if file := dot_env(_project_in_use(project, context), context):
         left_to_the_tool("pipenv run", f"set the variables in {file}", context)
     if _uses_system(context):
-        python = version_managers.on_path("python", context) or version_managers.on_path(
-            "python3", context
-        )
+        python = python_on_path(context)
         path = python and behind_shim(python, context.start or project, context)
         return Preference("with PIPENV_SYSTEM, Pipenv uses the Python on PATH", path)
     choice = _choose(project, context)
@@ -255,18 +309,18 @@ def prefer(project: str, context: Context) -> Preference | None:
 def outranks_redirect(project: str, context: Context) -> bool:
     if _uses_system(context):
         return True
-    context = with_dot_env(_as_named(project, context), context)
-    return _active(context) is not None or _as_named(project, context) != project
+    context = with_dot_env(_project_in_use(project, context), context)
+    return _active(context) is not None or _project_in_use(project, context) != project
 
 
 def location(project: str, context: Context) -> tuple[str, str]:
     """Where Pipenv keeps the project's environment, and why there."""
     dot_venv = os.path.join(project, DOT_VENV)
-    own = central(project, context), "it is Pipenv's environment for the project"
+    own = central_environment(project, context), "it is Pipenv's environment for the project"
     redirect = redirect_text(project, context)
     if redirect is not None:
         is_path = _is_path(redirect, project, context)
-        named = as_path(redirect, project if is_path else home(project, context), context)
+        named = as_path(redirect, project if is_path else workon_home(project, context), context)
         return (named, "Pipenv reads it from the .venv file") if named else own
     is_inside = in_project(project, context)
     if is_inside is None:
@@ -288,12 +342,12 @@ def _is_path(redirect: str, project: str, context: Context) -> bool:
 
 
 def _choose(project: str, context: Context) -> Preference:
-    context = with_dot_env(_as_named(project, context), context)
+    context = with_dot_env(_project_in_use(project, context), context)
     if active := _active(context):
         return Preference("Pipenv uses the active environment", active)
     if _is_in_ram(context):
         cannot_follow("PIPENV_VENV_IN_RAM", "the place depends on what is mounted", context)
-    named = _as_named(project, context)
+    named = _project_in_use(project, context)
     path, reason = location(named, context)
     if named != project:
         reason += f", as PIPENV_PIPFILE names one in {named}"
@@ -314,12 +368,14 @@ def _active(context: Context) -> str | None:
     return None if ignored else context.variable_path("VIRTUAL_ENV")
 
 
-def _as_named(project: str, context: Context) -> str:
+def _project_in_use(project: str, context: Context) -> str:
+    """The project that Pipenv works on, which ``PIPENV_PIPFILE`` may make another."""
     named = named_pipfile(project, context)
     return context.disk.real(os.path.dirname(named)) if named else project
 
 
 def _objection(path: str, project: str, context: Context) -> str | None:
+    """Why Pipenv would not use this environment as it is."""
     start = context.start or project
     if not _reaches(project, start, context) and _choose(start, context).path != path:
         name = "pyproject.toml" if has_pyproject(project, context) else "the Pipfile"
@@ -353,6 +409,9 @@ def _reaches(project: str, start: str, context: Context) -> bool:
     return start.count(os.sep) - project.count(os.sep) < depth
 
 
+# Changing
+
+
 def on_redirect(redirect: Redirect, context: Context) -> Consequence | None:
     if "pipenv" not in redirect.tools:
         return None
@@ -360,7 +419,7 @@ def on_redirect(redirect: Redirect, context: Context) -> Consequence | None:
     context = with_dot_env(project, context)
     if redirect.link:
         is_inside = in_project(project, context)
-        has_central = context.disk.kind(central(project, context)) != "missing"
+        has_central = context.disk.kind(central_environment(project, context)) != "missing"
         if is_inside is None and has_central:
             later = "once that is gone, `pipenv clean` would uninstall from this one"
             return Consequence("strips", f"`pipenv run` prefers its own environment; {later}")
@@ -386,7 +445,7 @@ def lock_file(project: str, context: Context) -> str:
 
 def sync(request: SyncRequest, context: Context) -> Recipe:
     pipenv = program_of(find_tool("pipenv", context))
-    project, existing = _as_named(request.project, context), request.existing
+    project, existing = _project_in_use(request.project, context), request.existing
     context = with_dot_env(project, context)
     if existing and not _looks_made(existing, context):
         reason = f"Pipenv would build on top of {existing.prefix}, which has no activate script"
@@ -408,55 +467,6 @@ def _looks_made(record: Environment, context: Context) -> bool:
     """That script is how Pipenv tells whether there is an environment."""
     scripts = context.disk.listing(os.path.dirname(record.executable)) if record.executable else {}
     return "activate" in scripts or "activate.bat" in scripts
-
-
-_LINK = ".project"
-_WROTE_REDIRECT = ".pipenv-redirect"
-
-
-def find(context: Context) -> Iterator[str]:
-    return folders_in({home(None, context), default_home(context)}, context)
-
-
-def claim(layout: Layout, context: Context) -> Claim | None:
-    if _LINK not in layout.names:
-        return None
-    disk = context.disk
-    if layout.folder_name == DOT_VENV and is_used_by(layout.parent, context):
-        return Claim("pipenv", find_tool("pipenv", context), project=layout.parent)
-    link = os.path.join(layout.prefix, _LINK)
-    project = path_in_file(link, None, context)
-    if project is None:
-        return None
-    # The hash still tells when the project is gone.
-    own = manifest(project, context)
-    manifests = {own, *(os.path.join(project, name) for name in MANIFESTS)}
-    hashed = layout.folder_name.startswith(tuple(map(stem, manifests)))
-    if not (hashed or _WROTE_REDIRECT in layout.names):
-        ours = layout.parent in context.cached(_unshared_homes)
-        ours = ours or not (disk.text(link) or "").endswith("\n")
-        if not (ours and disk.is_file(own)):
-            return None
-    return Claim("pipenv", find_tool("pipenv", context), project=disk.real(project))
-
-
-def _unshared_homes(context: Context) -> frozenset[str]:
-    """Pipenv's default folder, unless virtualenvwrapper may use it too."""
-    shared = context.windows or context.variable("WORKON_HOME")
-    return real_folders([] if shared else [default_home(context)], context)
-
-
-def owned(project: str, context: Context) -> list[str]:
-    if not is_used_by(project, context):
-        # `pipenv run` alone makes an environment, and leaves nothing but the redirect.
-        is_redirected = context.disk.listing(project).get(DOT_VENV) == "file"
-        target = dot_venv_target(project, context) if is_redirected else None
-        return [target] if target and _WROTE_REDIRECT in context.disk.listing(target) else []
-    context = with_dot_env(project, context)
-    central = named_like(stem(manifest(project, context)), home(project, context), context)
-    if not redirect_text(project, context):
-        return central
-    return [*central, location(project, context)[0]]
 
 
 LOCATOR = Locator(

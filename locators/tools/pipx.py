@@ -8,8 +8,8 @@ import json
 import os
 from collections.abc import Iterator
 
-from pyroost.locators.common.belongings import removing_launchers, removing_links_in
 from pyroost.locators.common.project_tools import folders_in
+from pyroost.locators.common.related_files import removing_launchers, removing_links_in
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import find_tool, real_folders, user_data
 from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator, Upkeep

@@ -1,13 +1,7 @@
-"""JOINED
-
-Where pixi's settings put environments.
+"""pixi: conda environments with a ``conda-meta/pixi`` file that names their manifest.
 
 A project keeps them in ``.pixi/envs/<name>``, or with ``detached-environments`` in
 ``<folder>/<project>-<hash>/envs/<name>``. Global tools are in ``PIXI_HOME/envs/<name>``.
-
-The workspace that a project belongs to, and the environment that ``pixi run`` uses there.
-
-pixi: conda environments with a ``conda-meta/pixi`` file that names their manifest.
 """
 
 import os
@@ -58,14 +52,20 @@ from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.tools import conda
 
 IN_PROJECT = os.sep + os.path.join(".pixi", "envs")
+_IN_SCRATCH = "pixi-cache-"
 
 
-def home(context: Context) -> str:
+# Settings
+
+
+def pixi_home(context: Context) -> str:
     return context.variable_path("PIXI_HOME") or context.in_home(".pixi")
 
 
 def global_folders(context: Context) -> frozenset[str]:
-    return real_folders([os.path.join(home(context), "envs"), context.home + IN_PROJECT], context)
+    return real_folders(
+        [os.path.join(pixi_home(context), "envs"), context.home + IN_PROJECT], context
+    )
 
 
 def config_files(context: Context) -> list[str]:
@@ -73,7 +73,7 @@ def config_files(context: Context) -> list[str]:
     users = roaming_app_data(context) if context.windows else user_config(context)
     system = program_data(context) if context.windows else context.root + "/etc"
     folders = [os.path.join(each, "pixi") for each in (xdg_config(context), users, system)]
-    return [os.path.join(folder, "config.toml") for folder in (home(context), *folders)]
+    return [os.path.join(folder, "config.toml") for folder in (pixi_home(context), *folders)]
 
 
 def cache_folders(context: Context) -> list[str]:
@@ -104,6 +104,7 @@ def cache_folders(context: Context) -> list[str]:
 
 
 def detached_folders(files: Iterable[str], context: Context) -> list[str]:
+    """Where the strongest of these files has environments kept, if outside their projects."""
     for file in files:
         config = read_toml(file, context)
         setting = config.get("detached-environments", config.get("detached_environments"))
@@ -116,25 +117,8 @@ def detached_folders(files: Iterable[str], context: Context) -> list[str]:
     return []
 
 
-def environments_in(folders: Iterable[str], context: Context) -> Iterator[str]:
-    for folder in dict.fromkeys(folders):
-        for project in context.disk.children(folder):
-            yield from context.disk.children(os.path.join(project, "envs"))
-
-
-def _manifest(prefix: str, context: Context) -> str | None:
-    marker = read_json(os.path.join(prefix, "conda-meta", "pixi"), context)
-    return context.expand(lookup_text(marker, "manifest_path") or "")
-
-
-def recorded_project(prefix: str, context: Context) -> str | None:
-    manifest = _manifest(prefix, context)
-    if manifest is None or os.path.basename(manifest) == "pixi-global.toml":
-        return None
-    return context.disk.real(os.path.dirname(manifest))
-
-
-_IN_SCRATCH = "pixi-cache-"
+def _settings_of(project: str, context: Context) -> list[str]:
+    return [os.path.join(project, ".pixi", "config.toml"), *config_files(context)]
 
 
 def _tables(project: str, context: Context) -> Document | None:
@@ -173,6 +157,34 @@ def workspace_root(project: str, context: Context) -> str | None:
     return None
 
 
+def _tool(context: Context) -> Tool:
+    return find_tool("pixi", context, os.path.join(pixi_home(context), "bin"))
+
+
+# Finding
+
+
+def find(context: Context) -> Iterator[str]:
+    for folder in sorted(global_folders(context)):
+        yield from context.disk.children(folder)
+    # A project's own settings may have detached it into the cache.
+    detached = [*detached_folders(config_files(context), context), *cache_folders(context)]
+    yield from environments_in(detached, context)
+
+
+def claim(layout: Layout, context: Context) -> Claim | None:
+    if layout.parent in context.cached(global_folders):
+        project = None
+    elif layout.parent.endswith(IN_PROJECT):
+        # This is truer than the marker, once a project is copied.
+        project = os.path.dirname(os.path.dirname(layout.parent))
+    elif context.disk.is_file(os.path.join(layout.prefix, "conda-meta", "pixi")):
+        project = recorded_project(layout.prefix, context)
+    else:
+        return None
+    return Claim("pixi", _tool(context), layout.folder_name, project)
+
+
 def owned(project: str, context: Context) -> list[str]:
     if not _is_workspace(project, context):
         return []
@@ -184,10 +196,6 @@ def owned(project: str, context: Context) -> list[str]:
     return context.disk.children(inside)
 
 
-def _settings_of(project: str, context: Context) -> list[str]:
-    return [os.path.join(project, ".pixi", "config.toml"), *config_files(context)]
-
-
 def _detached_ones(folders: list[str], project: str, context: Context) -> list[str]:
     """If the cache is on a network, pixi uses the machine's scratch space, and links to that."""
     detached = [*environments_in(folders, context)]
@@ -197,21 +205,26 @@ def _detached_ones(folders: list[str], project: str, context: Context) -> list[s
     return [prefix for prefix in detached if recorded_project(prefix, context) == project]
 
 
-def _in_use(project: str, context: Context) -> list[str]:
-    """Not those that were left behind when the cache was moved, or the workspace renamed."""
-    folders = detached_folders(_settings_of(project, context), context)
-    if not folders:
-        return owned(project, context)
-    tables = _tables(project, context)
-    titles = [lookup_text(tables, table, "name") for table in ("workspace", "project")]
-    if not context.disk.is_file(os.path.join(project, "pixi.toml")):
-        titles.append(project_name(project, context))
-    title = next(filter(None, titles), os.path.basename(project))
-    return [
-        prefix
-        for prefix in _detached_ones(folders[:1], project, context)
-        if prefix.split(os.sep)[-3].rpartition("-")[0] == title
-    ]
+def environments_in(folders: Iterable[str], context: Context) -> Iterator[str]:
+    for folder in dict.fromkeys(folders):
+        for project in context.disk.children(folder):
+            yield from context.disk.children(os.path.join(project, "envs"))
+
+
+def _manifest(prefix: str, context: Context) -> str | None:
+    marker = read_json(os.path.join(prefix, "conda-meta", "pixi"), context)
+    return context.expand(lookup_text(marker, "manifest_path") or "")
+
+
+def recorded_project(prefix: str, context: Context) -> str | None:
+    """The project that an environment's marker names. A global tool has none."""
+    manifest = _manifest(prefix, context)
+    if manifest is None or os.path.basename(manifest) == "pixi-global.toml":
+        return None
+    return context.disk.real(os.path.dirname(manifest))
+
+
+# Choosing
 
 
 def prefer(project: str, context: Context) -> Preference | None:
@@ -234,6 +247,23 @@ def prefer(project: str, context: Context) -> Preference | None:
     return Preference(f"{label} {fault}; run `pixi install`", None)
 
 
+def _in_use(project: str, context: Context) -> list[str]:
+    """Not those that were left behind when the cache was moved, or the workspace renamed."""
+    folders = detached_folders(_settings_of(project, context), context)
+    if not folders:
+        return owned(project, context)
+    tables = _tables(project, context)
+    titles = [lookup_text(tables, table, "name") for table in ("workspace", "project")]
+    if not context.disk.is_file(os.path.join(project, "pixi.toml")):
+        titles.append(project_name(project, context))
+    title = next(filter(None, titles), os.path.basename(project))
+    return [
+        prefix
+        for prefix in _detached_ones(folders[:1], project, context)
+        if prefix.split(os.sep)[-3].rpartition("-")[0] == title
+    ]
+
+
 def _active_name(root: str, context: Context) -> str | None:
     """The environment of `pixi shell` or `pixi run`, unless that is another workspace's."""
     shell = context.variable_path("PIXI_PROJECT_ROOT")
@@ -242,39 +272,14 @@ def _active_name(root: str, context: Context) -> str | None:
     return context.variable("PIXI_ENVIRONMENT_NAME")
 
 
-def find(context: Context) -> Iterator[str]:
-    for folder in sorted(global_folders(context)):
-        yield from context.disk.children(folder)
-    # A project's own settings may have detached it into the cache.
-    detached = [
-        *detached_folders(config_files(context), context),
-        *cache_folders(context),
-    ]
-    yield from environments_in(detached, context)
-
-
-def claim(layout: Layout, context: Context) -> Claim | None:
-    if layout.parent in context.cached(global_folders):
-        project = None
-    elif layout.parent.endswith(IN_PROJECT):
-        # This is truer than the marker, once a project is copied.
-        project = os.path.dirname(os.path.dirname(layout.parent))
-    elif context.disk.is_file(os.path.join(layout.prefix, "conda-meta", "pixi")):
-        project = recorded_project(layout.prefix, context)
-    else:
-        return None
-    return Claim("pixi", _tool(context), layout.folder_name, project)
-
-
-def _tool(context: Context) -> Tool:
-    return find_tool("pixi", context, os.path.join(home(context), "bin"))
+# Changing
 
 
 def plan_removal(plan: Plan, context: Context) -> Plan:
     """A global tool's launchers go too. Its manifest is the user's own file, and stays."""
     if os.path.dirname(plan.prefix) not in global_folders(context):
         return plan
-    programs = context.disk.real(os.path.join(home(context), "bin"))
+    programs = context.disk.real(os.path.join(pixi_home(context), "bin"))
     launchers = os.path.join(programs, "trampoline_configuration")
     for name in sorted(context.disk.listing(launchers)):
         path = os.path.join(launchers, name)
@@ -288,11 +293,8 @@ def plan_removal(plan: Plan, context: Context) -> Plan:
 
 def sync(request: SyncRequest, context: Context) -> Recipe:
     """A new detached environment is named by the link that pixi leaves to it."""
-    project, existing = (
-        workspace_root(request.project, context) or request.project,
-        request.existing,
-    )
-    pixi = program_of(find_tool("pixi", context, os.path.join(home(context), "bin")))
+    project = workspace_root(request.project, context) or request.project
+    pixi, existing = program_of(_tool(context)), request.existing
     files = [os.path.join(project, "pixi.lock")]
     for folder in (os.path.join(project, ".pixi"), project + IN_PROJECT):
         if context.disk.kind(folder) == "missing":

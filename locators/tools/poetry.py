@@ -1,20 +1,12 @@
-"""JOINED
-
-Poetry's settings, and the names and places that follow from them.
+"""Poetry: the environments of its projects, and the Pythons that it installs.
 
 A setting comes from a ``POETRY_*`` variable, else the project's ``poetry.toml``, else the user's
 ``config.toml``. A project's environments are its ``.venv``, and ``<name>-<hash of its
 path>-py<X.Y>`` in the folder ``virtualenvs.path``. Nothing in those points back at the project.
 
-The environment that ``poetry run`` uses, as its ``EnvManager`` decides.
-
-It looks for one that is there: the active one, ``.venv``, or the central one for the series that
-``poetry env use`` chose or that ``python`` has. Failing that, it picks a Python that suits the
-project, and uses or makes the environment for it.
-
-Poetry's part in a repair or a restore.
-
-Finding Poetry's environments and Pythons, and telling them from others.
+``poetry run`` looks for one that is there: the active one, ``.venv``, or the central one for the
+series that ``poetry env use`` chose or that ``python`` has (see its ``EnvManager``). Failing that,
+it picks a Python that suits the project, and uses or makes the environment for it.
 """
 
 import ntpath
@@ -22,8 +14,6 @@ import os
 import re
 from collections.abc import Iterator
 
-from pyroost.locators.common import version_managers
-from pyroost.locators.common.belongings import removing_version, unregistering
 from pyroost.locators.common.project_tools import (
     active_environment,
     cannot_follow,
@@ -41,6 +31,8 @@ from pyroost.locators.common.project_tools import (
     tool_table,
     would_not_use,
 )
+from pyroost.locators.common.related_files import removing_version, unregistering
+from pyroost.locators.common.version_managers import on_path, pythons_on_offer, started_by
 from pyroost.locators.disk import places
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_toml
@@ -70,6 +62,12 @@ VARIABLES = (
     *("POETRY_HOME", "POETRY_CONFIG_DIR", "POETRY_CACHE_DIR", "POETRY_DATA_DIR"),
     *("POETRY_VIRTUALENVS_*", "POETRY_PYTHON_INSTALLATION_DIR", "CONDA_DEFAULT_ENV"),
 )
+_TERM = re.compile(r"(\^|~=?|[<>=!]=?)?\s*(\d+(?:\.\d+)*)(\.\*)?")
+_CENTRAL = re.compile(r"(.+)-[\w-]{8}-py\d+\.\d+")
+_PROMPT = re.compile(r"(.+)-py\d+\.\d+\"?")
+
+
+# Settings
 
 
 def poetry_tool(context: Context) -> Tool:
@@ -104,7 +102,7 @@ def python_folders(context: Context) -> frozenset[str]:
     return places.real_folders([folder], context)
 
 
-def stem(project: str, context: Context) -> str:
+def central_stem(project: str, context: Context) -> str:
     """How the names of the project's central environments begin."""
     name = project_name(project, context)
     name = name or lookup_text(tool_table("poetry", project, context), "name")
@@ -120,7 +118,7 @@ def central_environments(project: str, context: Context) -> list[str]:
         folder = folder or central_folder(project, context)
     if not (folder and context.disk.listing(folder)):
         return []
-    return named_like(stem(project, context) + "-py", folder, context)
+    return named_like(central_stem(project, context) + "-py", folder, context)
 
 
 def _variable(key: str) -> str:
@@ -168,213 +166,7 @@ def _folder(key: str, default: str, project: str | None, context: Context) -> st
     return path_setting(f"Poetry's {key}", value, project, context)
 
 
-_TERM = re.compile(r"(\^|~=?|[<>=!]=?)?\s*(\d+(?:\.\d+)*)(\.\*)?")
-
-
-def prefer(project: str, context: Context) -> Preference | None:
-    names = context.disk.listing(project)
-    if "pyproject.toml" not in names:
-        return None
-    central = central_environments(project, context)
-    has_files = "poetry.lock" in names or "poetry.toml" in names
-    if not (has_files or central or tool_table("poetry", project, context) is not None):
-        return None
-    by_series = {path.rpartition("-py")[2]: path for path in central}
-    chosen = chosen_series(project, context)
-    dot_venv = os.path.join(project, DOT_VENV)
-    if not chosen and (active := active_environment(context)):
-        return _checked("Poetry uses the active environment", active, project, context)
-    if in_project(project, context) is not False and context.disk.is_folder(dot_venv):
-        return _checked("Poetry uses the project's .venv", dot_venv, project, context)
-    if flag("virtualenvs.create", project, context) is False:
-        return _without_an_environment(project, context)
-    if chosen and chosen in by_series:
-        return _checked("`poetry env use` selected it", by_series[chosen], project, context)
-    if not by_series:
-        return _unmade("for it yet", context)
-    if chosen:
-        message = f"the environment that `poetry env use {chosen}` selected is gone"
-        context.disk.notes.notice("missing", message)
-    return _by_python(by_series, bool(chosen), project, context)
-
-
-def chosen_series(project: str, context: Context) -> str | None:
-    folder = central_folder(project, context)
-    choices = read_toml(os.path.join(folder, "envs.toml"), context) if folder else {}
-    return pep440(lookup_text(choices, stem(project, context), "minor"))
-
-
-def _checked(reason: str, path: str, project: str, context: Context) -> Preference:
-    """Poetry stops at an environment that does not suit the project. It seeks no other."""
-    record = context.identify(path)
-    if record and record.version and not _allows(record.version, project, context):
-        would_not_use("Poetry", f"the project does not allow Python {record.version}", context)
-    return Preference(reason, path)
-
-
-def _unmade(detail: str, context: Context) -> Preference:
-    has = "seems to have" if may_have_missed(context) else "has"
-    return Preference(f"Poetry {has} no environment {detail}: run `{INSTALL}`", None)
-
-
-def _without_an_environment(project: str, context: Context) -> Preference | None:
-    reason = "with virtualenvs.create off, Poetry uses the Python that it is installed with"
-    own = _own_python(project, context)
-    if own and (path := own.base_executable or own.executable):
-        return _checked(reason, path, project, context)
-    context.disk.notes.notice("setting-not-followed", f"{reason}, which was not found")
-    return None
-
-
-def _by_python(
-    by_series: dict[str, str], was_chosen: bool, project: str, context: Context
-) -> Preference:
-    current = _preferred_python(project, context)
-    if current is None or current.version is None:
-        which = "only" if len(by_series) == 1 else "newest"
-        doubt = "though it goes by the `python` on PATH, whose version is unknown"
-        reason = f"it is Poetry's {which} environment for the project, {doubt}"
-        return Preference(reason, by_series[max(by_series, key=version_key)])
-    version, role = current.version, "the current Python"
-    if series(version) in by_series and not was_chosen:
-        reason = f"it is Poetry's environment for {role}, {series(version)}"
-        return _checked(reason, by_series[series(version)], project, context)
-    if in_project(project, context):
-        return _unmade("in the project yet", context)
-    if not _allows(version, project, context):
-        allowed = _allowed_versions(project, context)
-        if not allowed:
-            reason = "Poetry would find no Python that the project allows"
-            return Preference(f"{reason}: run `poetry env use`", None)
-        version, role = allowed[0], "the newest Python that the project allows"
-    if series(version) not in by_series:
-        return _unmade(f"for {role}, {series(version)}", context)
-    reason = f"it is Poetry's environment for {role}, {series(version)}"
-    return Preference(reason, by_series[series(version)])
-
-
-def _allowed_versions(project: str, context: Context) -> list[str]:
-    versions = [record.version or "" for record in _all_pythons(project, context)]
-    return [each for each in versions if _allows(each, project, context)]
-
-
-def _preferred_python(project: str, context: Context) -> Environment | None:
-    """It never tries ``python3``. So on Debian it is usually left with its own."""
-    if not flag("virtualenvs.use-poetry-python", project, context):
-        if program := version_managers.on_path("python", context):
-            return version_managers.started_by(program, context.start or project, context)
-        for record in _all_pythons(project, context):
-            # Of the installers' folders, it looks through only these for such a name.
-            if record.kind in ("pyenv", "asdf", "poetry-python"):
-                return record
-    return _own_python(project, context)
-
-
-def _all_pythons(project: str, context: Context) -> list[Environment]:
-    own = folders_in(python_folders(context), context)
-    records = version_managers.newest_first(own, context.start or project, context)
-    active = context.variable_path("VIRTUAL_ENV")
-    return [each for each in records if not active or each.prefix != context.disk.real(active)]
-
-
-def _own_python(project: str, context: Context) -> Environment | None:
-    """The one on its script's first line, else the one beside that script."""
-    disk, program = context.disk, poetry_tool(context).executable
-    if program is None or is_shim(program, context):
-        return None
-    script = disk.real(program)
-    named = re.match(r"#!\s*(/\S*python[\d.t]*)\s", disk.text(script) or "")
-    beside = os.path.join(os.path.dirname(script), "python.exe" if context.windows else "python")
-    return version_managers.started_by(named[1] if named else beside, project, context)
-
-
-def _allows(version: str, project: str, context: Context) -> bool:
-    wanted = lookup_text(tool_table("poetry", project, context), "dependencies", "python")
-    wanted = wanted or lookup_text(pyproject(project, context), "project", "requires-python")
-    release = ".".join(map(str, version_key(version)[:3]))  # it overlooks "rc1"
-    for alternative in re.split(r"\|\|?", wanted or ""):
-        specifiers = [_as_specifier(*term) for term in _TERM.findall(alternative)]
-        if satisfies(release, ",".join(specifiers)):
-            return True
-    return False
-
-
-def _as_specifier(operator: str, version: str, wildcard: str) -> str:
-    """Poetry's own spellings, in PEP 440's."""
-    if operator in ("^", "~"):
-        fixed = version.split(".")[: 1 if operator == "^" else 2]
-        return f">={version},=={'.'.join(fixed)}.*"
-    if operator in ("", "=", "=="):
-        return f"=={version}{wildcard}"
-    return operator + version + (wildcard if operator == "!=" else "")
-
-
-def on_redirect(redirect: Redirect, context: Context) -> Consequence | None:
-    if "poetry" not in redirect.tools:
-        return None
-    project, version = redirect.project, redirect.target.version
-    is_inside = in_project(project, context)
-    if is_inside is False:
-        return Consequence("ignores", "`poetry run` ignores it, as virtualenvs.in-project is false")
-    if not redirect.link and is_inside:
-        message = "`poetry run` would replace the file with a new environment; it follows --link"
-        return Consequence("overwrites", message)
-    if not redirect.link:
-        message = "`poetry run` ignores the file and goes by `poetry env use`; it follows --link"
-        return Consequence("ignores", message)
-    if version and not _allows(version, project, context):
-        message = f"`poetry run` would fail, as the project does not allow Python {version}"
-        return Consequence("unusable", message)
-    return Consequence("strips", "`poetry sync` would uninstall from it whatever poetry.lock lacks")
-
-
-def sync(request: SyncRequest, context: Context) -> Recipe:
-    project, existing = request.project, request.existing
-    poetry = program_of(poetry_tool(context))
-    if existing and existing.version and not _allows(existing.version, project, context):
-        misfit = f"the project does not allow Python {existing.version}, as in {existing.prefix}"
-        raise BadInput(f"{misfit}: `pyroost rm` that, or run `poetry env use`", "unsuitable")
-    return Recipe(
-        prefix=existing.prefix if existing and existing.prefix else _new_prefix(project, context),
-        commands=((poetry, "install", "--no-interaction"),),
-        files=(os.path.join(project, "poetry.lock"),),
-    )
-
-
-def _new_prefix(project: str, context: Context) -> str:
-    if flag("virtualenvs.create", project, context) is False:
-        raise BadInput("with virtualenvs.create off, Poetry makes no environment", "system")
-    if in_project(project, context):
-        return os.path.join(project, DOT_VENV)
-    current = _preferred_python(project, context)
-    if current and current.version and _allows(current.version, project, context):
-        versions = [current.version]
-    else:
-        versions = _allowed_versions(project, context)
-    folder = central_folder(project, context)
-    if not (versions and folder):
-        reason = "Poetry would find no Python that the project allows: run `poetry env use`"
-        raise BadInput(reason, "no-python")
-    return os.path.join(folder, f"{stem(project, context)}-py{series(versions[0])}")
-
-
-def plan_repair(draft: Plan, context: Context) -> Plan:
-    """Put back the choice of ``poetry env use``, unless another has been made since."""
-    import tomlkit
-
-    folder, name = os.path.split(draft.prefix)
-    path, stem = os.path.join(folder, "envs.toml"), name.rpartition("-py")[0]
-    receipt = draft.receipt
-    if not (receipt and receipt.version and stem and path in receipt.registered_in):
-        return draft
-    if stem in read_toml(path, context):
-        return draft
-    entry = tomlkit.dumps({stem: {"minor": series(receipt.version), "patch": receipt.version}})
-    return draft.adding(Write(path, f"{context.disk.text(path) or ''}\n{entry}"))
-
-
-_CENTRAL = re.compile(r"(.+)-[\w-]{8}-py\d+\.\d+")
-_PROMPT = re.compile(r"(.+)-py\d+\.\d+\"?")
+# Finding
 
 
 def find(context: Context) -> Iterator[str]:
@@ -427,6 +219,200 @@ def _is_central(layout: Layout, context: Context) -> bool:
     return "envs.toml" in context.disk.listing(layout.parent)
 
 
+# Choosing
+
+
+def prefer(project: str, context: Context) -> Preference | None:
+    names = context.disk.listing(project)
+    if "pyproject.toml" not in names:
+        return None
+    central = central_environments(project, context)
+    has_files = "poetry.lock" in names or "poetry.toml" in names
+    if not (has_files or central or tool_table("poetry", project, context) is not None):
+        return None
+    by_series = {path.rpartition("-py")[2]: path for path in central}
+    chosen = chosen_series(project, context)
+    dot_venv = os.path.join(project, DOT_VENV)
+    if not chosen and (active := active_environment(context)):
+        return _checked("Poetry uses the active environment", active, project, context)
+    if in_project(project, context) is not False and context.disk.is_folder(dot_venv):
+        return _checked("Poetry uses the project's .venv", dot_venv, project, context)
+    if flag("virtualenvs.create", project, context) is False:
+        return _without_an_environment(project, context)
+    if chosen and chosen in by_series:
+        return _checked("`poetry env use` selected it", by_series[chosen], project, context)
+    if not by_series:
+        return _none_yet("for it yet", context)
+    if chosen:
+        message = f"the environment that `poetry env use {chosen}` selected is gone"
+        context.disk.notes.notice("missing", message)
+    return _by_python(by_series, bool(chosen), project, context)
+
+
+def chosen_series(project: str, context: Context) -> str | None:
+    """The series that ``poetry env use`` recorded for the project, if any."""
+    folder = central_folder(project, context)
+    choices = read_toml(os.path.join(folder, "envs.toml"), context) if folder else {}
+    return pep440(lookup_text(choices, central_stem(project, context), "minor"))
+
+
+def _checked(reason: str, path: str, project: str, context: Context) -> Preference:
+    """Poetry stops at an environment that does not suit the project. It seeks no other."""
+    record = context.identify(path)
+    if record and record.version and not _allows(record.version, project, context):
+        would_not_use("Poetry", f"the project does not allow Python {record.version}", context)
+    return Preference(reason, path)
+
+
+def _none_yet(detail: str, context: Context) -> Preference:
+    has = "seems to have" if may_have_missed(context) else "has"
+    return Preference(f"Poetry {has} no environment {detail}: run `{INSTALL}`", None)
+
+
+def _without_an_environment(project: str, context: Context) -> Preference | None:
+    reason = "with virtualenvs.create off, Poetry uses the Python that it is installed with"
+    own = _own_python(project, context)
+    if own and (path := own.base_executable or own.executable):
+        return _checked(reason, path, project, context)
+    context.disk.notes.notice("setting-not-followed", f"{reason}, which was not found")
+    return None
+
+
+def _by_python(
+    by_series: dict[str, str], was_chosen: bool, project: str, context: Context
+) -> Preference:
+    current = _preferred_python(project, context)
+    if current is None or current.version is None:
+        which = "only" if len(by_series) == 1 else "newest"
+        doubt = "though it goes by the `python` on PATH, whose version is unknown"
+        reason = f"it is Poetry's {which} environment for the project, {doubt}"
+        return Preference(reason, by_series[max(by_series, key=version_key)])
+    version, role = current.version, "the current Python"
+    if series(version) in by_series and not was_chosen:
+        reason = f"it is Poetry's environment for {role}, {series(version)}"
+        return _checked(reason, by_series[series(version)], project, context)
+    if in_project(project, context):
+        return _none_yet("in the project yet", context)
+    if not _allows(version, project, context):
+        allowed = _allowed_versions(project, context)
+        if not allowed:
+            reason = "Poetry would find no Python that the project allows"
+            return Preference(f"{reason}: run `poetry env use`", None)
+        version, role = allowed[0], "the newest Python that the project allows"
+    if series(version) not in by_series:
+        return _none_yet(f"for {role}, {series(version)}", context)
+    reason = f"it is Poetry's environment for {role}, {series(version)}"
+    return Preference(reason, by_series[series(version)])
+
+
+def _allowed_versions(project: str, context: Context) -> list[str]:
+    versions = [record.version or "" for record in _all_pythons(project, context)]
+    return [each for each in versions if _allows(each, project, context)]
+
+
+def _preferred_python(project: str, context: Context) -> Environment | None:
+    """It never tries ``python3``. So on Debian it is usually left with its own."""
+    if not flag("virtualenvs.use-poetry-python", project, context):
+        if program := on_path("python", context):
+            return started_by(program, context.start or project, context)
+        for record in _all_pythons(project, context):
+            # Of the installers' folders, it looks through only these for such a name.
+            if record.kind in ("pyenv", "asdf", "poetry-python"):
+                return record
+    return _own_python(project, context)
+
+
+def _all_pythons(project: str, context: Context) -> list[Environment]:
+    own = folders_in(python_folders(context), context)
+    records = pythons_on_offer(own, context.start or project, context)
+    active = context.variable_path("VIRTUAL_ENV")
+    return [each for each in records if not active or each.prefix != context.disk.real(active)]
+
+
+def _own_python(project: str, context: Context) -> Environment | None:
+    """The one on its script's first line, else the one beside that script."""
+    disk, program = context.disk, poetry_tool(context).executable
+    if program is None or is_shim(program, context):
+        return None
+    script = disk.real(program)
+    named = re.match(r"#!\s*(/\S*python[\d.t]*)\s", disk.text(script) or "")
+    beside = os.path.join(os.path.dirname(script), "python.exe" if context.windows else "python")
+    return started_by(named[1] if named else beside, project, context)
+
+
+def _allows(version: str, project: str, context: Context) -> bool:
+    wanted = lookup_text(tool_table("poetry", project, context), "dependencies", "python")
+    wanted = wanted or lookup_text(pyproject(project, context), "project", "requires-python")
+    release = ".".join(map(str, version_key(version)[:3]))  # it overlooks "rc1"
+    for alternative in re.split(r"\|\|?", wanted or ""):
+        specifiers = [_as_specifier(*term) for term in _TERM.findall(alternative)]
+        if satisfies(release, ",".join(specifiers)):
+            return True
+    return False
+
+
+def _as_specifier(operator: str, version: str, wildcard: str) -> str:
+    """Poetry's own spellings, in PEP 440's."""
+    if operator in ("^", "~"):
+        fixed = version.split(".")[: 1 if operator == "^" else 2]
+        return f">={version},=={'.'.join(fixed)}.*"
+    if operator in ("", "=", "=="):
+        return f"=={version}{wildcard}"
+    return operator + version + (wildcard if operator == "!=" else "")
+
+
+# Changing
+
+
+def on_redirect(redirect: Redirect, context: Context) -> Consequence | None:
+    if "poetry" not in redirect.tools:
+        return None
+    project, version = redirect.project, redirect.target.version
+    is_inside = in_project(project, context)
+    if is_inside is False:
+        return Consequence("ignores", "`poetry run` ignores it, as virtualenvs.in-project is false")
+    if not redirect.link and is_inside:
+        message = "`poetry run` would replace the file with a new environment; it follows --link"
+        return Consequence("overwrites", message)
+    if not redirect.link:
+        message = "`poetry run` ignores the file and goes by `poetry env use`; it follows --link"
+        return Consequence("ignores", message)
+    if version and not _allows(version, project, context):
+        message = f"`poetry run` would fail, as the project does not allow Python {version}"
+        return Consequence("unusable", message)
+    return Consequence("strips", "`poetry sync` would uninstall from it whatever poetry.lock lacks")
+
+
+def sync(request: SyncRequest, context: Context) -> Recipe:
+    project, existing = request.project, request.existing
+    poetry = program_of(poetry_tool(context))
+    if existing and existing.version and not _allows(existing.version, project, context):
+        misfit = f"the project does not allow Python {existing.version}, as in {existing.prefix}"
+        raise BadInput(f"{misfit}: `pyroost rm` that, or run `poetry env use`", "unsuitable")
+    return Recipe(
+        prefix=existing.prefix if existing and existing.prefix else _new_prefix(project, context),
+        commands=((poetry, "install", "--no-interaction"),),
+        files=(os.path.join(project, "poetry.lock"),),
+    )
+
+
+def _new_prefix(project: str, context: Context) -> str:
+    if flag("virtualenvs.create", project, context) is False:
+        raise BadInput("with virtualenvs.create off, Poetry makes no environment", "system")
+    if in_project(project, context):
+        return os.path.join(project, DOT_VENV)
+    current = _preferred_python(project, context)
+    if current and current.version and _allows(current.version, project, context):
+        versions = [current.version]
+    else:
+        versions = _allowed_versions(project, context)
+    folder = central_folder(project, context)
+    if not (versions and folder):
+        reason = "Poetry would find no Python that the project allows: run `poetry env use`"
+        raise BadInput(reason, "no-python")
+    return os.path.join(folder, f"{central_stem(project, context)}-py{series(versions[0])}")
+
+
 def plan_removal(plan: Plan, context: Context) -> Plan:
     """As ``poetry env remove`` does, forget the choice of ``poetry env use`` if it was this."""
     assert plan.environment
@@ -438,6 +424,21 @@ def plan_removal(plan: Plan, context: Context) -> Plan:
     if lookup_text(read_toml(choices, context), stem, "minor") == minor:
         return unregistering(plan, Unregister(choices, stem, "table"))
     return plan
+
+
+def plan_repair(draft: Plan, context: Context) -> Plan:
+    """Put back the choice of ``poetry env use``, unless another has been made since."""
+    import tomlkit
+
+    folder, name = os.path.split(draft.prefix)
+    path, stem = os.path.join(folder, "envs.toml"), name.rpartition("-py")[0]
+    receipt = draft.receipt
+    if not (receipt and receipt.version and stem and path in receipt.registered_in):
+        return draft
+    if stem in read_toml(path, context):
+        return draft
+    entry = tomlkit.dumps({stem: {"minor": series(receipt.version), "patch": receipt.version}})
+    return draft.adding(Write(path, f"{context.disk.text(path) or ''}\n{entry}"))
 
 
 LOCATOR = Locator(

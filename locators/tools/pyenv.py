@@ -9,9 +9,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from pyroost.locators.common.belongings import removing_links_in, removing_version
+from pyroost.locators.common.related_files import removing_links_in, removing_version
 from pyroost.locators.common.version_managers import (
-    choose,
+    first_installed,
     installation_claim,
     installations_in,
     installed,
@@ -142,7 +142,7 @@ def _choose(origin: str, versions: list[str], root: str, context: Context) -> Pr
         origin, versions = "PYENV_VERSION", override.split(":")
     elif file := _file_of_pyenv_dir(context):
         origin, versions = f"{file} (by PYENV_DIR)", python_version_file(file, context)
-    choice = choose(
+    choice = first_installed(
         "pyenv", origin, versions or ["system"], lambda each: _locate(each, root, context), context
     )
     falls_back = choice.path is None and not context.windows and _is_in_charge(context)

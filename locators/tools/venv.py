@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pyroost.locators.common.project_tools import supports
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, read_lines
-from pyroost.locators.disk.places import find_tool, real_folders, xdg_data
+from pyroost.locators.disk.places import real_folders, xdg_data
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
     Claim,
@@ -31,6 +31,7 @@ from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.packages.reinstall import lacks_ensurepip
 from pyroost.locators.scripts.cache import launcher_of
 from pyroost.locators.scripts.metadata import requirement_fault
+from pyroost.locators.tools.uv.settings import uv_tool
 
 _VENV = Claim("venv", Tool("venv"))
 _VIRTUALENV = Claim("virtualenv", Tool("virtualenv"))
@@ -86,7 +87,7 @@ def sync(request: SyncRequest, context: Context) -> Recipe | None:
     if not any(name in context.disk.listing(project) for name in PIP_FILES):
         return None
     commands: list[tuple[str, ...]] = []
-    uv = find_tool("uv", context, context.in_home(".cargo", "bin")).executable
+    uv = uv_tool(context).executable
     if existing and existing.prefix and existing.executable:
         prefix, python = existing.prefix, existing.executable
         if not supports(project, existing.version, context):

@@ -1,4 +1,4 @@
-"""Pythons from the Microsoft Store. ``store_packages`` has the layout.
+"""Pythons from the Microsoft Store. ``layouts/interpreters.py`` has the layout.
 
 Windows ships with ``python.exe`` and ``python3.exe`` aliases that open the Store's installer,
 and they look just like those of a real Python. So every folder of aliases counts as a folder

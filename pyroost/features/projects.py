@@ -12,7 +12,8 @@ from msgspec import Struct
 from pyroost.features.orphans import likely_project_names
 from pyroost.locators.choice import candidates
 from pyroost.locators.choice.answer import without_active
-from pyroost.locators.choice.order import Chooser, asked_for
+from pyroost.locators.choice.chooser import Chooser
+from pyroost.locators.choice.order import asked_for
 from pyroost.locators.common.project_tools import project_name
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup_text

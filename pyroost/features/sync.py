@@ -15,7 +15,8 @@ from pyroost.features.remove.planning import Target, plan_removals
 from pyroost.features.remove.trash import make_receipt
 from pyroost.locators.choice import candidates
 from pyroost.locators.choice.answer import select, without_active
-from pyroost.locators.choice.order import Chooser, asked_for, by_default, by_version_file
+from pyroost.locators.choice.chooser import Chooser
+from pyroost.locators.choice.order import asked_for, by_default, by_version_file
 from pyroost.locators.common.project_tools import MISLEADING
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.plan_fingerprint import with_fingerprint

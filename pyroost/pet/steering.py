@@ -28,7 +28,8 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.locators.choice.order import Chooser, asked_for
+from pyroost.locators.choice.chooser import Chooser
+from pyroost.locators.choice.order import asked_for
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.globs import literal_base
 from pyroost.locators.disk.places import upwards

@@ -1,7 +1,6 @@
 import pytest
 
-from pyroost.locators.tools.uv.names import label, path_digest
-from pyroost.locators.tools.uv.scripts import script_environment
+from pyroost.locators.tools.uv.scripts import label, path_digest, script_environment
 from pyroost.locators.tools.uv.settings import workspace_root
 from tests.choosing.support import chosen
 from tests.support.inprocess import call, context_for

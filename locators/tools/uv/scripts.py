@@ -1,13 +1,15 @@
 """The environments that uv caches for scripts with inline metadata (PEP 723).
 
-Each is named after its script's path, and belongs to the folder that holds the script.
-Centralised project environments lie among them, and only those have a dot in their names.
+Each is named ``<stem>-<digest of the script's absolute path>``, and belongs to the folder that
+holds the script. Centralised project environments lie among them, and only those have a dot in
+their names.
 """
 
 import hashlib
 import os
 import re
 import shlex
+import struct
 from collections.abc import Iterator
 
 from pyroost.locators.common.project_tools import folders_in
@@ -23,7 +25,6 @@ from pyroost.locators.layouts.locator import (
 )
 from pyroost.locators.layouts.projects import is_shared
 from pyroost.locators.scripts.metadata import ScriptMetadata
-from pyroost.locators.tools.uv.names import label, path_digest
 from pyroost.locators.tools.uv.settings import (
     CACHE_VARIABLES,
     ENVIRONMENTS,
@@ -33,6 +34,11 @@ from pyroost.locators.tools.uv.settings import (
     uv_tool,
 )
 
+_MASK = 2**64 - 1
+_SEEDS = (0x16F11FE89B0D677C, 0xB480A793D8E6C86C, 0x6FE2E5AAF078EBC9, 0x14F994A4C5259381)
+_PRIME = 0x6EED0E9DA4D94A4F
+_DRIVE_PREFIX = 5  # the place of ``Disk`` in Rust's ``Prefix`` enum
+_MAX_LABEL = 100
 _IN_CACHE = os.sep + ENVIRONMENTS
 _INLINE_METADATA = re.compile(r"^# /// script\s*$", re.MULTILINE)
 _INDEX_SETTINGS = (
@@ -45,6 +51,33 @@ _INDEX_SETTINGS = (
 )
 
 
+# Finding
+
+
+def find(context: Context) -> Iterator[str]:
+    caches = {cache_folder(None, context), default_cache(context)}
+    return folders_in((os.path.join(cache, ENVIRONMENTS) for cache in caches), context)
+
+
+def claim(layout: Layout, context: Context) -> Claim | None:
+    if layout.parent.endswith(_IN_CACHE) and "." not in layout.folder_name:
+        return Claim("uv-script", uv_tool(context))
+    return None
+
+
+def owned(folder: str, context: Context) -> Iterator[str]:
+    cache = cache_folder(folder, context)
+    if stems := context.cached(_cached_stems, cache):
+        for name in context.disk.listing(folder):
+            if name.endswith(".py") and label(name[:-3]) in stems:
+                yield os.path.join(cache, ENVIRONMENTS, _entry(os.path.join(folder, name), context))
+
+
+def _cached_stems(cache: str, context: Context) -> frozenset[str]:
+    names = context.disk.listing(os.path.join(cache, ENVIRONMENTS))
+    return frozenset(name.rpartition("-")[0] for name in names if "." not in name)
+
+
 def script_environment(script: str, context: Context) -> str | None:
     """The environment that uv has made for the script at this absolute path, if any."""
     folder, name = os.path.split(script)
@@ -54,6 +87,28 @@ def script_environment(script: str, context: Context) -> str | None:
     spellings = (script, os.path.join(real_folder, name))
     candidates = (os.path.join(parent, _entry(spelling, context)) for spelling in spellings)
     return next(filter(context.disk.is_folder, candidates), None)
+
+
+# Choosing
+
+
+def prefer_for_script(script: str, context: Context) -> Preference | None:
+    if not _INLINE_METADATA.search(context.disk.text(script) or ""):
+        return None
+    made = script_environment(script, context)
+    return Preference("uv made it for this script's inline metadata", made) if made else None
+
+
+def kept_by_uv(script: str, metadata: ScriptMetadata, context: Context) -> Preference | None:
+    """uv's environment for a script that needs uv, or why there is none."""
+    cause = why_uv_is_needed(script, metadata, context)
+    if cause is None:
+        return None
+    if made := script_environment(script, context):
+        return Preference(f"uv keeps it for the script, to follow {cause}", made)
+    install = "" if uv_tool(context).executable else "install uv, and "
+    command = f"pyroost script create {shlex.quote(script)}"
+    return Preference(f"{cause} has no environment yet: {install}run `{command}`", None)
 
 
 def lock_file(script: str, context: Context) -> str | None:
@@ -90,16 +145,7 @@ def _nearby_indexes(script: str, context: Context) -> dict[str, tuple[object, st
     return found
 
 
-def kept_by_uv(script: str, metadata: ScriptMetadata, context: Context) -> Preference | None:
-    """uv's environment for a script that needs uv, or why there is none."""
-    cause = why_uv_is_needed(script, metadata, context)
-    if cause is None:
-        return None
-    if made := script_environment(script, context):
-        return Preference(f"uv keeps it for the script, to follow {cause}", made)
-    install = "" if uv_tool(context).executable else "install uv, and "
-    command = f"pyroost script create {shlex.quote(script)}"
-    return Preference(f"{cause} has no environment yet: {install}run `{command}`", None)
+# Names
 
 
 def _entry(script: str, context: Context) -> str:
@@ -108,35 +154,44 @@ def _entry(script: str, context: Context) -> str:
     return f"{stem}-{digest}" if stem else digest
 
 
-def find(context: Context) -> Iterator[str]:
-    caches = {cache_folder(None, context), default_cache(context)}
-    return folders_in((os.path.join(cache, ENVIRONMENTS) for cache in caches), context)
+def label(name: str) -> str:
+    """The readable part of a cache entry's name. It may be empty."""
+    data = name.encode("utf-8", "surrogatepass")[:_MAX_LABEL]
+    return re.sub(rb"[^0-9a-z]+", b"-", data.lower()).removesuffix(b"-").decode()
 
 
-def claim(layout: Layout, context: Context) -> Claim | None:
-    if layout.parent.endswith(_IN_CACHE) and "." not in layout.folder_name:
-        return Claim("uv-script", uv_tool(context))
-    return None
+def path_digest(path: str, *, windows: bool = False) -> str:
+    """The digest in an entry's name: SeaHash, in little-endian hex.
+
+    It is of what Rust's ``Path::hash`` feeds a hasher: the components without separators, then a
+    word that mixes their lengths.
+    """
+    data = path.encode("utf-8", "surrogatepass" if windows else "surrogateescape")
+    hashed = b""
+    if windows:
+        data = data.replace(b"\\", b"/")
+        if data[1:2] == b":":
+            hashed, data = struct.pack("<Qc", _DRIVE_PREFIX, data[:1].upper()), data[2:]
+    lengths = 0
+    for component in data.split(b"/"):
+        if component not in (b"", b"."):
+            hashed += component
+            lengths = (lengths + len(component)) & _MASK
+            lengths = (lengths >> 2 | lengths << 62) & _MASK
+    return struct.pack("<Q", _seahash(hashed + struct.pack("<Q", lengths))).hex()
 
 
-def owned(folder: str, context: Context) -> Iterator[str]:
-    cache = cache_folder(folder, context)
-    if stems := context.cached(_cached_stems, cache):
-        for name in context.disk.listing(folder):
-            if name.endswith(".py") and label(name[:-3]) in stems:
-                yield os.path.join(cache, ENVIRONMENTS, _entry(os.path.join(folder, name), context))
+def _seahash(data: bytes) -> int:
+    a, b, c, d = _SEEDS
+    for start in range(0, len(data), 8):
+        a, b, c, d = b, c, d, _diffuse(a ^ int.from_bytes(data[start : start + 8], "little"))
+    return _diffuse(a ^ b ^ c ^ d ^ len(data))
 
 
-def _cached_stems(cache: str, context: Context) -> frozenset[str]:
-    names = context.disk.listing(os.path.join(cache, ENVIRONMENTS))
-    return frozenset(name.rpartition("-")[0] for name in names if "." not in name)
-
-
-def prefer_for_script(script: str, context: Context) -> Preference | None:
-    if not _INLINE_METADATA.search(context.disk.text(script) or ""):
-        return None
-    made = script_environment(script, context)
-    return Preference("uv made it for this script's inline metadata", made) if made else None
+def _diffuse(word: int) -> int:
+    word = word * _PRIME & _MASK
+    word ^= (word >> 32) >> (word >> 60)
+    return word * _PRIME & _MASK
 
 
 LOCATOR = Locator(

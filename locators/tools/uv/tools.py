@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from pyroost.locators.common.belongings import removing_launchers
 from pyroost.locators.common.project_tools import folders_in
+from pyroost.locators.common.related_files import removing_launchers
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_toml
 from pyroost.locators.layouts.locator import Claim, Discovery, Layout, Locator, Upkeep

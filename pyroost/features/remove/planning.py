@@ -25,7 +25,7 @@ from pyroost.features.remove import refusals
 from pyroost.features.remove.refusals import as_the_systems, listed
 from pyroost.features.remove.selection import Candidate, Criteria, select
 from pyroost.features.remove.trash import make_receipt, missing_tree, scrubbed, trees_of, unemptied
-from pyroost.locators.common.belongings import keeping, removing_file, removing_links
+from pyroost.locators.common.related_files import removing_file, removing_links, saving_in_receipt
 from pyroost.locators.disk import sizes
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_json
@@ -49,7 +49,7 @@ def removing_kernels(plan: Plan, context: Context) -> Plan:
         path = os.path.join(folder, SPEC)
         spec = dict(read_json(path, context))
         spec.pop("env", None)  # it may hold secrets, and the trash has the file itself
-        plan = keeping(plan, path, scrubbed(json.dumps(spec, indent=1)))
+        plan = saving_in_receipt(plan, path, scrubbed(json.dumps(spec, indent=1)))
         others = [name for name in context.disk.listing(folder) if not name.startswith("logo-")]
         plan = plan.adding(Remove(folder if others == [SPEC] else path))
     return plan

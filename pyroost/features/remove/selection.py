@@ -20,7 +20,8 @@ from msgspec import Struct
 from pyroost.features.last_use import PRECISION, last_use, seen_in_use_since
 from pyroost.features.orphans import lost_projects
 from pyroost.locators.choice.answer import without_active
-from pyroost.locators.choice.order import Chooser, asked_for
+from pyroost.locators.choice.chooser import Chooser
+from pyroost.locators.choice.order import asked_for
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
 from pyroost.locators.disk.mounts import mounts_under

@@ -38,7 +38,7 @@ from pyroost.locators.layouts.projects import (
 from pyroost.locators.model.plan import Link, Plan, Write
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.model.versions import VersionRequest, series
-from pyroost.locators.tools.uv.requests import request_in
+from pyroost.locators.tools.uv.pythons import request_in
 from pyroost.locators.tools.venv import usual_folders
 
 _Rewrite = Callable[[str, Follow], str]

@@ -1,4 +1,8 @@
-"""What lies outside an environment and goes with it. Each thing is noted in the receipt."""
+"""What lies outside an environment and is removed with it: links, launchers, entries in lists.
+
+Each function takes a plan of removal and returns it with more steps. What they take away is noted
+in the receipt, so that a restore can put it back.
+"""
 
 import os
 from collections.abc import Iterable
@@ -24,6 +28,7 @@ def removing_links(plan: Plan, paths: Iterable[str], context: Context) -> Plan:
 
 
 def removing_links_in(plan: Plan, folders: Iterable[str], context: Context) -> Plan:
+    """Remove the links in these folders that lead into the prefix."""
     for folder in folders:
         plan = removing_links(plan, context.cached(_links, folder), context)
     return plan
@@ -45,15 +50,17 @@ def removing_file(plan: Plan, path: str, context: Context) -> Plan:
     path, text = _own_path(path, context), context.disk.text(path)
     if text is None or Remove(path) in plan.steps or context.disk.own_kind(path) != "file":
         return plan
-    return keeping(plan, path, text).adding(Remove(path))
+    return saving_in_receipt(plan, path, text).adding(Remove(path))
 
 
-def keeping(plan: Plan, path: str, text: str) -> Plan:
+def saving_in_receipt(plan: Plan, path: str, text: str) -> Plan:
+    """Have the receipt hold the text of a file that is to go."""
     assert plan.receipt
     return replace(plan, receipt=replace(plan.receipt, files=plan.receipt.files | {path: text}))
 
 
 def unregistering(plan: Plan, step: Unregister) -> Plan:
+    """Take the environment out of one of its tool's lists."""
     assert plan.receipt
     lists = tuple(dict.fromkeys((*plan.receipt.registered_in, step.path)))
     return replace(plan, receipt=replace(plan.receipt, registered_in=lists)).adding(step)
