@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     (path,) = options.named_paths([arguments.name]).values()
 
     async def make_plans(caller: "Caller", deadline: "Deadline") -> "list[Plan]":
-        from pyroost.features.repair.planning import restoration
+        from pyroost.features.repair.restore import restoration
 
         return [await restoration(caller, arguments.name, path, arguments.python, deadline)]
 
@@ -51,7 +51,7 @@ def _list(arguments: argparse.Namespace) -> int:
     async def work(
         caller: "Caller", deadline: "Deadline"
     ) -> "tuple[dict[str, Receipt], tuple[str, ...]]":
-        from pyroost.features.repair.planning import receipts
+        from pyroost.features.repair.restore import receipts
 
         return await receipts(caller, deadline)
 

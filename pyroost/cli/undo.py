@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     async def make_plans(caller: "Caller", deadline: "Deadline") -> "list[Plan]":
-        from pyroost.features.repair.planning import undoing
+        from pyroost.features.repair.restore import undoing
 
         return await undoing(caller, None, deadline)
 

@@ -1,13 +1,12 @@
-"""Changing environments, from the host's side. Workers plan, and the change actor applies."""
+"""What every change shares, on the host's side. Workers plan, and the change actor applies."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from __future__ import annotations
 
-import trio
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
-from pyroost.actors.caller import Caller
 from pyroost.actors.change.journal import has_journals
-from pyroost.actors.change.messages import Event, Order
+from pyroost.actors.change.messages import OnEvent, Order
 from pyroost.actors.jobs import Outcome
 from pyroost.actors.reports import DeadlineExceeded, PyroostError
 from pyroost.actors.worker.errands import amend_plan
@@ -16,13 +15,16 @@ from pyroost.locators.model.plan import Plan, Result
 from pyroost.locators.model.record import Environment
 from pyroost.supervision.deadlines import Deadline
 
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller
+
 T = TypeVar("T")
 
 
 async def apply(
     caller: Caller,
     plans: Sequence[Plan],
-    on_event: Callable[[Event], None] | None = None,
+    on_event: OnEvent | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> list[Result]:
     """Apply plans in turn, each at most once. ``variables`` stands in for ``os.environ``.
@@ -36,7 +38,7 @@ async def apply(
 
 async def apply_in_time(caller: Caller, plan: Plan, deadline: Deadline) -> None:
     """Store a setting, for a call that keeps a deadline. Raises ``PyroostError`` if it cannot."""
-    with trio.move_on_at(deadline.end):
+    with caller.until(deadline):
         (result,) = await _carry_out(caller, Order((plan,), caller.context, {}, minor=True), None)
         if result.status != "done":
             raise PyroostError(f"cannot write {plan.prefix}: {result.reason}", code=result.code)
@@ -44,11 +46,8 @@ async def apply_in_time(caller: Caller, plan: Plan, deadline: Deadline) -> None:
     raise DeadlineExceeded(f"{plan.prefix} may not have been written: the deadline came")
 
 
-async def _carry_out(
-    caller: Caller, order: Order, on_event: Callable[[Event], None] | None
-) -> list[Result]:
-    if caller.closed or caller.runtime.closed:
-        raise trio.ClosedResourceError("the roost has been closed")
+async def _carry_out(caller: Caller, order: Order, on_event: OnEvent | None) -> list[Result]:
+    caller.check_open()
     return await caller.runtime.change_actor.apply(order, on_event)
 
 
@@ -82,7 +81,7 @@ async def with_plugins_part(caller: Caller, draft: Plan, deadline: Deadline) -> 
 
 
 async def settle_journal(
-    caller: Caller, deadline: Deadline, on_event: Callable[[Event], None] | None = None
+    caller: Caller, deadline: Deadline, on_event: OnEvent | None = None
 ) -> Deadline:
     """Finish or undo what a kill left, so that plans are made from whole environments.
 
@@ -91,4 +90,4 @@ async def settle_journal(
     if not (await caller.read(has_journals, deadline=deadline, cached=False)).value:
         return deadline
     await apply(caller, [], on_event)
-    return Deadline.after(deadline.length, trio.current_time())
+    return caller.deadline_after(deadline.length)

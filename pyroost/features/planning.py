@@ -1,19 +1,25 @@
 """``Roost.plan`` and ``Roost.apply``: one change at a time, planned as its command would."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pyroost.actors.caller import Caller
 from pyroost.actors.change.messages import Event, Remark, ToolOutput
 from pyroost.features.changing import apply
 from pyroost.features.remove.planning import plan_rm
 from pyroost.features.remove.trash import emptying, expire
-from pyroost.features.repair.planning import repairs, restoration, undoing
+from pyroost.features.repair.planning import repairs
+from pyroost.features.repair.restore import restoration, undoing
 from pyroost.features.sync import plan_sync
 from pyroost.locators.model.plan import Action, Plan, Result
 from pyroost.locators.model.record import Environment
 from pyroost.supervision.deadlines import Deadline
+
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller
 
 _ACTIONS = ("remove", "repair", "restore", "sync", "undo", "empty")
 
@@ -27,7 +33,7 @@ async def plan(
     force: bool,
     python: str | None = None,
 ) -> Plan:
-    """``named`` is a record or an absolute path. Only ``undo`` and ``empty`` can do without."""
+    """Plan an action on a record or an absolute path. Only ``undo`` and ``empty`` need neither."""
     if action not in _ACTIONS:
         raise ValueError(f"the action must be one of {', '.join(_ACTIONS)}, not {action!r}")
     if named is None:
@@ -74,6 +80,7 @@ async def apply_one(
     on_output: Callable[[str], None] | None,
     variables: Mapping[str, str] | None,
 ) -> Result:
+    """Apply a plan, with its parts, and sum them up in one result."""
     if not isinstance(plan, Plan):
         raise TypeError(f"expected a Plan, not {type(plan).__name__}")
 

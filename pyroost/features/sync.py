@@ -12,7 +12,7 @@ import os
 from msgspec.structs import replace
 
 from pyroost.features.remove.planning import Target, plan_removals
-from pyroost.features.remove.trash import make_receipt
+from pyroost.features.remove.receipts import make_receipt
 from pyroost.locators.choice import candidates
 from pyroost.locators.choice.answer import select, without_active
 from pyroost.locators.choice.chooser import Chooser

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from pyroost.features.remove.trash import stored_receipts
+from pyroost.features.remove.receipts import stored_receipts
 from pyroost.supervision import wire
 from tests.changing.support import applied, context_in
 from tests.changing.trashing import done, items, names_under, undoing

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from pyroost.features.remove.planning import Target, dependents, plan_removals
+from pyroost.features.remove.receipts import stored_receipts
 from pyroost.features.remove.selection import Criteria, select
-from pyroost.features.remove.trash import stored_receipts
 from pyroost.features.repair.planning import plan_repairs
 from pyroost.features.repair.restore import last_change, plan_undos
 from pyroost.locators.model.plan import Call, Run

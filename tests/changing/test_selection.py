@@ -10,7 +10,8 @@ import pytest
 from msgspec.structs import replace
 
 from pyroost.features.last_use import keeps_access_times
-from pyroost.features.remove.selection import Criteria, made_in_a_container, select
+from pyroost.features.remove.containers import made_in_a_container
+from pyroost.features.remove.selection import Criteria, select
 from tests.changing.support import snapshot
 from tests.inventory.support import DAY, LIBRARY, age, dist_info
 from tests.support.inprocess import call, context_for, identified

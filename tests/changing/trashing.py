@@ -6,7 +6,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from pyroost.features.remove.trash import make_receipt, plan_emptying, stored_items
+from pyroost.features.remove.receipts import make_receipt, stored_items
+from pyroost.features.remove.trash import plan_emptying
 from pyroost.features.repair.restore import last_change, plan_undos
 from pyroost.locators.disk.places import spare_folder, state_folder
 from pyroost.locators.model.plan import Empty, Remove, Unregister

@@ -9,7 +9,7 @@ import uuid
 import pytest
 
 from pyroost.features.packages import all_packages
-from pyroost.features.remove.trash import make_receipt
+from pyroost.features.remove.receipts import make_receipt
 from pyroost.locators.model.credentials import scrubbed, without_credentials
 from pyroost.supervision import wire
 from tests.inventory.support import LIBRARY, dist_info, isolated_venv

@@ -18,7 +18,7 @@ import pyroost
 from pyroost.actors.jobs import Invocation
 from pyroost.actors.worker.setup import prepare
 from pyroost.features.hook.rules import nearest_rule
-from pyroost.features.remove.trash import stored_receipts
+from pyroost.features.remove.receipts import stored_receipts
 from tests.changing.support import context_in
 from tests.scripts.support import write_script
 from tests.support import trees

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from pyroost.features.remove.trash import Saved
+from pyroost.features.remove.receipts import Saved
 from pyroost.features.repair.restore import plan_restore, receipt_named
 from pyroost.locators.disk.places import state_folder
 from pyroost.locators.model.notices import BadInput

@@ -1,1 +1,1 @@
-"""JOINED"""
+"""Removing environments: ``rm``, ``clean`` and ``trash``."""

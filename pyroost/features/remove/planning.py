@@ -1,30 +1,28 @@
-"""JOINED
+"""``rm`` and ``clean``: the prefix goes to the trash, and then all that led to it.
 
-The user's Jupyter kernels that start an environment's Python, and so must go with it.
-
-Plan the removal of environments: the prefix goes to the trash, and then what led to it.
-
-``rm`` and ``clean``, from the host's side: find the environments, and have workers plan.
+Workers draft each removal alone. The host then adds what depends on the others: who needs its
+Python, and which of them frees a file that they share.
 """
+
+from __future__ import annotations
 
 import json
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-import trio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.actors.caller import Caller
 from pyroost.actors.reports import Report
 from pyroost.features.changing import is_foreign, with_plugins_part
 from pyroost.features.kernels import SPEC, users_kernels
 from pyroost.features.naming import find_named
 from pyroost.features.projects import shared_with_others
 from pyroost.features.remove import refusals
+from pyroost.features.remove.receipts import make_receipt, missing_tree, trees_of, unemptied
 from pyroost.features.remove.refusals import as_the_systems, listed
 from pyroost.features.remove.selection import Candidate, Criteria, select
-from pyroost.features.remove.trash import make_receipt, missing_tree, scrubbed, trees_of, unemptied
 from pyroost.locators.common.related_files import removing_file, removing_links, saving_in_receipt
 from pyroost.locators.disk import sizes
 from pyroost.locators.disk.context import Context
@@ -34,6 +32,7 @@ from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.disk.sizes import Ledger
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target
+from pyroost.locators.model.credentials import scrubbed
 from pyroost.locators.model.plan import Empty, Plan, Refusal, Remove
 from pyroost.locators.model.record import Environment, is_base, is_within
 from pyroost.locators.packages.installed import Installed, read_packages
@@ -41,25 +40,12 @@ from pyroost.locators.packages.site_folders import own_folders
 from pyroost.supervision.deadlines import Deadline
 from pyroost.supervision.processes.usage import Usage, processes_using
 
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller
 
-def removing_kernels(plan: Plan, context: Context) -> Plan:
-    for folder, program in context.cached(_kernels).items():
-        if not is_within(program, plan.prefix) or is_within(folder, plan.prefix):
-            continue
-        path = os.path.join(folder, SPEC)
-        spec = dict(read_json(path, context))
-        spec.pop("env", None)  # it may hold secrets, and the trash has the file itself
-        plan = saving_in_receipt(plan, path, scrubbed(json.dumps(spec, indent=1)))
-        others = [name for name in context.disk.listing(folder) if not name.startswith("logo-")]
-        plan = plan.adding(Remove(folder if others == [SPEC] else path))
-    return plan
-
-
-def _kernels(context: Context) -> dict[str, str]:
-    """Each kernel's real folder, with the real folder of the program that it starts."""
-    real = context.disk.real
-    kernels = users_kernels(context)
-    return {real(k.folder): real(os.path.dirname(k.program)) for k in kernels if k.program}
+_SHARE_OF_LISTING = 0.6
+_SHARE_OF_BOTH_LOOKS = 0.7
+_BATCH = 50
 
 
 class Target(Struct, frozen=True):
@@ -73,6 +59,8 @@ class Target(Struct, frozen=True):
 
 
 class Removal(Struct, frozen=True):
+    """One environment's plan as a worker drafts it, with what the host needs to finish it."""
+
     plan: Plan
     tree: sizes.Tree
     """Its files, from which the host works out what several removals free together."""
@@ -82,6 +70,192 @@ class Removal(Struct, frozen=True):
     """The items that the trash has of its earlier changes."""
     earlier_trees: list[sizes.Tree] = []
     """Their snapshots, which share files with it and leave the trash before it does."""
+
+
+class _Options(Struct, frozen=True):
+    """What ``rm`` and ``clean`` both take: see ``plan_rm``."""
+
+    force: bool
+    now: bool
+    measuring_time: float | None
+
+
+async def plan_rm(
+    caller: Caller,
+    named: Sequence[Environment] | Mapping[str, str],
+    deadline: Deadline,
+    *,
+    force: bool = False,
+    now: bool = False,
+    measuring_time: float | None = None,
+) -> list[Plan]:
+    """One plan for each environment. A mapping has what the user typed, and that as a path.
+
+    With ``now``, they are emptied from the trash too.
+    Reading every file may take ``measuring_time``, or without that, what the deadline leaves.
+    """
+    report = await _listing(caller, deadline)
+    listed_records = {record.id: record for record in report.environments}
+    spellings: dict[Environment, list[str]] = {}
+    if isinstance(named, Mapping):
+        for word, record in (await _find_all(caller, named, report, deadline)).items():
+            spellings.setdefault(listed_records.get(record.id, record), []).append(named[word])
+    else:
+        for each in named:  # as it is now, and not as it was when the caller saw it
+            known = listed_records.get(each.id)
+            record = known or await caller.resolve(_path_of(each), "never", deadline)
+            spellings[replace(record, project=record.project or each.project)] = []
+    targets = {r.prefix or r.id: _target(caller, r, paths) for r, paths in spellings.items()}
+    options = _Options(force, now, measuring_time)
+    return await _plans(caller, list(targets.values()), report, deadline, options)
+
+
+async def plan_clean(
+    caller: Caller,
+    criteria: Criteria,
+    deadline: Deadline,
+    *,
+    only_workspaces: bool,
+    force: bool = False,
+    now: bool = False,
+    measuring_time: float | None = None,
+) -> tuple[list[Plan], Report]:
+    """A plan for each environment that is selected or in doubt, and the listing behind them."""
+    report = await _listing(caller, deadline)
+    outside: frozenset[str] = frozenset()
+    if only_workspaces:
+        second = deadline.capped(deadline.length * _SHARE_OF_BOTH_LOOKS)
+        inside = (await caller.look("project", second, fresh=False)).environments
+        outside = frozenset({r.id for r in report.environments} - {r.id for r in inside})
+    outcome = await caller.read(
+        select, report.environments, criteria, outside, deadline=deadline, cached=False
+    )
+    candidates = outcome.value
+    if not report.complete or outcome.blocked_on:
+        doubt = Refusal(
+            "incomplete", f"the search was incomplete: {_unfinished(report, outcome.blocked_on)}"
+        )
+        candidates = [replace(each, why=None, doubt=each.doubt or doubt) for each in candidates]
+    chosen = [each for each in candidates if each.why]
+    targets = [_target(caller, each.record, []) for each in chosen]
+    plans = await _plans(caller, targets, report, deadline, _Options(force, now, measuring_time))
+    plans = [replace(plan, why=each.why) for plan, each in zip(plans, chosen, strict=True)]
+    return [*plans, *(_passed_over(each) for each in candidates if each.doubt)], report
+
+
+async def _find_all(
+    caller: Caller, named: Mapping[str, str], report: Report, deadline: Deadline
+) -> dict[str, Environment]:
+    """There may be hundreds, so those that are named by their prefixes are found together."""
+    by_prefix = {record.prefix: record for record in report.environments}
+    unlisted = tuple(p for word, p in named.items() if os.sep in word and p not in by_prefix)
+    if unlisted:
+        outcome = await caller.read(environments_at, unlisted, deadline=deadline, cached=False)
+        by_prefix |= {record.prefix: record for record in outcome.value}
+    found = {}
+    for word, path in named.items():
+        record = by_prefix.get(path) if os.sep in word else None
+        found[word] = record or await find_named(
+            caller, word, path, "never", deadline, strict=True, listing=report
+        )
+    return found
+
+
+async def _listing(caller: Caller, deadline: Deadline) -> Report:
+    return await caller.look(
+        "all", deadline.capped(deadline.length * _SHARE_OF_LISTING), fresh=True
+    )
+
+
+async def _plans(
+    caller: Caller,
+    targets: Sequence[Target],
+    report: Report,
+    deadline: Deadline,
+    options: _Options,
+) -> list[Plan]:
+    if not targets:
+        return []
+    if options.measuring_time is not None:
+        deadline = caller.deadline_after(options.measuring_time)
+    records = tuple({*report.environments, *(target.record for target in targets)})
+    needed_by = (await caller.read(dependents, records, deadline=deadline, cached=False)).value
+    named = {t.record.prefix: t.named for t in targets if t.record.prefix and t.named}
+    sharing = await caller.read(shared_with_others, named, records, deadline=deadline, cached=False)
+    removals: dict[Target, Removal] = {}
+
+    async def work(batch: tuple[Target, ...]) -> None:
+        outcome = await caller.read(plan_removals, batch, deadline=deadline, cached=False)
+        for target, removal in zip(batch, outcome.value, strict=True):
+            plan = removal.plan
+            if outcome.blocked_on:
+                reason = f"no answer from {listed(outcome.blocked_on)}, which may bear on it"
+                plan = plan.refusing("incomplete", reason, forceable=True)
+            removals[target] = replace(removal, plan=plan)
+
+    await caller.in_batches(work, targets, deadline, least=_BATCH)
+    plans, ledger = [], Ledger()
+    for target in targets:
+        removal = removals.get(target)
+        if removal is None:
+            late = _empty_plan(target.record)
+            plans.append(late.refusing("unread", "the deadline came before it had been read"))
+            continue
+        plan = removal.plan
+        if plan.steps and (amended := await with_plugins_part(caller, plan, deadline)):
+            plan = amended
+        elif removal.needs_plugin:
+            plan = as_the_systems(plan)
+        plan = _unless_needed(plan, target.record, needed_by, sharing.value, report)
+        plan = plan.forced() if options.force else plan
+        if not plan.refusals:
+            # A file that two of them share is freed by the second, and only if both go.
+            earlier = sum(map(ledger.add, removal.earlier_trees))
+            plan = replace(plan, bytes=ledger.add(removal.tree) + earlier * options.now)
+        plans.append(plan.adding(Empty(removal.earlier)) if options.now and plan.steps else plan)
+    return plans
+
+
+def _unless_needed(
+    plan: Plan,
+    record: Environment,
+    needed_by: Mapping[str, list[str]],
+    shared: Mapping[str, str],
+    report: Report,
+) -> Plan:
+    if reason := shared.get(plan.prefix):
+        plan = plan.refusing("needed", reason, forceable=True)
+    if others := needed_by.get(plan.prefix):
+        reason = f"other environments need its Python: {listed(others)}"
+        return plan.refusing("needed", reason, forceable=True)
+    if record.base_executable is None and record.executable and not report.complete:
+        reason = f"others may need its Python, and the search was incomplete: {_unfinished(report)}"
+        return plan.refusing("incomplete", reason, forceable=True)
+    if is_base(record):
+        return plan.warning("environments outside the searched folders may need this Python")
+    return plan
+
+
+def _target(caller: Caller, record: Environment, named: Sequence[str]) -> Target:
+    return Target(record, tuple(named), is_foreign(caller, record))
+
+
+def _passed_over(candidate: Candidate) -> Plan:
+    assert candidate.doubt
+    return replace(_empty_plan(candidate.record), refusals=(candidate.doubt,))
+
+
+def _empty_plan(record: Environment) -> Plan:
+    return Plan(action="remove", prefix=_path_of(record), environment=record)
+
+
+def _path_of(record: Environment) -> str:
+    return record.prefix or record.executable or ""
+
+
+def _unfinished(report: Report, places: Sequence[str] = ()) -> str:
+    reasons = {each.reason or each.name for each in report.managers if each.status != "ok"}
+    return listed({*reasons, *(f"no answer from {place}" for place in places)})
 
 
 def plan_removals(context: Context, targets: tuple[Target, ...]) -> list[Removal]:
@@ -139,7 +313,7 @@ def _removal(target: Target, users: Sequence[Usage], context: Context) -> Remova
     installed = read_packages(record, context, inherited=False)
     plan, tree = examined(plan, installed, users, context)
     plan = replace(plan, receipt=make_receipt(record, context, installed)).adding(Remove(prefix))
-    plan = removing_kernels(_removing_dot_venvs(plan, record, context), context)
+    plan = _removing_kernels(_removing_dot_venvs(plan, record, context), context)
     plan = removing_links(plan, _folder_links(target, context), context)
     plan = tools_part(plan, context) if tools_part else plan
     earlier = unemptied(prefix, context)
@@ -170,6 +344,27 @@ def examined(
     return refusals.unless_it_holds_more(plan, record, folders, context), tree
 
 
+def _removing_kernels(plan: Plan, context: Context) -> Plan:
+    """Add the user's Jupyter kernels that start its Python, and so must go with it."""
+    for folder, program in context.cached(_kernels).items():
+        if not is_within(program, plan.prefix) or is_within(folder, plan.prefix):
+            continue
+        path = os.path.join(folder, SPEC)
+        spec = dict(read_json(path, context))
+        spec.pop("env", None)  # it may hold secrets, and the trash has the file itself
+        plan = saving_in_receipt(plan, path, scrubbed(json.dumps(spec, indent=1)))
+        others = [name for name in context.disk.listing(folder) if not name.startswith("logo-")]
+        plan = plan.adding(Remove(folder if others == [SPEC] else path))
+    return plan
+
+
+def _kernels(context: Context) -> dict[str, str]:
+    """Each kernel's real folder, with the real folder of the program that it starts."""
+    real = context.disk.real
+    kernels = users_kernels(context)
+    return {real(k.folder): real(os.path.dirname(k.program)) for k in kernels if k.program}
+
+
 def _removing_dot_venvs(plan: Plan, record: Environment, context: Context) -> Plan:
     for project in (record.project, os.path.dirname(plan.prefix), *context.workspaces):
         selected = dot_venv_target(project, context) if project else None
@@ -192,189 +387,3 @@ def _named_by_mistake(target: Target, context: Context) -> str | None:
 
 def _folder_links(target: Target, context: Context) -> Iterator[str]:
     return (path for path in target.named if context.disk.real(path) == target.record.prefix)
-
-
-_SHARE_OF_LISTING = 0.6
-_SHARE_OF_BOTH_LOOKS = 0.7
-_BATCH = 50
-
-
-async def plan_rm(
-    caller: Caller,
-    named: Sequence[Environment] | Mapping[str, str],
-    deadline: Deadline,
-    *,
-    force: bool = False,
-    now: bool = False,
-    measuring_time: float | None = None,
-) -> list[Plan]:
-    """One plan for each environment. A mapping has what the user typed, and that as a path.
-
-    With ``now``, they are emptied from the trash too.
-    Reading every file may take ``measuring_time``, or without that, what the deadline leaves.
-    """
-    report = await _listing(caller, deadline)
-    listed_records = {record.id: record for record in report.environments}
-    spellings: dict[Environment, list[str]] = {}
-    if isinstance(named, Mapping):
-        for word, record in (await _find_all(caller, named, report, deadline)).items():
-            spellings.setdefault(listed_records.get(record.id, record), []).append(named[word])
-    else:
-        for each in named:  # as it is now, and not as it was when the caller saw it
-            known = listed_records.get(each.id)
-            record = known or await caller.resolve(_path_of(each), "never", deadline)
-            spellings[replace(record, project=record.project or each.project)] = []
-    targets = {r.prefix or r.id: _target(caller, r, paths) for r, paths in spellings.items()}
-    return await _plans(
-        caller, list(targets.values()), report, deadline, force, now, measuring_time
-    )
-
-
-async def plan_clean(
-    caller: Caller,
-    criteria: Criteria,
-    deadline: Deadline,
-    *,
-    only_workspaces: bool,
-    force: bool = False,
-    now: bool = False,
-    measuring_time: float | None = None,
-) -> tuple[list[Plan], Report]:
-    """A plan for each environment that is selected or in doubt, and the listing behind them."""
-    report = await _listing(caller, deadline)
-    outside: frozenset[str] = frozenset()
-    if only_workspaces:
-        second = deadline.capped(deadline.length * _SHARE_OF_BOTH_LOOKS)
-        inside = (await caller.look("project", second, fresh=False)).environments
-        outside = frozenset({r.id for r in report.environments} - {r.id for r in inside})
-    outcome = await caller.read(
-        select, report.environments, criteria, outside, deadline=deadline, cached=False
-    )
-    candidates = outcome.value
-    if not report.complete or outcome.blocked_on:
-        doubt = Refusal(
-            "incomplete", f"the search was incomplete: {_unfinished(report, outcome.blocked_on)}"
-        )
-        candidates = [replace(each, why=None, doubt=each.doubt or doubt) for each in candidates]
-    chosen = [each for each in candidates if each.why]
-    targets = [_target(caller, each.record, []) for each in chosen]
-    plans = await _plans(caller, targets, report, deadline, force, now, measuring_time)
-    plans = [replace(plan, why=each.why) for plan, each in zip(plans, chosen, strict=True)]
-    return [*plans, *(_passed_over(each) for each in candidates if each.doubt)], report
-
-
-async def _find_all(
-    caller: Caller, named: Mapping[str, str], report: Report, deadline: Deadline
-) -> dict[str, Environment]:
-    """There may be hundreds, so those that are named by their prefixes are found together."""
-    by_prefix = {record.prefix: record for record in report.environments}
-    unlisted = tuple(p for word, p in named.items() if os.sep in word and p not in by_prefix)
-    if unlisted:
-        outcome = await caller.read(environments_at, unlisted, deadline=deadline, cached=False)
-        by_prefix |= {record.prefix: record for record in outcome.value}
-    found = {}
-    for word, path in named.items():
-        record = by_prefix.get(path) if os.sep in word else None
-        found[word] = record or await find_named(
-            caller, word, path, "never", deadline, strict=True, listing=report
-        )
-    return found
-
-
-async def _listing(caller: Caller, deadline: Deadline) -> Report:
-    return await caller.look(
-        "all", deadline.capped(deadline.length * _SHARE_OF_LISTING), fresh=True
-    )
-
-
-async def _plans(
-    caller: Caller,
-    targets: Sequence[Target],
-    report: Report,
-    deadline: Deadline,
-    force: bool,
-    now: bool,
-    measuring_time: float | None,
-) -> list[Plan]:
-    if not targets:
-        return []
-    if measuring_time is not None:
-        deadline = Deadline.after(measuring_time, trio.current_time())
-    records = tuple({*report.environments, *(target.record for target in targets)})
-    needed_by = (await caller.read(dependents, records, deadline=deadline, cached=False)).value
-    named = {t.record.prefix: t.named for t in targets if t.record.prefix and t.named}
-    sharing = await caller.read(shared_with_others, named, records, deadline=deadline, cached=False)
-    removals: dict[Target, Removal] = {}
-
-    async def work(batch: tuple[Target, ...]) -> None:
-        outcome = await caller.read(plan_removals, batch, deadline=deadline, cached=False)
-        for target, removal in zip(batch, outcome.value, strict=True):
-            plan = removal.plan
-            if outcome.blocked_on:
-                reason = f"no answer from {listed(outcome.blocked_on)}, which may bear on it"
-                plan = plan.refusing("incomplete", reason, forceable=True)
-            removals[target] = replace(removal, plan=plan)
-
-    await caller.in_batches(work, targets, deadline, least=_BATCH)
-    plans, ledger = [], Ledger()
-    for target in targets:
-        removal = removals.get(target)
-        if removal is None:
-            late = _empty_plan(target.record)
-            plans.append(late.refusing("unread", "the deadline came before it had been read"))
-            continue
-        plan = removal.plan
-        if plan.steps and (amended := await with_plugins_part(caller, plan, deadline)):
-            plan = amended
-        elif removal.needs_plugin:
-            plan = as_the_systems(plan)
-        plan = _unless_needed(plan, target.record, needed_by, sharing.value, report)
-        plan = plan.forced() if force else plan
-        if not plan.refusals:
-            # A file that two of them share is freed by the second, and only if both go.
-            earlier = sum(map(ledger.add, removal.earlier_trees))
-            plan = replace(plan, bytes=ledger.add(removal.tree) + earlier * now)
-        plans.append(plan.adding(Empty(removal.earlier)) if now and plan.steps else plan)
-    return plans
-
-
-def _unless_needed(
-    plan: Plan,
-    record: Environment,
-    needed_by: Mapping[str, list[str]],
-    shared: Mapping[str, str],
-    report: Report,
-) -> Plan:
-    if reason := shared.get(plan.prefix):
-        plan = plan.refusing("needed", reason, forceable=True)
-    if others := needed_by.get(plan.prefix):
-        reason = f"other environments need its Python: {listed(others)}"
-        return plan.refusing("needed", reason, forceable=True)
-    if record.base_executable is None and record.executable and not report.complete:
-        reason = f"others may need its Python, and the search was incomplete: {_unfinished(report)}"
-        return plan.refusing("incomplete", reason, forceable=True)
-    if is_base(record):
-        return plan.warning("environments outside the searched folders may need this Python")
-    return plan
-
-
-def _target(caller: Caller, record: Environment, named: Sequence[str]) -> Target:
-    return Target(record, tuple(named), is_foreign(caller, record))
-
-
-def _passed_over(candidate: Candidate) -> Plan:
-    assert candidate.doubt
-    return replace(_empty_plan(candidate.record), refusals=(candidate.doubt,))
-
-
-def _empty_plan(record: Environment) -> Plan:
-    return Plan(action="remove", prefix=_path_of(record), environment=record)
-
-
-def _path_of(record: Environment) -> str:
-    return record.prefix or record.executable or ""
-
-
-def _unfinished(report: Report, places: Sequence[str] = ()) -> str:
-    reasons = {each.reason or each.name for each in report.managers if each.status != "ok"}
-    return listed({*reasons, *(f"no answer from {place}" for place in places)})

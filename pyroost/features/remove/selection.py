@@ -1,12 +1,4 @@
-"""JOINED
-
-Tell an environment that a container made in a shared folder from one that is broken.
-
-Its scripts name the container's path, and its Python is the image's. So from outside it looks
-moved and without a base, while inside it works. No file says who made it: these are only signs.
-
-Which environments ``clean`` selects, and where the evidence is too weak to act on.
-"""
+"""Which environments ``clean`` selects, and where the evidence is too weak to act on."""
 
 import os
 import re
@@ -19,6 +11,7 @@ from msgspec import Struct
 
 from pyroost.features.last_use import PRECISION, last_use, seen_in_use_since
 from pyroost.features.orphans import lost_projects
+from pyroost.features.remove.containers import made_in_a_container
 from pyroost.locators.choice.answer import without_active
 from pyroost.locators.choice.chooser import Chooser
 from pyroost.locators.choice.order import asked_for
@@ -36,64 +29,7 @@ from pyroost.locators.layouts.projects import (
 from pyroost.locators.layouts.pyvenv import CONFIG
 from pyroost.locators.model.plan import Refusal
 from pyroost.locators.model.record import Environment, is_base, is_within
-from pyroost.locators.packages.reinstall import former_place
 from pyroost.locators.search.walk import project_folders
-
-_CONTAINER_FILE = re.compile(
-    r"(.+\.)?(Dockerfile|Containerfile)(\..+)?|(docker-|podman-)?compose([.-].+)?\.ya?ml"
-    r"|\.?devcontainer\.json"
-)
-_FOLDERS_FOR_THEM = (".devcontainer", "docker")
-_ABSOLUTE_PATH = re.compile(r"(?<![\w./-])(?:/[\w.-]+)+")
-_USUAL_MOUNTS = (
-    *("/app", "/code", "/src", "/project", "/work", "/workdir", "/workspace", "/workspaces"),
-    *("/usr/src/app", "/opt/app", "/opt/project", "/var/task", "/github/workspace", "/io"),
-)
-_IMAGES_PYTHONS = ("/usr/local/bin", "/usr/local/python")
-"""Where the official image has its Python, and where dev containers do."""
-
-
-def made_in_containers(context: Context, records: tuple[Environment, ...]) -> dict[str, str]:
-    """An errand. By id, the evidence for each that a container made."""
-    return {r.id: sign for r in records if (sign := made_in_a_container(r, context))}
-
-
-def made_in_a_container(record: Environment, context: Context) -> str | None:
-    """The evidence that a container made this environment, as a clause, if there is any."""
-    if record.prefix is None or record.problem is None:
-        return None
-    disk, files = context.disk, list(_container_files(record.prefix, context))
-    if made_at := former_place(record.prefix, context):
-        for file in files:
-            for folder in _ABSOLUTE_PATH.findall(disk.text(file) or ""):
-                if _may_be_mounted_at(folder, made_at, record.prefix):
-                    return f"it was made at {made_at}, and {file} names {folder}"
-        for folder in _USUAL_MOUNTS:
-            if is_within(made_at, folder) and disk.kind(context.root + folder) == "missing":
-                return f"it was made at {made_at}, and this machine has no {folder}"
-    # A folder may be mounted at its own path, and then only the Python tells.
-    base = record.base_executable or ""
-    lacks_its_base = record.problem.code in ("base-missing", "base-changed")
-    if files and lacks_its_base and any(is_within(base, each) for each in _IMAGES_PYTHONS):
-        return f"its Python, {base}, is where images have theirs, and there is {files[0]}"
-    return None
-
-
-def _may_be_mounted_at(folder: str, made_at: str, prefix: str) -> bool:
-    """Whether ``made_at`` is ``prefix``, if some folder above that is mounted at ``folder``."""
-    return is_within(made_at, folder) and prefix.endswith(made_at.removeprefix(folder))
-
-
-def _container_files(prefix: str, context: Context) -> Iterator[str]:
-    """The files that describe a container, in the folders above it up to its repository."""
-    for above in possible_projects(os.path.dirname(prefix), context):
-        names = context.disk.listing(above)
-        for folder in (above, *(os.path.join(above, n) for n in _FOLDERS_FOR_THEM if n in names)):
-            matching = filter(_CONTAINER_FILE.fullmatch, sorted(context.disk.listing(folder)))
-            yield from (os.path.join(folder, name) for name in matching)
-        if any(name in names for name in REPOSITORY_FOLDERS):
-            return
-
 
 # Not every problem: an environment with no Python, or for another machine, may be meant so.
 _BROKEN = frozenset(
@@ -112,7 +48,7 @@ _LATELY = 30
 
 
 class Criteria(Struct, frozen=True):
-    """An environment is selected if it meets any of these."""
+    """What ``clean`` looks for. An environment is selected if it meets any of these."""
 
     orphaned: bool = False
     broken: bool = False
@@ -121,6 +57,8 @@ class Criteria(Struct, frozen=True):
 
 
 class Candidate(Struct, frozen=True):
+    """An environment that ``clean`` selects, or would if it were not for a doubt."""
+
     record: Environment
     why: str | None = None
     doubt: Refusal | None = None
@@ -133,7 +71,10 @@ def select(
     criteria: Criteria,
     outside: frozenset[str],
 ) -> list[Candidate]:
-    """An errand. Of the ids ``outside`` the workspaces, it takes those whose project was inside."""
+    """An errand: the records that meet the criteria, or may.
+
+    Of the ids ``outside`` the workspaces, it takes only those whose project was inside.
+    """
     lost = lost_projects(context, records)
     candidates = []
     for record in records:

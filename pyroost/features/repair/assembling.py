@@ -109,7 +109,7 @@ def put_back(_: Context, prefix: str, may_link: bool) -> None:
             continue
         if stat.S_ISDIR(mode):
             os.makedirs(target, exist_ok=True)
-        elif (script := _respelt_script(name, source, assembly)) is None:
+        elif (script := _rewritten_script(name, source, assembly)) is None:
             _copy(source, target, may_link=may_link)
         else:
             _copy(source, target, may_link=False)
@@ -282,7 +282,7 @@ def _is_plain(assembly: Assembly) -> bool:
     return assembly.former is None or shlex.quote(prefix) == prefix
 
 
-def _respelt_script(name: str, path: str, assembly: Assembly) -> bytes | None:
+def _rewritten_script(name: str, path: str, assembly: Assembly) -> bytes | None:
     """A script's new text, if it names the old Python or the former place."""
     if assembly.as_it_was or name.rpartition("/")[0] not in _SCRIPTS:
         return None

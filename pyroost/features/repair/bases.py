@@ -1,31 +1,42 @@
-"""JOINED
+"""The Python that a repaired or restored environment is given: choosing it, and linking to it."""
 
-The Python that an environment is given, when it is repaired or restored.
-
-Give a virtual environment another base of the same series, and leave its packages alone.
-"""
+from __future__ import annotations
 
 import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pyroost.actors.reports import PyroostError, Report
 from pyroost.locators.disk.context import Context
-from pyroost.locators.layouts.executables import unsearched_folder
+from pyroost.locators.layouts.executables import normal_arch, unsearched_folder
 from pyroost.locators.layouts.installations import program_at
 from pyroost.locators.layouts.interpreters import library_name, prefix_of, python_names
 from pyroost.locators.layouts.locator import PythonInfo
 from pyroost.locators.layouts.probe import supplied_by_workspace
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.plan import Call, Link, Replace, Step
+from pyroost.locators.model.plan import (
+    Call,
+    Link,
+    Replace,
+    Step,
+)
 from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import Environment, is_base
 from pyroost.locators.model.versions import VersionRequest, series, version_key
 from pyroost.locators.tools.homebrew import is_superseded, lasting_path
+from pyroost.supervision.deadlines import Deadline
+
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller
+
+_SHARE_OF_LISTING = 0.4
+_NUMBER = re.compile(r"\d+\.\d+")
+_MACHINE = re.compile(r"_(x86_64|amd64|i686|aarch64|arm64)$")
 
 
 class Series(Struct, frozen=True):
@@ -58,6 +69,36 @@ class Series(Struct, frozen=True):
         family = "" if self.implementation == "cpython" else f"{self.implementation}@"
         request = f"{family}{self.number}{'t' if self.free_threaded else ''}"
         return f"no {self} is installed: get one, as with `uv python install {request}`"
+
+
+async def list_in_time(caller: Caller, scope: str, deadline: Deadline) -> Report:
+    """List a scope afresh, and leave most of the deadline for planning."""
+    share = deadline.capped(deadline.length * _SHARE_OF_LISTING)
+    return await caller.look(scope, share, fresh=True)
+
+
+async def chosen_python(
+    caller: Caller, python: str | None, listed: tuple[Environment, ...], deadline: Deadline
+) -> Environment | None:
+    """Return the Python that the user asked for, by an absolute path or as in ``3.13``."""
+    if python is None:
+        return None
+    if not os.path.isabs(python):
+        return (await caller.read(requested_base, python, listed, deadline=deadline)).value
+    record = await caller.resolve(python, "any", deadline)
+    if record.problem or not (record.version and record.executable):
+        reason = record.problem.message if record.problem else "its version is not known"
+        raise PyroostError(f"cannot use {python}: {reason}")
+    return record
+
+
+def requested_base(context: Context, request: str, listed: tuple[Environment, ...]) -> Environment:
+    """An errand: the installation that ``--python 3.13`` means."""
+    found = VersionRequest.parse(request).first(installed_bases(listed, context))
+    if found is None:
+        message = f"no Python {request} is installed: get one, as with `uv python install`"
+        raise BadInput(message, "no-python")
+    return found
 
 
 def installed_bases(listed: Iterable[Environment], context: Context) -> list[Environment]:
@@ -104,6 +145,12 @@ def as_base(python: Environment, context: Context) -> Environment:
     return replace(python, executable=lasting_path(real, context))
 
 
+def is_for_another_machine(tags: Iterable[str], base: Environment) -> bool:
+    """Whether a wheel with these tags was compiled for an architecture that is not the base's."""
+    machines = {normal_arch(match[1]) for tag in tags if (match := _MACHINE.search(tag))}
+    return bool(machines and base.arch and base.arch not in machines)
+
+
 def library_path_advice(python: str | None, context: Context) -> str | None:
     """What to do for a Python that is whole, but is not told where its own libraries are."""
     if python is None or not context.disk.is_file(real := context.disk.real(python)):
@@ -117,18 +164,6 @@ def library_path_advice(python: str | None, context: Context) -> str | None:
     return (
         f"{real} lacks only its library path: load its module, or add {folder} to LD_LIBRARY_PATH"
     )
-
-
-def requested_base(context: Context, request: str, listed: tuple[Environment, ...]) -> Environment:
-    """An errand: the installation that ``--python 3.13`` means."""
-    found = VersionRequest.parse(request).first(installed_bases(listed, context))
-    if found is None:
-        message = f"no Python {request} is installed: get one, as with `uv python install`"
-        raise BadInput(message, "no-python")
-    return found
-
-
-_NUMBER = re.compile(r"\d+\.\d+")
 
 
 def relinking_steps(scripts: str, base: Environment, context: Context) -> Iterator[Step]:
@@ -149,6 +184,7 @@ def relinking_steps(scripts: str, base: Environment, context: Context) -> Iterat
 
 
 def copy_python(_: Context, source: str, target: str) -> None:
+    """A step, for an environment whose Python is a copy and not a link."""
     shutil.copy(source, target)
 
 
@@ -172,4 +208,5 @@ def rebased(config: Mapping[str, str], base: Environment) -> dict[str, str]:
 
 
 def config_text(config: Mapping[str, str]) -> str:
+    """Spell out a ``pyvenv.cfg``."""
     return "".join(f"{key} = {value}\n" for key, value in config.items())

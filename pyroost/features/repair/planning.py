@@ -1,49 +1,47 @@
-"""JOINED
+"""``repair``: mend an environment in place if that is enough, or else rebuild it."""
 
-Decide how to repair an environment: in place if that is enough, or else by rebuilding it.
-
-``repair``, ``restore`` and ``undo``, from the host's side: find it, and have it planned.
-"""
+from __future__ import annotations
 
 import os
 import re
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pyroost.actors.caller import Caller
-from pyroost.actors.reports import PyroostError, Report
+from pyroost.actors.reports import Report
 from pyroost.features.changing import whole
 from pyroost.features.naming import find_named
 from pyroost.features.projects import unsearched
+from pyroost.features.remove.containers import made_in_containers
 from pyroost.features.remove.planning import examined
+from pyroost.features.remove.receipts import (
+    make_receipt,
+)
 from pyroost.features.remove.refusals import protecting
-from pyroost.features.remove.selection import made_in_containers
-from pyroost.features.remove.trash import Saved, make_receipt, stored_receipts
 from pyroost.features.repair.bases import (
     Series,
     as_base,
+    chosen_python,
     closest_base,
     config_text,
+    is_for_another_machine,
     library_path_advice,
+    list_in_time,
     rebased,
     relinking_steps,
-    requested_base,
 )
+from pyroost.features.repair.pins import with_pins
 from pyroost.features.repair.rebuild import checking_steps, rebuilding, with_tools_part
-from pyroost.features.repair.references import following_the_move, with_pins
+from pyroost.features.repair.references import following_the_move
 from pyroost.features.repair.relocate import Relocation
-from pyroost.features.repair.restore import last_change, plan_restore, plan_undos, receipt_named
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.plan_fingerprint import with_fingerprint
-from pyroost.locators.layouts.executables import normal_arch
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.layouts.probe import supplied_by_workspace
 from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
 from pyroost.locators.layouts.venv import scripts_folder
-from pyroost.locators.model.notices import as_warnings
 from pyroost.locators.model.plan import ASIDE, Link, Plan, Replace, Write
-from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import Environment, is_within, runs
 from pyroost.locators.model.versions import pep440, series
 from pyroost.locators.packages.installed import Installed, read_packages
@@ -51,6 +49,9 @@ from pyroost.locators.packages.reinstall import former_place
 from pyroost.locators.packages.site_folders import folders_in, own_folders
 from pyroost.supervision.deadlines import Deadline
 from pyroost.supervision.processes.usage import processes_using
+
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller
 
 REPAIRABLE = (
     *("base-missing", "base-changed", "library-missing", "moved"),
@@ -61,10 +62,62 @@ _FOR_ANOTHER_MACHINE = ("wrong-architecture", "wrong-platform")
 """It may still be in use there, so only the user's choice of a Python gets it rebuilt."""
 NOT_BROKEN = ("installation", "never-had-python", "cached", "library-path")
 """The refusals of what has such a problem, and yet is no broken environment."""
-
 _BARE_CONFIG = {"home": "", "include-system-site-packages": "false", "version": ""}
 _SERIES = re.compile(r"(\d+\.\d+)t?/site-packages$", re.MULTILINE)
-_WHEEL_PLATFORM = re.compile(r"^Tag: \S*?_(x86_64|amd64|i686|aarch64|arm64)\s*$", re.MULTILINE)
+_WHEEL_TAG = re.compile(r"^Tag: (\S+)", re.MULTILINE)
+
+
+async def repairs(
+    caller: Caller, named: Mapping[str, str], python: str | None, deadline: Deadline
+) -> list[Plan]:
+    """Plan a repair for each name. ``named`` has what the user typed, and that as a path.
+
+    ``python`` is an absolute path, or a request such as ``3.13``.
+    """
+    report, records = await list_in_time(caller, "all", deadline), {}
+    for word, path in named.items():
+        found = await find_named(caller, word, path, "known", deadline, strict=True, listing=report)
+        records[found.id] = found
+    return await _plans(caller, list(records.values()), report, python, deadline)
+
+
+async def all_repairs(
+    caller: Caller, python: str | None, deadline: Deadline, *, only_workspaces: bool
+) -> tuple[list[Plan], Report]:
+    """A plan for each environment that is broken, and the listing behind them.
+
+    One that a container made may work there, so it has no plan, and the listing has a warning.
+    """
+    report = await list_in_time(caller, "all", deadline)
+    records = list(report.environments)
+    if only_workspaces:
+        records = list((await list_in_time(caller, "project", deadline)).environments)
+    broken = [each for each in records if each.problem and each.problem.code in REPAIRABLE]
+    signs = whole(await caller.read(made_in_containers, tuple(broken), deadline=deadline))
+    plans = await _plans(caller, [r for r in broken if r.id not in signs], report, python, deadline)
+    plans = [p for p in plans if all(each.code not in NOT_BROKEN for each in p.refusals)]
+    passed_over = [
+        f"passed over {r.prefix}, which may work in a container: {signs[r.id]}. "
+        "Name it to repair it for this machine."
+        for r in broken
+        if r.id in signs
+    ]
+    return plans, replace(report, warnings=(*report.warnings, *passed_over))
+
+
+async def _plans(
+    caller: Caller,
+    records: Sequence[Environment],
+    report: Report,
+    python: str | None,
+    deadline: Deadline,
+) -> list[Plan]:
+    chosen = await chosen_python(caller, python, report.environments, deadline)
+    outcome = await caller.read(
+        plan_and_vouch, tuple(records), report.environments, chosen, deadline=deadline, cached=False
+    )
+    plans, is_sound = outcome.value
+    return list(plans if is_sound else whole(outcome)[0])
 
 
 def plan_repairs(
@@ -73,7 +126,7 @@ def plan_repairs(
     listed: tuple[Environment, ...],
     python: Environment | None,
 ) -> tuple[Plan, ...]:
-    """An errand. A base comes from among ``listed``, unless the user chose a ``python``."""
+    """An errand: a plan for each record, on the chosen ``python`` or one of ``listed``."""
     return plan_and_vouch(context, records, listed, python)[0]
 
 
@@ -104,6 +157,8 @@ def plan_and_vouch(
 
 
 class _Repair:
+    """Plans the repair of one environment, and then of what surrounds it."""
+
     def __init__(self, record: Environment, context: Context) -> None:
         self._record, self._context = record, context
         self._prefix = prefix = record.prefix or record.executable or ""
@@ -141,12 +196,12 @@ class _Repair:
             return with_tools_part(draft.refusing("no-python", had.how_to_get()), self._context)
         self._base = base
         installed = read_packages(record, self._context, inherited=False)
-        # On Windows each command is a program with the path built in.
-        can_mend = os.path.basename(self._scripts) == "bin"
-        if code in _FOR_ANOTHER_MACHINE or not (self._config or code == "no-config"):
-            can_mend = (
-                False  # virtualenv before 20 made no pyvenv.cfg, and linked to its base's files
-            )
+        can_mend = (
+            os.path.basename(self._scripts) == "bin"  # on Windows, commands have the path built in
+            and code not in _FOR_ANOTHER_MACHINE
+            # virtualenv before 20 made no pyvenv.cfg, and linked to its base's files.
+            and (self._config or code == "no-config")
+        )
         if can_mend and had.includes(base) and self._can_load(installed, base):
             return self._mend(base)
         plan = self._rebuild(version, installed, base)
@@ -201,8 +256,7 @@ class _Repair:
         """False if it came from a machine of another architecture, with compiled packages."""
         for package in installed.packages:
             wheel = self._context.disk.text(os.path.join(package.location, "WHEEL")) or ""
-            built_for = {normal_arch(machine) for machine in _WHEEL_PLATFORM.findall(wheel)}
-            if built_for and base.arch and base.arch not in built_for:
+            if is_for_another_machine(_WHEEL_TAG.findall(wheel), base):
                 return False
         return True
 
@@ -277,116 +331,3 @@ class _Repair:
         plan = with_fingerprint(plan, context, own_folders(self._record, context))
         users = processes_using([self._prefix], context.disk.real).get(self._prefix, [])
         return examined(plan, installed, users, context)[0]
-
-
-_SHARE_OF_LISTING = 0.4
-
-
-async def repairs(
-    caller: Caller, named: Mapping[str, str], python: str | None, deadline: Deadline
-) -> list[Plan]:
-    """``named`` has what the user typed, and that as a path.
-
-    ``python`` is an absolute path, or a request such as ``3.13``.
-    """
-    report, records = await _listing(caller, "all", deadline), {}
-    for word, path in named.items():
-        found = await find_named(caller, word, path, "known", deadline, strict=True, listing=report)
-        records[found.id] = found
-    return await _plans(caller, list(records.values()), report, python, deadline)
-
-
-async def all_repairs(
-    caller: Caller, python: str | None, deadline: Deadline, *, only_workspaces: bool
-) -> tuple[list[Plan], Report]:
-    """A plan for each environment that is broken, and the listing behind them.
-
-    One that a container made may work there, so it has no plan, and the listing has a warning.
-    """
-    report = await _listing(caller, "all", deadline)
-    records = list(report.environments)
-    if only_workspaces:
-        records = list((await _listing(caller, "project", deadline)).environments)
-    broken = [each for each in records if each.problem and each.problem.code in REPAIRABLE]
-    signs = whole(await caller.read(made_in_containers, tuple(broken), deadline=deadline))
-    plans = await _plans(caller, [r for r in broken if r.id not in signs], report, python, deadline)
-    plans = [p for p in plans if all(each.code not in NOT_BROKEN for each in p.refusals)]
-    passed_over = [
-        f"passed over {r.prefix}, which may work in a container: {signs[r.id]}. "
-        "Name it to repair it for this machine."
-        for r in broken
-        if r.id in signs
-    ]
-    return plans, replace(report, warnings=(*report.warnings, *passed_over))
-
-
-async def receipts(
-    caller: Caller, deadline: Deadline
-) -> tuple[dict[str, Receipt], tuple[str, ...]]:
-    """By their paths, the newest first, and the warnings about those that cannot be read."""
-    outcome = await caller.read(stored_receipts, deadline=deadline, cached=False)
-    return whole(outcome), as_warnings(outcome.notices)
-
-
-async def restoration(
-    caller: Caller, named: str, path: str, python: str | None, deadline: Deadline
-) -> Plan:
-    """``named`` is what the user typed, and ``path`` is that as an absolute path."""
-    found = await caller.read(receipt_named, named, path, deadline=deadline, cached=False)
-    saved = whole(found)
-    listed = await _bases_for([saved], python, caller, deadline)
-    chosen = await _chosen(caller, python, listed, deadline)
-    outcome = await caller.read(
-        plan_restore, saved, listed, chosen, deadline=deadline, cached=False
-    )
-    return whole(outcome)
-
-
-async def undoing(caller: Caller, path: str | None, deadline: Deadline) -> list[Plan]:
-    """The plans that take back the last change, or the last to the environment at ``path``."""
-    change = whole(await caller.read(last_change, path, deadline=deadline, cached=False))
-    listed = await _bases_for(change, None, caller, deadline)
-    return whole(await caller.read(plan_undos, change, listed, deadline=deadline, cached=False))
-
-
-async def _bases_for(
-    saved: Sequence[Saved], python: str | None, caller: Caller, deadline: Deadline
-) -> tuple[Environment, ...]:
-    """The machine's Pythons, unless it is only a matter of renaming things back."""
-    if python is None and all(each.item and not each.item.emptied for each in saved):
-        return ()
-    return (await _listing(caller, "global", deadline)).environments
-
-
-async def _plans(
-    caller: Caller,
-    records: Sequence[Environment],
-    report: Report,
-    python: str | None,
-    deadline: Deadline,
-) -> list[Plan]:
-    chosen = await _chosen(caller, python, report.environments, deadline)
-    outcome = await caller.read(
-        plan_and_vouch, tuple(records), report.environments, chosen, deadline=deadline, cached=False
-    )
-    plans, is_sound = outcome.value
-    return list(plans if is_sound else whole(outcome)[0])
-
-
-async def _listing(caller: Caller, scope: str, deadline: Deadline) -> Report:
-    share = deadline.capped(deadline.length * _SHARE_OF_LISTING)
-    return await caller.look(scope, share, fresh=True)
-
-
-async def _chosen(
-    caller: Caller, python: str | None, listed: tuple[Environment, ...], deadline: Deadline
-) -> Environment | None:
-    if python is None:
-        return None
-    if not os.path.isabs(python):
-        return (await caller.read(requested_base, python, listed, deadline=deadline)).value
-    record = await caller.resolve(python, "any", deadline)
-    if record.problem or not (record.version and record.executable):
-        reason = record.problem.message if record.problem else "its version is not known"
-        raise PyroostError(f"cannot use {python}: {reason}")
-    return record

@@ -1,12 +1,8 @@
-"""JOINED
-
-The last steps of a repair or a restore. If they fail, all the others are undone.
-
-Plan to make an environment again at its own path, from its receipt and what was kept of it.
+"""Plan to make an environment again at its own path, from its receipt and what was kept of it.
 
 The order is fixed. If its Python is to change, an empty environment is made. conda's packages
 are installed, and the kept files put back. The other packages are then fetched, compared and
-admitted, a batch at a time. docs/reinstalling.md has the reasons.
+admitted, a batch at a time, and the whole is checked. docs/reinstalling.md has the reasons.
 """
 
 import os
@@ -16,10 +12,9 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from pyroost.features.remove.trash import scrubbed
 from pyroost.features.repair import assembling
 from pyroost.features.repair.assembling import Assembly
-from pyroost.features.repair.bases import Series, config_text, rebased
+from pyroost.features.repair.bases import Series, config_text, is_for_another_machine, rebased
 from pyroost.features.repair.installers import (
     Batch,
     Builds,
@@ -30,10 +25,10 @@ from pyroost.features.repair.installers import (
 )
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import find_tool
-from pyroost.locators.layouts.executables import normal_arch
 from pyroost.locators.layouts.interpreters import prefix_of
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.layouts.pyvenv import CONFIG
+from pyroost.locators.model.credentials import scrubbed
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Call, Plan, Run, Step, Write
 from pyroost.locators.model.receipt import Receipt, SavedPackage
@@ -54,57 +49,6 @@ from pyroost.locators.packages.reinstall import (
 )
 
 _BESIDE_THE_POINT = ("not-run", "broken-scripts")
-
-
-def checking_steps(
-    prefix: str,
-    python: str | None,
-    wanted: Series | None,
-    packages: tuple[SavedPackage, ...] = (),
-    *,
-    as_it_was: bool = False,
-) -> Iterator[Step]:
-    """``python`` is started without ``site``, so that no package's code is run.
-
-    What is put back ``as_it_was`` may have the problem that it had.
-    """
-    if python:
-        yield Run((python, "-E", "-S", "-B", "-c", "pass"), variables=UNSET)
-    what = [str(wanted)] if wanted else []
-    what += ["the same packages"] if packages else []
-    description = f"check that it has {' and '.join(what) or 'no problem'}"
-    yield Call.of(description, check_environment, prefix, wanted, packages, as_it_was)
-
-
-def check_environment(
-    context: Context,
-    prefix: str,
-    wanted: Series | None,
-    packages: tuple[SavedPackage, ...],
-    as_it_was: bool,
-) -> None:
-    record = context.identify(prefix)
-    if record is None or record.prefix != prefix:
-        raise BadInput(f"no environment was made at {prefix}", "check-failed")
-    tolerated = _BESIDE_THE_POINT if wanted else ("no-python",)
-    if record.problem and record.problem.code not in tolerated and not as_it_was:
-        raise BadInput(f"it would still not work: {record.problem.message}", "check-failed")
-    if wanted and not wanted.includes(record):
-        raise BadInput(f"it would have Python {record.version}, not {wanted}", "check-failed")
-    installed = read_packages(record, context, inherited=False).packages if packages else ()
-    versions = {(each.source, each.name): each.version for each in installed}
-    faults = []
-    for package in packages:
-        version = versions.get((package.source, package.name))
-        if version is None:
-            faults.append(f"{package.name} would be missing")
-        elif package.version not in (version, "") and not package.editable:  # which may move on
-            faults.append(f"{package.name} would be {version}, not {package.version}")
-    if faults:
-        raise BadInput("; ".join(faults), "check-failed")
-
-
-_MACHINE = re.compile(r"_(x86_64|amd64|i686|aarch64|arm64)$")
 _PINNED_SOURCE = re.compile(r"file:|[a-z]+\+.+@[0-9a-f]{40}|.+#sha\d+=")
 """The user's own files, or a source that a commit or a hash vouches for."""
 _OLDEST_PIP = (9,)
@@ -128,12 +72,15 @@ def rebuilding(
 
 
 def with_tools_part(draft: Plan, context: Context) -> Plan:
+    """Let the tool that made the environment add its own steps and refusals."""
     assert draft.environment
     part = locator_of(draft.environment.kind, context).upkeep.plan_repair
     return part(draft, context) if part else draft
 
 
 class _Rebuild:
+    """Works out the steps of one rebuild, and collects its refusals and warnings in the plan."""
+
     def __init__(
         self,
         draft: Plan,
@@ -154,7 +101,9 @@ class _Rebuild:
         self._had = Series.of(receipt)
         self._wanted = Series.of(base) if base else self._had
         self._lists = file_lists(tree, context) if tree else []
-        self._same_wheels = self._had == self._wanted and not any(map(self._is_alien, self._lists))
+        self._same_wheels = self._had == self._wanted and not any(
+            base and is_for_another_machine(wheel_tags(each, context), base) for each in self._lists
+        )
         self._as_it_was = (
             draft.action != "repair" and self._same_wheels and self._keeps_its_python()
         )
@@ -201,12 +150,6 @@ class _Rebuild:
         python = self._python if self._wanted and (base or is_conda) else None
         steps += checking_steps(prefix, python, self._wanted, wanted, as_it_was=self._as_it_was)
         return self._plan.adding(*steps)
-
-    def _is_alien(self, package: FileList) -> bool:
-        """Whether it was compiled for another machine."""
-        tags = wheel_tags(package, self._context)
-        machines = {normal_arch(match[1]) for tag in tags if (match := _MACHINE.search(tag))}
-        return bool(machines and self._base and self._base.arch not in (None, *machines))
 
     def _keeps_its_python(self) -> bool:
         receipt, base, disk = self._receipt, self._base, self._context.disk
@@ -422,3 +365,53 @@ def _shared_options(config: Mapping[str, str]) -> list[str]:
     if prompt := config.get("prompt", "").strip("'\""):
         options.append(f"--prompt={prompt}")
     return options
+
+
+def checking_steps(
+    prefix: str,
+    python: str | None,
+    wanted: Series | None,
+    packages: tuple[SavedPackage, ...] = (),
+    *,
+    as_it_was: bool = False,
+) -> Iterator[Step]:
+    """Yield the last steps of a repair or a restore, whose failure undoes all the others.
+
+    ``python`` is started without ``site``, so that no package's code is run. What is put back
+    ``as_it_was`` may have the problem that it had.
+    """
+    if python:
+        yield Run((python, "-E", "-S", "-B", "-c", "pass"), variables=UNSET)
+    what = [str(wanted)] if wanted else []
+    what += ["the same packages"] if packages else []
+    description = f"check that it has {' and '.join(what) or 'no problem'}"
+    yield Call.of(description, check_environment, prefix, wanted, packages, as_it_was)
+
+
+def check_environment(
+    context: Context,
+    prefix: str,
+    wanted: Series | None,
+    packages: tuple[SavedPackage, ...],
+    as_it_was: bool,
+) -> None:
+    """A step: raise unless the environment works, with this Python and these packages."""
+    record = context.identify(prefix)
+    if record is None or record.prefix != prefix:
+        raise BadInput(f"no environment was made at {prefix}", "check-failed")
+    tolerated = _BESIDE_THE_POINT if wanted else ("no-python",)
+    if record.problem and record.problem.code not in tolerated and not as_it_was:
+        raise BadInput(f"it would still not work: {record.problem.message}", "check-failed")
+    if wanted and not wanted.includes(record):
+        raise BadInput(f"it would have Python {record.version}, not {wanted}", "check-failed")
+    installed = read_packages(record, context, inherited=False).packages if packages else ()
+    versions = {(each.source, each.name): each.version for each in installed}
+    faults = []
+    for package in packages:
+        version = versions.get((package.source, package.name))
+        if version is None:
+            faults.append(f"{package.name} would be missing")
+        elif package.version not in (version, "") and not package.editable:  # which may move on
+            faults.append(f"{package.name} would be {version}, not {package.version}")
+    if faults:
+        raise BadInput("; ".join(faults), "check-failed")

@@ -1,153 +1,33 @@
-"""JOINED
-
-Change the paths in a script's text, and quote each new one as its language needs.
-
-``follow`` gives the new place of a path, or the path itself. All other text stays as it is, so
-a user's edits are kept.
-
-Correct the paths in a virtual environment that has been moved or copied.
+"""Correct the paths in a virtual environment that has been moved or copied.
 
 Only the files that are known to hold such a path are rewritten. Nothing at the former place
 is touched: it may be the original of a copy. What leads there from outside is in ``references``.
 """
 
-import ast
 import json
 import os
-import re
-import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
-from pyroost.features.remove.trash import TOOL_RECORDS
-from pyroost.features.text import quote_fish
+from pyroost.features.remove.receipts import TOOL_RECORDS
+from pyroost.features.repair.rewrite_paths import (
+    Rewrite,
+    in_activation,
+    in_json,
+    in_lines,
+    in_python,
+    in_record,
+    in_shebang,
+)
 from pyroost.locators.common.project_tools import project_name
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_json
 from pyroost.locators.layouts.projects import project_around
-from pyroost.locators.layouts.pyvenv import unquoted
 from pyroost.locators.model.plan import Link, Step, Write
 from pyroost.locators.model.record import Environment, Package, is_within, normalised
 from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.packages.origins import local_url
 from pyroost.locators.packages.site_folders import own_folders
-
-Follow = Callable[[str], str]
-
-_MAX_SHEBANG = 127
-# The first form is how installers start a Python whose path is long or has a space.
-_SHEBANG = re.compile(
-    r"""#!/bin/sh\n'''exec' (?P<quoted>.+) "\$0" "\$@"\n' '''\n"""
-    r"|#! ?(?P<plain>/.*?/(?:python|pypy)[^/\s]*)(?P<options>[ \t].*)?\n"
-)
-_SHELL_WORD = re.compile(
-    r"""(?<![^\s=(])(?=['"]?/)(?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s'"\\();&|<>])++"""
-)
-_NU_RAW_STRING = re.compile(r"r#'(/.*?)'#")
-_PYTHON_STRING = re.compile(r"""'/(?:[^'\\\n]|\\.)*+'|"/(?:[^"\\\n]|\\.)*+["]""")
-_JSON_STRING = re.compile(r'"/(?:[^"\\\n]|\\.)*+"')
-_quote_json = partial(json.dumps, ensure_ascii=False)
-_QUOTING: dict[str, Callable[[str], str]] = {
-    "": shlex.quote,
-    ".csh": lambda path: shlex.quote(path).replace("!", "\\!"),
-    ".fish": quote_fish,
-    ".nu": _quote_json,
-}
-
-
-def in_shebang(text: str, follow: Follow) -> str:
-    match = _SHEBANG.match(text)
-    if match is None:
-        return text
-    try:
-        words = match["quoted"] or shlex.quote(match["plain"]) + (match["options"] or "")
-        python, *options = shlex.split(words)
-    except ValueError:
-        return text
-    moved = follow(python)
-    if moved == python:
-        return text
-    line = " ".join([moved, *options])
-    if " " not in moved and len(os.fsencode(line)) + 3 <= _MAX_SHEBANG and "\\" not in moved:
-        return f"#!{line}\n{text[match.end() :]}"
-    # To Python the second line is a string, in which a lone backslash would start an escape.
-    command = shlex.join([moved, *options]).replace("\\", "'\\\\'")
-    return f"#!/bin/sh\n'''exec' {command} \"$0\" \"$@\"\n' '''\n{text[match.end() :]}"
-
-
-def in_activation(suffix: str, text: str, follow: Follow) -> str:
-    """``suffix`` tells the shell, as in ``activate.fish``."""
-    if suffix == ".xsh":
-        return in_python(text, follow)
-    quote = _QUOTING.get(suffix)
-
-    def respelt(word: re.Match[str]) -> str:
-        path = unquoted(word[0])
-        if path is None or (moved := follow(path)) == path:
-            return word[0]
-        before = text[text.rfind("\n", 0, word.start()) + 1 : word.start()]
-        in_a_string = before.count('"') % 2 or before.count("'") % 2
-        old, new = _differing(path, moved)
-        if shlex.quote(new) == new and word[0].lstrip("'\"").startswith(old):
-            return word[0].replace(old, new, 1)  # this keeps a variable that follows the path
-        quotable = not in_a_string and "$" not in path[len(old) :]
-        return quote(moved) if quote and quotable else word[0]
-
-    def respelt_raw(string: re.Match[str]) -> str:
-        moved = follow(string[1])
-        return string[0] if moved == string[1] else _quote_json(moved)
-
-    respelt_text = _SHELL_WORD.sub(respelt, text)
-    return _NU_RAW_STRING.sub(respelt_raw, respelt_text) if suffix == ".nu" else respelt_text
-
-
-def _differing(old: str, new: str) -> tuple[str, str]:
-    """Two paths, without the last names that they share."""
-    while os.path.basename(old) == os.path.basename(new) != "":
-        old, new = os.path.dirname(old), os.path.dirname(new)
-    return old, new
-
-
-def in_python(text: str, follow: Follow) -> str:
-    def respelt(string: re.Match[str]) -> str:
-        try:
-            path = ast.literal_eval(string[0])
-        except (ValueError, SyntaxError):
-            return string[0]
-        moved = follow(path)
-        return string[0] if moved == path else repr(moved)
-
-    return _PYTHON_STRING.sub(respelt, text)
-
-
-def in_json(text: str, follow: Follow) -> str:
-    """TOML's usual strings are JSON's too."""
-
-    def respelt(string: re.Match[str]) -> str:
-        try:
-            path = json.loads(string[0])
-        except ValueError:
-            return string[0]
-        moved = follow(path)
-        return string[0] if moved == path else _quote_json(moved)
-
-    return _JSON_STRING.sub(respelt, text)
-
-
-def in_lines(text: str, follow: Follow) -> str:
-    """A file with a path on each line, such as a ``.pth`` file."""
-    return re.sub(r"(?m)^/[^\r\n]*", lambda line: follow(line[0]), text)
-
-
-def in_record(text: str, follow: Follow) -> str:
-    """A package's ``RECORD``, where Poetry writes whole paths. An uninstall deletes those."""
-
-    def respelt(field: re.Match[str]) -> str:
-        path = field[1] or field[2].replace('""', '"')
-        moved = follow(path)
-        return field[0] if moved == path else '"' + moved.replace('"', '""') + '"'
-
-    return re.sub(r'(?m)^(?:(/[^,\r\n]*)|"(/(?:[^"\n]|"")*+)")(?=,)', respelt, text)
 
 
 class Relocation:
@@ -180,8 +60,8 @@ class Relocation:
             yield from self._relink(path)
         for name in TOOL_RECORDS:
             structured = name.endswith((".json", ".toml"))
-            respell = in_json if structured else in_lines
-            yield from self._rewrite(os.path.join(self._prefix, name), respell)
+            rewrite = in_json if structured else in_lines
+            yield from self._rewrite(os.path.join(self._prefix, name), rewrite)
 
     def follow(self, path: str) -> str:
         """Where a path now is, if it went along with the environment.
@@ -235,7 +115,7 @@ class Relocation:
             self.warnings.append(f"{path} is left as it is: {error.strerror}")
             return False
 
-    def _rewrite(self, path: str, respell: Callable[[str, Follow], str]) -> Iterator[Step]:
+    def _rewrite(self, path: str, rewrite: Rewrite) -> Iterator[Step]:
         if self._disk.own_kind(path) != "file":
             return
         try:
@@ -243,5 +123,5 @@ class Relocation:
         except OSError as error:
             self.warnings.append(f"{path} is left as it is: {error.strerror}")
             return
-        if (respelt := respell(text, self.follow)) != text:
-            yield Write(path, respelt)
+        if (rewritten := rewrite(text, self.follow)) != text:
+            yield Write(path, rewritten)

@@ -1,37 +1,97 @@
-"""Plan the way back: ``restore`` and ``undo``.
+"""The way back: ``restore`` and ``undo``.
 
 While the trash has an environment whole, it is renamed back. After that it is installed again
 from its receipt. ``restore`` takes the place of nothing, and what ``undo`` displaces is kept.
 """
 
+from __future__ import annotations
+
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from pyroost.features.changing import whole
 from pyroost.features.remove.planning import Target, plan_removals
-from pyroost.features.remove.trash import Saved, all_saved, gaps_in, missing_tree, named_among
-from pyroost.features.repair.bases import Series, as_base, closest_base
+from pyroost.features.remove.receipts import (
+    Saved,
+    all_saved,
+    gaps_in,
+    missing_tree,
+    named_among,
+    stored_receipts,
+)
+from pyroost.features.repair.bases import (
+    Series,
+    as_base,
+    chosen_python,
+    closest_base,
+    list_in_time,
+)
 from pyroost.features.repair.rebuild import rebuilding
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.plan_fingerprint import with_fingerprint
-from pyroost.locators.model.notices import BadInput
+from pyroost.locators.model.notices import BadInput, as_warnings
 from pyroost.locators.model.plan import Create, Link, Plan, PutBack, Remove, Replace, Write
 from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.model.trash import Displaced, Item
+from pyroost.supervision.deadlines import Deadline
+
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller
 
 _VERBS = {"remove": "removal", "repair": "repair", "sync": "sync"}
 _TAKEN = "something is there already, and is never overwritten"
 
 
+async def receipts(
+    caller: Caller, deadline: Deadline
+) -> tuple[dict[str, Receipt], tuple[str, ...]]:
+    """Return the receipts by their paths, the newest first, and warnings of unreadable ones."""
+    outcome = await caller.read(stored_receipts, deadline=deadline, cached=False)
+    return whole(outcome), as_warnings(outcome.notices)
+
+
+async def restoration(
+    caller: Caller, named: str, path: str, python: str | None, deadline: Deadline
+) -> Plan:
+    """Plan to bring back what the user ``named``. ``path`` is that name, made absolute."""
+    found = await caller.read(receipt_named, named, path, deadline=deadline, cached=False)
+    saved = whole(found)
+    listed = await _bases_for([saved], python, caller, deadline)
+    chosen = await chosen_python(caller, python, listed, deadline)
+    outcome = await caller.read(
+        plan_restore, saved, listed, chosen, deadline=deadline, cached=False
+    )
+    return whole(outcome)
+
+
+async def undoing(caller: Caller, path: str | None, deadline: Deadline) -> list[Plan]:
+    """The plans that take back the last change, or the last to the environment at ``path``."""
+    change = whole(await caller.read(last_change, path, deadline=deadline, cached=False))
+    listed = await _bases_for(change, None, caller, deadline)
+    return whole(await caller.read(plan_undos, change, listed, deadline=deadline, cached=False))
+
+
+async def _bases_for(
+    saved: Sequence[Saved], python: str | None, caller: Caller, deadline: Deadline
+) -> tuple[Environment, ...]:
+    """The machine's Pythons, unless it is only a matter of renaming things back."""
+    if python is None and all(each.item and not each.item.emptied for each in saved):
+        return ()
+    return (await list_in_time(caller, "global", deadline)).environments
+
+
 def receipt_named(context: Context, named: str, path: str) -> Saved:
     """An errand: the newest receipt of the environment that is ``named``, with its item."""
     with_receipts = [each for each in all_saved(context) if each.receipt]
-    for saved in named_among(with_receipts, named, path, context):
-        _insist_on_records(lambda name: name == os.path.basename(saved.files[-1]), context)  # noqa: B023
-        return saved
-    raise BadInput(f"no receipt matches {named}: `pyroost restore` lists them", "no-receipt")
+    matches = named_among(with_receipts, named, path, context)
+    if not matches:
+        raise BadInput(f"no receipt matches {named}: `pyroost restore` lists them", "no-receipt")
+    _insist_on_records(lambda name: name == os.path.basename(matches[0].files[-1]), context)
+    return matches[0]
 
 
 def last_change(context: Context, path: str | None) -> tuple[Saved, ...]:
@@ -59,7 +119,7 @@ def _insist_on_records(matters: Callable[[str], bool], context: Context) -> None
 def plan_restore(
     context: Context, saved: Saved, listed: tuple[Environment, ...], python: Environment | None
 ) -> Plan:
-    """An errand. A base comes from among ``listed``, unless the user chose a ``python``."""
+    """An errand: the plan for ``restore``, on the chosen ``python`` or one of ``listed``."""
     plan = Plan(action="restore", prefix=saved.prefix)
     if not os.path.isabs(saved.prefix):
         return plan.refusing("receipt-unreadable", f"{saved.files[-1]} gives no absolute path")

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from pyroost.features.repair import relocate
+from pyroost.features.repair import rewrite_paths
 from tests.support.needs import program
 from tests.support.trees import link, write
 
@@ -31,7 +31,9 @@ def moving_to(new):
 def test_a_command_starts_the_new_python_with_its_options(tmp_path, name, head):
     python = link(tmp_path / name / "bin/python", sys.executable)
     text = head + f"import sys; print(sys.executable, sys.flags.ignore_environment, {OLD!r})\n"
-    command = write(tmp_path / "command", relocate.in_shebang(text, moving_to(tmp_path / name)))
+    command = write(
+        tmp_path / "command", rewrite_paths.in_shebang(text, moving_to(tmp_path / name))
+    )
     command.chmod(0o755)
     printed = subprocess.check_output([command], cwd=tmp_path, text=True)
     assert printed == f"{python} 1 {OLD}\n"
@@ -40,7 +42,7 @@ def test_a_command_starts_the_new_python_with_its_options(tmp_path, name, head):
 
 @pytest.mark.parametrize("line", ["#!/usr/bin/env python\n", f"#!{OLD}2/bin/python\n", "#!/\n"])
 def test_other_commands_are_left_alone(line):
-    assert relocate.in_shebang(line, moving_to("/new")) == line
+    assert rewrite_paths.in_shebang(line, moving_to("/new")) == line
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -50,7 +52,7 @@ def test_other_commands_are_left_alone(line):
 )
 def test_an_activation_script_gets_the_path_as_text(tmp_path, name, spelt, shell, suffix, setting):
     text = f'{setting}{spelt}\ntrue "made in {OLD} once"\nprintf %s "$V"\n'
-    text = relocate.in_activation(suffix, text, moving_to(f"/new/{name}"))
+    text = rewrite_paths.in_activation(suffix, text, moving_to(f"/new/{name}"))
     printed = subprocess.check_output([program(shell), "-c", text], cwd=tmp_path, text=True)
     assert printed == f"/new/{name}"
     assert not (tmp_path / "pwned").exists()
@@ -58,16 +60,16 @@ def test_an_activation_script_gets_the_path_as_text(tmp_path, name, spelt, shell
 
 def test_a_variable_after_the_path_is_still_one():
     line = f'PATH="{OLD}/tools:$PATH"'
-    assert relocate.in_activation("", line, moving_to("/new")) == 'PATH="/new/tools:$PATH"'
-    assert relocate.in_activation("", line, moving_to("/a b")) == line
-    assert shlex.split(relocate.in_activation("", OLD, moving_to("/a b"))) == ["/a b"]
+    assert rewrite_paths.in_activation("", line, moving_to("/new")) == 'PATH="/new/tools:$PATH"'
+    assert rewrite_paths.in_activation("", line, moving_to("/a b")) == line
+    assert shlex.split(rewrite_paths.in_activation("", OLD, moving_to("/a b"))) == ["/a b"]
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_data_files_still_parse(name):
     follow, new = moving_to(f"/{name}"), f"/{name}/a"
     mapping = f'{{"a": "{OLD}/a", "b": "/other"}}'
-    for respell in (relocate.in_python, relocate.in_json):
+    for respell in (rewrite_paths.in_python, rewrite_paths.in_json):
         assert ast.literal_eval(respell(mapping, follow)) == {"a": new, "b": "/other"}
-    record = relocate.in_record(f"{OLD}/a,sha256=x,1\nb.py,,\n", follow)
+    record = rewrite_paths.in_record(f"{OLD}/a,sha256=x,1\nb.py,,\n", follow)
     assert [row[0] for row in csv.reader(record.splitlines())] == [new, "b.py"]
