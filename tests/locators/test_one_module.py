@@ -13,6 +13,7 @@ import pytest
 
 import pyroost
 from pyroost.locators import tools
+from pyroost.locators.layouts.locator import Locator
 from pyroost.locators.search.registry import LOCATORS
 from tests.choosing.support import install_editable, real_venv
 from tests.support.trees import venv, write
@@ -105,8 +106,8 @@ def test_list_which_doctor_and_the_drop_in_follow_a_new_tool(machine):
 
 def test_every_locator_is_in_the_registry_once():
     names = (each.name for each in pkgutil.walk_packages(tools.__path__, tools.__name__ + "."))
-    defined = {getattr(importlib.import_module(name), "LOCATOR", None) for name in names}
-    assert defined - {None} == set(LOCATORS)
+    values = (value for name in names for value in vars(importlib.import_module(name)).values())
+    assert {value for value in values if isinstance(value, Locator)} == set(LOCATORS)
     assert len(set(LOCATORS)) == len(LOCATORS)
 
 
