@@ -73,8 +73,8 @@ async def diagnose(
     first = first_part(deadline)
     calls: list[Callable[[], Awaitable[Any]]] = [
         partial(caller.settle, "all", first, fresh=True, on_progress=on_progress),
-        partial(examiner.read, time_folders, fallback={}, deadline=first),
-        partial(examiner.read, time_interpreters, fallback={}, deadline=first),
+        partial(examiner.read, time_folders, fallback=dict[str, float](), deadline=first),
+        partial(examiner.read, time_interpreters, fallback=dict[str, float](), deadline=first),
     ]
     settled, folder_times, interpreter_times = await caller.gather(*calls)
     report: Report = settled.report
