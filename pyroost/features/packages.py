@@ -14,12 +14,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.actors.reports import (
-    DeadlineExceeded,
-    Match,
-    Report,
-    UsageError,
-)
+from pyroost.actors.reports import DeadlineExceeded, Match, Report, UsageError
 from pyroost.features.naming import find_named
 from pyroost.features.requests import Method, Params, falling_short, first_part
 from pyroost.features.text import first_few
