@@ -46,7 +46,7 @@ def test_broken_moved_and_orphaned_environments_each_get_a_remedy(machine):
     write(linked / ".project", f"{gone}\n")
     poetry = machine.home / ".cache/pypoetry/virtualenvs"
     install_editable(orphan := venv(poetry / "my-app-AAAAAAAA-py3.12"), "my_app", gone)
-    install_editable(venv(poetry / "alive-AAAAAAAA-py3.12"), "its_dependency", gone)
+    install_editable(alive := venv(poetry / "alive-AAAAAAAA-py3.12"), "its_dependency", gone)
     dangling = link(workspace / "link/.venv", gone), write(workspace / "file/.venv", f"{gone}\n")
     before = snapshot(machine.home, workspace)
     diagnosis, findings, done = doctor(machine, "--sizes")
@@ -55,6 +55,7 @@ def test_broken_moved_and_orphaned_environments_each_get_a_remedy(machine):
         ("moved", str(workspace / "after/.venv")),
         ("orphaned", str(linked)),
         ("orphaned", str(orphan)),
+        ("source-missing", str(alive)),
         *(("leads-nowhere", str(each)) for each in dangling),
     }
     assert all(each["remedy"] for each in findings.values())

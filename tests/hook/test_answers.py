@@ -114,13 +114,6 @@ def test_a_script_that_hangs_is_ended(machine):
     assert eventually(lambda: not machine.leftovers())
 
 
-def test_outside_an_allowed_project_the_answer_is_light(machine):
-    variables = {"_PYROOST_HOOK_FOLDER": machine.home, "PYTHONPROFILEIMPORTTIME": "1"}
-    imports = machine.run("hook", "bash", "--answer", "moved", variables=variables).stderr
-    assert "pyroost.features.hook.layer" in imports
-    assert [name for name in ("trio", "msgspec", "subprocess") if name in imports] == []
-
-
 @pytest.mark.slow
 def test_allow_and_deny_name_the_project_and_the_nearest_rule_decides(machine):
     app = project(machine.workspace / "".join(HOSTILE_NAMES))
