@@ -1,15 +1,12 @@
-"""JOINED
-
-What ``server``, ``find`` and ``resolve`` do. Like PET's, they exit 0 whatever they found.
-
-``pyroost-pet``: PET's command line. Light, so that ``--version`` and ``--help`` are quick.
-"""
+"""``pyroost-pet``: PET's command line. Like PET's, its commands exit 0 whatever they found."""
 
 import argparse
 import os
 import sys
 from argparse import Namespace
 from collections import Counter
+from functools import partial
+from typing import NoReturn
 
 import msgspec
 
@@ -33,8 +30,16 @@ from pyroost.pet.records import PetEnvironment, as_pet, further_managers, kind_n
 from pyroost.pet.server import PetServer
 from pyroost.supervision.processes.fork_server import current_directory
 
+_EXAMPLES = """\
+examples:
+  pyroost-pet server                       serve an editor on standard input and output
+  pyroost-pet find --json                  this machine's and this folder's environments
+  pyroost-pet find --kind conda --list     only conda's, in full
+  pyroost-pet resolve .venv/bin/python     describe one interpreter"""
+
 
 async def serve(runtime: Runtime, arguments: Namespace) -> int:
+    """Answer an editor on standard input and output, until the input closes."""
     # pyroost itself, running this as an external finder, needs no steering.
     plain = os.environ.get("PYROOST_PET_PLAIN") or os.environ.get(INSIDE_FINDER)
     # The other extensions choose and label by rules of their own, which steering would upset.
@@ -45,6 +50,7 @@ async def serve(runtime: Runtime, arguments: Namespace) -> int:
 
 
 async def find(runtime: Runtime, arguments: Namespace) -> int:
+    """Search once, and print what was found."""
     drop_in, deadline = DropIn(runtime), starting_now(arguments.deadline)
     given = absolute(arguments.paths)
     paths = given or absolute([current_directory() or ""])
@@ -86,6 +92,7 @@ async def find(runtime: Runtime, arguments: Namespace) -> int:
 
 
 async def resolve(runtime: Runtime, arguments: Namespace) -> int:
+    """Describe one interpreter or environment."""
     drop_in, deadline = DropIn(runtime), starting_now(arguments.deadline)
     await drop_in.configure(Configuration(cache_directory=arguments.cache_directory), deadline)
     environment = None
@@ -111,20 +118,6 @@ def _describe(environment: PetEnvironment) -> list[str]:
 
 
 COMMANDS = {"server": serve, "find": find, "resolve": resolve}
-
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import NoReturn
-
-    from pyroost.actors.runtime import Runtime
-
-_EXAMPLES = """\
-examples:
-  pyroost-pet server                       serve an editor on standard input and output
-  pyroost-pet find --json                  this machine's and this folder's environments
-  pyroost-pet find --kind conda --list     only conda's, in full
-  pyroost-pet resolve .venv/bin/python     describe one interpreter"""
 
 
 def build_parser() -> Parser:
@@ -194,7 +187,7 @@ def _kind(text: str) -> str:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def run_command_line(words: "list[str]") -> int:
+def run_command_line(words: list[str]) -> int:
     parser = build_parser()
     arguments, others = parser.parse_known_args(words or ["find", "--list"])
     if arguments.command is None:
@@ -209,12 +202,9 @@ def run_command_line(words: "list[str]") -> int:
 
         log_to_standard_error()
 
-    async def work(runtime: "Runtime") -> int:
-
-        return await COMMANDS[arguments.command](runtime, arguments)
-
+    work = partial(COMMANDS[arguments.command], arguments=arguments)
     return run_with_runtime(work, lasting=arguments.command == "server")
 
 
-def main() -> "NoReturn":
+def main() -> NoReturn:
     exit_after(lambda: run_command_line(sys.argv[1:]))
