@@ -3,11 +3,11 @@
 from pyroost.features import listing, packages, which
 from pyroost.features.requests import Method
 from pyroost.features.run import activation
-from pyroost.features.scripts import cache
+from pyroost.features.scripts import routing
 
 
 def all_methods() -> list[Method]:
-    return [m for each in (listing, which, activation, cache, packages) for m in each.METHODS]
+    return [m for each in (listing, which, activation, routing, packages) for m in each.METHODS]
 
 
 def method_named(name: str) -> Method:
