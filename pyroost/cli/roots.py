@@ -21,8 +21,6 @@ examples:
 
 They are kept as `roots` in the settings file."""
 
-_LOOK_TIMEOUT = 2.0
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", title="actions", required=True)
@@ -49,10 +47,9 @@ def _list(arguments: argparse.Namespace) -> int:
     from pyroost.cli.local import run_as_caller
 
     async def work(caller: "Caller", deadline: "Deadline") -> "tuple[list[Root], tuple[str, ...]]":
-        from pyroost.features.roots import read_roots
+        from pyroost.features.roots import list_roots
 
-        outcome = await caller.read(read_roots, deadline=deadline, timeout=_LOOK_TIMEOUT)
-        return outcome.value, caller.setup.unread
+        return await list_roots(caller, deadline), caller.setup.unread
 
     roots, unread = run_as_caller(work, caller_params(arguments))
     complete = not unread and all(root.state != "unresponsive" for root in roots)
@@ -77,16 +74,10 @@ def _edit(arguments: argparse.Namespace) -> int:
     folders = tuple(dict.fromkeys(arguments.folders)) or (fields["cwd"] or ".",)
 
     async def work(caller: "Caller", deadline: "Deadline") -> "tuple[str, ...]":
-        from pyroost.features.changing import apply_in_time
-        from pyroost.features.roots import plan_adding, plan_removing
+        from pyroost.features.roots import edit_roots
 
-        planner = plan_adding if arguments.action == "add" else plan_removing
-        edit = (
-            await caller.read(planner, folders, fields["cwd"], deadline=deadline, cached=False)
-        ).value
-        if edit.plan.steps:
-            await apply_in_time(caller, edit.plan, deadline)
-        return edit.news
+        add = arguments.action == "add"
+        return await edit_roots(caller, folders, fields["cwd"], deadline, add=add)
 
     for line in run_as_caller(work, fields):
         complain(line)

@@ -69,7 +69,7 @@ def shared_with_others(
             reasons[prefix] = f"other projects use it too: {others}{advice}"
         elif is_link and (unread := unsearched(context)):
             reasons[prefix] = f"projects in {unread}, which was not searched, may use it{advice}"
-    disk.wait_no_longer()  # a dead folder among the roots must not use up the deadline
+    disk.wait_no_longer()  # a blocked folder among the roots must not use up the deadline
     return reasons
 
 

@@ -4,12 +4,15 @@ The file is the user's own, and often a link into their dotfiles. So the edit ke
 layout and line ends, and goes to where the link leads.
 """
 
+from __future__ import annotations
+
 import os
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from pyroost.actors.worker.setup import read_settings, settings_file
+from pyroost.features.changing import apply_in_time
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.globs import literal_base
 from pyroost.locators.disk.plan_fingerprint import with_fingerprint
@@ -17,6 +20,13 @@ from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan, Write
 from pyroost.locators.model.record import is_within
+from pyroost.supervision.deadlines import Deadline
+
+if TYPE_CHECKING:
+    from pyroost.actors.caller import Caller
+
+
+_LOOK_TIMEOUT = 2.0
 
 State = Literal["ok", "missing", "not-a-folder", "unreadable", "unresponsive"]
 
@@ -35,6 +45,22 @@ class Edit(Struct, frozen=True):
     """It has no steps if there is nothing to change."""
     news: tuple[str, ...]
     """What to tell the user once it is applied."""
+
+
+async def list_roots(caller: Caller, deadline: Deadline) -> list[Root]:
+    """The caller's roots. If ``caller.setup.unread`` names the settings file, there may be more."""
+    return (await caller.read(read_roots, deadline=deadline, timeout=_LOOK_TIMEOUT)).value
+
+
+async def edit_roots(
+    caller: Caller, folders: tuple[str, ...], cwd: str | None, deadline: Deadline, *, add: bool
+) -> tuple[str, ...]:
+    """Add these folders to the roots, or else remove them. Returns what to tell the user."""
+    planner = plan_adding if add else plan_removing
+    edit = (await caller.read(planner, folders, cwd, deadline=deadline, cached=False)).value
+    if edit.plan.steps:
+        await apply_in_time(caller, edit.plan, deadline)
+    return edit.news
 
 
 def read_roots(context: Context) -> list[Root]:
@@ -73,7 +99,7 @@ def plan_removing(context: Context, folders: tuple[str, ...], cwd: str | None) -
 
 def _state(root: str, context: Context) -> State:
     folder = literal_base(root, context)
-    context.disk.listing(folder)  # a dead mount may still answer for its own top
+    context.disk.listing(folder)  # a blocked mount may still answer for its own top
     if context.disk.is_forbidden(folder):
         return "unreadable"
     kind = context.disk.kind(folder)

@@ -6,7 +6,7 @@ that prints. To leave one, it needs nobody. These rules hold in all four shells:
 - An answer brings its own *undo*, the *root* of its project, and the folder that it was for, the
   *anchor*. At each change of folder the shell runs the undo, unless the new folder lies under the
   root with no marker and no rule on the way up to the root or the anchor. It never touches the
-  folder that it has left, which may be dead.
+  folder that it has left, which may be blocked.
 - It asks at the prompt, after a move to a folder that lies under a rule or holds a ``.venv``, or
   when a command of pyroost's has left a *note*. It asks at once only if it has run the undo and
   is under the root all the same, since the rest of the command line may need that environment.
