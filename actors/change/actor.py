@@ -6,6 +6,7 @@
   take turns by its lock, as those of other pyroost processes do.
 - An order is over only when its child and the child's tools have ended.
 - To stop a child is to close its lifeline, so that it undoes the plan in hand.
+- A caller's task only posts its request, and may withdraw it. The actor's tasks do the rest.
 """
 
 import socket
@@ -33,6 +34,7 @@ UNDO_TIMEOUT = 60.0
 _REAP_TIMEOUT = 5.0
 _MINOR_TIMEOUT = 0.4
 """In place of each of those for a minor order, so that the two fit in the grace."""
+_CLOSED = "the roost was closed"
 
 
 class _Request:
@@ -45,6 +47,7 @@ class _Request:
         """``None`` comes last."""
         self.withdrawn = trio.Event()
         self.taken = False
+        """The actor has begun on it, and so will end it."""
         self.committed: set[str] = set()
         self.over = trio.Event()
 
@@ -74,7 +77,6 @@ class ChangeActor:
     def __init__(self, nursery: trio.Nursery, python: str | None) -> None:
         self._python = python
         self._mailbox: Mailbox[_Request] = Mailbox()
-        self._unanswered: set[_Request] = set()
         self.supervisor = Supervisor(RestartPolicy(rest=1.0))
         nursery.start_soon(self._live)
 
@@ -85,8 +87,9 @@ class ChangeActor:
         """
         await trio.lowlevel.checkpoint()
         request = _Request(order)
+        if self._mailbox.closed:
+            request.end(_CLOSED)
         self._mailbox.post(request)
-        self._unanswered.add(request)
         try:
             try:
                 await _listen(request, on_event)
@@ -97,7 +100,6 @@ class ChangeActor:
                         await _listen(request, on_event)
                 raise
         finally:
-            self._unanswered.discard(request)
             request.withdrawn.set()
             request.events.close()
             if request.taken:  # on_event may have raised
@@ -134,8 +136,9 @@ class ChangeActor:
         try:
             await self.supervisor.supervise(self)
         finally:
-            for request in [each for each in self._unanswered if not each.taken]:
-                request.end("the roost was closed")
+            self._mailbox.close()
+            for request in self._mailbox.drain():
+                request.end(_CLOSED)
 
     async def _carry_out(self, request: _Request, order: Order) -> bool:
         """Whether the child lived to answer for every plan."""

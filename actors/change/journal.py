@@ -9,15 +9,18 @@ This is a stored format (see docs/files.md), which every later release must read
 """
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
 from typing import Literal, Self
 
 from msgspec import Struct
 
 from pyroost.actors.change import files, registers, trash
 from pyroost.actors.change.lock import key_of
-from pyroost.actors.change.trash import Store
+from pyroost.actors.change.store import Store
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import state_folders, upwards
 from pyroost.locators.model.notices import BadInput
@@ -32,6 +35,7 @@ from pyroost.locators.model.plan import (
     Unregister,
 )
 from pyroost.locators.model.record import is_within
+from pyroost.locators.model.trash import Displaced, Item
 from pyroost.supervision import wire
 
 JOURNALS = "journal"
@@ -126,8 +130,18 @@ class Transaction:
         self._store = store
         self._stem = os.path.join(folder or store.folder, JOURNALS, key_of(journal.prefix))
 
-    def begin(self) -> None:
-        """If it raises, nothing is left."""
+    @classmethod
+    def begun_for(cls, plan: Plan, store: Store, home: str) -> Self:
+        """Begin a plan's transaction, with hidden folders for what it keeps if they can be made."""
+        name = _item_name(plan) if plan.uses_trash else None
+        if name:
+            places = partial(trash.folder_for, name=name, state=store.state, home=home)
+            with suppress(OSError):  # such as no room for a folder, which a rename does not need
+                return cls(store, Journal.of(plan, name, places)).begin()
+        return cls(store, Journal.of(plan, name)).begin()
+
+    def begin(self) -> Self:
+        """Write the journal, and make its folders. If it raises, nothing is left."""
         os.makedirs(os.path.dirname(self._stem), exist_ok=True)
         files.delete(self._stem)
         files.write_file(self._stem + BEGUN, wire.encode(self.journal), scratch=self._stem)
@@ -137,12 +151,35 @@ class Transaction:
         except OSError:
             self.undo()
             raise
+        return self
 
     def show_life(self) -> None:
         os.utime(self._stem + BEGUN)
 
-    def discard(self, path: str) -> None:
-        files.discard(path, self.journal.scratch_beside(path))
+    def put_in_trash(self, plan: Plan, change: str) -> Item | None:
+        """Record what the steps displaced. A path that is as it was leaves nothing."""
+        journal, paths = self.journal, []
+        if journal.item is None:
+            return None
+        for entry in journal.entries:
+            if entry.aside and not entry.source and files.is_same(entry.aside, entry.path):
+                self._discard(entry.aside)
+            elif entry.aside or os.path.lexists(entry.path):
+                paths.append(Displaced(entry.path, entry.aside))
+        item = Item(
+            name=journal.item,
+            change=change,
+            saved=datetime.now(UTC),
+            action=plan.action,
+            prefix=plan.prefix,
+            paths=tuple(paths),
+            registers=registers.reverse_of(journal.unregister),
+            folders=journal.folders,
+        )
+        if not (item.kept or (item.is_undoable and item.paths)):
+            return None
+        trash.Trash(self._store).add(item, plan.receipt if item.tree else None)
+        return item
 
     def commit(self) -> None:
         os.rename(self._stem + BEGUN, self._stem + COMMITTED)
@@ -208,9 +245,12 @@ class Transaction:
         is_ours = entry.rebuilt and not (quiet_from and files.written_since(entry.path, quiet_from))
         # Where a move had to copy, a kill may have left part of the original.
         if is_ours or (entry.aside and files.is_part_of(entry.path, entry.aside)):
-            self.discard(entry.path)
+            self._discard(entry.path)
             return True
         return False
+
+    def _discard(self, path: str) -> None:
+        files.discard(path, self.journal.scratch_beside(path))
 
 
 def has_journals(context: Context) -> bool:
@@ -224,3 +264,9 @@ def _missing(folder: str) -> Iterator[str]:
         if os.path.lexists(each):
             return
         yield each
+
+
+def _item_name(plan: Plan) -> str:
+    label = plan.environment.id if plan.environment else key_of(plan.prefix)[:16]
+    label = re.sub(r"[^\w-]", "_", label, flags=re.ASCII)[:64]
+    return f"{datetime.now(UTC):%Y%m%d%H%M%S%f}-{label}"

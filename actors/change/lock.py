@@ -32,12 +32,16 @@ _MARKER = re.compile(
 
 
 class LockState(NamedTuple):
+    """What a lock's folder shows. ``description`` completes "the lock ..."."""
+
     name: Literal["free", "held", "dead", "retained", "malformed"]
     description: str = ""
     marker: str | None = None
 
 
 class Lock:
+    """Keeps other changes, and VS Code, off one prefix. It never waits: its users poll."""
+
     def __init__(self, prefix: str) -> None:
         self.folder = prefix + LOCK_SUFFIX
         self.descriptors: tuple[int, ...] = ()
@@ -166,6 +170,7 @@ class Lock:
 
 
 def lock_for(path: str, state: str, *, beside: bool = False) -> Lock:
+    """Return a path's lock, not yet taken: ``beside`` it, or else in the ``state`` folder."""
     stem = path if beside else lock_stem(path, state)
     os.makedirs(os.path.dirname(stem), mode=0o700, exist_ok=True)
     return Lock(stem)

@@ -21,6 +21,8 @@ class Order(Struct, frozen=True):
 
 
 class StepBegan(Struct, frozen=True, tag=True):
+    """The plan for this prefix has its lock, and has come to this step."""
+
     prefix: str
     description: str
 

@@ -5,17 +5,17 @@ import os
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import IO, assert_never
+from typing import IO, NamedTuple, assert_never
 
 from pyroost.actors.change import files
 from pyroost.actors.change.journal import Transaction
 from pyroost.actors.change.lock import Lock
-from pyroost.actors.change.messages import Event, Order, StepBegan, ToolOutput
-from pyroost.actors.change.snapshot import Snapshot
+from pyroost.actors.change.messages import OnEvent, Order, StepBegan, ToolOutput
 from pyroost.actors.jobs import Errand
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.reader import active_reader
 from pyroost.locators.model.credentials import scrubbed
 from pyroost.locators.model.notices import BadInput
@@ -36,6 +36,7 @@ from pyroost.locators.model.plan import (
     Update,
     Write,
 )
+from pyroost.locators.packages.files import listed_sizes
 from pyroost.locators.search.registry import new_reader
 from pyroost.supervision.processes.capture import capture_line
 from pyroost.supervision.processes.tree import end_own_children
@@ -46,16 +47,23 @@ _KILL_TIMEOUT = 5.0
 _LAST_OUTPUT_TIMEOUT = 1.0
 _MAX_LINE = 4096
 _LINES_IN_A_REASON = 6
+_MAX_COPIED = 1 << 20
+_REWRITTEN_IN = ("site-packages", "bin", "Scripts")
+"""Here lie path files and commands, and the modules that several packages bring."""
 
 
-interruption: ContextVar[threading.Event] = ContextVar("interruption")
-"""During a ``Call``. One that waits watches this, and raises ``Interrupted`` once it is set."""
+class CallScope(NamedTuple):
+    """What the function of a ``Call`` may need of its change. It asks ``current_call``."""
 
-asides: ContextVar[Mapping[str, str]] = ContextVar("asides")
-"""During a ``Call``: for each path that the plan replaces, where the old one lies."""
+    cancelled: threading.Event
+    """A function that waits watches this, and raises ``Interrupted`` once it is set."""
+    variables: Mapping[str, str]
+    """All of the caller's. The context has only those that locators read."""
+    asides: Mapping[str, str]
+    """For each path that the plan replaces, where the old one lies."""
 
-all_variables: ContextVar[Mapping[str, str]] = ContextVar("all_variables")
-"""During a ``Call``: the caller's. The context has only those that locators read."""
+
+current_call: ContextVar[CallScope] = ContextVar("current_call")
 
 
 class Interrupted(Exception):
@@ -82,7 +90,7 @@ class Steps:
         transaction: Transaction,
         lock: Lock,
         cancelled: threading.Event,
-        tell: Callable[[Event], None],
+        tell: OnEvent,
     ) -> None:
         self._plan = plan
         self._order = order
@@ -179,9 +187,8 @@ class Steps:
     def _call(self, step: Call) -> None:
         function, arguments = Errand(step.function, step.arguments).load()
         read_afresh()
-        interruption.set(self._cancelled)
-        all_variables.set(self._order.variables)
-        asides.set({each.path: each.aside for each in self._journal.entries if each.aside})
+        asides = {each.path: each.aside for each in self._journal.entries if each.aside}
+        current_call.set(CallScope(self._cancelled, self._order.variables, asides))
         function(self._order.context, *arguments)
 
     def _run(self, step: Run) -> None:
@@ -225,3 +232,42 @@ class Steps:
                 if line.strip():
                     last_lines.append(line.strip())
                 self._tell(ToolOutput(line.rstrip("\n")))
+
+
+class Snapshot:
+    """A copy of a file or folder that a tool is about to change in place.
+
+    It is made of hard links, which works because installers unlink a package's files before they
+    write others. What they rewrite in place is small, and is copied.
+    """
+
+    def __init__(self, source: str, target: str, context: Context) -> None:
+        is_folder = files.is_folder(source)
+        self._source = source
+        self._listed = listed_sizes(source, context) if is_folder else {}
+        self._shared: dict[str, int] = {}
+        files.copy(source, target, lambda path, status: is_folder and self._share(path, status))
+
+    def _share(self, path: str, status: os.stat_result) -> bool:
+        folder, name = os.path.split(path)
+        parent, place = os.path.split(folder)
+        if place == "__pycache__":
+            return True
+        is_rewritten = place in _REWRITTEN_IN or (
+            name == "__init__.py" and parent.endswith("site-packages")
+        )
+        is_packages = self._listed.get(path) == status.st_size or (
+            place == "conda-meta" and name.endswith(".json")
+        )
+        if status.st_size <= _MAX_COPIED and (is_rewritten or not is_packages):
+            return False
+        self._shared[path] = status.st_mtime_ns
+        return True
+
+    def overwritten(self, place: str) -> list[str]:
+        """The files that were rewritten in place after all, given where the snapshot lies."""
+        return [
+            path
+            for path, written in self._shared.items()
+            if os.lstat(place + path.removeprefix(self._source)).st_mtime_ns != written
+        ]

@@ -1,11 +1,4 @@
-"""JOINED
-
-Where a change writes its own files: locks, the journal, receipts and the trash's records.
-
-They belong in the state folder. But a full disk is just when people remove environments, so if
-that folder has no room, they go to a spare one in memory until it has. Readers look in both.
-
-The trash, as the child keeps it: what a change displaces goes in, and emptying prunes it.
+"""The trash, as the child keeps it: what a change displaces goes in, and emptying prunes it.
 
 A displaced path waits aside in a hidden folder on its own file system, so that a rename gets it
 there and back. Putting it in the trash is then only to write down where it lies.
@@ -14,22 +7,18 @@ Emptying deletes from an environment's old folder all that its receipt can insta
 left is the user's own, and stays where it is, so emptying needs no room.
 """
 
-import errno
 import os
 import sys
-import tempfile
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
-from typing import TypeVar
+from contextlib import suppress
 
-import msgspec
 from msgspec.structs import replace
 
 from pyroost.actors.change import files
+from pyroost.actors.change.store import Store
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.mounts import mount_of
-from pyroost.locators.disk.places import is_private_folder, spare_folder, upwards
-from pyroost.locators.disk.reader import decode_text
+from pyroost.locators.disk.places import upwards
 from pyroost.locators.disk.sizes import Ledger, walk
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import ASIDE
@@ -37,162 +26,9 @@ from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import is_within
 from pyroost.locators.model.trash import RECEIPTS, TRASH, Item
 from pyroost.locators.packages.keeping import with_own_files
-from pyroost.supervision import wire
-
-T = TypeVar("T")
-
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
-_ROOM_WANTED = 1 << 18
-_FILES_WANTED = 16
-
-
-class Store:
-    """Files are named by their paths within the state folder. Writers hold the prefix's lock."""
-
-    def __init__(self, state: str, *, may_use_spare: bool = False) -> None:
-        self.state = state
-        self._spare = spare_folder(state)
-        self.folder = state
-        """The one that is written to."""
-        try:
-            os.makedirs(state, mode=0o700, exist_ok=True)
-            if may_use_spare:
-                _try_out_room(state)
-        except OSError as error:
-            if error.errno not in NO_ROOM or not (may_use_spare and self._open_spare()):
-                raise
-
-    def _open_spare(self) -> bool:
-        if self._spare:
-            with suppress(OSError):
-                os.mkdir(self._spare, 0o700)
-            if is_private_folder(self._spare):
-                self.folder = self._spare
-        return self.folder == self._spare
-
-    @property
-    def folders(self) -> list[str]:
-        """Those that are read, the spare first, since what it has is the newer."""
-        spare = [self._spare] if self._spare and is_private_folder(self._spare) else []
-        return [*spare, self.state]
-
-    def read(self, name: str, shape: type[T]) -> T | None:
-        """Raises ``BadInput`` for a file that is not of this shape."""
-        for folder in self.folders:
-            path = os.path.join(folder, name)
-            try:
-                with open(path, "rb") as file:
-                    value: T = wire.decode(decode_text(file.read()).encode(), shape)
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            except (msgspec.DecodeError, UnicodeError) as error:
-                message = f"{path} is damaged, or from a later pyroost: {error}"
-                raise BadInput(message, f"{shape.__name__.lower()}-unreadable") from None
-            return value
-        return None
-
-    def write(self, name: str, value: object) -> None:
-        contents, usual = wire.encode(value) + b"\n", os.path.join(self.state, name)
-        _write(os.path.join(self.folder, name), contents)
-        if self.folder != self.state:
-            if not os.path.lexists(usual):
-                return
-            os.unlink(usual)  # or a restart would bring back what is no longer true
-            try:
-                _write(usual, contents)  # it may fit where the old one was
-            except OSError:
-                return
-        for spare in self.folders[:-1]:
-            files.delete(os.path.join(spare, name))
-
-    def delete(self, name: str) -> None:
-        for folder in reversed(self.folders):
-            for path in (os.path.join(folder, name), _scratch(os.path.join(folder, name))):
-                files.delete(path)
-
-    def drop_spare(self) -> None:
-        """Delete the spare folder, if all that it held has gone home."""
-        for spare in self.folders[:-1]:
-            with suppress(OSError):
-                for name in os.listdir(spare):
-                    os.rmdir(os.path.join(spare, name))
-                os.rmdir(spare)
-
-
-def _try_out_room(folder: str) -> None:
-    """Raise unless a change's own files would fit. Only writing shows a quota."""
-    with ExitStack() as stack:
-        for _ in range(_FILES_WANTED):
-            file = stack.enter_context(tempfile.TemporaryFile(dir=folder))
-        file.write(os.urandom(_ROOM_WANTED))
-
-
-def _write(path: str, contents: bytes) -> None:
-    os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-    files.delete(_scratch(path))
-    files.write_file(path, contents, _scratch(path), 0o600)
-
-
-def _scratch(path: str) -> str:
-    return os.path.splitext(path)[0] + ".part"
-
 
 _IGNORE = ".gitignore"
 _SMALL = 16 << 20
-
-
-def folder_for(path: str, name: str, state: str, home: str) -> str | None:
-    """The hidden folder in which an item keeps this path. ``None`` if it cannot leave its parent.
-
-    That is in the state folder, if a rename reaches there. Otherwise it is as high on the path's
-    own file system as the user owns, so that it outlasts the project and is out of tools' sight.
-    """
-    if files.is_folder(path) and not os.access(path, os.W_OK):  # its ".." would have to change
-        return None
-    parent, state = os.path.realpath(os.path.dirname(path)), os.path.realpath(state)
-    disk = _disk_of(parent)
-    if _disk_of(state) == disk and not is_within(state, path):
-        return _own_folder(name, state)
-    if os.path.basename(parent).startswith(ASIDE):  # another item's, which is about to go
-        parent = os.path.dirname(parent)
-    top, home = parent, os.path.realpath(home)
-    for folder in upwards(parent):
-        is_shared = folder == os.path.dirname(folder) or is_within(os.path.dirname(home), folder)
-        if is_shared or _disk_of(folder) != disk:
-            break
-        if sys.platform == "win32" or os.lstat(folder).st_uid == os.geteuid():
-            top = folder
-    return os.path.join(top, ASIDE + name)
-
-
-def _own_folder(name: str, state: str) -> str:
-    return os.path.join(os.path.realpath(state), TRASH, ASIDE + name)
-
-
-def _disk_of(folder: str) -> tuple[object, int]:
-    """A rename crosses neither mounts nor subvolumes. A missing folder goes by its parent."""
-    nearest = next(each for each in upwards(folder) if os.path.lexists(each))
-    return mount_of(nearest), os.lstat(nearest).st_dev
-
-
-def make_folder(folder: str) -> None:
-    os.makedirs(os.path.dirname(folder), mode=0o700, exist_ok=True)
-    os.mkdir(folder, 0o700)
-    with open(os.path.join(folder, _IGNORE), "x") as file:
-        file.write("*\n")
-
-
-def drop_if_empty(folders: Iterable[str]) -> None:
-    for folder in folders:
-        with suppress(OSError):
-            if os.listdir(folder) in ([], [_IGNORE]):
-                files.delete(folder)
-
-
-def size_of(paths: Iterable[str]) -> int:
-    """The space that deleting these folders would free."""
-    ledger = Ledger()
-    return sum(ledger.add(walk(path)) for path in paths if files.is_folder(path))
 
 
 class Trash:
@@ -240,10 +76,10 @@ class Trash:
         left = size_of(item.kept)
         if left < _SMALL:
             with suppress(OSError):
-                self._gather(item)
+                self._move_to_state_folder(item)
         return max(0, before - left)
 
-    def _gather(self, item: Item) -> None:
+    def _move_to_state_folder(self, item: Item) -> None:
         """Bring the little that is left into the state folder, since it is kept for good."""
         home = _own_folder(item.name, self._store.state)
         if away := [each for each in item.kept if os.path.dirname(each) != home]:
@@ -279,3 +115,59 @@ class Trash:
 
 def _file(folder: str, name: str) -> str:
     return os.path.join(folder, name + ".json")
+
+
+def folder_for(path: str, name: str, state: str, home: str) -> str | None:
+    """The hidden folder in which an item keeps this path. ``None`` if it cannot leave its parent.
+
+    That is in the state folder, if a rename reaches there. Otherwise it is as high on the path's
+    own file system as the user owns, so that it outlasts the project and is out of tools' sight.
+    """
+    if files.is_folder(path) and not os.access(path, os.W_OK):  # its ".." would have to change
+        return None
+    parent, state = os.path.realpath(os.path.dirname(path)), os.path.realpath(state)
+    disk = _disk_of(parent)
+    if _disk_of(state) == disk and not is_within(state, path):
+        return _own_folder(name, state)
+    if os.path.basename(parent).startswith(ASIDE):  # another item's, which is about to go
+        parent = os.path.dirname(parent)
+    top, home = parent, os.path.realpath(home)
+    for folder in upwards(parent):
+        is_shared = folder == os.path.dirname(folder) or is_within(os.path.dirname(home), folder)
+        if is_shared or _disk_of(folder) != disk:
+            break
+        if sys.platform == "win32" or os.lstat(folder).st_uid == os.geteuid():
+            top = folder
+    return os.path.join(top, ASIDE + name)
+
+
+def _own_folder(name: str, state: str) -> str:
+    return os.path.join(os.path.realpath(state), TRASH, ASIDE + name)
+
+
+def _disk_of(folder: str) -> tuple[object, int]:
+    """A rename crosses neither mounts nor subvolumes. A missing folder goes by its parent."""
+    nearest = next(each for each in upwards(folder) if os.path.lexists(each))
+    return mount_of(nearest), os.lstat(nearest).st_dev
+
+
+def make_folder(folder: str) -> None:
+    """Make an item's hidden folder, which git ignores."""
+    os.makedirs(os.path.dirname(folder), mode=0o700, exist_ok=True)
+    os.mkdir(folder, 0o700)
+    with open(os.path.join(folder, _IGNORE), "x") as file:
+        file.write("*\n")
+
+
+def drop_if_empty(folders: Iterable[str]) -> None:
+    """Delete those of the hidden folders that keep nothing."""
+    for folder in folders:
+        with suppress(OSError):
+            if os.listdir(folder) in ([], [_IGNORE]):
+                files.delete(folder)
+
+
+def size_of(paths: Iterable[str]) -> int:
+    """The space that deleting these folders would free."""
+    ledger = Ledger()
+    return sum(ledger.add(walk(path)) for path in paths if files.is_folder(path))

@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.actors.change.steps import Interrupted, interruption
+from pyroost.actors.change.steps import Interrupted, current_call
 from pyroost.features.changing import apply, settle_journal
 from pyroost.features.text import quote_posix
 from pyroost.locators.disk.context import Context
@@ -478,7 +478,7 @@ def check(context: Context, finder: str, program: str) -> None:
     """
     command = [finder, "find", "--json", "--workspace", os.path.dirname(finder)]
     variables = {name: value for name, value in os.environ.items() if name not in _OF_THE_SHELL}
-    interrupted = interruption.get().is_set
+    interrupted = current_call.get().cancelled.is_set
     try:
         capture_line(
             command,

@@ -9,7 +9,7 @@ import threading
 import traceback
 from pathlib import Path
 
-from pyroost.actors.change.child import Applier
+from pyroost.actors.change.applier import Applier
 from pyroost.actors.change.messages import Order, PlanEnded
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.plan_fingerprint import with_fingerprint

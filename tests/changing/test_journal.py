@@ -84,7 +84,7 @@ def world(tmp_path):
 @pytest.fixture
 def context(tmp_path, monkeypatch):
     monkeypatch.setattr("pyroost.actors.change.lock.EMPTY_TIMEOUT", -1)
-    monkeypatch.setattr("pyroost.actors.change.trash._FILES_WANTED", 1)  # each is like the next
+    monkeypatch.setattr("pyroost.actors.change.store._FILES_WANTED", 1)  # each is like the next
     monkeypatch.setattr(os, "fsync", lambda _: None)  # a kill loses nothing that was written
     return context_in(tmp_path)
 
@@ -270,7 +270,7 @@ def test_a_mount_inside_is_never_entered(world, context, mount, steps):
 @every_change
 def test_a_disk_that_fills_at_any_point(tmp_path, mount, monkeypatch, steps, shortage):
     # As when it fills after the change has found room enough.
-    monkeypatch.setattr("pyroost.actors.change.trash._try_out_room", lambda _: None)
+    monkeypatch.setattr("pyroost.actors.change.store._try_out_room", lambda _: None)
     disk = mount(tmp_path / "disk", "-t", "tmpfs", "-o", "size=256k,nr_inodes=64", "tmpfs")
     world, context = disk / "world", context_in(disk)
     lay_out(world)

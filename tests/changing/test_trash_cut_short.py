@@ -98,7 +98,7 @@ def on_another_disk(monkeypatch, _):
     ],
 )
 def test_a_kill_before_any_call_on_the_disk(tmp_path, monkeypatch, use, where):
-    monkeypatch.setattr("pyroost.actors.change.trash._FILES_WANTED", 1)  # each is like the next
+    monkeypatch.setattr("pyroost.actors.change.store._FILES_WANTED", 1)  # each is like the next
     if where:
         where(monkeypatch, use)
     trial, outcomes = Trial(tmp_path, use), []

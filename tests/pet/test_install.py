@@ -12,7 +12,7 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
-from pyroost.actors.change.steps import interruption
+from pyroost.actors.change.steps import CallScope, current_call
 from pyroost.features import editors as swapping
 from pyroost.features.editors import read_statuses
 from pyroost.locators.disk.context import Context
@@ -143,10 +143,10 @@ def test_an_editor_that_all_users_share_is_changed_only_if_named(machine, contex
 def test_a_finder_that_hangs_is_given_up_on(machine, context, monkeypatch):
     finder = str(script(machine.bin / "pet", "exec /bin/sleep 600"))
     monkeypatch.setattr(swapping, "ANSWER_TIMEOUT", 0.1)
-    token = interruption.set(threading.Event())
+    token = current_call.set(CallScope(threading.Event(), {}, {}))
     with pytest.raises(BadInput, match="did not answer in"):
         swapping.check(context, finder, finder)
-    interruption.reset(token)
+    current_call.reset(token)
 
 
 # The command.
@@ -245,7 +245,7 @@ def test_the_editor_has_a_whole_finder_at_every_step(machine, code):
     finder, log = extension(code), machine.folder / "log"
     program = f"""
 import os, sys, threading
-from pyroost.actors.change.child import Applier
+from pyroost.actors.change.applier import Applier
 from pyroost.actors.change.messages import Order
 from pyroost.locators.disk.context import Context
 from pyroost.features.editors import plan_installing, plan_uninstalling

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pyroost import PyroostError
 from pyroost.actors.change.journal import Journal, Transaction, has_journals
-from pyroost.actors.change.trash import Store
+from pyroost.actors.change.store import Store
 from pyroost.locators.disk.places import state_folder
 from pyroost.locators.model.plan import Remove
 from pyroost.locators.model.record import Environment

@@ -14,10 +14,10 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pyroost.actors.change.store import parse_record
 from pyroost.locators.disk import sizes
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import state_folders
-from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
 from pyroost.locators.model.credentials import scrubbed
 from pyroost.locators.model.notices import BadInput
@@ -27,7 +27,6 @@ from pyroost.locators.model.record import SEEDS, Environment
 from pyroost.locators.model.trash import RECEIPTS, TRASH, Item
 from pyroost.locators.model.versions import series
 from pyroost.locators.packages.installed import Installed, read_packages
-from pyroost.supervision import wire
 
 T = TypeVar("T")
 TOOL_RECORDS = (
@@ -143,9 +142,9 @@ def read_stored(subfolder: str, shape: type[T], context: Context) -> dict[str, T
     found = {}
     for _, path in sorted(paths.items(), reverse=True):
         try:
-            found[path] = wire.decode(decode_text(context.disk.read_quietly(path)).encode(), shape)
-        except (OSError, ValueError) as error:
-            message = f"{path} is damaged, or from a later pyroost: {error}"
+            found[path] = parse_record(context.disk.read_quietly(path), shape, path)
+        except (OSError, BadInput) as error:
+            message = f"cannot read {path}: {error}" if isinstance(error, OSError) else str(error)
             context.disk.notes.notice(f"{shape.__name__.lower()}-unreadable", message, path)
     return found
 

@@ -17,7 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pyroost.actors.change.files import delete
-from pyroost.actors.change.steps import asides
+from pyroost.actors.change.steps import current_call
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.pyvenv import CONFIG
@@ -71,7 +71,7 @@ def prepare(context: Context, assembly: Assembly) -> None:
     """Examine the old tree if that is still to be done, and make the staging folder."""
     receipt = assembly.receipt
     if assembly.tree == receipt.prefix:
-        assembly = replace(assembly, tree=asides.get()[receipt.prefix])
+        assembly = replace(assembly, tree=current_call.get().asides[receipt.prefix])
     if assembly.tree:
         if receipt.own is None:
             assembly = replace(assembly, receipt=with_own_files(receipt, assembly.tree, context))

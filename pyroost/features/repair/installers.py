@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from pyroost.actors.change.steps import all_variables
+from pyroost.actors.change.steps import current_call
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, read_toml
 from pyroost.locators.disk.syscalls import replace_file
@@ -132,7 +132,7 @@ def installing_steps(
 def write_requirements(context: Context, receipt: Receipt, batch: Batch, for_uv: bool) -> None:
     import tomlkit
 
-    variables = {**all_variables.get(), **context.variables}
+    variables = {**current_call.get().variables, **context.variables}
     settings = _uv_settings(variables, context)
     known = "\n".join([*variables.values(), tomlkit.dumps(settings)])
     sources = sources_of(with_records_from(receipt.prefix, receipt, context), context)
