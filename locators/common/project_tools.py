@@ -18,7 +18,7 @@ from pyroost.locators.disk.syscalls import MAX_TOML_SIZE
 from pyroost.locators.layouts.locator import Claim, Layout, Preference
 from pyroost.locators.layouts.projects import pyproject
 from pyroost.locators.model.notices import BadInput
-from pyroost.locators.model.record import Tool, normalised
+from pyroost.locators.model.record import Tool
 from pyroost.locators.model.versions import pep440, satisfies
 
 MISLEADING = ("PYTHONHOME", "PYTHONPATH", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON")
@@ -126,11 +126,6 @@ def path_hash(path: str, algorithm: str = "sha256") -> str:
     """The eight characters by which Poetry, Pipenv, PDM and Hatch tell projects apart."""
     digest = hashlib.new(algorithm, os.fsencode(path), usedforsecurity=False).digest()
     return base64.urlsafe_b64encode(digest[:6]).decode()
-
-
-def canonical_name(name: str) -> str:
-    """A project's name as tools put it in a folder's, which cannot hold a NUL."""
-    return normalised(name.replace("\0", "-"))
 
 
 def folders_in(parents: Iterable[str | None], context: Context) -> Iterator[str]:

@@ -16,7 +16,13 @@ from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.launchers import is_shim
 from pyroost.locators.layouts.locator import Claim, Layout, Locator, Preference, locators_of
-from pyroost.locators.model.record import Environment, Tool, is_base, runs
+from pyroost.locators.model.record import (
+    Environment,
+    Tool,
+    is_base,
+    is_below,
+    runs,
+)
 from pyroost.locators.model.versions import pep440, version_key
 
 _UNSTABLE = re.compile(r"(-dev|-src|-latest|(a|b|rc)\d+t?)$")
@@ -133,7 +139,7 @@ def _numbers(name: str) -> tuple[list[int], str]:
 def installed(name: str, folder: str, context: Context) -> str | None:
     """The version of exactly this name. A project's file cannot lead out of ``folder``."""
     path = os.path.normpath(os.path.join(folder, name))
-    inside = path.startswith(os.path.normpath(folder) + os.sep)
+    inside = is_below(path, os.path.normpath(folder))
     return path if inside and context.disk.is_folder(path) else None
 
 

@@ -19,6 +19,7 @@ from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.reader import Reader
 from pyroost.locators.disk.syscalls import may_execute, opened, read_part
+from pyroost.locators.layouts.shebang import shebang_in
 from pyroost.locators.model.record import Problem
 
 _LOAD, _DYNAMIC, _INTERP = 1, 2, 3
@@ -225,8 +226,8 @@ def inspect_program(real: str, context: Context) -> Executable:
 
 
 def _from_head(real: str, head: bytes, context: Context) -> Executable:
-    if head.startswith(b"#!"):
-        return Executable(problem=_shebang_problem(real, head, context))
+    if shebang := shebang_in(head):
+        return Executable(problem=_shebang_problem(real, shebang.program, context))
     if head.startswith(b"\x7fELF"):
         return _from_elf(real, head, context)
     if head.startswith(b"MZ"):
@@ -271,9 +272,7 @@ def mentions(script: str, paths: Iterable[str], context: Context) -> bool:
     return any(os.fsencode(path) in head for path in paths)
 
 
-def _shebang_problem(real: str, head: bytes, context: Context) -> Problem | None:
-    words = head[2:].partition(b"\n")[0].replace(b"\t", b" ").strip(b" ").split(b" ")
-    target = os.fsdecode(words[0])
+def _shebang_problem(real: str, target: str, context: Context) -> Problem | None:
     kind = context.disk.kind(target) if os.path.isabs(target) else "missing"
     if kind == "file":
         return None

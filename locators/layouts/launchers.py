@@ -25,15 +25,13 @@ from pyroost.locators.disk.places import real_folders
 from pyroost.locators.disk.syscalls import Kind
 from pyroost.locators.layouts.interpreters import is_python_name, library_name
 from pyroost.locators.layouts.locator import Layout, locators_of
+from pyroost.locators.layouts.shebang import read_shebang, shebang_in
 from pyroost.locators.layouts.store import behind_alias
 from pyroost.locators.model.record import Environment, Problem
 
 
 def is_script(path: str, context: Context) -> bool:
-    try:
-        return context.disk.read_head(path).startswith(b"#!")
-    except OSError:
-        return False
+    return read_shebang(path, context) is not None
 
 
 def wrapper_on_path(record: Environment, context: Context) -> str | None:
@@ -87,10 +85,7 @@ _OF_EVERY_VENV = frozenset(
     }
 )
 _NO_COMMANDS = ("activate", "deactivate", "preactivate", "postactivate", "pydoc.bat", ".")
-# Installers write the first form when the path is long, or has a space in it.
-_SHEBANG = re.compile(
-    rb"""#!/bin/sh\r?\n'''exec' (?:'(/[^'\n]+)'|"(/[^"$\\\n]+)"|(/\S+)) |#! ?(/[^ \t\n]+)"""
-)
+
 _ENTRY_POINT = re.compile(rb"^from ([A-Za-z_]\w*)[\w.]* import \w+$(?=.*sys\.exit\()", re.M | re.S)
 # Poetry writes the second form for a project's own commands.
 _BY_AN_INSTALLER = re.compile(rb"sys\.argv\[0\]|\A.*\nimport sys\nfrom .*\n\nif __name__ == ")
@@ -126,9 +121,9 @@ def _sample_script(folder: str, context: Context) -> ConsoleScript | None:
             status, head = context.disk.peek(path)
         except OSError:
             continue
-        shebang = _SHEBANG.match(head)
-        python = os.fsdecode(shebang[shebang.lastindex or 0]) if shebang else ""
-        if _is_an_environment_s(python, folder, context):
+        shebang = shebang_in(head)
+        python = shebang.python if shebang else None
+        if python and _is_an_environment_s(python, folder, context):
             imported = _ENTRY_POINT.search(head) if _BY_AN_INSTALLER.search(head) else None
             package = imported[1].decode() if imported else None
             has_crlf = head.partition(b"\n")[0].endswith(b"\r")
@@ -145,7 +140,7 @@ def _candidates(names: Mapping[str, Kind]) -> Iterator[str]:
 
 def _is_an_environment_s(python: str, own_folder: str, context: Context) -> bool:
     folder, name = os.path.split(python)
-    if not is_python_name(name.rstrip("\r")) or os.path.basename(folder) != "bin":
+    if not (os.path.isabs(folder) and is_python_name(name)) or os.path.basename(folder) != "bin":
         return False
     if folder == own_folder or context.disk.real(folder) == own_folder:
         return True

@@ -127,7 +127,7 @@ def _describe_base(layout: Layout, executable: str, run: Run, context: Context) 
     """Fill in its Python and its base, and return what is wrong with either."""
     disk = context.disk
     base = disk.real(executable)
-    copied = base.startswith(layout.prefix + os.sep) and disk.is_file(base)
+    copied = is_within(base, layout.prefix) and disk.is_file(base)
     if copied and (recorded := _recorded_base(layout.config, context)):
         base = disk.real(recorded)
     layout.base_executable = base

@@ -84,6 +84,11 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
+def is_below(path: str, folder: str) -> bool:
+    """Like ``is_within``, but ``folder`` itself does not count."""
+    return is_within(path, folder) and not is_within(folder, path)
+
+
 def lies_under(environment: Environment, folders: Sequence[str]) -> bool:
     """Whether any of the record's own paths lies under one of ``folders``."""
     paths = (environment.prefix, environment.executable, environment.project, *environment.aliases)
@@ -138,7 +143,7 @@ def short_name(record: Environment) -> str:
     if record.name:
         return record.name
     prefix, project = record.prefix, record.project
-    if project and prefix and "script" not in record.kind and not _lies_in(prefix, project):
+    if project and prefix and "script" not in record.kind and not is_below(prefix, project):
         return os.path.basename(project)  # its own folder is named by a hash
     if record.display_name.startswith(("Python ", "PyPy ")) and not record.base_executable:
         family = "pypy" if record.implementation == "pypy" else "python"
@@ -172,10 +177,6 @@ def _series(record: Environment) -> str:
     return ".".join((record.version or "").split(".")[:2])
 
 
-def _lies_in(path: str, folder: str) -> bool:
-    return path.startswith(folder.rstrip(os.sep) + os.sep)
-
-
 class Considered(Struct, frozen=True):
     """Something else that might have been the answer, and why it is not."""
 
@@ -202,7 +203,7 @@ def incomplete(selection: Selection, causes: list[str]) -> Selection:
 SEEDS = ("pip", "setuptools", "wheel")
 """The packages that may come with an empty virtual environment."""
 
-_SEPARATORS = re.compile(r"[-_.]+")
+_SEPARATORS = re.compile(r"[-_.\0]+")  # with NUL, since a name may go into a path
 
 
 class Package(Struct, frozen=True, kw_only=True, gc=False):
@@ -228,5 +229,5 @@ class Package(Struct, frozen=True, kw_only=True, gc=False):
 
 
 def normalised(name: str) -> str:
-    """A package's name as PEP 503 compares it. ``packaging.utils`` is slow to import."""
+    """A package's name as PEP 503 compares it."""
     return _SEPARATORS.sub("-", name).lower()

@@ -200,6 +200,7 @@ def _conda_list(path: str, context: Context) -> FileList:
     return FileList(path, record.name, record.version, files, record.url, archive_hash)
 
 
+# Receipts store digests of what this leaves, so it cannot follow ``parse_shebang`` as that changes.
 _SHEBANG = re.compile(rb"\A#!(?:/bin/sh\n'''exec' .*\n' '''|.*)\n")
 _NUMBERED = re.compile(r"(?:-?\d+(?:\.\d+)?)?(?:\.exe|-script\.pyw?)?$")
 _TAG = re.compile(r"^Tag: *(\S+)", re.MULTILINE)

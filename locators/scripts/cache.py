@@ -37,7 +37,7 @@ from pyroost.locators.disk.syscalls import Kind
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.interpreters import python_names
 from pyroost.locators.layouts.pyvenv import CONFIG, former_prefix, parse_config
-from pyroost.locators.model.record import Environment, runs
+from pyroost.locators.model.record import Environment, normalised, runs
 from pyroost.locators.model.versions import version_key
 
 SIDECAR = ".meta.json"
@@ -273,17 +273,13 @@ def normal_dependency(dependency: str) -> str:
     if match is None:
         return dependency.strip()
     name, extras, rest = match[1], match[2] or "", match[3].strip()
-    listed = ",".join(_sorted_set(_normal_name(extra.strip()) for extra in extras.split(",")))
-    head = _normal_name(name) + (f"[{listed}]" if listed else "")
+    listed = ",".join(_sorted_set(normalised(extra.strip()) for extra in extras.split(",")))
+    head = normalised(name) + (f"[{listed}]" if listed else "")
     if rest.startswith("@"):
         return f"{head} {rest}"
     parts = _QUOTED.split(rest)
     parts[::2] = (re.sub(r" ?([<>=!~]) ?", r"\1", re.sub(r"\s+", " ", p)) for p in parts[::2])
     return head + "".join(parts).strip()
-
-
-def _normal_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name.lower())
 
 
 def _sorted_set(texts: Iterable[str]) -> list[str]:

@@ -43,6 +43,7 @@ from pyroost.locators.layouts.locator import (
 )
 from pyroost.locators.layouts.probe import supplied_by_workspace
 from pyroost.locators.layouts.projects import PIP_FILES, REPOSITORY_FOLDERS, folders_above
+from pyroost.locators.layouts.shebang import python_named_by
 from pyroost.locators.model.plan import Plan, Run, Unregister, Write
 from pyroost.locators.model.record import Tool, is_within
 from pyroost.locators.packages import reinstall
@@ -194,19 +195,11 @@ def _chosen_roots(context: Context) -> Iterator[str | None]:
 def _roots_of_programs(programs: Iterable[str | None], context: Context) -> Iterator[str]:
     for program in programs:
         if program and os.path.isabs(program):
-            for file in filter(None, (program, _shebang(program, context))):
+            for file in filter(None, (program, python_named_by(program, context))):
                 # It is in the root itself, in bin, condabin or Scripts, or in Library\bin.
                 folder = context.disk.real(file)
                 above = [folder := os.path.dirname(folder) for _ in range(3)]
                 yield from _roots_of(above, context)
-
-
-def _shebang(program: str, context: Context) -> str | None:
-    try:
-        match = re.match(rb"#! *(/\S+/python[\d.]*)\s", context.disk.read_head(program))
-    except OSError:
-        return None
-    return os.fsdecode(match[1]) if match else None
 
 
 def _roots_of(prefixes: Iterable[str], context: Context) -> Iterator[str]:

@@ -14,7 +14,6 @@ from pyroost.locators.common.project_tools import (
     as_path,
     as_table,
     cannot_follow,
-    canonical_name,
     folders_in,
     if_made,
     left_to_the_tool,
@@ -46,7 +45,7 @@ from pyroost.locators.layouts.locator import (
 )
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan
-from pyroost.locators.model.record import is_within
+from pyroost.locators.model.record import is_within, normalised
 
 DEFAULT = "default"
 _PROJECT_FILES = ("pyproject.toml", "hatch.toml")
@@ -102,7 +101,7 @@ def project_id(project: str, context: Context) -> str:
 
 
 def default_name(project: str, context: Context) -> str:
-    return canonical_name(project_name(project, context) or os.path.basename(project))
+    return normalised(project_name(project, context) or os.path.basename(project))
 
 
 def storage_folder(kind: str, project: str, context: Context) -> str:

@@ -17,7 +17,6 @@ from collections.abc import Iterator
 from pyroost.locators.common.project_tools import (
     active_environment,
     cannot_follow,
-    canonical_name,
     folders_in,
     left_by_uv,
     managed_python,
@@ -52,9 +51,10 @@ from pyroost.locators.layouts.locator import (
     Upkeep,
 )
 from pyroost.locators.layouts.projects import DOT_VENV, pyproject
+from pyroost.locators.layouts.shebang import python_named_by
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan, Unregister, Write
-from pyroost.locators.model.record import Environment, Tool
+from pyroost.locators.model.record import Environment, Tool, normalised
 from pyroost.locators.model.versions import pep440, satisfies, series, version_key
 
 INSTALL = "poetry install"
@@ -106,7 +106,7 @@ def central_stem(project: str, context: Context) -> str:
     """How the names of the project's central environments begin."""
     name = project_name(project, context)
     name = name or lookup_text(tool_table("poetry", project, context), "name")
-    name = re.sub(r'[ $`!*@"\\\r\n\t]', "_", canonical_name(name or "non-package-mode"))
+    name = re.sub(r'[ $`!*@"\\\r\n\t]', "_", normalised(name or "non-package-mode"))
     return f"{name[:42]}-{path_hash(ntpath.normcase(project) if context.windows else project)}"
 
 
@@ -335,9 +335,8 @@ def _own_python(project: str, context: Context) -> Environment | None:
     if program is None or is_shim(program, context):
         return None
     script = disk.real(program)
-    named = re.match(r"#!\s*(/\S*python[\d.t]*)\s", disk.text(script) or "")
     beside = os.path.join(os.path.dirname(script), "python.exe" if context.windows else "python")
-    return started_by(named[1] if named else beside, project, context)
+    return started_by(python_named_by(script, context) or beside, project, context)
 
 
 def _allows(version: str, project: str, context: Context) -> bool:

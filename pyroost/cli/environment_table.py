@@ -3,7 +3,6 @@
 A name is never cut, since people type it. What gives way is the path, and then the kind.
 """
 
-import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, cast
@@ -22,7 +21,7 @@ from pyroost.cli.reporting import (
     shorten,
     state_of,
 )
-from pyroost.locators.model.record import shown_names
+from pyroost.locators.model.record import is_below, shown_names
 
 if TYPE_CHECKING:
     from pyroost.actors.reports import Report
@@ -120,7 +119,7 @@ def _whereabouts(record: "Environment", lost: str | None, room: int, mark: str) 
     own = location(record) if record.kind == "system" else record.prefix or location(record)
     text = visible(shorten(own))
     project = visible(shorten(record.project or lost or ""))
-    if project and not text.startswith(project + os.sep):
+    if project and not is_below(text, project):
         both = f"{text} for {project}"
         text = both if cell_len(both) <= room else f"for {project}"
     if cell_len(text) > room:

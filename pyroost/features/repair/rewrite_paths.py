@@ -14,15 +14,12 @@ from functools import partial
 
 from pyroost.features.text import quote_fish
 from pyroost.locators.layouts.pyvenv import unquoted
+from pyroost.locators.layouts.shebang import parse_shebang
 
 Follow = Callable[[str], str]
 Rewrite = Callable[[str, Follow], str]
 _MAX_SHEBANG = 127
-# The first form is how installers start a Python whose path is long or has a space.
-_SHEBANG = re.compile(
-    r"""#!/bin/sh\n'''exec' (?P<quoted>.+) "\$0" "\$@"\n' '''\n"""
-    r"|#! ?(?P<plain>/.*?/(?:python|pypy)[^/\s]*)(?P<options>[ \t].*)?\n"
-)
+
 _SHELL_WORD = re.compile(
     r"""(?<![^\s=(])(?=['"]?/)(?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s'"\\();&|<>])++"""
 )
@@ -40,23 +37,23 @@ _QUOTING: dict[str, Callable[[str], str]] = {
 
 def in_shebang(text: str, follow: Follow) -> str:
     """Rewrite the Python that a command's first lines start."""
-    match = _SHEBANG.match(text)
-    if match is None:
+    shebang = parse_shebang(text)
+    if shebang is None or shebang.python is None:
         return text
-    try:
-        words = match["quoted"] or shlex.quote(match["plain"]) + (match["options"] or "")
-        python, *options = shlex.split(words)
-    except ValueError:
+    # An installer may have left a space in the path unquoted, and the move can mend that.
+    end = shebang.command.index(shebang.python) + 1
+    python, options = " ".join(shebang.command[:end]), shebang.command[end:]
+    if not os.path.isabs(python):
         return text
     moved = follow(python)
     if moved == python:
         return text
     line = " ".join([moved, *options])
     if " " not in moved and len(os.fsencode(line)) + 3 <= _MAX_SHEBANG and "\\" not in moved:
-        return f"#!{line}\n{text[match.end() :]}"
+        return f"#!{line}\n{text[shebang.length :]}"
     # To Python the second line is a string, in which a lone backslash would start an escape.
     command = shlex.join([moved, *options]).replace("\\", "'\\\\'")
-    return f"#!/bin/sh\n'''exec' {command} \"$0\" \"$@\"\n' '''\n{text[match.end() :]}"
+    return f"#!/bin/sh\n'''exec' {command} \"$0\" \"$@\"\n' '''\n{text[shebang.length :]}"
 
 
 def in_activation(suffix: str, text: str, follow: Follow) -> str:

@@ -7,10 +7,10 @@ written in Python is welcome: one that was installed as a tool, or that is part 
 import glob
 import os
 import re
-import shlex
 import shutil
 from contextlib import suppress
 
+from pyroost.locators.layouts.shebang import parse_shebang
 from pyroost.locators.model.record import Environment
 
 _HEAD_SIZE = 8192
@@ -27,15 +27,8 @@ _BEHIND_SHIMS = ("versions/*/bin", "installs/python/*/bin")
 
 def python_of(program: str) -> str | None:
     """The Python that a script's first lines name, which may be a bare name for PATH to find."""
-    first, _, rest = _head(program).partition("\n")
-    if not first.startswith("#!"):
-        return None
-    words = first[2:].split()
-    # Installers write this form when the path is long, or has a space in it.
-    if rest.startswith("'''exec' "):
-        with suppress(ValueError):
-            words = shlex.split(rest.partition("\n")[0])
-    return next((w for w in words if re.fullmatch(_PYTHON_NAME, os.path.basename(w))), None)
+    shebang = parse_shebang(_head(program))
+    return shebang.python if shebang else None
 
 
 def is_foreign(program: str, record: Environment, search_path: str) -> bool:
