@@ -5,6 +5,6 @@ if __name__ == "__main__":
     if not sys.flags.safe_path:
         del sys.path[0]
 
-    from pyroost.cli.main import main
+    from pyroost.client import main
 
     main()

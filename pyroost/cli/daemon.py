@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pyroost.actors.reports import StageStatistics
     from pyroost.actors.runtime import Runtime
-    from pyroost.daemon.messages import DaemonStatus
+    from pyroost.daemon.protocol import DaemonStatus
 
 EXAMPLES = """\
 examples:

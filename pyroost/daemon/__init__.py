@@ -1,1 +1,1 @@
-"""The daemon, and its client. ``address``, ``protocol`` and ``client`` import next to nothing."""
+"""The daemon: one runtime that serves programs by JSON-RPC, and runs commands for the client."""

@@ -1,8 +1,9 @@
 """The callers that the daemon remembers. Two share collections only if their setups are equal."""
 
+import logging
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import trio
 from msgspec.structs import replace
@@ -10,9 +11,11 @@ from msgspec.structs import replace
 from pyroost.actors.caller import Caller
 from pyroost.actors.jobs import Setup
 from pyroost.actors.runtime import Runtime
-from pyroost.daemon.messages import Limits
+from pyroost.daemon.protocol import Limits
 from pyroost.supervision import wire
 from pyroost.supervision.rpc import OVER_LIMIT, RpcError
+
+logger = logging.getLogger("pyroost.daemon")
 
 
 class Callers:
@@ -31,7 +34,7 @@ class Callers:
     @asynccontextmanager
     async def lease(self, setup: Setup) -> AsyncIterator[Caller]:
         """The caller is not forgotten while the block runs. Raises ``RpcError`` when full."""
-        # Or a subscription that began while a place was silent would hear of no later call.
+        # Or a subscription that began while a place was blocked would hear of no later call.
         key = wire.encode(replace(setup, unread=()))
         if key not in self._in_use:
             if len(self._in_use) >= (most := self._limits.contexts_in_use):
@@ -41,7 +44,7 @@ class Callers:
         caller = self._in_use[key]
         self._users[key] += 1
         try:
-            if caller.setup != setup:  # it differs at most in which places are silent now
+            if caller.setup != setup:  # it differs at most in which places are blocked now
                 await caller.configure(setup)
             yield caller
         finally:
@@ -56,5 +59,10 @@ class Callers:
 
 
 async def _close(caller: Caller) -> None:
-    with suppress(trio.ClosedResourceError):  # the runtime closed first
+    """This runs beside every other caller's work, so no fault may leave it."""
+    try:
         await caller.aclose()
+    except trio.ClosedResourceError:  # the runtime closed first
+        pass
+    except Exception:
+        logger.exception("a forgotten caller could not be closed")

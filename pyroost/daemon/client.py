@@ -12,7 +12,7 @@ import time
 from pyroost import __version__
 from pyroost.daemon import light_json
 from pyroost.daemon.address import NO_SOCKETS, by_short_name, peer_of
-from pyroost.daemon.protocol import surroundings
+from pyroost.client import surroundings
 from pyroost.locators.disk.mounts import is_plainly_local
 from pyroost.supervision.wire import Deframer, FramingError, frame
 

@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,9 +14,10 @@ from pyroost import __version__
 from pyroost.actors.caller import starting_now
 from pyroost.actors.reports import DeadlineExceeded, Progress, PyroostError, UsageError
 from pyroost.actors.runtime import Runtime
-from pyroost.daemon import messages, protocol
+from pyroost.client import surroundings
+from pyroost.daemon import protocol
 from pyroost.daemon.callers import Callers
-from pyroost.daemon.messages import Limits, NoParams, SubscribeParams
+from pyroost.daemon.protocol import Limits, NoParams, SubscribeParams
 from pyroost.features.methods import all_methods
 from pyroost.features.requests import Params
 from pyroost.features.watching import Coverage, News, follow, follow_settings
@@ -35,70 +36,93 @@ P = TypeVar("P", bound=Params)
 
 OWN_METHODS: dict[str, tuple[str, type[msgspec.Struct], Any]] = {
     "subscribe": ("Send a snapshot and then each change, until cancelled.", SubscribeParams, None),
-    "hello": ("Say which daemon this is, at once.", NoParams, messages.Hello),
-    "status": ("The state of the daemon and of each actor.", NoParams, messages.DaemonStatus),
+    "hello": ("Say which daemon this is, at once.", NoParams, protocol.Hello),
+    "status": ("The state of the daemon and of each actor.", NoParams, protocol.DaemonStatus),
     "stop": ("End all work, and exit.", NoParams, None),
 }
 _CODES = {UsageError: protocol.BAD_QUESTION, DeadlineExceeded: protocol.OUT_OF_TIME}
 
 
 class Dispatcher:
-    """``defaults`` fill in what a request leaves out. Only a daemon with one caller has any."""
+    """Answers requests, and holds what all connections share: the callers, the counts, the limits.
+
+    ``defaults`` fill in what a request leaves out. Only a daemon with one caller has any.
+    """
 
     def __init__(
         self, runtime: Runtime, limits: Limits, socket: str | None, defaults: dict[str, Any]
     ) -> None:
         self.limits = limits
-        self.connections: set[Connection] = set()
+        self.connections = 0
         self.stopping = trio.Event()
-        self._runtime = runtime
+        self.is_to_restart = False
+        self.runtime = runtime
         self._socket = socket
         self._defaults = defaults
-        self._callers = Callers(runtime, limits)
+        self.callers = Callers(runtime, limits)
         self._began = trio.current_time()
-        self._in_flight: dict[trio.lowlevel.Task, tuple[str, float]] = {}
+        self._in_flight: dict[object, tuple[str, float]] = {}
         self._answered = 0
         # All are imported now, since an upgrade may replace the files under a daemon.
         self._methods = {method.name: method for method in all_methods()}
-        self._hello = messages.Hello(
+        self.hello = protocol.Hello(
             version=__version__,
             protocol=protocol.PROTOCOL,
             pid=os.getpid(),
             methods=(*self._methods, *OWN_METHODS),
-            surroundings=tuple(protocol.surroundings()),
+            surroundings=tuple(surroundings()),
         )
 
+    def stop(self) -> None:
+        """Have the daemon exit, even if it was about to restart."""
+        self.is_to_restart = False
+        self.stopping.set()
+
+    def restart(self) -> None:
+        """Have the daemon give way to the code that is installed now, unless it is to exit."""
+        if not self.stopping.is_set():
+            self.is_to_restart = True
+            self.stopping.set()
+
     async def handle(self, connection: Connection, request: Request) -> object:
+        """Answer one JSON-RPC request. Raises ``RpcError``."""
         # These are answered even at the limit, or a busy daemon would seem frozen.
         at_once: dict[str, Callable[[], object]]
-        at_once = {"hello": lambda: self._hello, "status": self._status, "stop": self.stopping.set}
+        at_once = {"hello": lambda: self.hello, "status": self._status, "stop": self.stop}
         if request.method in at_once:
             _convert(request.params or {}, NoParams)
             return at_once[request.method]()
-        if request.method not in self._hello.methods:
+        if request.method not in self.hello.methods:
             raise RpcError(METHOD_NOT_FOUND, f"there is no method {request.method[:100]!r}")
-        if len(self._in_flight) >= (most := self.limits.requests):
-            raise RpcError(OVER_LIMIT, f"the daemon takes at most {most} requests at once")
-        task = trio.lowlevel.current_task()
-        self._in_flight[task] = (request.method, trio.current_time())
+        serve = self._subscribe if request.method == "subscribe" else self._answer
         try:
-            serve = self._subscribe if request.method == "subscribe" else self._answer
-            return await serve(connection, request)
+            with self.in_flight(request.method):
+                return await serve(connection, request)
         except PyroostError as error:
             number = _CODES.get(type(error), protocol.FAILED)
             raise RpcError(number, str(error), {"code": error.code}) from None
+
+    @contextmanager
+    def in_flight(self, name: str) -> Iterator[None]:
+        """Count the block as a request, which ``status`` shows. Raises ``RpcError`` when full."""
+        if len(self._in_flight) >= (most := self.limits.requests):
+            raise RpcError(OVER_LIMIT, f"the daemon takes at most {most} requests at once")
+        key = object()
+        self._in_flight[key] = (name, trio.current_time())
+        try:
+            yield
         finally:
-            del self._in_flight[task]
+            del self._in_flight[key]
             self._answered += 1
 
     async def _answer(self, connection: Connection, request: Request) -> object:
         method = self._methods[request.method]
         params = self._params(request, method.params)
         deadline = starting_now(params.deadline)
-        setup = await self._runtime.prepare(params.invocation(), deadline)
+        setup = await self.runtime.prepare(params.invocation(), deadline)
         async with (
             _progress_sent(connection, request, params) as on_progress,
-            self._callers.lease(setup) as caller,
+            self.callers.lease(setup) as caller,
         ):
             result = await method.answer(caller, params, deadline, on_progress)
         return replace(result, served_by="daemon") if hasattr(result, "served_by") else result
@@ -106,19 +130,19 @@ class Dispatcher:
     async def _subscribe(self, connection: Connection, request: Request) -> object:
         async def tell(news: News) -> None:
             if isinstance(news, Coverage):
-                coverage = messages.CoverageParams(request.id, news)
+                coverage = protocol.CoverageParams(request.id, news)
                 await connection.notify(protocol.COVERAGE, coverage)
             else:
-                changes = (messages.ChangeParams(request.id, change) for change in news)
+                changes = (protocol.ChangeParams(request.id, change) for change in news)
                 await connection.notify(protocol.CHANGE, *changes)
 
         params = self._params(request, SubscribeParams)
         deadline = starting_now(params.deadline)
-        runtime, invocation = self._runtime, params.invocation()
+        runtime, invocation = self.runtime, params.invocation()
         if params.watch:
-            await follow_settings(runtime, invocation, deadline, self._callers.lease, tell)
+            await follow_settings(runtime, invocation, deadline, self.callers.lease, tell)
         else:
-            async with self._callers.lease(await runtime.prepare(invocation, deadline)) as caller:
+            async with self.callers.lease(await runtime.prepare(invocation, deadline)) as caller:
                 await follow(caller, deadline, tell, watch=False)
         return None
 
@@ -134,19 +158,19 @@ class Dispatcher:
             raise RpcError(INVALID_PARAMS, "no path, name or variable can hold a NUL character")
         return params
 
-    def _status(self) -> messages.DaemonStatus:
+    def _status(self) -> protocol.DaemonStatus:
         now = trio.current_time()
-        statistics = self._runtime.statistics()
-        return messages.DaemonStatus(
+        statistics = self.runtime.statistics()
+        return protocol.DaemonStatus(
             version=__version__,
             pid=os.getpid(),
             socket=self._socket,
             uptime=round(now - self._began, 3),
-            connections=len(self.connections),
-            contexts=len(self._callers),
+            connections=self.connections,
+            contexts=len(self.callers),
             answered=self._answered,
             requests=tuple(
-                messages.RequestInFlight(method, round(now - began, 3))
+                protocol.RequestInFlight(method, round(now - began, 3))
                 for method, began in self._in_flight.values()
             ),
             managers=statistics.managers,
@@ -191,7 +215,7 @@ async def _progress_sent(
         async for first in backlog:
             more = range(backlog.statistics().current_buffer_used)
             ready = [first, *(backlog.receive_nowait() for _ in more)]
-            news = (messages.ProgressParams(request.id, progress) for progress in ready)
+            news = (protocol.ProgressParams(request.id, progress) for progress in ready)
             await connection.notify(protocol.PROGRESS, *news)
 
     with ungrouped():

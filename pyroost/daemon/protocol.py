@@ -1,7 +1,13 @@
-"""The names and numbers that both ends know."""
+"""The daemon's own codes, requests, results and notifications. All of it is public, as JSON."""
 
-import os
-import sys
+from msgspec import Struct
+
+from pyroost.actors.messages import Change
+from pyroost.actors.reports import ManagerStatistics, Progress
+from pyroost.features.requests import Params
+from pyroost.features.watching import Coverage
+from pyroost.supervision import rpc
+from pyroost.supervision.rpc import Id
 
 PROTOCOL = 1
 
@@ -14,19 +20,75 @@ BAD_QUESTION = -32002
 OUT_OF_TIME = -32003
 
 UNWELL = ("launch-failed", "crashed")
-"""The codes of faults that may be the daemon's own, and that a command may not meet alone."""
 
 
-def surroundings() -> list[str]:
-    """What shapes an answer but cannot travel in a request."""
-    extra = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    found = [sys.prefix, *filter(os.path.isabs, extra)]  # where plug-ins are
-    installed = os.stat(__file__)  # a reinstall need not change the version
-    found.append(f"the installation of {installed.st_ctime_ns}")
-    found.append(f"paths as {sys.getfilesystemencoding()}")
-    if sys.platform != "win32":
-        groups = sorted({os.getegid(), *os.getgroups()})
-        found += [f"the groups {groups}", f"the root folder {os.stat(os.sep).st_ino}"]
-    if sys.platform == "linux" and os.path.isdir("/proc/self/ns"):
-        found += [os.readlink(f"/proc/self/ns/{name}") for name in ("mnt", "user")]
-    return found
+class Limits(Struct, frozen=True, kw_only=True):
+    """Past any of these, the daemon refuses at once and says which."""
+
+    message_bytes: int = 1 << 20
+    nesting: int = rpc.MAX_NESTING
+    stall_seconds: float = 30.0
+    connections: int = 512
+    requests_per_connection: int = 64
+    requests: int = 1024
+    contexts_in_use: int = 256
+    contexts_remembered: int = 16
+
+    def per_connection(self) -> rpc.ConnectionLimits:
+        return rpc.ConnectionLimits(
+            self.message_bytes, self.requests_per_connection, self.stall_seconds
+        )
+
+
+class NoParams(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Hello(Struct, frozen=True, kw_only=True):
+    version: str
+    protocol: int
+    pid: int
+    methods: tuple[str, ...]
+    surroundings: tuple[str, ...]
+
+
+class RequestInFlight(Struct, frozen=True):
+    method: str
+    elapsed: float
+
+
+class DaemonStatus(Struct, frozen=True, kw_only=True):
+    version: str
+    pid: int
+    socket: str | None
+    uptime: float
+    connections: int
+    contexts: int
+    answered: int
+    requests: tuple[RequestInFlight, ...]
+    managers: tuple[ManagerStatistics, ...]
+    dead_paths: tuple[str, ...]
+    limits: Limits
+
+
+class SubscribeParams(Params, frozen=True, kw_only=True):
+    watch: bool = False
+
+
+class ProgressParams(Struct, frozen=True):
+    id: Id
+    progress: Progress
+
+
+class ChangeParams(Struct, frozen=True):
+    id: Id
+    change: Change
+
+
+class CoverageParams(Struct, frozen=True):
+    id: Id
+    coverage: Coverage
+
+
+class CancelParams(Struct, frozen=True):
+    id: Id

@@ -5,16 +5,16 @@ from typing import Any
 
 import msgspec
 
-from pyroost.daemon import messages, protocol
+from pyroost.daemon import protocol
 from pyroost.daemon.dispatch import OWN_METHODS
 from pyroost.features.methods import all_methods
 from pyroost.supervision.rpc import CANCEL_METHOD
 
 NOTIFICATIONS = {
-    protocol.PROGRESS: ("News of a request that asked for progress.", messages.ProgressParams),
-    protocol.CHANGE: ("A subscription's snapshot, or one change.", messages.ChangeParams),
-    protocol.COVERAGE: ("How a subscription's first look ended.", messages.CoverageParams),
-    CANCEL_METHOD: ("From the client: end this request's work.", messages.CancelParams),
+    protocol.PROGRESS: ("News of a request that asked for progress.", protocol.ProgressParams),
+    protocol.CHANGE: ("A subscription's snapshot, or one change.", protocol.ChangeParams),
+    protocol.COVERAGE: ("How a subscription's first look ended.", protocol.CoverageParams),
+    CANCEL_METHOD: ("From the client: end this request's work.", protocol.CancelParams),
 }
 
 

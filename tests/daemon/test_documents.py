@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from pyroost.cli.main import build_parser
-from pyroost.daemon.messages import Limits
+from pyroost.daemon.protocol import Limits
 from pyroost.daemon.schema import schema
 from tests.support.trees import venv
 

@@ -10,7 +10,7 @@ from pyroost.actors.jobs import Invocation
 from pyroost.actors.runtime import open_runtime
 from pyroost.daemon.callers import Callers
 from pyroost.daemon.dispatch import Dispatcher
-from pyroost.daemon.messages import Limits
+from pyroost.daemon.protocol import Limits
 from pyroost.supervision import rpc
 from pyroost.supervision.rpc import OVER_LIMIT, Channel, Connection
 

@@ -9,8 +9,8 @@ import trio
 from trio.testing import lockstep_stream_pair, wait_all_tasks_blocked
 
 from pyroost.daemon.callers import Callers
-from pyroost.daemon.messages import Limits
-from pyroost.daemon.protocol import surroundings
+from pyroost.daemon.protocol import Limits
+from pyroost.client import surroundings
 from pyroost.supervision import rpc as jsonrpc
 from pyroost.supervision.rpc import Connection, ConnectionLimits
 from tests.actors.stage import FOREVER, Plan, open_stage
