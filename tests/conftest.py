@@ -26,6 +26,15 @@ def pytest_collection_modifyitems(items):
             item.add_marker("slow")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_the_users_daemon(tmp_path_factory):
+    """For a command that inherits our variables, and not those of a ``Machine``."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYROOST_SOCKET", str(tmp_path_factory.getbasetemp() / "unused.sock"))
+        patch.setenv("PYROOST_DAEMON", "0")
+        yield
+
+
 @pytest.fixture(scope="session")
 def zoo():
     need(os.environ.get("PYROOST_ZOO"), "the zoo (set PYROOST_ZOO)")

@@ -1,19 +1,27 @@
-"""``pyroost daemon``"""
+"""``pyroost daemon``: run, start, stop or inspect the daemon."""
 
 import argparse
+import logging
+import math
 import os
 import sys
 
+from pyroost.actors.reports import StageStatistics
+from pyroost.actors.runtime import Runtime
 from pyroost.cli import options
+from pyroost.cli.local import run_with_runtime
 from pyroost.cli.output import COMPLETE, USAGE, CommandError, print_json, print_lines
-from pyroost.daemon.address import HAS_SOCKETS, NO_SOCKETS, socket_path
+from pyroost.cli.verbose import log_to_standard_error
+from pyroost.client import NotRunning, Unavailable, socket_path
+from pyroost.daemon.protocol import DaemonStatus
+from pyroost.daemon.server import serve_socket, serve_standard_streams
 from pyroost.features.text import complain, literal
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from pyroost.actors.reports import StageStatistics
-    from pyroost.actors.runtime import Runtime
-    from pyroost.daemon.protocol import DaemonStatus
+if sys.platform != "win32":
+    import resource
+
+    from pyroost.daemon import control
+    from pyroost.daemon.claim import CannotListen, claimed
 
 EXAMPLES = """\
 examples:
@@ -21,7 +29,8 @@ examples:
   pyroost daemon status                  each actor's state, work and timings
   ssh host pyroost daemon run --stdio    serve one client on standard input and output
 
-PYROOST_SOCKET names the socket. Other commands use the daemon whenever it runs."""
+PYROOST_SOCKET names the socket. Other commands use the daemon whenever it runs, and
+at a terminal they start it, unless PYROOST_DAEMON=0."""
 
 _ACTIONS = {
     "run": "serve in the foreground",
@@ -54,13 +63,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.action == "run" and arguments.stdio:
-        _run_on_standard_streams()
+        run_with_runtime(serve_standard_streams, lasting=True)
         return COMPLETE
-    if not HAS_SOCKETS:
-        raise CommandError(NO_SOCKETS, USAGE)
-    from pyroost.daemon.claim import CannotListen
-    from pyroost.daemon.client import Unavailable
-
+    if sys.platform == "win32":
+        raise CommandError("this system has only `pyroost daemon run --stdio`", USAGE)
     action = {"run": _run, "start": _start, "stop": _stop, "status": _status}[arguments.action]
     try:
         action(socket_path(), arguments)
@@ -69,85 +75,54 @@ def run(arguments: argparse.Namespace) -> int:
     return COMPLETE
 
 
-def _run_on_standard_streams() -> None:
-    from pyroost.cli.local import run_with_runtime
-
-    async def work(runtime: "Runtime") -> None:
-        from pyroost.daemon.server import serve_standard_streams
-
-        await serve_standard_streams(runtime)
-
-    run_with_runtime(work, lasting=True)
-
-
 def _run(path: str, arguments: argparse.Namespace) -> None:
-    from pyroost.cli.local import run_with_runtime
-    from pyroost.daemon.claim import claimed
-
-    async def work(runtime: "Runtime") -> None:
-        from pyroost.daemon.server import serve_socket
-
+    async def work(runtime: Runtime) -> bool:
         os.chdir(os.sep)  # so as to keep no mount busy
-        await serve_socket(runtime, listener, path, arguments.idle or float("inf"))
+        return await serve_socket(runtime, claim.listener, path, arguments.idle or math.inf)
 
     _allow_descriptors()
     if not arguments.verbose:
-        _log_faults()
-    with claimed(path) as listener:
-        run_with_runtime(work, lasting=True)
+        log_to_standard_error()
+        logging.getLogger("pyroost").setLevel(logging.ERROR)
+    with claimed(path) as claim:
+        if run_with_runtime(work, lasting=True):
+            command = control.run_command([*_idle_option(arguments), *["-v"] * arguments.verbose])
+            claim.hand_over(command, os.environ | {"PYROOST_SOCKET": path})
 
 
 def _allow_descriptors() -> None:
     """Some systems start a process with fewer than the limit on connections needs."""
-    if sys.platform == "win32":
-        raise NotImplementedError(NO_SOCKETS)
-    import resource
-
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
     if 0 <= soft < wanted:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def _log_faults() -> None:
-    import logging
-
-    from pyroost.cli.verbose import log_to_standard_error
-
-    log_to_standard_error()
-    logging.getLogger("pyroost").setLevel(logging.ERROR)
+def _idle_option(arguments: argparse.Namespace) -> list[str]:
+    return ["--idle", str(arguments.idle)] if arguments.idle else []
 
 
 def _start(path: str, arguments: argparse.Namespace) -> None:
-    from pyroost.daemon.control import start
-
-    pid, started = start(path, ["--idle", str(arguments.idle)] if arguments.idle else [])
+    pid, started = control.start(path, _idle_option(arguments))
     complain(f"the daemon {'now' if started else 'already'} runs on {path} (pid {pid})")
 
 
 def _stop(path: str, _: argparse.Namespace) -> None:
-    from pyroost.daemon.client import NotRunning
-    from pyroost.daemon.control import stop
-
     try:
-        stop(path)
+        control.stop(path)
     except NotRunning as error:
         complain(str(error))
 
 
 def _status(path: str, arguments: argparse.Namespace) -> None:
-    from pyroost.daemon.client import Client
-    from pyroost.daemon.control import TIMEOUT
-
-    with Client(path, TIMEOUT) as client:
-        status = client.call("status", within=TIMEOUT)
+    status = control.status(path)
     if arguments.json:
         print_json(status)
     else:
         print_lines(list(map(literal, _describe(status))))
 
 
-def _describe(status: "DaemonStatus") -> list[str]:
+def _describe(status: DaemonStatus) -> list[str]:
     work = [f"{each.method} ({each.elapsed:.1f} s)" for each in status.requests]
     facts = {
         "daemon": f"{status.version}, pid {status.pid}, up {status.uptime:.0f} s",
@@ -171,6 +146,6 @@ def _describe(status: "DaemonStatus") -> list[str]:
     return lines
 
 
-def _stage(stage: "StageStatistics") -> str:
+def _stage(stage: StageStatistics) -> str:
     mean = 1000 * stage.total_seconds / stage.count
     return f"{stage.stage} {stage.outcome} x{stage.count} {mean:.1f} ms"

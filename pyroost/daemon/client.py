@@ -10,9 +10,9 @@ import sys
 import time
 
 from pyroost import __version__
+from pyroost.client import surroundings
 from pyroost.daemon import light_json
 from pyroost.daemon.address import NO_SOCKETS, by_short_name, peer_of
-from pyroost.client import surroundings
 from pyroost.locators.disk.mounts import is_plainly_local
 from pyroost.supervision.wire import Deframer, FramingError, frame
 

@@ -46,7 +46,9 @@ class CommandConnection:
         with self._scope:
             try:
                 surroundings, self._patience, fields = await self._receive()
-                if unseen := [s for s in surroundings if s not in self._dispatcher.hello.surroundings]:
+                if unseen := [
+                    s for s in surroundings if s not in self._dispatcher.hello.surroundings
+                ]:
                     return await self._pass_over(f"the daemon does not see {unseen[0]}")
                 line = msgspec.convert(fields, CommandLine)
             except (ValueError, TypeError, EOFError, trio.TooSlowError) as error:
@@ -88,7 +90,7 @@ class CommandConnection:
             yield caller
 
     async def _pass_over(self, reason: str) -> None:
-        """Only our own files can tell us to restart, so two installations never evict each other."""
+        """Only our own files can make us restart, so two installations never evict each other."""
         self.is_foreign = True
         await self._send("alone", reason)
         stamp = await trio.to_thread.run_sync(installation_stamp, abandon_on_cancel=True)

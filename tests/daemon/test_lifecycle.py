@@ -12,7 +12,7 @@ import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
 
-from pyroost.daemon.address import socket_path
+from pyroost.client import socket_path
 from pyroost.daemon.claim import claimed
 from pyroost.daemon.server import serve_socket
 from tests.daemon.wire import Sleeper, Wire, framed, is_alive
@@ -110,9 +110,9 @@ async def test_idleness_counts_from_when_the_last_client_left(machine, mock_cloc
 
     without_watching = Mock(watcher=AsyncMock())
     path = machine.variables["PYROOST_SOCKET"]
-    with claimed(path) as listener:
+    with claimed(path) as claim:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(serve_socket, without_watching, listener, path, 100)
+            nursery.start_soon(serve_socket, without_watching, claim.listener, path, 100)
             assert await is_serving_after(99)
             async with await trio.open_unix_socket(path) as client:
                 await client.send_all(framed({"id": 1, "method": "hello"}))

@@ -8,9 +8,9 @@ import pytest
 import trio
 from trio.testing import lockstep_stream_pair, wait_all_tasks_blocked
 
+from pyroost.client import surroundings
 from pyroost.daemon.callers import Callers
 from pyroost.daemon.protocol import Limits
-from pyroost.client import surroundings
 from pyroost.supervision import rpc as jsonrpc
 from pyroost.supervision.rpc import Connection, ConnectionLimits
 from tests.actors.stage import FOREVER, Plan, open_stage
@@ -73,7 +73,7 @@ async def test_no_request_waits_for_a_forgotten_caller_to_close(autojump_clock):
 
 def test_a_reinstall_of_the_same_version_changes_the_surroundings(monkeypatch, tmp_path):
     module = write(tmp_path / "protocol.py")
-    monkeypatch.setattr("pyroost.daemon.protocol.__file__", str(module))
+    monkeypatch.setattr("pyroost.client.__file__", str(module))
     before = surroundings()
     write(tmp_path / "new.py").replace(module)
     assert set(surroundings()) - set(before)

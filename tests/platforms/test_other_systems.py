@@ -16,8 +16,8 @@ import psutil
 import pytest
 import trio
 
+from pyroost import client
 from pyroost.actors.early_start import FORK_ENTRY
-from pyroost.daemon import client
 from pyroost.locators.disk import mounts
 from pyroost.locators.search.registry import new_reader
 from pyroost.supervision.processes import tree
@@ -92,12 +92,14 @@ async def test_a_workers_socket_stays_open_here_until_the_server_has_it(spares, 
 
 def test_a_client_connects_whatever_the_limit_on_descriptors(machine, monkeypatch):
     monkeypatch.setattr(os, "sysconf", lambda name: 2**63 - 1)
+    monkeypatch.setattr(client, "_is_plainly_local", lambda path: False)
     path = machine.variables["PYROOST_SOCKET"]
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(path)
         listener.listen()
-        with client.Client(path, 30) as connected:
-            assert connected.pid == os.getpid()
+        connection, pid = client.connect(path, 30)
+        connection.close()
+        assert pid == os.getpid()
 
 
 def test_the_calling_program_is_known_without_proc(monkeypatch):

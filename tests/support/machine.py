@@ -39,6 +39,7 @@ class Machine:
             "PATH": str(self.bin),
             "LANG": "C.UTF-8",
             "PYROOST_CACHE_DIR": str(self.cache),
+            "PYROOST_DAEMON": "0",  # or a command at a terminal would start one
             "PYROOST_SOCKET": os.path.join(self._sockets.name, "s"),
         }
 
