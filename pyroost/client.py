@@ -34,7 +34,7 @@ INTERRUPTED = 130
 BROKEN_PIPE = 141
 
 _EXIT_TIMEOUT = 0.9
-_RESET_LINE = b"\r\x1b[K\x1b[?25h"  # erase a spinner, and show the cursor that it hid
+_RESET_LINE = b"\r\x1b[K"  # erases a spinner
 _MAX_ADDRESS = 107  # the room in Linux's sockaddr_un
 _LOCAL_TYPES = (b"tmpfs", b"ext4", b"xfs", b"btrfs", b"overlay", b"zfs")
 _SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID = 0, 1, 2  # macOS and FreeBSD

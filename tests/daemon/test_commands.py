@@ -12,6 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from pyroost import client
+from pyroost.client import MARK, pack
+from pyroost.features.requests import DEFAULT_DEADLINE
+from pyroost.supervision.wire import Deframer, FramingError
 from tests.daemon.wire import Sleeper, framed
 from tests.support.machine import eventually
 from tests.support.patience import DEADLINES, ran_out
@@ -128,10 +132,14 @@ def test_the_answer_is_fresh_and_only_what_changed_is_scanned_again(machine, dae
 
 
 def test_the_way_to_the_daemon_imports_nothing_heavy(machine, daemon):
-    report, done = machine.report(variables={"PYTHONPROFILEIMPORTTIME": "1"})
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert report["served_by"] == "daemon" and "pyroost.daemon.client" in imported
-    assert not imported & {"trio", "msgspec", "rich", "socket", "logging", "subprocess"}
+    def imported(*words):
+        command = [sys.executable, "-X", "importtime", "-c", *words]
+        done = subprocess.run(command, env=machine.variables, capture_output=True, text=True)
+        return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}, done.stdout
+
+    modules, report = imported("from pyroost.client import main; main()", "list", "--json")
+    assert json.loads(report)["served_by"] == "daemon"
+    assert modules - imported("pass")[0] <= {"pyroost", "pyroost.client", "_socket", "errno"}
 
 
 def test_verbose_shows_each_managers_timing(machine, daemon):
@@ -176,22 +184,87 @@ def test_a_command_takes_over_from_a_daemon_lost_mid_request(machine, daemon, sp
 @pytest.mark.parametrize(
     "reply",
     [
-        framed({"id": 1, "result": {"version": "0.0.1"}}),
-        framed({"id": 1, "result": []}),
-        framed({"id": 1, "error": {"code": -32601, "message": "no such method"}}),
-        framed({"id": 1, "error": {"code": -32000, "message": "another program's error"}}),
-        framed(b"not JSON"),
+        framed({"id": None, "error": {"code": -32600, "message": "no Content-Length"}}),
         b"HTTP/1.1 400 Bad Request\r\n\r\n",
+        pack("news of a later version"),
+        MARK + b"\0\0\0\1?",
     ],
 )
-def test_another_version_or_program_is_passed_over_and_told_nothing(machine, reply):
+def test_another_version_or_program_is_passed_over(machine, reply):
     with impostor(machine.variables["PYROOST_SOCKET"], reply) as heard:
         report, done = machine.report()
-    assert (report["served_by"], done.returncode, done.stderr) == ("local", 0, "")
-    assert heard and b"variables" not in b"".join(heard)
+    assert heard and (report["served_by"], done.returncode, done.stderr) == ("local", 0, "")
+
+
+def test_a_reader_of_json_rpc_alone_refuses_the_client_at_once():
+    deframer = Deframer()
+    deframer.feed(pack("anything"))
+    with pytest.raises(FramingError):
+        deframer.check_unfinished()
+
+
+def test_an_answer_that_is_cut_short_is_an_error_and_is_not_repeated(machine):
+    reply = pack("write", 1, b"half") + pack("alive", 0.1)
+    with impostor(machine.variables["PYROOST_SOCKET"], reply):
+        done = machine.run("list")
+    assert (done.returncode, done.stdout) == (1, "half") and "cut short" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "request_", [pack("too few"), pack([], 1.0, {"words": 1}), MARK + b"\xff" * 4, b"\0" * 20]
+)
+def test_a_malformed_command_is_turned_back(daemon, request_):
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(daemon.path)
+        connection.sendall(request_)
+        assert b"cannot read the command" in connection.recv(1000)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_ending_a_command_ends_its_work_in_the_daemon(machine, daemon, spawn, number):
+    sleeper = Sleeper(machine)
+    command = spawn("list", "--deadline", "600")
+    sleeper.started()
+    assert [each["method"] for each in daemon.status()["requests"]] == ["pyroost list"]
+    command.send_signal(number)
+    assert command.communicate(timeout=30) == (b"", b"")
+    assert command.returncode == (130 if number == signal.SIGINT else -number)
+    assert eventually(daemon.is_at_rest, 30) and sleeper.ended()
+
+
+def test_a_closed_pipe_ends_a_served_command_quietly(daemon, spawn):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = spawn("list", "--json", stdout=writing)
+    os.close(writing)
+    assert (command.wait(60), command.stderr.read()) == (141, b"")
+
+
+def test_no_daemon_does_not_wait_for_a_frozen_one(machine, daemon):
+    daemon.process.send_signal(signal.SIGSTOP)
+    assert machine.report("--no-daemon")[1].stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("options", "seconds"),
+    [([], 2), (["--deadline", "1"], 0.2), (["--deadline=99"], 5), (["--deadline", "nan"], 0.05)],
+)
+def test_a_frozen_daemon_is_given_a_fifth_of_the_deadline(options, seconds):
+    assert client.patience_for(client._deadline_among(["list", *options])) == seconds
+    assert client.DEFAULT_DEADLINE == DEFAULT_DEADLINE
+
+
+def test_modules_on_pythonpath_stand_in_for_none_of_ours(machine, run_daemon):
+    for name in ("argparse", "socket", "trio"):
+        write(machine.workspace / f"{name}.py", "raise SystemExit('a module of the project')")
+    variables = {"PYTHONPATH": machine.workspace}
+    assert machine.report(variables=variables)[0]["served_by"] == "local"
+    run_daemon()
+    assert machine.report(variables=variables)[0]["served_by"] == "daemon"
 
 
 def test_a_daemon_that_cannot_see_the_callers_plug_ins_is_passed_over(machine, daemon):
+    write(machine.workspace / "plug_in-1.dist-info/entry_points.txt")
     report, done = machine.report("-v", variables={"PYTHONPATH": machine.workspace})
     assert report["served_by"] == "local"
     assert f"does not see {machine.workspace}" in done.stderr

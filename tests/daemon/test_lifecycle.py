@@ -12,7 +12,7 @@ import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
 
-from pyroost.client import socket_path
+from pyroost.client import pack, socket_path
 from pyroost.daemon.claim import claimed
 from pyroost.daemon.server import serve_socket
 from tests.daemon.wire import Sleeper, Wire, framed, is_alive
@@ -47,12 +47,6 @@ def test_start_status_and_stop(machine):
     assert machine.run("daemon", "stop").returncode == 0
     assert not machine.leftovers() and not os.listdir(path.parent)
     assert machine.run("daemon", "stop").returncode == 0
-
-
-def test_no_command_starts_a_daemon_unasked(machine):
-    assert machine.report()[0]["served_by"] == "local"
-    assert not machine.leftovers()
-    assert not os.listdir(os.path.dirname(machine.variables["PYROOST_SOCKET"]))
 
 
 def test_starts_at_once_leave_one_daemon(machine, spawn):
@@ -119,6 +113,10 @@ async def test_idleness_counts_from_when_the_last_client_left(machine, mock_cloc
                 await client.receive_some()
                 assert await is_serving_after(1000)
             assert await is_serving_after(99)
+            async with await trio.open_unix_socket(path) as foreign:  # this one does not count
+                await foreign.send_all(pack(["another installation"], 1.0, {}))
+                while await foreign.receive_some():
+                    pass
             outstayed = await is_serving_after(1)
             nursery.cancel_scope.cancel()
     assert not outstayed

@@ -34,6 +34,7 @@ APPEND = {
 @pytest.fixture(params=SHELLS)
 def open_terminal(machine, request):
     terminals = []
+    del machine.variables["PYROOST_DAEMON"]
 
     def open_terminal(options="", first=None):
         start = first[request.param] if first else ""
