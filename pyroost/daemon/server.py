@@ -130,7 +130,7 @@ class _Listener:
         self._idle = idle
         self._leave_at = trio.current_time() + idle
         self._accepting = trio.CancelScope(deadline=self._leave_at)
-        self._closers = {self._accepting.cancel}
+        self._closers: set[Callable[[], None]] = {self._accepting.cancel}
 
     async def run(self) -> None:
         """Return once the daemon is stopping, and every connection has ended."""
