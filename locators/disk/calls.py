@@ -1,12 +1,8 @@
-"""JOINED
-
-Calls that may never return, and the places that are skipped because one has not.
+"""Calls that may never return, and the paths that are blocked because one has not.
 
 One thread runs a scan's logic while another watches (see ``passes``). They meet only in
 ``in_flight``: whichever removes a call first decides whether it finished or was abandoned.
 Everything else here is changed by the watcher between passes, or by the one running pass.
-
-A thread that is kept between scans, since starting one costs as much as a warm scan does.
 """
 
 import contextvars
@@ -31,7 +27,7 @@ class Cancelled(BaseException):
 
 
 class PathBlocked(OSError):
-    """The path lies in a place that has not answered."""
+    """A call was refused, since an earlier one on this path, or above it, has not returned."""
 
     def __init__(self, place: str) -> None:
         super().__init__(errno.ETIMEDOUT, "no answer", place)
@@ -41,7 +37,7 @@ class Calls:
     """Makes one scan's calls, so that a watcher can see which is in flight and give up on it.
 
     The thread of an abandoned call hands in its result and stops. A later pass that makes the
-    same call gets that result. A call in a closed place is refused without touching the disk.
+    same call gets that result. A call on a blocked path is refused without touching the disk.
     """
 
     def __init__(self, dead: frozenset[str] = frozenset()) -> None:
@@ -51,9 +47,9 @@ class Calls:
         self.satisfied = False
         """Set by a pass whose answer does not need anything that is still outstanding."""
         self.in_flight: list[CallKey] = []
-        self.closed_places: set[str] = set(dead)
+        self.blocked: set[str] = set(dead)
         self.skipped_places: set[str] = set()
-        """The closed places that the present answer is missing."""
+        """The blocked paths that the present answer is missing."""
         self.late_results: dict[CallKey, Any] = {}
         self.background: dict[CallKey, threading.Thread] = {}
         self.events: SimpleQueue[tuple[CallKey, Any] | None] = SimpleQueue()
@@ -64,15 +60,15 @@ class Calls:
             raise Cancelled
 
     def make(self, operation: Callable[[str], T], path: str) -> T:
-        """Return ``operation(path)``, unless the place is closed or the call is abandoned."""
+        """Return ``operation(path)``, unless the path is blocked or the call is abandoned."""
         if self.cancelled:
             raise Cancelled
         call = (operation, path)
-        if self.closed_places or self.late_results:
+        if self.blocked or self.late_results:
             if call in self.late_results:
                 return cast(T, _unwrap(self.late_results[call]))
-            if path.startswith(tuple(self.closed_places)) or os.name != "posix":  # a quick test
-                self._refuse_if_closed(path)
+            if path.startswith(tuple(self.blocked)) or os.name != "posix":  # a quick test
+                self._refuse_if_blocked(path)
         self.in_flight.append(call)
         result: T | OSError
         try:
@@ -107,8 +103,8 @@ class Calls:
         except Exception as error:
             self.events.put((key, error))
 
-    def _refuse_if_closed(self, path: str) -> None:
-        places = [place for place in self.closed_places if is_within(path, place)]
+    def _refuse_if_blocked(self, path: str) -> None:
+        places = [place for place in self.blocked if is_within(path, place)]
         if places:
             self.skipped_places.add(place := min(places))
             raise PathBlocked(place)
@@ -121,7 +117,7 @@ def _unwrap(result: object) -> object:
 
 
 class StandingThread:
-    """Runs one piece of work after another, until the process ends."""
+    """A thread that is kept between scans, since starting one costs as much as a warm scan."""
 
     def __init__(self) -> None:
         self._work: SimpleQueue[Callable[[], None]] = SimpleQueue()

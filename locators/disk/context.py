@@ -1,15 +1,7 @@
-"""JOINED
-
-Everything that a locator may know about its caller.
+"""Everything that a locator may know about its caller.
 
 A daemon serves many callers, so locators read nothing of their own process: no
 ``os.environ``, no ``expanduser``, no current directory. It all arrives here.
-
-Where pyroost keeps what, unlike its cache, cannot be made again. Light: the hook imports it.
-
-The folders and programs that many tools look for in the same way.
-
-The variables that pyroost sets for its own later commands to read.
 """
 
 import os
@@ -37,6 +29,14 @@ known    only Pythons on PATH or in the system's folders: for what a workspace p
 trusted  anything outside the workspaces
 any      even a workspace's own, because the user named it
 """
+
+# Variables that pyroost sets for its own later commands to read.
+PROBING = "PYROOST_PROBING"
+"""Set for a probed program, so that a wrapper which calls pyroost starts no probe in turn."""
+IN_WRAPPER = "PYROOST_IN_WRAPPER"
+"""Names the wrapper that ``run`` went through, so that one which calls ``run`` does not loop."""
+HOOK_LAYER = "_PYROOST_HOOK_LAYER"
+"""Holds what the shell hook has changed, so that it can be undone."""
 
 
 class Context(Struct, frozen=True, kw_only=True):
@@ -133,11 +133,3 @@ class Context(Struct, frozen=True, kw_only=True):
     def identify(self, path: str | os.PathLike[str]) -> Environment | None:
         """Describe an interpreter or environment folder from its files, running nothing."""
         return self.disk.tools.identify(os.fspath(path), self, run="never")
-
-
-PROBING = "PYROOST_PROBING"
-"""Set for a probed program, so that a wrapper which calls pyroost starts no probe in turn."""
-IN_WRAPPER = "PYROOST_IN_WRAPPER"
-"""Names the wrapper that ``run`` went through, so that one which calls ``run`` does not loop."""
-HOOK_LAYER = "_PYROOST_HOOK_LAYER"
-"""Holds what the shell hook has changed, so that it can be undone."""

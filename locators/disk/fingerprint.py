@@ -1,12 +1,6 @@
-"""JOINED
+"""Telling whether the disk has changed: since a scan, and while one is under way.
 
-What a scan consulted, absences included. If none of it changed, nor has the answer.
-
-Notice a folder that is renamed while a scan is under way.
-
-A scan could miss it under both names, or read half of it and call that broken. There are two
-signs, and neither costs a system call: something that was just seen is gone when it is read; or
-a folder that is listed has changed since the scan began. Only then is anything looked at again.
+A fingerprint is what a scan consulted, absences included. While that holds, so does the answer.
 """
 
 import math
@@ -35,17 +29,6 @@ NOT_PATHS = (MOUNTS, EXPIRY)
 FINE_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
 _LAST_CHANGE = 3 if os.name == "posix" else 2  # on Windows, ctime is when it was made
-
-
-def signature(status: os.stat_result) -> Signature:
-    return (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-def is_settled(seen: Signature, now_ns: int) -> bool:
-    """Whether a change from now on would give another signature."""
-    changed_ns = seen[_LAST_CHANGE]
-    tick = FINE_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_TICK_NS
-    return abs(now_ns - changed_ns) >= tick
 
 
 class Fingerprint:
@@ -96,13 +79,8 @@ class Fingerprint:
         return self.reliable and still_hold(self.signatures, calls)
 
 
-def time_left(signatures: Signatures) -> float:
-    """The seconds until these lapse, even if nothing changes."""
-    expiry = signatures.get(EXPIRY)
-    return max(0, expiry - time.monotonic_ns()) / 1e9 if isinstance(expiry, int) else math.inf
-
-
 def still_hold(signatures: Signatures, calls: Calls) -> bool:
+    """Whether every path is as a scan found it, so that its answer may be given again."""
     if not time_left(signatures):
         return False
     if MOUNTS in signatures and signatures[MOUNTS] != mounts_checksum():
@@ -121,8 +99,31 @@ def still_hold(signatures: Signatures, calls: Calls) -> bool:
     return True
 
 
+def time_left(signatures: Signatures) -> float:
+    """The seconds until these lapse, even if nothing changes."""
+    expiry = signatures.get(EXPIRY)
+    return max(0, expiry - time.monotonic_ns()) / 1e9 if isinstance(expiry, int) else math.inf
+
+
+def signature(status: os.stat_result) -> Signature:
+    """The parts of a status that change when the contents do."""
+    return (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def is_settled(seen: Signature, now_ns: int) -> bool:
+    """Whether a change from now on would give another signature."""
+    changed_ns = seen[_LAST_CHANGE]
+    tick = FINE_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_TICK_NS
+    return abs(now_ns - changed_ns) >= tick
+
+
 class Renames:
-    """Collects those signs during one pass, and tells afterwards whether they matter."""
+    """Notices a folder that is renamed during a pass, and tells afterwards whether that matters.
+
+    A scan could miss it under both names, or read half of it and call that broken. There are two
+    signs, and neither costs a system call: something that was just seen is gone when it is read; or
+    a folder that is listed has changed since the scan began. Only then is anything looked at again.
+    """
 
     def __init__(self) -> None:
         self._began_ns = time.time_ns() - FINE_TICK_NS

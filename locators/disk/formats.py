@@ -1,13 +1,8 @@
-"""JOINED
+"""The file formats that several tools share: TOML, JSON, YAML, INI and plain lines.
 
-TOML, YAML and INI, refused before they can take minutes or gigabytes.
-
-Each raises ``ValueError`` with the cause, or ``RecursionError``.
-
-Readers for the file formats that several tools share.
-
-A file that is malformed or past its limit is named in a warning and reads as empty:
-it must not hide environments.
+Each ``read_*`` names a file that is malformed or past its limit in a warning, and reads it as
+empty: it must not hide environments. Each ``parse_*`` refuses text before it can take minutes or
+gigabytes, and raises ``ValueError`` with the cause, or ``RecursionError``.
 """
 
 import configparser
@@ -34,6 +29,73 @@ from pyroost.locators.disk.syscalls import (
 _KEY_PART = r"""[ \t]*(?:[\w-]+|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\n]*')[ \t]*"""
 # It starts at a dot, so that a long word is not searched again from each of its letters.
 _LONG_KEY = re.compile(rf"\.(?:{_KEY_PART}\.){{{MAX_NESTING - 1}}}", re.ASCII)
+
+Document = Mapping[str, Any]
+
+
+def read_toml(path: str, context: Context) -> Document:
+    return context.disk.memo.once(_read_document, path, parse_toml, MAX_TOML_SIZE, context.disk)
+
+
+def read_json(path: str, context: Context) -> Document:
+    return context.disk.memo.once(_read_document, path, json.loads, MAX_FILE_SIZE, context.disk)
+
+
+def read_yaml(
+    path: str,
+    context: Context,
+    *,
+    mentioning: tuple[str, ...],
+    parse: Callable[[str], Any] | None = None,
+) -> Document:
+    """Read a YAML file, unless it mentions none of these keys: the parser is slow."""
+    text = context.disk.text(path, MAX_YAML_SIZE) or ""
+    if not any(key in text for key in mentioning):
+        return {}
+    return context.disk.memo.once(
+        _read_document, path, parse or parse_yaml, MAX_YAML_SIZE, context.disk
+    )
+
+
+def read_ini(path: str, context: Context, *, mentioning: tuple[str, ...]) -> Document:
+    """Read an INI file, unless it mentions none of these keys."""
+    text = (context.disk.text(path, MAX_LINES_SIZE) or "").lower()
+    if not any(key in text for key in mentioning):
+        return {}
+    return context.disk.memo.once(_read_document, path, parse_ini, MAX_LINES_SIZE, context.disk)
+
+
+def read_lines(path: str, context: Context, limit: int = MAX_LINES_SIZE) -> list[str]:
+    """A file's stripped lines, without blank ones and ``#`` comments."""
+    text = (context.disk.text(path, limit) or "").replace("\r", "\n")
+    lines = (line.strip() for line in text.split("\n"))
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def lookup(document: object, *keys: str) -> Any:
+    """``document[key][key]…``, or ``None`` if the document has some other shape."""
+    for key in keys:
+        if not isinstance(document, Mapping):
+            return None
+        document = document.get(key)
+    return document
+
+
+def lookup_text(document: object, *keys: str) -> str | None:
+    value = lookup(document, *keys)
+    return value if isinstance(value, str) and value else None
+
+
+def _read_document(path: str, parse: Callable[[str], Any], limit: int, disk: Reader) -> Document:
+    text = disk.text(path, limit)
+    if not text:
+        return {}
+    try:
+        document = parse(text)
+    except (ValueError, RecursionError) as error:
+        disk.notes.notice("malformed", f"ignored {path}: {error}", path)
+        return {}
+    return document if isinstance(document, dict) else {}
 
 
 def parse_toml(text: str) -> dict[str, Any]:
@@ -85,69 +147,3 @@ def parse_ini(text: str) -> dict[str, dict[str, str]]:
     except configparser.Error as error:
         raise ValueError(" ".join(str(error).split())[:200]) from None
     return {name: dict(parser[name]) for name in parser.sections()}
-
-
-Document = Mapping[str, Any]
-
-
-def read_toml(path: str, context: Context) -> Document:
-    return context.disk.memo.once(_read_document, path, parse_toml, MAX_TOML_SIZE, context.disk)
-
-
-def read_json(path: str, context: Context) -> Document:
-    return context.disk.memo.once(_read_document, path, json.loads, MAX_FILE_SIZE, context.disk)
-
-
-def read_yaml(
-    path: str,
-    context: Context,
-    *,
-    mentioning: tuple[str, ...],
-    parse: Callable[[str], Any] = parse_yaml,
-) -> Document:
-    """Read a YAML file, unless it mentions none of these keys: the parser is slow to import."""
-    text = context.disk.text(path, MAX_YAML_SIZE) or ""
-    if not any(key in text for key in mentioning):
-        return {}
-    return context.disk.memo.once(_read_document, path, parse, MAX_YAML_SIZE, context.disk)
-
-
-def read_ini(path: str, context: Context, *, mentioning: tuple[str, ...]) -> Document:
-    """Read an INI file, unless it mentions none of these keys."""
-    text = (context.disk.text(path, MAX_LINES_SIZE) or "").lower()
-    if not any(key in text for key in mentioning):
-        return {}
-    return context.disk.memo.once(_read_document, path, parse_ini, MAX_LINES_SIZE, context.disk)
-
-
-def read_lines(path: str, context: Context, limit: int = MAX_LINES_SIZE) -> list[str]:
-    """A file's stripped lines, without blank ones and ``#`` comments."""
-    text = (context.disk.text(path, limit) or "").replace("\r", "\n")
-    lines = (line.strip() for line in text.split("\n"))
-    return [line for line in lines if line and not line.startswith("#")]
-
-
-def lookup(document: object, *keys: str) -> Any:
-    """``document[key][key]…``, or ``None`` if the document has some other shape."""
-    for key in keys:
-        if not isinstance(document, Mapping):
-            return None
-        document = document.get(key)
-    return document
-
-
-def lookup_text(document: object, *keys: str) -> str | None:
-    value = lookup(document, *keys)
-    return value if isinstance(value, str) and value else None
-
-
-def _read_document(path: str, parse: Callable[[str], Any], limit: int, disk: Reader) -> Document:
-    text = disk.text(path, limit)
-    if not text:
-        return {}
-    try:
-        document = parse(text)
-    except (ValueError, RecursionError) as error:
-        disk.notes.notice("malformed", f"ignored {path}: {error}", path)
-        return {}
-    return document if isinstance(document, dict) else {}

@@ -1,9 +1,9 @@
 """Run a scan so that a path that never answers costs only what lies behind it.
 
 The scan runs in a thread while the caller watches. If one call on the disk stalls, the
-watcher closes that path, leaves the thread waiting there, and runs the scan again in a new
+watcher blocks that path, leaves the thread waiting there, and runs the scan again in a new
 one: a new *pass*. The reader remembers what it has read, so the pass catches up quickly
-and goes round the closed path. If the call does return, or a probe finishes, a further
+and goes round the blocked path. If the call does return, or a probe finishes, a further
 pass uses the result. The last pass alone is the answer, so it never depends on timing.
 
 A pass during which a folder was renamed is also made again, this time with nothing remembered.
@@ -28,7 +28,7 @@ TICK = 0.025
 FIRST_TIMEOUT = 0.05
 MAX_TIMEOUT = 1.0
 STALLS_PER_MOUNT = 4
-"""This many stalled calls close their whole mount."""
+"""This many stalled calls block their whole mount."""
 MAX_STALLED_THREADS = 32
 OPTIONAL_TIMEOUT = 0.3
 """The wait for what an answer can do without: enough for a slow disk, and no more."""
@@ -102,7 +102,7 @@ class Passes(Generic[T]):
         self._reader = reader
         self._calls = reader.calls
         self._on_items = on_items
-        self._known_dead = frozenset(self._calls.closed_places)
+        self._known_dead = frozenset(self._calls.blocked)
         self._stalled: dict[CallKey, str] = {}
         self._late: dict[CallKey, Any] = {}
         self._timeout = FIRST_TIMEOUT
@@ -120,7 +120,7 @@ class Passes(Generic[T]):
     @property
     def stalled_places(self) -> list[str]:
         """The places in which a thread of this scan is still waiting."""
-        places = self._calls.closed_places - self._known_dead
+        places = self._calls.blocked - self._known_dead
         return sorted(
             places | {path for _, path in [*self._calls.in_flight, *self._calls.background]}
         )
@@ -249,7 +249,7 @@ class Passes(Generic[T]):
         mounts = [mount_of(path)[0] for path in paths] if len(paths) >= STALLS_PER_MOUNT else []
         stalling = {mount for mount in mounts if mounts.count(mount) >= STALLS_PER_MOUNT}
         dead_mounts = {mount for mount in stalling if not is_the_systems(mount)}
-        self._calls.closed_places = {*self._known_dead, *paths, *dead_mounts}
+        self._calls.blocked = {*self._known_dead, *paths, *dead_mounts}
 
     def _end_background_work(self) -> None:
         """Probes watch the ``cancelled`` flag, and end their programs when it is set."""
@@ -261,8 +261,3 @@ class Passes(Generic[T]):
                     break
                 self._receive(left)
             self._retire_finished_threads()
-
-
-def run_to_the_end(scan: Callable[[], Iterable[T]], reader: Reader | None = None) -> list[T]:
-    """Run a scan in this process with no deadline, as tests of a locator do."""
-    return Passes(scan, reader or Reader()).run()

@@ -106,7 +106,7 @@ class PathResolver:
 
     @property
     def blocked_paths(self) -> frozenset[str]:
-        """The places that this pass went round, because they had not answered."""
+        """The paths that this pass went round, because they had not answered."""
         return frozenset(self.calls.skipped_places)
 
     def is_forbidden(self, path: str) -> bool:

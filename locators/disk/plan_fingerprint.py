@@ -16,9 +16,9 @@ from pyroost.locators.model.plan import Plan
 
 
 def with_fingerprint(plan: Plan, context: Context, relied_on: Iterable[str] = ()) -> Plan:
-    """Note the state of each path that a step names, and of those that it ``relied_on``."""
+    """Add the state of each path that a step names, and of those that the plan ``relied_on``."""
     paths = [step.path for step in plan.path_steps]
-    states = dict(plan.fingerprint)  # an earlier sealing stands
+    states = dict(plan.fingerprint)  # the earliest look at a path stands
     for path in (*paths, *relied_on):
         if path not in states:
             try:
@@ -29,7 +29,7 @@ def with_fingerprint(plan: Plan, context: Context, relied_on: Iterable[str] = ()
 
 
 def first_changed(plan: Plan) -> str | None:
-    """A path that is no longer as it was when the plan was sealed."""
+    """A path that is no longer as it was when the plan's fingerprint was taken."""
     for path, state in plan.fingerprint.items():
         if state_of(path) != state:
             return path
@@ -37,7 +37,7 @@ def first_changed(plan: Plan) -> str | None:
 
 
 def state_of(path: str) -> str:
-    """It covers where the path really is, so that a link swapped in further up shows too."""
+    """What is at a path, and where that really is, so that a link swapped in above shows too."""
     folder = os.path.realpath(os.path.dirname(path))
     try:
         status = os.lstat(path)

@@ -21,6 +21,8 @@ _BLOCK = 512
 
 
 class Size(Struct, frozen=True):
+    """The disk space that one environment takes."""
+
     prefix: str
     bytes: int
     exclusive_bytes: int
@@ -32,6 +34,8 @@ class Size(Struct, frozen=True):
 
 
 class Sizes(Struct, frozen=True):
+    """The disk space that several environments take, each and together."""
+
     environments: tuple[Size, ...]
     """Largest first."""
     total_bytes: int
@@ -141,6 +145,8 @@ def walk(
 
 
 class _Folder(Struct):
+    """What one folder holds itself, without the folders in it."""
+
     device: int
     bytes: int
     """Of the folder itself, and of the files that have one link."""

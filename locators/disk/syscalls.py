@@ -1,21 +1,10 @@
-"""JOINED: What an error means on Windows, where ``errno`` does not tell.
-
-CPython maps a share that has dropped to ENOENT or EINVAL, and a file that another program has
-locked to EACCES. Taken at their word, those would make an environment look deleted.
-
-JOINED
-
-How much discovery reads of each sort of input. ``docs/limits.md`` states the same.
-
-Any file may be a stranger's. Each limit is far above what real files need, and low enough that
-its parser's worst case takes about a second.
-
-The only calls with which discovery touches a file system. Any of them may never return.
+"""The system calls through which a file system is touched. Any of them may never return.
 
 Access times tell when an environment was last used. So where the system allows it, these calls
 move none of a file, nor of a folder that holds packages.
 
-The one way to write a file whole. Discovery never writes; those who do all come here.
+Any file may be a stranger's, so each sort has a limit, which ``docs/limits.md`` states. It is far
+above what real files need, and low enough that its parser's worst case takes about a second.
 """
 
 import errno
@@ -26,54 +15,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Literal
-
-# These say something about the path. Any other says that we could not find out.
-_DEFINITE = {
-    2: "ERROR_FILE_NOT_FOUND",
-    3: "ERROR_PATH_NOT_FOUND",
-    5: "ERROR_ACCESS_DENIED",
-    15: "ERROR_INVALID_DRIVE",
-    123: "ERROR_INVALID_NAME",
-    161: "ERROR_BAD_PATHNAME",
-    206: "ERROR_FILENAME_EXCED_RANGE",
-    267: "ERROR_DIRECTORY",
-    1920: "ERROR_CANT_ACCESS_FILE",  # as when a Store alias is opened
-    1921: "ERROR_CANT_RESOLVE_FILENAME",
-    4390: "ERROR_NOT_A_REPARSE_POINT",
-}
-
-
-def as_meant(error: OSError) -> OSError:
-    """The error, or an I/O error in place of one that only looks like an answer."""
-    code = getattr(error, "winerror", None)
-    if code is None or code in _DEFINITE:
-        return error
-    return OSError(errno.EIO, error.strerror, error.filename)
-
-
-if sys.platform == "win32":
-    import _winapi
-    import ctypes
-    import msvcrt
-    from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID
-
-    _SHARE_EVERYTHING = 0x1 | 0x2 | 0x4
-    _create_file = ctypes.WinDLL("kernel32", use_last_error=True).CreateFileW
-    _create_file.argtypes = (LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE)
-    _create_file.restype = HANDLE
-
-    def _open(path: str) -> int:
-        """``os.open`` goes through the C library, which drops the system's own error code."""
-        if "\0" in path:
-            raise ValueError("embedded null character")
-        handle = _create_file(
-            path, _winapi.GENERIC_READ, _SHARE_EVERYTHING, None, _winapi.OPEN_EXISTING, 0, None
-        )
-        if handle == HANDLE(-1).value:
-            code = ctypes.get_last_error()
-            raise OSError(None, ctypes.FormatError(code).strip().rstrip("."), path, code)
-        return msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT)
-
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -97,11 +38,6 @@ MAX_PATH_LENGTH = 32_767 if os.name == "nt" else 4096
 """The system would open no longer path, and following one is quadratic."""
 MAX_LINKS = 40
 
-
-def larger_than(limit: int) -> str:
-    return f"larger than {limit // MIB} MiB" if limit >= MIB else f"larger than {limit // KIB} KiB"
-
-
 Kind = Literal["file", "folder", "link", "other", "missing", "unknown"]
 Listing = dict[str, Kind]
 ReadFile = Callable[[str], tuple[os.stat_result, bytes]]
@@ -110,22 +46,24 @@ HEAD_SIZE = 4096
 
 _NO_ATIME: int = getattr(os, "O_NOATIME", 0)
 
-if sys.platform != "win32":
-    # Without O_NONBLOCK, a file swapped for a FIFO would block the open.
-    _READ_FLAGS = os.O_RDONLY | os.O_NONBLOCK
-
-    def _open(path: str) -> int:
-        return open_quietly(path, _READ_FLAGS)
-
-
-def kind_of(status: os.stat_result) -> Kind:
-    mode = status.st_mode
-    if stat.S_ISDIR(mode):
-        return "folder"
-    return "file" if stat.S_ISREG(mode) else "link" if stat.S_ISLNK(mode) else "other"
+# These say something about the path. Any other says that we could not find out.
+_DEFINITE_ON_WINDOWS = {
+    2: "ERROR_FILE_NOT_FOUND",
+    3: "ERROR_PATH_NOT_FOUND",
+    5: "ERROR_ACCESS_DENIED",
+    15: "ERROR_INVALID_DRIVE",
+    123: "ERROR_INVALID_NAME",
+    161: "ERROR_BAD_PATHNAME",
+    206: "ERROR_FILENAME_EXCED_RANGE",
+    267: "ERROR_DIRECTORY",
+    1920: "ERROR_CANT_ACCESS_FILE",  # as when a Store alias is opened
+    1921: "ERROR_CANT_RESOLVE_FILENAME",
+    4390: "ERROR_NOT_A_REPARSE_POINT",
+}
 
 
 def list_folder(path: str) -> tuple[os.stat_result, Listing]:
+    """A folder's status, and its names with the kind of each."""
     # Listing quietly takes more calls, which a walk of many thousand folders would feel.
     return list_folder_quietly(path) if "-packages" in path else _list_folder(path)
 
@@ -136,6 +74,7 @@ def _list_folder(path: str) -> tuple[os.stat_result, Listing]:
 
 
 def list_folder_quietly(path: str) -> tuple[os.stat_result, Listing]:
+    """The same, leaving the folder's access time alone."""
     if sys.platform != "linux":
         return _list_folder(path)
     descriptor = open_quietly(path, os.O_RDONLY | os.O_DIRECTORY)
@@ -143,14 +82,6 @@ def list_folder_quietly(path: str) -> tuple[os.stat_result, Listing]:
         return os.fstat(descriptor), _kinds_in(descriptor)
     finally:
         os.close(descriptor)
-
-
-def open_quietly(path: str, flags: int) -> int:
-    """Open so that reading leaves the access time alone, which Linux allows a file's owner."""
-    try:
-        return os.open(path, flags | _NO_ATIME)
-    except PermissionError:
-        return os.open(path, flags)
 
 
 def _kinds_in(folder: str | int) -> Listing:
@@ -171,15 +102,11 @@ def _kinds_in(folder: str | int) -> Listing:
         }
 
 
-if sys.platform == "win32":
-
-    def _kind_on_windows(entry: os.DirEntry[str]) -> Kind:
-        """A junction is a link, unless it is where a volume is mounted."""
-        status = entry.stat(follow_symlinks=False)  # it came with the listing
-        if status.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:
-            with suppress(OSError, ValueError):
-                return "folder" if os.readlink(entry).startswith("\\\\?\\Volume{") else "link"
-        return kind_of(status)
+def kind_of(status: os.stat_result) -> Kind:
+    mode = status.st_mode
+    if stat.S_ISDIR(mode):
+        return "folder"
+    return "file" if stat.S_ISREG(mode) else "link" if stat.S_ISLNK(mode) else "other"
 
 
 @cache
@@ -209,6 +136,10 @@ def _read_file(limit: int, path: str, *, whole: bool = True) -> tuple[os.stat_re
         os.close(descriptor)
 
 
+def larger_than(limit: int) -> str:
+    return f"larger than {limit // MIB} MiB" if limit >= MIB else f"larger than {limit // KIB} KiB"
+
+
 @contextmanager
 def opened(path: str) -> Iterator[int]:
     """A descriptor for ``read_part``."""
@@ -220,8 +151,17 @@ def opened(path: str) -> Iterator[int]:
 
 
 def read_part(descriptor: int, offset: int) -> bytes:
+    """``HEAD_SIZE`` bytes from ``offset``, or fewer at the end of the file."""
     os.lseek(descriptor, offset, os.SEEK_SET)
     return os.read(descriptor, HEAD_SIZE)
+
+
+def open_quietly(path: str, flags: int) -> int:
+    """Open so that reading leaves the access time alone, which Linux allows a file's owner."""
+    try:
+        return os.open(path, flags | _NO_ATIME)
+    except PermissionError:
+        return os.open(path, flags)
 
 
 def may_execute(path: str) -> bool:
@@ -256,3 +196,54 @@ def replace_file(
         with suppress(OSError):
             os.unlink(temporary)
         raise
+
+
+def as_meant(error: OSError) -> OSError:
+    """The error, or an I/O error in place of one that only looks like an answer.
+
+    On Windows, CPython maps a share that has dropped to ENOENT or EINVAL, and a file that another
+    program has locked to EACCES. Taken at their word, those would make an environment look deleted.
+    """
+    code = getattr(error, "winerror", None)
+    if code is None or code in _DEFINITE_ON_WINDOWS:
+        return error
+    return OSError(errno.EIO, error.strerror, error.filename)
+
+
+if sys.platform == "win32":
+    import _winapi
+    import ctypes
+    import msvcrt
+    from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID
+
+    _SHARE_EVERYTHING = 0x1 | 0x2 | 0x4
+    _create_file = ctypes.WinDLL("kernel32", use_last_error=True).CreateFileW
+    _create_file.argtypes = (LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE)
+    _create_file.restype = HANDLE
+
+    def _open(path: str) -> int:
+        """``os.open`` goes through the C library, which drops the system's own error code."""
+        if "\0" in path:
+            raise ValueError("embedded null character")
+        handle = _create_file(
+            path, _winapi.GENERIC_READ, _SHARE_EVERYTHING, None, _winapi.OPEN_EXISTING, 0, None
+        )
+        if handle == HANDLE(-1).value:
+            code = ctypes.get_last_error()
+            raise OSError(None, ctypes.FormatError(code).strip().rstrip("."), path, code)
+        return msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT)
+
+    def _kind_on_windows(entry: os.DirEntry[str]) -> Kind:
+        """A junction is a link, unless it is where a volume is mounted."""
+        status = entry.stat(follow_symlinks=False)  # it came with the listing
+        if status.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:
+            with suppress(OSError, ValueError):
+                return "folder" if os.readlink(entry).startswith("\\\\?\\Volume{") else "link"
+        return kind_of(status)
+
+else:
+    # Without O_NONBLOCK, a file swapped for a FIFO would block the open.
+    _READ_FLAGS = os.O_RDONLY | os.O_NONBLOCK
+
+    def _open(path: str) -> int:
+        return open_quietly(path, _READ_FLAGS)

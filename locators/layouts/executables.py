@@ -1,8 +1,7 @@
-"""JOINED
+"""What a program's own file says: its architecture, and whether it can start here.
 
-What a Linux program needs before its first instruction runs, and whether that is there.
-
-What the first bytes of an executable say about it.
+Nothing is run. For a Linux program, that includes the loader and the libraries that it needs
+before its first instruction.
 """
 
 import errno
@@ -31,6 +30,18 @@ _USUAL_FOLDERS = ("/lib", "/usr/lib", "/lib64", "/usr/lib64", "/usr/local/lib")
 # Their loaders search places of their own, and not the system's cache.
 _STORES = ("/nix/", "/gnu/", "/cvmfs/")
 
+_ELF_MACHINES = {
+    3: "x86", 8: "mips", 20: "ppc", 21: "ppc64", 22: "s390x", 40: "arm",
+    62: "x86_64", 183: "aarch64", 243: "riscv64", 258: "loongarch64",
+}  # fmt: skip
+_MACH_O_MACHINES = {7: "x86", 0x01000007: "x86_64", 0x0100000C: "aarch64"}
+_PE_MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64"}
+_SPELLINGS = {
+    "amd64": "x86_64", "arm64": "aarch64", "i386": "x86", "i686": "x86",
+    "armv6l": "arm", "armv7l": "arm", "armv8l": "arm", "ppc64le": "ppc64", "mips64": "mips",
+}  # fmt: skip
+_ALSO_RUNS = {("x86_64", "x86"), ("aarch64", "arm"), ("ppc64", "ppc")}
+
 
 class Linkage(Struct, frozen=True):
     """The parts of an ELF file's headers that the kernel and the loader act on."""
@@ -43,7 +54,114 @@ class Linkage(Struct, frozen=True):
     """Where it says that its libraries are. ``$ORIGIN`` is its own folder."""
 
 
+class Executable(Struct, frozen=True):
+    """What a program's own file tells, without running it."""
+
+    native: bool = False
+    """Machine code, rather than a script."""
+    arch: str | None = None
+    problem: Problem | None = None
+    linkage: Linkage | None = None
+
+
+def inspect_program(real: str, context: Context) -> Executable:
+    """Describe the regular file at ``real``, with the reason if it cannot be started."""
+    status = context.disk.status(real)
+    if status is None:
+        return Executable(problem=unresponsive(real))
+    try:
+        program = _from_head(real, context.disk.read_head(real), context)
+    except PathBlocked:
+        return Executable(problem=unresponsive(real))
+    except OSError:  # a program may be executable without being readable
+        program = Executable()
+    is_foreign = program.problem is not None and program.problem.code == "wrong-platform"
+    if os.name != "posix" or is_foreign:  # which often arrives without its permissions
+        return program
+    if not status.st_mode & 0o111:
+        return replace(program, problem=Problem("not-executable", f"{real} is not executable"))
+    with suppress(OSError):
+        if not context.disk.memo.once(context.disk.call, may_execute, real):
+            message = f"{real} may not be run by this user, or from its mount"
+            return replace(program, problem=Problem("not-executable", message))
+    return program
+
+
+def mentions(script: str, paths: Iterable[str], context: Context) -> bool:
+    """Whether the start of ``script`` spells out any of ``paths``."""
+    try:
+        head = context.disk.read_head(script)
+    except OSError:
+        return False
+    return any(os.fsencode(path) in head for path in paths)
+
+
+def normal_arch(machine: str) -> str | None:
+    """Our one spelling of a machine's name: ``AMD64`` gives ``x86_64``."""
+    return _SPELLINGS.get(machine.lower(), machine.lower()) or None
+
+
+def unresponsive(path: str) -> Problem:
+    return Problem("unresponsive", f"no answer from {path}")
+
+
+def _from_head(real: str, head: bytes, context: Context) -> Executable:
+    if shebang := shebang_in(head):
+        return Executable(problem=_shebang_problem(real, shebang.program, context))
+    if head.startswith(b"\x7fELF"):
+        return _from_elf(real, head, context)
+    if head.startswith(b"MZ"):
+        at = int.from_bytes(head[60:64], "little") + 4
+        arch = _PE_MACHINES.get(int.from_bytes(head[at : at + 2], "little"))
+        return Executable(True, arch, None if context.windows else _foreign(real, "Windows"))
+    if head.startswith((b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")):
+        arch = _MACH_O_MACHINES.get(int.from_bytes(head[4:8], "little"))
+    elif head.startswith(b"\xca\xfe\xba\xbe"):  # a universal binary runs as the machine does
+        arch = normal_arch(context.machine)
+    elif context.windows:  # which goes by the name, and has batch files
+        return Executable()
+    else:
+        # Some archives and shared folders turn a link into a small file that holds its target.
+        fault = "is neither a program nor a script" if head else "is empty"
+        return Executable(problem=Problem("not-a-program", f"{real} {fault}"))
+    return Executable(True, arch, None if context.macos else _foreign(real, "macOS"))
+
+
+def _from_elf(real: str, head: bytes, context: Context) -> Executable:
+    number = int.from_bytes(head[18:20], "big" if head[5:6] == b"\x02" else "little")
+    arch = _ELF_MACHINES.get(number, f"ELF machine {number}")
+    if sys.platform in ("darwin", "win32"):
+        return Executable(True, arch, _foreign(real, "Linux"))
+    problem = _architecture_problem(real, arch, context)
+    linkage = None if problem else context.disk.memo.once(context.disk.call, read_linkage, real)
+    if linkage:
+        problem = linkage_problem(real, linkage, context)
+    return Executable(True, arch, problem, linkage)
+
+
+def _foreign(real: str, system: str) -> Problem:
+    return Problem("wrong-platform", f"{real} is a program for {system}")
+
+
+def _shebang_problem(real: str, target: str, context: Context) -> Problem | None:
+    kind = context.disk.kind(target) if os.path.isabs(target) else "missing"
+    if kind == "file":
+        return None
+    if kind == "unknown":
+        return unresponsive(target)
+    return Problem("shebang-missing", f"{real} needs {target!r}, which does not exist")
+
+
+def _architecture_problem(real: str, arch: str, context: Context) -> Problem | None:
+    machine = normal_arch(context.machine)
+    if machine not in _ELF_MACHINES.values() or arch == machine or (machine, arch) in _ALSO_RUNS:
+        return None
+    return Problem("wrong-architecture", f"{real} is built for {arch}; this machine is {machine}")
+
+
 class _Segment(Struct, frozen=True):
+    """One entry of an ELF file's program headers."""
+
     kind: int
     offset: int
     address: int
@@ -51,7 +169,7 @@ class _Segment(Struct, frozen=True):
 
 
 def read_linkage(path: str) -> Linkage | None:
-    """For ``Reader.call``. ``None`` if the headers make no sense to us."""
+    """Read an ELF file's headers, for ``Reader.call``. ``None`` if they make no sense to us."""
     with opened(path) as descriptor:
         try:
             return _parse(descriptor)
@@ -95,7 +213,7 @@ def _parse(descriptor: int) -> Linkage:
 
 
 def linkage_problem(real: str, linkage: Linkage, context: Context) -> Problem | None:
-    """Only what is certainly missing counts. The libraries' own needs are not followed."""
+    """What the loader would certainly miss. The libraries' own needs are not followed."""
     if not linkage.whole:
         return Problem("not-a-program", f"{real} is cut short")
     if linkage.loader is None or not os.path.isabs(linkage.loader):
@@ -169,120 +287,3 @@ def _loader_cache(disk: Reader) -> bytes:
         return disk.read_bytes(_LOADER_CACHE)
     except OSError:
         return b""
-
-
-_ELF_MACHINES = {
-    3: "x86", 8: "mips", 20: "ppc", 21: "ppc64", 22: "s390x", 40: "arm",
-    62: "x86_64", 183: "aarch64", 243: "riscv64", 258: "loongarch64",
-}  # fmt: skip
-_MACH_O_MACHINES = {7: "x86", 0x01000007: "x86_64", 0x0100000C: "aarch64"}
-_PE_MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64"}
-_SPELLINGS = {
-    "amd64": "x86_64", "arm64": "aarch64", "i386": "x86", "i686": "x86",
-    "armv6l": "arm", "armv7l": "arm", "armv8l": "arm", "ppc64le": "ppc64", "mips64": "mips",
-}  # fmt: skip
-_ALSO_RUNS = {("x86_64", "x86"), ("aarch64", "arm"), ("ppc64", "ppc")}
-
-
-class Executable(Struct, frozen=True):
-    """What a program's own file tells, without running it."""
-
-    native: bool = False
-    """Machine code, rather than a script."""
-    arch: str | None = None
-    problem: Problem | None = None
-    linkage: Linkage | None = None
-
-
-def normal_arch(machine: str) -> str | None:
-    return _SPELLINGS.get(machine.lower(), machine.lower()) or None
-
-
-def unresponsive(path: str) -> Problem:
-    return Problem("unresponsive", f"no answer from {path}")
-
-
-def inspect_program(real: str, context: Context) -> Executable:
-    """Describe the regular file at ``real``, with the reason if it cannot be started."""
-    status = context.disk.status(real)
-    if status is None:
-        return Executable(problem=unresponsive(real))
-    try:
-        program = _from_head(real, context.disk.read_head(real), context)
-    except PathBlocked:
-        return Executable(problem=unresponsive(real))
-    except OSError:  # a program may be executable without being readable
-        program = Executable()
-    is_foreign = program.problem is not None and program.problem.code == "wrong-platform"
-    if os.name != "posix" or is_foreign:  # which often arrives without its permissions
-        return program
-    if not status.st_mode & 0o111:
-        return replace(program, problem=Problem("not-executable", f"{real} is not executable"))
-    with suppress(OSError):
-        if not context.disk.memo.once(context.disk.call, may_execute, real):
-            message = f"{real} may not be run by this user, or from its mount"
-            return replace(program, problem=Problem("not-executable", message))
-    return program
-
-
-def _from_head(real: str, head: bytes, context: Context) -> Executable:
-    if shebang := shebang_in(head):
-        return Executable(problem=_shebang_problem(real, shebang.program, context))
-    if head.startswith(b"\x7fELF"):
-        return _from_elf(real, head, context)
-    if head.startswith(b"MZ"):
-        at = int.from_bytes(head[60:64], "little") + 4
-        arch = _PE_MACHINES.get(int.from_bytes(head[at : at + 2], "little"))
-        return Executable(True, arch, None if context.windows else _foreign(real, "Windows"))
-    if head.startswith((b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")):
-        arch = _MACH_O_MACHINES.get(int.from_bytes(head[4:8], "little"))
-    elif head.startswith(b"\xca\xfe\xba\xbe"):  # a universal binary runs as the machine does
-        arch = normal_arch(context.machine)
-    elif context.windows:  # which goes by the name, and has batch files
-        return Executable()
-    else:
-        # Some archives and shared folders turn a link into a small file that holds its target.
-        fault = "is neither a program nor a script" if head else "is empty"
-        return Executable(problem=Problem("not-a-program", f"{real} {fault}"))
-    return Executable(True, arch, None if context.macos else _foreign(real, "macOS"))
-
-
-def _from_elf(real: str, head: bytes, context: Context) -> Executable:
-    number = int.from_bytes(head[18:20], "big" if head[5:6] == b"\x02" else "little")
-    arch = _ELF_MACHINES.get(number, f"ELF machine {number}")
-    if sys.platform in ("darwin", "win32"):
-        return Executable(True, arch, _foreign(real, "Linux"))
-    problem = _architecture_problem(real, arch, context)
-    linkage = None if problem else context.disk.memo.once(context.disk.call, read_linkage, real)
-    if linkage:
-        problem = linkage_problem(real, linkage, context)
-    return Executable(True, arch, problem, linkage)
-
-
-def _foreign(real: str, system: str) -> Problem:
-    return Problem("wrong-platform", f"{real} is a program for {system}")
-
-
-def mentions(script: str, paths: Iterable[str], context: Context) -> bool:
-    """Whether the start of ``script`` spells out any of ``paths``."""
-    try:
-        head = context.disk.read_head(script)
-    except OSError:
-        return False
-    return any(os.fsencode(path) in head for path in paths)
-
-
-def _shebang_problem(real: str, target: str, context: Context) -> Problem | None:
-    kind = context.disk.kind(target) if os.path.isabs(target) else "missing"
-    if kind == "file":
-        return None
-    if kind == "unknown":
-        return unresponsive(target)
-    return Problem("shebang-missing", f"{real} needs {target!r}, which does not exist")
-
-
-def _architecture_problem(real: str, arch: str, context: Context) -> Problem | None:
-    machine = normal_arch(context.machine)
-    if machine not in _ELF_MACHINES.values() or arch == machine or (machine, arch) in _ALSO_RUNS:
-        return None
-    return Problem("wrong-architecture", f"{real} is built for {arch}; this machine is {machine}")

@@ -18,7 +18,7 @@ MAX_TEXT = 32_768
 
 
 class InvalidRecord(ValueError):
-    pass
+    """A plug-in or a finder gave something that is no sound record. The message says why."""
 
 
 def rebuilt(value: object, shape: type[T]) -> T:
@@ -32,6 +32,7 @@ def rebuilt(value: object, shape: type[T]) -> T:
 
 
 def validate(record: object) -> Environment:
+    """A copy of the record that keeps the rules of ``docs/managers.md``, or ``InvalidRecord``."""
     if not isinstance(record, Environment):
         raise InvalidRecord(f"it gave a {type(record).__name__}, not a pyroost.Environment")
     checked = rebuilt(record, Environment)

@@ -53,10 +53,12 @@ def identify(
 
 
 def environment_id(prefix: str | None, interpreter: str = "") -> str:
+    """A record's id. It depends only on the real prefix, and on which of its Pythons it is."""
     return blake2b(os.fsencode(f"{prefix or ''}\0{interpreter}"), digest_size=8).hexdigest()
 
 
 def display_name(name: str | None, prefix: str, version: str | None) -> str:
+    """The label for an editor's list, such as ``app (3.12.1)``."""
     if name is None:
         parent, _, name = prefix.rpartition(os.sep)
         if name in _NAMED_AFTER_THEIR_FOLDER:

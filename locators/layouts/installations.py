@@ -23,6 +23,7 @@ from pyroost.locators.model.record import Problem, is_within
 
 
 def new_layout(style: Style, prefix: str, names: Mapping[str, Kind]) -> Layout:
+    """A layout that knows only where it is."""
     parent, _, folder_name = prefix.rpartition(os.sep)
     if not parent or parent[-1] == ":":
         parent += os.sep
@@ -37,12 +38,13 @@ def programs_folder(prefix: str, context: Context) -> str:
 
 
 def conda_layout(prefix: str, names: Mapping[str, Kind], context: Context) -> Layout:
+    """What a conda environment's own files say."""
     layout = new_layout("conda", prefix, names)
     folder = programs_folder(prefix, context)
     pythons = [os.path.join(folder, name) for name in python_names(context.disk.listing(folder))]
     if not pythons:
-        silent = context.disk.kind(folder) == "unknown"
-        layout.problem = unresponsive(folder) if silent else no_python(prefix)
+        is_blocked = context.disk.kind(folder) == "unknown"
+        layout.problem = unresponsive(folder) if is_blocked else no_python(prefix)
         if context.disk.is_forbidden(folder):
             layout.problem = _forbidden(folder)
         return layout
@@ -102,6 +104,7 @@ def _forbidden(path: str) -> Problem:
 
 
 def program_at(path: str, context: Context) -> Executable:
+    """What the program that ``path`` leads to is, or why there is none."""
     real, kind = context.disk.resolve(path)
     if kind == "file":
         return context.cached(inspect_program, real)

@@ -1,19 +1,4 @@
-r"""JOINED
-
-Which names are Pythons, and what an installation's files say about the build.
-
-Whether a CPython would find its standard library, without which it cannot start.
-
-It looks for ``lib/pythonX.Y/os.py`` beside each folder from its own upwards; in a virtual
-environment, from ``home`` upwards. Failing that, it uses the prefix that it was built for.
-
-"Pythons from the Microsoft Store, and the aliases through which they are started.
-
-A package's files are in its *root*, ``WindowsApps\<name>_<version>_<arch>__<publisher>``
-under Program Files. That is ``sys.prefix``; it can be read, but its programs are meant to
-be started through aliases in ``%LOCALAPPDATA%\Microsoft\WindowsApps``. There, a folder named
-for the package's *family*, ``<name>_<publisher>``, holds its ``sys.executable``.
-"""
+"""Which names are Pythons, and what an installation's files say of its build and its health."""
 
 import os
 import re
@@ -39,6 +24,8 @@ _VERSION_PARTS = ("major", "minor", "micro", "releaselevel", "serial")
 # python-build-… and python-freethreading-… are other packages, with versions of their own.
 _CONDA_PYTHON = re.compile(r"python-(\d[^-]*)-(.+)\.json")
 _CONDA_PYPY = re.compile(r"pypy(\d\.\d+)-.+\.json")
+
+_LIBPYTHON = re.compile(r"libpython(\d\.\d+t?)")
 
 
 def is_python_name(name: str) -> bool:
@@ -76,6 +63,7 @@ def prefix_of(executable: str) -> str:
 
 
 def conda_python(prefix: str, arch: str | None, context: Context) -> PythonInfo | None:
+    """The Python of a conda environment, from the names of its packages' records."""
     listing = context.disk.listing(os.path.join(prefix, "conda-meta"))
     names = sorted([name for name in listing if name.startswith(("python-", "pypy"))])
     for name in names:
@@ -168,9 +156,6 @@ def _named_for(parent: str, name: re.Match[str], context: Context) -> list[tuple
     return list(folders.values())
 
 
-_LIBPYTHON = re.compile(r"libpython(\d\.\d+t?)")
-
-
 def library_name(python: PythonInfo) -> str:
     """The folder under ``lib``, such as ``python3.13t``."""
     family = "pypy" if python.implementation == "pypy" else "python"
@@ -178,7 +163,11 @@ def library_name(python: PythonInfo) -> str:
 
 
 def finds_stdlib(folder: str, name: str, context: Context) -> bool:
-    """Whether the search from ``folder`` succeeds. A place that does not answer may hold it."""
+    """Whether a CPython in ``folder`` finds its standard library. A blocked path may hold it.
+
+    It looks for ``lib/pythonX.Y/os.py`` beside each folder from its own upwards; in a virtual
+    environment, from ``home`` upwards. Failing that, it uses the prefix that it was built for.
+    """
     landmarks = (f"{name}/os.py", f"{name}/os.pyc", name.replace(".", "") + ".zip")
     for prefix in upwards(os.path.dirname(folder)):
         if prefix != os.sep or folder == "/bin":
@@ -193,7 +182,10 @@ def finds_stdlib(folder: str, name: str, context: Context) -> bool:
 def stdlib_problem(
     real: str, program: Executable, python: PythonInfo, context: Context
 ) -> Problem | None:
-    """No file says what prefix it was built for, so this needs a sign of where that is."""
+    """Say so if an installation has lost its standard library.
+
+    No file says what prefix it was built for, so this needs a sign of where that is.
+    """
     linkage = program.linkage
     if linkage is None or python.implementation != "cpython" or not python.version:
         return None
@@ -212,9 +204,10 @@ def stdlib_problem(
 def home_problem(
     home: str, real: str, program: Executable, python: PythonInfo, context: Context
 ) -> Problem | None:
-    """A portable build, such as uv's, has no prefix to fall back on if ``home`` misleads it.
+    """Say so if ``home`` in ``pyvenv.cfg`` may lead a Python away from its standard library.
 
-    Some recent ones then follow the link to the base, and no file tells which.
+    A portable build, such as uv's, has no prefix to fall back on. Some recent ones then follow the
+    link to the base, and no file tells which.
     """
     if program.linkage is None or python.implementation != "cpython" or not os.path.isabs(home):
         return None

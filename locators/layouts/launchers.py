@@ -1,16 +1,12 @@
-"""JOINED
+"""The scripts that stand in front of an interpreter. There are three sorts.
 
-Scripts that stand in front of an interpreter, most often to set variables for it.
-
-A record describes the interpreter that finally runs, and has the wrapper among its aliases.
-Whoever starts Python for the user must go through the wrapper, as their shell does.
-
-Stand-ins for Python, whose answer depends on where they are called. Never listed or run.
-
-The commands that packages install beside an environment's Python, such as ``pip``.
-
-Each begins with the absolute path of that Python. Whatever befalls an environment befalls them
-all, so one is read as a sample, and an environment that has none costs no read.
+- A *wrapper* most often sets variables. A record describes the interpreter that finally runs, and
+  has the wrapper among its aliases. Whoever starts Python for the user must go through the
+  wrapper, as their shell does.
+- A *shim* chooses its Python by where it is called. It is never listed or run.
+- A *console script*, such as ``pip``, begins with the absolute path of its environment's Python.
+  Whatever befalls an environment befalls them all, so one is read as a sample, and an environment
+  that has none costs no read.
 """
 
 import os
@@ -28,6 +24,24 @@ from pyroost.locators.layouts.locator import Layout, locators_of
 from pyroost.locators.layouts.shebang import read_shebang, shebang_in
 from pyroost.locators.layouts.store import behind_alias
 from pyroost.locators.model.record import Environment, Problem
+
+_ASKS_PYROOST = re.compile(rb"""^[^#\n]*\bpyroost["']?[ \t]+(?:which|run)\b""", re.MULTILINE)
+
+_MAX_TRIED = 3
+"""Packages also install native programs and shell scripts."""
+_LIKELIEST = ("pip", "pydoc3")
+_OF_EVERY_VENV = frozenset(
+    {
+        *("python", "python3", "Activate.ps1"),
+        *("activate", "activate.csh", "activate.fish"),
+    }
+)
+_NO_COMMANDS = ("activate", "deactivate", "preactivate", "postactivate", "pydoc.bat", ".")
+
+_ENTRY_POINT = re.compile(rb"^from ([A-Za-z_]\w*)[\w.]* import \w+$(?=.*sys\.exit\()", re.M | re.S)
+# Poetry writes the second form for a project's own commands.
+_BY_AN_INSTALLER = re.compile(rb"sys\.argv\[0\]|\A.*\nimport sys\nfrom .*\n\nif __name__ == ")
+_INERT_HOOKS = ("_virtualenv.pth", "distutils-precedence.pth")
 
 
 def is_script(path: str, context: Context) -> bool:
@@ -50,9 +64,6 @@ def wrapper_on_path(record: Environment, context: Context) -> str | None:
     return None
 
 
-_ASKS_PYROOST = re.compile(rb"""^[^#\n]*\bpyroost["']?[ \t]+(?:which|run)\b""", re.MULTILINE)
-
-
 def is_shim(path: str, context: Context) -> bool:
     """Whether ``path`` is a shim, or a link that passes through one."""
     disk = context.disk
@@ -73,23 +84,6 @@ def _asks_pyroost(path: str, context: Context) -> bool:
 def _shim_folders(context: Context) -> frozenset[str]:
     with_shims = [each.discovery.shims for each in locators_of(context) if each.discovery.shims]
     return real_folders((folder for shims in with_shims for folder in shims(context)), context)
-
-
-_MAX_TRIED = 3
-"""Packages also install native programs and shell scripts."""
-_LIKELIEST = ("pip", "pydoc3")
-_OF_EVERY_VENV = frozenset(
-    {
-        *("python", "python3", "Activate.ps1"),
-        *("activate", "activate.csh", "activate.fish"),
-    }
-)
-_NO_COMMANDS = ("activate", "deactivate", "preactivate", "postactivate", "pydoc.bat", ".")
-
-_ENTRY_POINT = re.compile(rb"^from ([A-Za-z_]\w*)[\w.]* import \w+$(?=.*sys\.exit\()", re.M | re.S)
-# Poetry writes the second form for a project's own commands.
-_BY_AN_INSTALLER = re.compile(rb"sys\.argv\[0\]|\A.*\nimport sys\nfrom .*\n\nif __name__ == ")
-_INERT_HOOKS = ("_virtualenv.pth", "distutils-precedence.pth")
 
 
 class ConsoleScript(Struct, frozen=True):

@@ -31,6 +31,7 @@ def pyproject(project: str, context: Context) -> Document:
 
 
 def is_project(names: Mapping[str, object], context: Context) -> bool:
+    """Whether a folder with these names is a project, or a part of one."""
     return not context.cached(_project_files).isdisjoint(names)
 
 

@@ -46,6 +46,7 @@ def former_prefix(
 def moved_problem(
     prefix: str, scripts: str, config: Mapping[str, str], context: Context
 ) -> Problem | None:
+    """Say so if the environment was made somewhere else."""
     if former := former_prefix(prefix, scripts, config, context):
         return Problem("moved", f"it was made at {former}, and its scripts still point there")
     return None

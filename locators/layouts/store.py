@@ -20,18 +20,19 @@ _APP_MODEL = (
 _APP_PATHS = r"HKEY_CURRENT_USER\Software\Microsoft\Windows\CurrentVersion\App Paths"
 UNVERSIONED = ("python.exe", "python3.exe")
 _PACKAGE = r"(?P<name>PythonSoftwareFoundation\.Python\.(?P<series>\d+\.\d+))"
-# These are slow to compile, and so are left until they are needed.
-_FAMILY = "(?i)" + _PACKAGE + r"_(?P<publisher>[a-z0-9]+)"
-FULL_NAME = "(?i)" + _PACKAGE + r"_[\d.]+_[a-z0-9]+_[^_]*_(?P<publisher>[a-z0-9]+)"
+_FAMILY = re.compile(_PACKAGE + r"_(?P<publisher>[a-z0-9]+)", re.I)
+FULL_NAME = re.compile(_PACKAGE + r"_[\d.]+_[a-z0-9]+_[^_]*_(?P<publisher>[a-z0-9]+)", re.I)
 
 
 def alias_folder(context: Context) -> str:
+    """The real folder of the user's aliases."""
     return context.disk.real(os.path.join(local_app_data(context), "Microsoft", "WindowsApps"))
 
 
 def families(context: Context) -> list[re.Match[str]]:
+    """The families of Python packages that the user has installed, by their folders' names."""
     names = sorted(context.disk.listing(alias_folder(context)))
-    return [family for name in names if (family := re.fullmatch(_FAMILY, name))]
+    return [family for name in names if (family := _FAMILY.fullmatch(name))]
 
 
 def package_interpreter(family: str, context: Context) -> str | None:
@@ -67,5 +68,5 @@ def _family_behind(name: str, context: Context) -> str | None:
     if name not in UNVERSIONED:
         return None
     target = read_key(rf"{_APP_PATHS}\{name}", context).values.get("", "")
-    package = re.fullmatch(FULL_NAME, os.path.basename(os.path.dirname(target)))
+    package = FULL_NAME.fullmatch(os.path.basename(os.path.dirname(target)))
     return f"{package['name']}_{package['publisher']}".lower() if package else None

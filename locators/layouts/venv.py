@@ -34,6 +34,7 @@ _LIBRARY = re.compile(r"(python|pypy)(\d\.\d+)(t?)", re.ASCII)
 
 
 def scripts_folder(prefix: str, names: Mapping[str, Kind]) -> str:
+    """``bin`` or ``Scripts``, in a prefix with these names."""
     # Some packages add a bin on Windows too, and MSYS2's Python makes only that.
     windows_style = "Scripts" in names and (os.name == "nt" or "bin" not in names)
     return prefix + os.sep + ("Scripts" if windows_style else "bin")

@@ -63,6 +63,7 @@ _SECRET_OPTION = re.compile(
 
 
 def without_credentials(url: str) -> str:
+    """The URL without any password or token, so that it can be saved or shown."""
     if url.startswith(("file:/", "git+file:/")) and not _USER.search(url):
         return url  # a folder may have any name
     url = (_USER if "://" in url else _USER_WITHOUT_SCHEME).sub(_if_harmless, url)

@@ -39,6 +39,7 @@ class ScanNotes:
         """By place, why the scan cannot tell what is there."""
         self.unsettled = False
         self.pending_writes: dict[str, bytes | None] = {}
+        """By path, the cache files to write if the scan is committed."""
 
     def notice(self, code: str, message: str, path: str | None = None) -> None:
         """Tell the user something that leaves the answer complete."""

@@ -29,7 +29,7 @@ ASIDE = ".pyroost-"
 
 
 class _Step(Struct, frozen=True, tag_field="step", tag=str.lower):
-    pass
+    """One thing that a plan does. In JSON, ``step`` holds its class's name in lower case."""
 
 
 class Remove(_Step, frozen=True):

@@ -10,6 +10,8 @@ from msgspec import Struct
 
 
 class SavedPackage(Struct, frozen=True, omit_defaults=True):
+    """One package of a receipt: where to get it again, and how to know it for the same."""
+
     name: str
     version: str
     source: Literal["python", "conda"] = "python"
@@ -31,6 +33,8 @@ class SavedPackage(Struct, frozen=True, omit_defaults=True):
 
 
 class Receipt(Struct, frozen=True, kw_only=True):
+    """All that is needed to build one environment again."""
+
     format: Literal[1] = 1
     saved: str
     """When, in ISO 8601 and UTC."""

@@ -1,14 +1,7 @@
-"""JOINED: JOINED
+"""The records that pyroost answers with: an environment, a package and a selection.
 
-The environment record, and how several sightings of one environment become one.
-
-What a record's problem means for whoever would start it. Light: the command imports it.
-
-The names by which people know an environment. Light: the command imports it.
-
-The answer to "which environment does this path use, and why?".
-
-The record of an installed package.
+Here too is all that can be told from records alone: how several sightings become one, whether an
+environment can be used, and the names by which people know it.
 """
 
 import os
@@ -28,6 +21,20 @@ MACHINE = ""
 """Stands in for a workspace, for what a manager finds in its tool's own places."""
 CLAIMED = "claimed"
 """Stands in for a workspace too, for what a plug-in takes over from the built-in managers."""
+
+_BASE_KINDS_EXCLUDED = frozenset({"pixi", "script"})
+
+TOLERABLE_PROBLEMS = ("moved", "broken-scripts", "not-run")
+"""With these, an environment's interpreter may still start."""
+SEE_DOCTOR = "`pyroost doctor` gives the remedy"
+
+_SAY_NOTHING = ("", "envs", "venvs", "versions", "virtualenvs")
+_SHORT_ID = 8
+
+SEEDS = ("pip", "setuptools", "wheel")
+"""The packages that may come with an empty virtual environment."""
+
+_SEPARATORS = re.compile(r"[-_.\0]+")  # with NUL, since a name may go into a path
 
 
 class Problem(Struct, frozen=True, gc=False):
@@ -66,33 +73,51 @@ class Environment(Struct, frozen=True, kw_only=True, gc=False):
     stale: bool = False
 
 
-_BASE_KINDS_EXCLUDED = frozenset({"pixi", "script"})
+class Package(Struct, frozen=True, kw_only=True, gc=False):
+    """One package that an environment can use, as its metadata describes it."""
+
+    name: str
+    """Normalised as in PEP 503, or for a conda package as conda spells it."""
+    version: str
+    source: Literal["python", "conda"] = "python"
+    editable: str | None = None
+    """The project's folder, if it is installed as editable."""
+    url: str | None = None
+    """Where it came from, as pip or conda would take it, without credentials.
+
+    ``None`` for what was installed by name from an index.
+    """
+    location: str = ""
+    """The file or folder that holds its metadata."""
+    inherited: bool = False
+    """It is installed elsewhere, such as in the base or the user's site, and seen from here."""
+    provides: tuple[tuple[str, str], ...] = ()
+    """The Python packages in a conda package, each as name and version: pytorch has torch."""
 
 
-def is_base(environment: Environment) -> bool:
-    """Whether this is an installation from which a new environment can be made."""
-    if environment.base_executable or environment.kind in _BASE_KINDS_EXCLUDED:
-        return False
-    if environment.kind == "conda":
-        return environment.name == "base" and environment.executable is not None
-    return environment.executable is not None and environment.project is None
+class Considered(Struct, frozen=True):
+    """Something else that might have been the answer, and why it is not."""
+
+    environment: Environment | None
+    reason: str
 
 
-def is_within(path: str, folder: str) -> bool:
-    """Whether ``path`` is ``folder`` or lies under it, by spelling alone."""
-    path, folder = os.path.normcase(path), os.path.normcase(folder)
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+class Selection(Struct, frozen=True):
+    """Which environment a path uses, and why."""
+
+    environment: Environment | None
+    reason: str
+    considered: tuple[Considered, ...] = ()
+    complete: bool = True
+    """False if something that could change the answer did not finish. The reason names it."""
 
 
-def is_below(path: str, folder: str) -> bool:
-    """Like ``is_within``, but ``folder`` itself does not count."""
-    return is_within(path, folder) and not is_within(folder, path)
-
-
-def lies_under(environment: Environment, folders: Sequence[str]) -> bool:
-    """Whether any of the record's own paths lies under one of ``folders``."""
-    paths = (environment.prefix, environment.executable, environment.project, *environment.aliases)
-    return any(path and is_within(path, folder) for path in paths for folder in folders)
+def incomplete(selection: Selection, causes: list[str]) -> Selection:
+    """Say that each of ``causes`` could change the answer."""
+    if not causes:
+        return selection
+    reason = "; ".join(filter(None, [selection.reason, "incomplete: " + ", ".join(causes)]))
+    return replace(selection, reason=reason, complete=False)
 
 
 def merge(sightings: Sequence[Environment]) -> Environment:
@@ -106,9 +131,13 @@ def merge(sightings: Sequence[Environment]) -> Environment:
     return replace(best, aliases=tuple(sorted(aliases)), project=min(projects, default=None))
 
 
-TOLERABLE_PROBLEMS = ("moved", "broken-scripts", "not-run")
-"""With these, an environment's interpreter may still start."""
-SEE_DOCTOR = "`pyroost doctor` gives the remedy"
+def is_base(environment: Environment) -> bool:
+    """Whether this is an installation from which a new environment can be made."""
+    if environment.base_executable or environment.kind in _BASE_KINDS_EXCLUDED:
+        return False
+    if environment.kind == "conda":
+        return environment.name == "base" and environment.executable is not None
+    return environment.executable is not None and environment.project is None
 
 
 def runs(record: Environment) -> bool:
@@ -132,10 +161,6 @@ def why_broken(record: Environment) -> str:
     assert record.problem
     path = record.prefix or record.executable
     return f"{path} is broken: {record.problem.message}; {SEE_DOCTOR}"
-
-
-_SAY_NOTHING = ("", "envs", "venvs", "versions", "virtualenvs")
-_SHORT_ID = 8
 
 
 def short_name(record: Environment) -> str:
@@ -177,57 +202,23 @@ def _series(record: Environment) -> str:
     return ".".join((record.version or "").split(".")[:2])
 
 
-class Considered(Struct, frozen=True):
-    """Something else that might have been the answer, and why it is not."""
-
-    environment: Environment | None
-    reason: str
-
-
-class Selection(Struct, frozen=True):
-    environment: Environment | None
-    reason: str
-    considered: tuple[Considered, ...] = ()
-    complete: bool = True
-    """False if something that could change the answer did not finish. The reason names it."""
-
-
-def incomplete(selection: Selection, causes: list[str]) -> Selection:
-    """Say that each of ``causes`` could change the answer."""
-    if not causes:
-        return selection
-    reason = "; ".join(filter(None, [selection.reason, "incomplete: " + ", ".join(causes)]))
-    return replace(selection, reason=reason, complete=False)
-
-
-SEEDS = ("pip", "setuptools", "wheel")
-"""The packages that may come with an empty virtual environment."""
-
-_SEPARATORS = re.compile(r"[-_.\0]+")  # with NUL, since a name may go into a path
-
-
-class Package(Struct, frozen=True, kw_only=True, gc=False):
-    """One package that an environment can use, as its metadata describes it."""
-
-    name: str
-    """Normalised as in PEP 503, or for a conda package as conda spells it."""
-    version: str
-    source: Literal["python", "conda"] = "python"
-    editable: str | None = None
-    """The project's folder, if it is installed as editable."""
-    url: str | None = None
-    """Where it came from, as pip or conda would take it, without credentials.
-
-    ``None`` for what was installed by name from an index.
-    """
-    location: str = ""
-    """The file or folder that holds its metadata."""
-    inherited: bool = False
-    """It is installed elsewhere, such as in the base or the user's site, and seen from here."""
-    provides: tuple[tuple[str, str], ...] = ()
-    """The Python packages in a conda package, each as name and version: pytorch has torch."""
-
-
 def normalised(name: str) -> str:
     """A package's name as PEP 503 compares it."""
     return _SEPARATORS.sub("-", name).lower()
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether ``path`` is ``folder`` or lies under it, by spelling alone."""
+    path, folder = os.path.normcase(path), os.path.normcase(folder)
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def is_below(path: str, folder: str) -> bool:
+    """Like ``is_within``, but ``folder`` itself does not count."""
+    return is_within(path, folder) and not is_within(folder, path)
+
+
+def lies_under(environment: Environment, folders: Sequence[str]) -> bool:
+    """Whether any of the record's own paths lies under one of ``folders``."""
+    paths = (environment.prefix, environment.executable, environment.project, *environment.aliases)
+    return any(path and is_within(path, folder) for path in paths for folder in folders)

@@ -1,10 +1,6 @@
-"""JOINED
+"""Python's versions, in PEP 440's form, and requests for a Python, read as uv reads them.
 
-Python's many spellings of its own version, as PEP 440.
-
-A request for a Python, read as uv reads one.
-
-``.python-version``, ``list --python`` and a script's ``requires-python`` all come through here.
+``.python-version``, ``list --python`` and a script's ``requires-python`` are all requests:
 
     3   3.12   312   3.12.1   3.14.0rc1   ==3.12   >=3.11,<3.14     a version or a range
     3.13t   3.13+freethreaded   3.14+gil   3.12d   >=3.13t          with a variant
@@ -33,6 +29,48 @@ _VERSION = re.compile(
     re.ASCII,
 )
 _LEVELS = {"alpha": "a", "a": "a", "beta": "b", "b": "b", "candidate": "rc", "rc": "rc"}
+
+_MAX_LENGTH = 1000
+_IMPLEMENTATIONS = {
+    **{name: name for name in ("cpython", "pypy", "graalpy", "pyodide")},
+    "cp": "cpython",
+    "pp": "pypy",
+    "gp": "graalpy",
+}
+_VARIANTS = {
+    "t": {"free_threaded": True},
+    "freethreaded": {"free_threaded": True},
+    "d": {"debug": True},
+    "debug": {"debug": True},
+    "td": {"free_threaded": True, "debug": True},
+    "freethreaded+debug": {"free_threaded": True, "debug": True},
+    "gil": {"free_threaded": False},
+    "gil+debug": {"free_threaded": False, "debug": True},
+}
+# uv's spellings, with ours.
+_PLATFORMS = {
+    **{name: name for name in ("linux", "darwin", "freebsd", "netbsd", "openbsd", "emscripten")},
+    "macos": "darwin",
+    "windows": "win32",
+}
+_ARCHITECTURES = {
+    **{name: name for name in ("aarch64", "arm", "s390x", "riscv64", "loongarch64", "wasm32")},
+    **dict.fromkeys(("x86_64", "x86_64_v2", "x86_64_v3", "x86_64_v4"), "x86_64"),
+    **dict.fromkeys(("x86", "i386", "i686"), "x86"),
+    **dict.fromkeys(("powerpc64", "powerpc64le"), "ppc64"),
+    "arm64": "aarch64",
+    "armv7": "arm",
+    "riscv64gc": "riscv64",
+    "powerpc": "ppc",
+}
+_LIBCS = {
+    **{libc + abi: libc for libc in ("gnu", "musl") for abi in ("", "eabi", "eabihf")},
+    "none": "none",
+}
+_DEBUG_BUILD = re.compile(r"(\dt?d|-dbg|_d\.exe)$|\+debug-")
+_USUAL_NAMES = ("python", "python3", "python.exe", "python3.exe")
+
+_Fields = dict[str, Any]
 
 
 def pep440(text: str | None) -> str | None:
@@ -79,49 +117,6 @@ def satisfies(version: str, specifier: str) -> bool:
         return allowed.contains(version, prereleases=True)
     except ValueError:
         return True
-
-
-_MAX_LENGTH = 1000
-_IMPLEMENTATIONS = {
-    **{name: name for name in ("cpython", "pypy", "graalpy", "pyodide")},
-    "cp": "cpython",
-    "pp": "pypy",
-    "gp": "graalpy",
-}
-_VARIANTS = {
-    "t": {"free_threaded": True},
-    "freethreaded": {"free_threaded": True},
-    "d": {"debug": True},
-    "debug": {"debug": True},
-    "td": {"free_threaded": True, "debug": True},
-    "freethreaded+debug": {"free_threaded": True, "debug": True},
-    "gil": {"free_threaded": False},
-    "gil+debug": {"free_threaded": False, "debug": True},
-}
-# uv's spellings, with ours.
-_PLATFORMS = {
-    **{name: name for name in ("linux", "darwin", "freebsd", "netbsd", "openbsd", "emscripten")},
-    "macos": "darwin",
-    "windows": "win32",
-}
-_ARCHITECTURES = {
-    **{name: name for name in ("aarch64", "arm", "s390x", "riscv64", "loongarch64", "wasm32")},
-    **dict.fromkeys(("x86_64", "x86_64_v2", "x86_64_v3", "x86_64_v4"), "x86_64"),
-    **dict.fromkeys(("x86", "i386", "i686"), "x86"),
-    **dict.fromkeys(("powerpc64", "powerpc64le"), "ppc64"),
-    "arm64": "aarch64",
-    "armv7": "arm",
-    "riscv64gc": "riscv64",
-    "powerpc": "ppc",
-}
-_LIBCS = {
-    **{libc + abi: libc for libc in ("gnu", "musl") for abi in ("", "eabi", "eabihf")},
-    "none": "none",
-}
-_DEBUG_BUILD = re.compile(r"(\dt?d|-dbg|_d\.exe)$|\+debug-")
-_USUAL_NAMES = ("python", "python3", "python.exe", "python3.exe")
-
-_Fields = dict[str, Any]
 
 
 class VersionRequest(Struct, frozen=True, kw_only=True):

@@ -1,13 +1,7 @@
-"""JOINED: Which files a package installed, and whether they are still what it installed.
+"""Which files a package installed, and whether they are still what it installed.
 
 The lists are ``RECORD``, an egg's ``installed-files.txt`` and conda's records. A list that
 cannot be read is empty, so its files are taken for the user's. Reading does not count as use.
-
-The digests by which a package that is installed again is known to be the same package.
-
-They cover what its wheel holds, and not what an installer adds or words in its own way:
-bytecode, launchers, the first line of a script, and metadata other than the entry points.
-C headers are left out too, since installers disagree on where they go.
 """
 
 import csv
@@ -28,6 +22,12 @@ from pyroost.locators.disk.places import upwards
 from pyroost.locators.disk.reader import decode_text
 from pyroost.locators.model.record import Environment, is_within, normalised
 from pyroost.locators.packages.site_folders import folders_in, own_folders
+
+# Receipts store digests of what this leaves, so it cannot follow ``parse_shebang`` as that changes.
+_SHEBANG = re.compile(rb"\A#!(?:/bin/sh\n'''exec' .*\n' '''|.*)\n")
+_NUMBERED = re.compile(r"(?:-?\d+(?:\.\d+)?)?(?:\.exe|-script\.pyw?)?$")
+_TAG = re.compile(r"^Tag: *(\S+)", re.MULTILINE)
+_ANY_PYTHON = ("py2-none-any", "py3-none-any", "py2.py3-none-any")
 
 
 class ListedFile(NamedTuple):
@@ -58,6 +58,8 @@ class FileList(NamedTuple):
 
 
 class _CondaPath(msgspec.Struct):
+    """One file in conda's record of a package."""
+
     path: str = msgspec.field(name="_path")
     path_type: str = ""
     sha256: str | None = None
@@ -66,10 +68,14 @@ class _CondaPath(msgspec.Struct):
 
 
 class _CondaPaths(msgspec.Struct):
+    """The ``paths_data`` of such a record."""
+
     paths: list[_CondaPath] = []
 
 
 class _CondaRecord(msgspec.Struct):
+    """A file in ``conda-meta``, with what tells the package's files and its archive."""
+
     name: str = ""
     version: str = ""
     url: str | None = None
@@ -200,13 +206,6 @@ def _conda_list(path: str, context: Context) -> FileList:
     return FileList(path, record.name, record.version, files, record.url, archive_hash)
 
 
-# Receipts store digests of what this leaves, so it cannot follow ``parse_shebang`` as that changes.
-_SHEBANG = re.compile(rb"\A#!(?:/bin/sh\n'''exec' .*\n' '''|.*)\n")
-_NUMBERED = re.compile(r"(?:-?\d+(?:\.\d+)?)?(?:\.exe|-script\.pyw?)?$")
-_TAG = re.compile(r"^Tag: *(\S+)", re.MULTILINE)
-_ANY_PYTHON = ("py2-none-any", "py3-none-any", "py2.py3-none-any")
-
-
 def relative(path: str, prefix: str) -> str:
     """A path under ``prefix``, as a receipt spells it."""
     return path[len(prefix) + 1 :].replace(os.sep, "/")
@@ -238,7 +237,13 @@ def is_pure(package: FileList, context: Context) -> bool:
 
 
 class Contents:
-    """A package's files under ``prefix``, less those that ``is_left_out`` by relative path."""
+    """The digests by which a package that is installed again is known to be the same package.
+
+    They cover what its wheel holds under ``prefix``, less what ``is_left_out`` by relative path.
+    They do not cover what an installer adds or words in its own way: bytecode, launchers, the first
+    line of a script, and metadata other than the entry points. C headers are left out too, since
+    installers disagree on where they go.
+    """
 
     def __init__(
         self, package: FileList, prefix: str, is_left_out: Callable[[str], bool], context: Context

@@ -18,10 +18,11 @@ from urllib.parse import quote
 from pyroost.locators.disk import places
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_toml
+from pyroost.locators.model.credentials import without_credentials
 from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import normalised
 from pyroost.locators.packages.files import names_in, text_of
-from pyroost.locators.packages.origins import local_url, without_credentials
+from pyroost.locators.packages.origins import local_url
 
 _PYPI = re.compile(r"https://pypi\.(?:python\.)?org/simple/?")
 _HASH = re.compile(r"sha\d+:[0-9a-f]+")

@@ -1,9 +1,4 @@
-"""JOINED: Which of several metadata folders of one package describes the files that are there.
-
-An install that does not uninstall first, such as ``pip install --ignore-installed``, overwrites the
-code and leaves the earlier metadata. That may be the higher version or the lower.
-
-The packages of one environment: Python's metadata and conda's records, each package once.
+"""The packages of one environment: Python's metadata and conda's records, each package once.
 
 It finds what the environment's own ``importlib.metadata`` finds, and where conda installed a
 package, what ``conda list`` does. What cannot be read is named, and never taken for absent.
@@ -25,43 +20,12 @@ from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.reader import Reader, decode_text
 from pyroost.locators.disk.syscalls import Kind
+from pyroost.locators.model.credentials import without_credentials
 from pyroost.locators.model.record import Environment, Package, is_within, normalised
-from pyroost.locators.packages.origins import Origin, read_origin, without_credentials
+from pyroost.locators.packages.origins import Origin, read_origin
 from pyroost.locators.packages.site_folders import SiteFolder, folders_in, site_folders
 
 _MAX_COMPARED = 50
-
-
-def truest_first(folder: str, entries: Sequence[str], disk: Reader) -> list[str]:
-    """By how well each one's ``RECORD`` fits the modules, and then by which came last."""
-    records = {entry: _modules(os.path.join(folder, entry), disk) for entry in entries}
-    agreed = set.intersection(*records.values())
-
-    def rank(entry: str) -> tuple[int, bool, int]:
-        disputed = sorted(records[entry] - agreed)[:_MAX_COMPARED]
-        misfits = sum(_digest(os.path.join(folder, name), disk) != sha for name, sha in disputed)
-        status = disk.status(os.path.join(folder, entry))
-        return misfits, not entry.endswith(".dist-info"), -status.st_mtime_ns if status else 0
-
-    return sorted(entries, key=rank)
-
-
-def _modules(metadata: str, disk: Reader) -> set[tuple[str, str]]:
-    try:
-        text = decode_text(disk.read_quietly(os.path.join(metadata, "RECORD")))
-        rows = [row for row in csv.reader(text.splitlines()) if len(row) > 1]
-    except (OSError, csv.Error):
-        return set()
-    return {(n, sha) for n, sha, *_ in rows if n.endswith(".py") and sha.startswith("sha256=")}
-
-
-def _digest(path: str, disk: Reader) -> str | None:
-    try:
-        digest = hashlib.sha256(disk.read_quietly(path)).digest()
-    except OSError:
-        return None
-    return "sha256=" + base64.urlsafe_b64encode(digest).decode().rstrip("=")
-
 
 _METADATA_SUFFIXES = (".dist-info", ".egg-info")
 _ADDING_PATHS = (".pth", ".egg-link")
@@ -76,6 +40,8 @@ _CONDA_METADATA = re.compile(r"site-packages[/\\]([^/\\]+\.(?:dist|egg)-info)(?:
 
 
 class Installed(Struct, frozen=True):
+    """The packages of one environment, as far as they could be read."""
+
     packages: tuple[Package, ...]
     """Sorted by name."""
     unread: tuple[str, ...] = ()
@@ -133,6 +99,8 @@ class _Metadata(NamedTuple):
 
 
 class _CondaRecord(Struct, frozen=True):
+    """A file in ``conda-meta``, with only what a listing needs."""
+
     name: str = ""
     version: str = ""
     url: str | None = None
@@ -218,7 +186,7 @@ class _Reading:
             if entry.endswith(_METADATA_SUFFIXES):
                 by_name.setdefault(_name_in(entry), []).append(entry)
         for rivals in by_name.values():
-            yield from truest_first(folder, rivals, self._disk) if len(rivals) > 1 else rivals
+            yield from _truest_first(folder, rivals, self._disk) if len(rivals) > 1 else rivals
 
     def _may_add_paths(self, folder: str, code: str) -> bool:
         """Whether this line of a ``.pth`` file, or a module that it imports, is seen to."""
@@ -405,3 +373,38 @@ def _parse_headers(data: bytes) -> dict[str, str]:
     for key, value in _HEADER.findall(text, 0, end.end() if end else len(text)):
         headers.setdefault(key.lower(), value.strip())
     return headers
+
+
+def _truest_first(folder: str, entries: Sequence[str], disk: Reader) -> list[str]:
+    """Order one package's metadata folders by how well each ``RECORD`` fits, then latest first.
+
+    An install that does not uninstall first, such as ``pip install --ignore-installed``, overwrites
+    the code and leaves the earlier metadata. That may be the higher version or the lower.
+    """
+    records = {entry: _modules(os.path.join(folder, entry), disk) for entry in entries}
+    agreed = set.intersection(*records.values())
+
+    def rank(entry: str) -> tuple[int, bool, int]:
+        disputed = sorted(records[entry] - agreed)[:_MAX_COMPARED]
+        misfits = sum(_digest(os.path.join(folder, name), disk) != sha for name, sha in disputed)
+        status = disk.status(os.path.join(folder, entry))
+        return misfits, not entry.endswith(".dist-info"), -status.st_mtime_ns if status else 0
+
+    return sorted(entries, key=rank)
+
+
+def _modules(metadata: str, disk: Reader) -> set[tuple[str, str]]:
+    try:
+        text = decode_text(disk.read_quietly(os.path.join(metadata, "RECORD")))
+        rows = [row for row in csv.reader(text.splitlines()) if len(row) > 1]
+    except (OSError, csv.Error):
+        return set()
+    return {(n, sha) for n, sha, *_ in rows if n.endswith(".py") and sha.startswith("sha256=")}
+
+
+def _digest(path: str, disk: Reader) -> str | None:
+    try:
+        digest = hashlib.sha256(disk.read_quietly(path)).digest()
+    except OSError:
+        return None
+    return "sha256=" + base64.urlsafe_b64encode(digest).decode().rstrip("=")

@@ -7,19 +7,22 @@ from urllib.parse import quote, unquote, urlsplit
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_json
-from pyroost.locators.model.credentials import without_credentials as without_credentials
+from pyroost.locators.model.credentials import without_credentials
 
 _LOCAL_REPOSITORY = re.compile(r"[a-z]+\+(file://[^#]*?)(?:@[^@/#]*)?(?:#.*)?")
 _SCP = re.compile(r"((?:[^/@]+@)?[\w.-]{2,}):(?!//)/?(.+)")
 
 
 class Origin(NamedTuple):
+    """Where a package came from. Both are ``None`` for one from an index."""
+
     url: str | None = None
     """As a requirement spells it after the ``@``."""
     editable: str | None = None
 
 
 def read_origin(dist_info: str, context: Context) -> Origin:
+    """The origin that a ``.dist-info`` folder records, without credentials."""
     document = read_json(os.path.join(dist_info, "direct_url.json"), context)
     url = lookup_text(document, "url")
     if url is None:

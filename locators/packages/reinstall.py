@@ -57,6 +57,7 @@ def _exists(path: str, context: Context) -> bool:
 
 
 def python_in(draft: Plan, context: Context) -> str:
+    """Where the interpreter of the draft's environment will be."""
     if not context.windows:
         return os.path.join(draft.prefix, "bin", "python")
     is_virtual = draft.environment and draft.environment.base_executable
@@ -92,6 +93,7 @@ def kept_text(draft: Plan, name: str, context: Context) -> str:
 
 
 def rewriting(draft: Plan, name: str, text: str, context: Context) -> Plan:
+    """The draft, with a step that gives the prefix's file of this name this text, if needed."""
     if text == kept_text(draft, name, context):
         return draft
     return draft.adding(Write(os.path.join(draft.prefix, name), text))

@@ -20,6 +20,8 @@ _LIBRARY = re.compile(r"(?:python|pypy)(\d\.\d+)t?", re.ASCII)
 
 
 class SiteFolder(Struct, frozen=True):
+    """A folder of packages. An ``inherited`` one is the base's or the user's."""
+
     path: str
     """It need not exist."""
     inherited: bool = False

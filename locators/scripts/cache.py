@@ -1,21 +1,11 @@
-"""JOINED
+"""The cache of scripts' environments, in the format that pyroost shares with VS Code.
 
-The script cache's fixed words. This imports nothing, so the daemon's client can know them.
-
-Where script environments are kept, by pyroost and by VS Code. Nothing here reads the disk.
-
-``.meta.json``, in the form that VS Code shares. Written last, it marks an entry as whole.
-
-Judge one entry of a script cache. Listing, routing and building all go by this verdict.
+This says where the cache is, how an entry is named, and whether one may be used. Listing, routing
+and building all go by that verdict.
 
 ``broken`` needs proof, because it removes a record and lets a builder delete the entry.
 Whatever could not be checked is ``uncertain``. The reader takes a denied permission for
 absence, so each absence is confirmed here with a call of its own.
-
-The name of a script's cache entry, exactly as VS Code's Python Environments computes it.
-
-This is a format, not a tidy canonical form: specifiers are not reordered, and some spaces
-survive. Any improvement would give another key, and the two could no longer share a cache.
 """
 
 import errno
@@ -43,7 +33,6 @@ from pyroost.locators.model.versions import version_key
 SIDECAR = ".meta.json"
 LOCK_SUFFIX = ".lock"
 
-
 INDEX_VARIABLES = (
     *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_PYPI_URL", "PIP_NO_INDEX", "PIP_FIND_LINKS"),
     *("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"),
@@ -60,6 +49,15 @@ _IN_USER_DATA = os.path.join("User", "globalStorage", "ms-python.vscode-python-e
 _EDITIONS = ("Code", "Code - Insiders", "Code - OSS", "VSCodium")
 _SERVERS = (".vscode-server", ".vscode-server-insiders")
 
+MAX_SIDECAR_SIZE = 1 << 20
+
+State = Literal["valid", "absent", "foreign", "broken", "locked", "uncertain"]
+
+KEY = re.compile(r"[0-9a-f]{16}")
+
+_NAME_AND_EXTRAS = re.compile(r"([A-Za-z0-9_.-]+)(?:\s*\[([^\]]*)\])?(.*)", re.DOTALL)
+_QUOTED = re.compile(r"""("(?:\\.|[^"])*"?|'(?:\\.|[^'])*'?)""", re.DOTALL)
+
 
 def scripts_enabled(context: Context) -> bool:
     return context.variable("PYROOST_SCRIPTS") != "0"
@@ -72,6 +70,7 @@ def own_root(context: Context) -> str:
 
 
 def editor_roots(context: Context) -> list[str]:
+    """The caches of each edition of VS Code. They need not exist."""
     if context.windows:
         parent = roaming_app_data(context)
     elif context.macos:
@@ -86,14 +85,47 @@ def editor_roots(context: Context) -> list[str]:
 
 
 def launcher_of(prefix: str, context: Context) -> str:
+    """An entry's interpreter."""
     parts = ("Scripts", "python.exe") if context.windows else ("bin", "python")
     return os.path.join(prefix, *parts)
 
 
-MAX_SIZE = 1 << 20
+def cache_key(interpreter: str, dependencies: Iterable[str], *, windows: bool = False) -> str:
+    """An entry's name, exactly as VS Code's Python Environments computes it.
+
+    ``interpreter`` is the real path of the base. This is a format, not a tidy canonical form:
+    specifiers are not reordered, and some spaces survive. Any improvement would give another key,
+    and the two could no longer share a cache.
+    """
+    path = interpreter.replace("\\", "/")
+    listed = "\n  ".join(_sorted_set(map(normal_dependency, dependencies)))
+    text = f"v1\ninterpreter={path.lower() if windows else path}\ndeps={listed}"
+    return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()[:16]
+
+
+def normal_dependency(dependency: str) -> str:
+    """A requirement as it goes into the key."""
+    match = _NAME_AND_EXTRAS.fullmatch(dependency.strip())
+    if match is None:
+        return dependency.strip()
+    name, extras, rest = match[1], match[2] or "", match[3].strip()
+    listed = ",".join(_sorted_set(normalised(extra.strip()) for extra in extras.split(",")))
+    head = normalised(name) + (f"[{listed}]" if listed else "")
+    if rest.startswith("@"):
+        return f"{head} {rest}"
+    parts = _QUOTED.split(rest)
+    parts[::2] = (re.sub(r" ?([<>=!~]) ?", r"\1", re.sub(r"\s+", " ", p)) for p in parts[::2])
+    return head + "".join(parts).strip()
+
+
+def _sorted_set(texts: Iterable[str]) -> list[str]:
+    """In JavaScript's order, which is by UTF-16 code unit."""
+    return sorted(set(filter(None, texts)), key=lambda t: t.encode("utf-16-be", "surrogatepass"))
 
 
 class Sidecar(Struct, frozen=True):
+    """An entry's ``.meta.json``. It is written last, and so marks the entry as whole."""
+
     base: str
     version: str
     last_used: datetime
@@ -111,7 +143,7 @@ class Sidecar(Struct, frozen=True):
 def parse_sidecar(data: bytes) -> Sidecar | None:
     """``None`` if it breaks any rule of the format. Further fields are allowed."""
     try:
-        match json.loads(data) if len(data) <= MAX_SIZE else None:
+        match json.loads(data) if len(data) <= MAX_SIDECAR_SIZE else None:
             case {
                 "schemaVersion": 1 as schema,
                 "baseInterpreterPath": str(base),
@@ -130,9 +162,6 @@ def _timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-State = Literal["valid", "absent", "foreign", "broken", "locked", "uncertain"]
-
-
 class EntryHealth(Struct, frozen=True):
     """Whether an entry may be used, and if not, why."""
 
@@ -145,14 +174,14 @@ class EntryHealth(Struct, frozen=True):
 
 
 def inspect_entry(prefix: str, context: Context) -> EntryHealth:
-    """``prefix`` is the entry's name under the real path of its root."""
+    """Judge an entry. ``prefix`` is its name under the real path of its root."""
     # The second look catches a builder or a prune that began while we were reading.
     verdict = _lock_verdict(prefix, context) or inspect_contents(prefix, context)
     return _lock_verdict(prefix, context) or verdict
 
 
 def inspect_contents(prefix: str, context: Context, sidecar: Sidecar | None = None) -> EntryHealth:
-    """Ignore the lock, as its holder must. ``sidecar`` stands in for one not yet written."""
+    """Judge it despite its lock, as the holder must. ``sidecar`` stands for one to be written."""
     try:
         return _inspect_contents(prefix, sidecar, context)
     except OSError as error:
@@ -189,6 +218,7 @@ def certain_kind(path: str, context: Context) -> Kind:
 
 
 def uncertain(place: str, error: OSError, context: Context) -> EntryHealth:
+    """The verdict on what could not be read."""
     context.disk.fingerprint.never_reuse()  # the failed call may not be in it
     return EntryHealth("uncertain", f"could not read {error.filename or place}: {error.strerror}")
 
@@ -252,36 +282,3 @@ def _fault(record: Environment | None, prefix: str, sidecar: Sidecar) -> EntryHe
     if version_key(record.version)[:3] != version_key(sidecar.version)[:3]:
         return EntryHealth("broken", f"{prefix} has Python {record.version}, not {sidecar.version}")
     return None
-
-
-KEY = re.compile(r"[0-9a-f]{16}")
-
-_NAME_AND_EXTRAS = re.compile(r"([A-Za-z0-9_.-]+)(?:\s*\[([^\]]*)\])?(.*)", re.DOTALL)
-_QUOTED = re.compile(r"""("(?:\\.|[^"])*"?|'(?:\\.|[^'])*'?)""", re.DOTALL)
-
-
-def cache_key(interpreter: str, dependencies: Iterable[str], *, windows: bool = False) -> str:
-    """``interpreter`` is the real path of the base."""
-    path = interpreter.replace("\\", "/")
-    listed = "\n  ".join(_sorted_set(map(normal_dependency, dependencies)))
-    text = f"v1\ninterpreter={path.lower() if windows else path}\ndeps={listed}"
-    return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()[:16]
-
-
-def normal_dependency(dependency: str) -> str:
-    match = _NAME_AND_EXTRAS.fullmatch(dependency.strip())
-    if match is None:
-        return dependency.strip()
-    name, extras, rest = match[1], match[2] or "", match[3].strip()
-    listed = ",".join(_sorted_set(normalised(extra.strip()) for extra in extras.split(",")))
-    head = normalised(name) + (f"[{listed}]" if listed else "")
-    if rest.startswith("@"):
-        return f"{head} {rest}"
-    parts = _QUOTED.split(rest)
-    parts[::2] = (re.sub(r" ?([<>=!~]) ?", r"\1", re.sub(r"\s+", " ", p)) for p in parts[::2])
-    return head + "".join(parts).strip()
-
-
-def _sorted_set(texts: Iterable[str]) -> list[str]:
-    """In JavaScript's order, which is by UTF-16 code unit."""
-    return sorted(set(filter(None, texts)), key=lambda t: t.encode("utf-16-be", "surrogatepass"))

@@ -20,6 +20,8 @@ _TOML_POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)
 
 
 class ScriptMetadata(Struct, frozen=True):
+    """What a script's inline block (PEP 723) asks for."""
+
     dependencies: tuple[str, ...] = ()
     requires_python: str | None = None
     uv_settings: str = ""
@@ -31,10 +33,12 @@ class MetadataError(Exception):
 
 
 class NoBlock(MetadataError):
-    pass
+    """The file has no ``# /// script`` block."""
 
 
 class _Block:
+    """The TOML in a script's comments, and the lines that it came from, for errors."""
+
     def __init__(self, script: str, opening: int, comments: list[str]) -> None:
         self.script = script
         self.opening = opening
@@ -150,6 +154,7 @@ def _dependencies(value: object, block: _Block) -> tuple[str, ...]:
 
 
 def requirement_fault(value: object) -> str | None:
+    """Why this is no valid dependency, as the rest of a sentence about it."""
     from packaging.requirements import Requirement
 
     if not isinstance(value, str):

@@ -1,13 +1,8 @@
-"""JOINED
+"""Which environment a script uses: its association, or the cache's entry for its metadata.
 
-The environments that the user chose for scripts: where they are kept, and how they read.
-
-They are user data, so they lie outside every cache. Each script has a file of its own,
-replaced by a rename, so writers need no lock and one damaged file costs one association.
-
-Which Python a script should get: the newest that meets its ``requires-python``.
-
-Which environment a script uses: its association, or the entry for its present metadata.
+An association is an environment that the user chose for a script. That is user data, so it lies
+outside every cache. Each script has a file of its own, replaced by a rename, so writers need no
+lock and one damaged file costs one association.
 """
 
 import hashlib
@@ -40,60 +35,7 @@ SCHEMA = 1
 
 
 class UnreadableAssociation(Exception):
-    pass
-
-
-def association_file(script: str, context: Context) -> str:
-    # On Windows the local folder is the cache's, and that may be deleted.
-    data = roaming_app_data(context) if context.windows else user_data(context)
-    digest = hashlib.sha256(os.fsencode(os.path.normcase(context.disk.real(script)))).hexdigest()
-    return os.path.join(data, "pyroost", "script-associations", digest[:32] + ".json")
-
-
-def encode_association(script: str, interpreter: str) -> bytes:
-    fields = {"schema": SCHEMA, "script": script, "interpreter": interpreter}
-    return json.dumps(fields, indent=2).encode() + b"\n"
-
-
-def read_association(script: str, context: Context) -> str | None:
-    """The interpreter as it was stored, whether or not it still exists."""
-    file = association_file(script, context)
-    try:
-        if certain_kind(file, context) == "missing":
-            return None
-        match json.loads(context.disk.read_bytes(file)):
-            case {"schema": int(schema)} if schema > SCHEMA:
-                fault = "a later release of pyroost wrote it"
-            case {"schema": 1, "interpreter": str(interpreter)} if os.path.isabs(interpreter):
-                return interpreter
-            case _:
-                fault = "it is damaged; mend or delete it"
-    except FileNotFoundError:  # another caller has just unset it
-        return None
-    except OSError as error:
-        context.disk.fingerprint.never_reuse()
-        fault = str(error.strerror)
-    except (ValueError, RecursionError):
-        fault = "it is not JSON; mend or delete it"
-    raise UnreadableAssociation(f"cannot read the association of {script} in {file}: {fault}")
-
-
-def suits(record: Environment, requires_python: str | None) -> bool:
-    if record.version is None or not record.version.startswith("3."):
-        return False
-    return not requires_python or VersionRequest.parse(requires_python).describes(record)
-
-
-def newest(records: Iterable[Environment], requires_python: str | None) -> Environment | None:
-    """A prerelease is a last resort, unless the specifier names one. Ties go to the first."""
-    wants_prereleases = VersionRequest.parse(requires_python or "default").takes_prereleases
-
-    def merit(record: Environment) -> tuple[object, ...]:
-        final = not is_prerelease(record.version)
-        ordinary = record.implementation == "cpython" and not record.free_threaded
-        return (final or wants_prereleases, version_key(record.version), ordinary)
-
-    return max((r for r in records if suits(r, requires_python)), key=merit, default=None)
+    """A script has an association, but its file cannot be used. The message says why."""
 
 
 class Unusable(Exception):
@@ -105,9 +47,10 @@ def route(
     context: Context,
     kept_elsewhere: Callable[[str, ScriptMetadata, Context], Preference | None],
 ) -> Preference | None:
-    """``None`` if the file at this absolute path has no script block, or scripts are off.
+    """The environment for the script at this absolute path, or why it has none.
 
-    ``kept_elsewhere`` answers for a script that the cache cannot serve.
+    ``None`` if the file has no script block, or scripts are off. ``kept_elsewhere`` answers for a
+    script that the cache cannot serve.
     """
     if not scripts_enabled(context):
         return None
@@ -142,7 +85,7 @@ def route(
 def associated_environment(
     script: str, metadata: ScriptMetadata, context: Context
 ) -> Environment | None:
-    """Raises ``UnreadableAssociation`` or ``Unusable``."""
+    """The one that the user chose, if any. Raises ``UnreadableAssociation`` or ``Unusable``."""
     interpreter = read_association(script, context)
     if interpreter is None:
         return None
@@ -160,6 +103,43 @@ def associated_environment(
     else:
         return record
     raise Unusable(f"the script's associated interpreter, {interpreter}, {fault}")
+
+
+def association_file(script: str, context: Context) -> str:
+    """Where the script's association is, or would be."""
+    # On Windows the local folder is the cache's, and that may be deleted.
+    data = roaming_app_data(context) if context.windows else user_data(context)
+    digest = hashlib.sha256(os.fsencode(os.path.normcase(context.disk.real(script)))).hexdigest()
+    return os.path.join(data, "pyroost", "script-associations", digest[:32] + ".json")
+
+
+def encode_association(script: str, interpreter: str) -> bytes:
+    """The contents of that file."""
+    fields = {"schema": SCHEMA, "script": script, "interpreter": interpreter}
+    return json.dumps(fields, indent=2).encode() + b"\n"
+
+
+def read_association(script: str, context: Context) -> str | None:
+    """The interpreter as it was stored, whether or not it still exists."""
+    file = association_file(script, context)
+    try:
+        if certain_kind(file, context) == "missing":
+            return None
+        match json.loads(context.disk.read_bytes(file)):
+            case {"schema": int(schema)} if schema > SCHEMA:
+                fault = "a later release of pyroost wrote it"
+            case {"schema": 1, "interpreter": str(interpreter)} if os.path.isabs(interpreter):
+                return interpreter
+            case _:
+                fault = "it is damaged; mend or delete it"
+    except FileNotFoundError:  # another caller has just unset it
+        return None
+    except OSError as error:
+        context.disk.fingerprint.never_reuse()
+        fault = str(error.strerror)
+    except (ValueError, RecursionError):
+        fault = "it is not JSON; mend or delete it"
+    raise UnreadableAssociation(f"cannot read the association of {script} in {file}: {fault}")
 
 
 def cached_entry(metadata: ScriptMetadata, context: Context) -> EntryHealth | None:
@@ -188,3 +168,25 @@ def _entries_with(metadata: ScriptMetadata, root: str, context: Context) -> Iter
                 yield verdict
             elif verdict.state in ("locked", "uncertain"):
                 context.disk.notes.leave_undecided(prefix, verdict.reason)
+
+
+def newest(records: Iterable[Environment], requires_python: str | None) -> Environment | None:
+    """The Python that a script should get: the newest that meets its ``requires-python``.
+
+    A prerelease is a last resort, unless the specifier names one. Ties go to the first.
+    """
+    wants_prereleases = VersionRequest.parse(requires_python or "default").takes_prereleases
+
+    def merit(record: Environment) -> tuple[object, ...]:
+        final = not is_prerelease(record.version)
+        ordinary = record.implementation == "cpython" and not record.free_threaded
+        return (final or wants_prereleases, version_key(record.version), ordinary)
+
+    return max((r for r in records if suits(r, requires_python)), key=merit, default=None)
+
+
+def suits(record: Environment, requires_python: str | None) -> bool:
+    """Whether a script with this ``requires-python`` can run on this Python."""
+    if record.version is None or not record.version.startswith("3."):
+        return False
+    return not requires_python or VersionRequest.parse(requires_python).describes(record)

@@ -1,7 +1,4 @@
-"""The table of tools, and the reader that carries it down to the layers below.
-
-Importing this imports every tool, so a host does not do so on its way to ``list`` or ``which``.
-"""
+"""The table of tools, and the reader that carries it down to the layers below."""
 
 from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.programs import Runner
@@ -72,8 +69,6 @@ LOCATORS = (
 )
 """Where two tools claim one environment, or have an equal say in one project, the earlier wins."""
 
-_LISTED_FIRST = ("system", "venv", "conda", "poetry", "pipenv", "pyenv", "pixi", "uv", "script")
-
 
 def new_reader(calls: Calls | None = None, runner: Runner | None = None) -> Reader:
     """A reader for one scan, with which environments can be identified."""
@@ -87,6 +82,4 @@ def locators_for(platform: str) -> list[Locator]:
 
 def manager_names(platform: str) -> list[str]:
     """The built-in managers, in the order in which reports list them."""
-    names = {locator.manager for locator in locators_for(platform)}
-    first = [name for name in _LISTED_FIRST if name in names]
-    return [*first, WORKSPACE, *sorted(names.difference(first))]
+    return sorted({WORKSPACE, *(locator.manager for locator in locators_for(platform))})

@@ -16,6 +16,7 @@ from pyroost.locators.tools import system
 
 
 def resolve(path: str, run: Run, context: Context) -> Environment:
+    """The record for ``path``, with its aliases and project. Raises ``BadInput`` if it has none."""
     if run == "never":  # nor for the sake of an alias or a project
         context.disk.programs.forbid()
     record = identify(path, context, run, as_alias=False)

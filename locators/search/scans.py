@@ -1,11 +1,4 @@
-"""JOINED: What each built-in manager does when it is asked to look.
-
-Which managers cannot affect a filtered listing, and so need not be asked.
-
-There are fewer than one would think. A record's kind goes by its files, whoever found it, and
-most managers can come upon anything: a conda environment may be known only through PATH, and a
-venv may lie among pyenv's versions. Sparing one of those could drop a record or an alias.
-"""
+"""What each built-in manager does when it is asked to look, and which need not be asked."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -23,6 +16,8 @@ Sighting = tuple[str, Environment]
 Candidate = tuple[str, Run]
 """A path that may be an environment, and what may be run to tell."""
 
+_FIND_NO_INSTALLATIONS = (WORKSPACE, "conda")
+
 
 def scan(manager: str, workspaces: Sequence[str], context: Context) -> Iterator[Sighting]:
     """Find and identify the environments of one manager, or of the workspaces."""
@@ -38,26 +33,6 @@ def scan(manager: str, workspaces: Sequence[str], context: Context) -> Iterator[
     _name_forbidden(context)
 
 
-def _candidates_of(manager: str, context: Context, *, slow: bool) -> Iterator[Candidate]:
-    """What lies in the own places of a manager's tools: those that find slowly, or the others."""
-    for locator in locators_of(context):
-        if (
-            locator.manager == manager
-            and locator.discovery.find
-            and locator.discovery.finds_slowly == slow
-        ):
-            yield from ((path, locator.discovery.run) for path in locator.discovery.find(context))
-
-
-def _name_forbidden(context: Context) -> None:
-    """To a locator, a place that it may not read looks empty. The user has to know better."""
-    places = context.disk.forbidden - {notice.path for notice in context.disk.notes.notices}
-    if context.windows:  # where some of the system's own folders are closed to everyone
-        places &= {*context.path, *context.search_paths}
-    for place in sorted(places):
-        context.disk.notes.notice("unreadable", f"could not read {place}: permission denied", place)
-
-
 def has_places(manager: str, platform: str) -> bool:
     """False for a tool, such as tox, whose environments only the walk can find."""
     locators = locators_for(platform)
@@ -66,13 +41,15 @@ def has_places(manager: str, platform: str) -> bool:
     )
 
 
-_FIND_NO_INSTALLATIONS = (WORKSPACE, "conda")
-
-
 def irrelevant_managers(
     kinds: Sequence[str], managers: Sequence[str], bases_only: bool, context: Context
 ) -> set[str]:
-    """For a listing by the built-in managers alone. An empty filter lets everything pass."""
+    """The built-in managers that cannot affect a filtered listing. An empty filter passes all.
+
+    There are fewer than one would think. A record's kind goes by its files, whoever found it, and
+    most managers can come upon anything: a conda environment may be known only through PATH, and a
+    venv may lie among pyenv's versions. Sparing one of those could drop a record or an alias.
+    """
     locators = locators_of(context)
     everyone = {WORKSPACE, *(each.manager for each in locators)}
     known_kinds = {kind for each in locators for kind in each.kinds}
@@ -90,6 +67,23 @@ def irrelevant_managers(
         if any(context.variable(name) for name in each.choice.active_variables):
             irrelevant -= {each.manager, SCRIPT}
     return irrelevant
+
+
+def _candidates_of(manager: str, context: Context, *, slow: bool) -> Iterator[Candidate]:
+    """What lies in the own places of a manager's tools: those that find slowly, or the others."""
+    for locator in locators_of(context):
+        discovery = locator.discovery
+        if locator.manager == manager and discovery.find and discovery.finds_slowly == slow:
+            yield from ((path, discovery.run) for path in discovery.find(context))
+
+
+def _name_forbidden(context: Context) -> None:
+    """To a locator, a place that it may not read looks empty. The user has to know better."""
+    places = context.disk.forbidden - {notice.path for notice in context.disk.notes.notices}
+    if context.windows:  # where some of the system's own folders are closed to everyone
+        places &= {*context.path, *context.search_paths}
+    for place in sorted(places):
+        context.disk.notes.notice("unreadable", f"could not read {place}: permission denied", place)
 
 
 def _passes(locator: Locator, kinds: Sequence[str], managers: Sequence[str]) -> bool:

@@ -6,7 +6,6 @@ of shims, and packages are found through the registry and described from their f
 """
 
 import os
-import re
 from collections.abc import Iterator
 
 from pyroost.locators.disk.context import Context
@@ -43,7 +42,7 @@ def shims(context: Context) -> Iterator[str]:
 
 
 def claim(layout: Layout, context: Context) -> Claim | None:
-    package = re.fullmatch(FULL_NAME, layout.folder_name)
+    package = FULL_NAME.fullmatch(layout.folder_name)
     if package is None:
         return None
     aliases = alias_folder(context)

@@ -120,7 +120,7 @@ class _SettingsFile:
         if kind not in ("file", "missing"):
             fault = "did not answer" if kind == "unknown" else "is not a regular file"
             raise BadInput(f"cannot change the settings, since {self.path} {fault}")
-        # Sealed before it is read, so that no edit made meanwhile is overwritten.
+        # Fingerprinted before it is read, so that no edit made meanwhile is overwritten.
         self._plan = with_fingerprint(Plan(action="use", prefix=real), context, [real])
         self._roots = list(read_settings(self.path, context).roots)
         self._before = decode_text(context.disk.read_bytes(real)) if kind == "file" else ""

@@ -12,8 +12,8 @@ import pytest
 
 from pyroost.features.packages import Wanted
 from pyroost.locators.disk import syscalls
+from pyroost.locators.model.credentials import without_credentials
 from pyroost.locators.packages.installed import editable_projects, read_packages
-from pyroost.locators.packages.origins import without_credentials
 from tests.inventory.support import (
     LIBRARY,
     conda_record,

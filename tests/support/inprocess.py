@@ -5,7 +5,7 @@ import platform
 
 from pyroost.actors.worker.setup import _declared
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.passes import run_to_the_end
+from pyroost.locators.disk.passes import Passes
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.model.record import merge
 from pyroost.locators.search.registry import manager_names, new_reader
@@ -31,9 +31,8 @@ def context_for(folder, *, workspaces=(), path=(), variables=None, **fields):
 
 def call(function, *arguments, reader=None):
     """Call a function that reads through ``context.disk``."""
-    return run_to_the_end(
-        lambda: [function(*arguments)], reader or new_reader(runner=capture_line)
-    )[0]
+    reader = reader or new_reader(runner=capture_line)
+    return Passes(lambda: [function(*arguments)], reader).run()[0]
 
 
 def identified(path, context):

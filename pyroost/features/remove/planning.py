@@ -307,7 +307,7 @@ def _removal(target: Target, users: Sequence[Usage], context: Context) -> Remova
         plan = refusals.protecting(plan, context)
     if plan.forced().refusals:  # it may be as large as /usr, so look no further
         return Removal(plan, sizes.Tree(prefix))
-    # Sealed first, so that what changes while it is being read shows later.
+    # Fingerprinted first, so that what changes while it is being read shows later.
     records = [os.path.join(prefix, "conda-meta"), *own_folders(record, context)]
     plan = with_fingerprint(plan, context, [prefix, *records])
     installed = read_packages(record, context, inherited=False)

@@ -28,7 +28,7 @@ from pyroost.locators.disk.places import find_tool
 from pyroost.locators.layouts.interpreters import prefix_of
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.layouts.pyvenv import CONFIG
-from pyroost.locators.model.credentials import scrubbed
+from pyroost.locators.model.credentials import scrubbed, without_credentials
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Call, Plan, Run, Step, Write
 from pyroost.locators.model.receipt import Receipt, SavedPackage
@@ -38,7 +38,6 @@ from pyroost.locators.packages.files import FileList, file_lists, is_pure, wheel
 from pyroost.locators.packages.indexes import sources_of
 from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.packages.keeping import from_an_index
-from pyroost.locators.packages.origins import without_credentials
 from pyroost.locators.packages.reinstall import (
     UNSET,
     former_place,

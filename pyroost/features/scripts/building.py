@@ -164,7 +164,7 @@ def plan_entry(context: Context, survey: Survey, base: Base, give_out: bool) -> 
     key = cache_key(base.executable, packages, windows=context.windows)
     prefix = os.path.join(survey.root, key)
     plan = Plan(action="build", prefix=prefix, lock_beside=True)
-    # Sealed first, since another command may be building it while we look.
+    # Fingerprinted first, since another command may be building it while we look.
     plan = with_fingerprint(plan, context, relied_on=[prefix, os.path.join(prefix, SIDECAR)])
     marking = [Call.of("note that it is given out", _give_out, prefix)] if give_out else []
     verdict = inspect_contents(prefix, context)

@@ -1,7 +1,7 @@
 """``script prune`` and ``script clear``: delete entries of the cache, and touch nothing else.
 
-No link is followed. A plan is sealed on its entry's sidecar, so an entry that is used before
-the plan's turn stays.
+No link is followed. A plan's fingerprint covers its entry's sidecar, so an entry that is used
+before the plan's turn stays.
 """
 
 from __future__ import annotations
