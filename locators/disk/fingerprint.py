@@ -65,10 +65,6 @@ class Fingerprint:
         if self.signatures.setdefault(path, -(error.errno or 0)) != -(error.errno or 0):
             self.reliable = False
 
-    def never_reuse(self) -> None:
-        """Say that the answer rests on something that the fingerprint does not cover."""
-        self.reliable = False
-
     def saw_mounts(self, checksum: int) -> None:
         self.signatures[MOUNTS] = checksum
 

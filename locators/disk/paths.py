@@ -138,6 +138,10 @@ class PathResolver:
 
     # When the disk changes under the scan.
 
+    def never_reuse(self) -> None:
+        """Say that the answer rests on something that the fingerprint does not cover."""
+        self.fingerprint.reliable = False
+
     def was_disturbed(self, folder: str, *, look: bool = False) -> bool:
         """Whether something in this real folder vanished while it was being read.
 
@@ -232,7 +236,7 @@ class PathResolver:
 
     def _resolve_on_windows(self, path: str) -> tuple[str, Kind]:
         # Only the system knows junctions, substituted drives and a name's true case.
-        self.fingerprint.never_reuse()
+        self.never_reuse()
         try:
             real = self.calls.make(os.path.realpath, path)
         except OSError as error:
@@ -272,7 +276,7 @@ class PathResolver:
             except OSError as error:
                 self._note_failure(path, error)
                 self._note_if_vanished(path, error)
-                self.fingerprint.never_reuse()
+                self.never_reuse()
                 return None
         return self._links[path]
 
@@ -284,14 +288,14 @@ class PathResolver:
         if error.errno in _DEFINITE_ERRORS:
             return "missing"
         if not isinstance(error, PathBlocked):
-            self.fingerprint.never_reuse()
+            self.never_reuse()
             self.notes.leave_undecided(path, f"could not read {path}: {error.strerror}")
         return "unknown"
 
     def _note_if_vanished(self, real: str, error: OSError) -> None:
         if isinstance(error, FileNotFoundError | NotADirectoryError):
             self._renames.saw_vanish(real)
-            self.fingerprint.never_reuse()
+            self.never_reuse()
 
 
 class _Spellings:

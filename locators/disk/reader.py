@@ -91,6 +91,16 @@ class Reader(PathResolver):
         """Say that the answer can do without the calls and programs that are outstanding."""
         self.calls.satisfied = True
 
+    # When the answer may be given again without a scan.
+
+    def mark_provisional(self) -> None:
+        """Say that a program may answer otherwise next time, though no file has changed."""
+        self.fingerprint.provisional = True
+
+    def depends_on_workspaces(self, workspaces: tuple[str, ...]) -> None:
+        """Say that these decided what might be run, so the answer suits no caller with others."""
+        self.fingerprint.workspaces = workspaces
+
     # Folders and files.
 
     def listing(self, folder: str) -> Mapping[str, Kind]:
@@ -235,7 +245,7 @@ class Reader(PathResolver):
                 self._note_if_vanished(real, error)
                 # Its status shows when the fault is mended; one that just vanished has none.
                 if self.status(real) is None:
-                    self.fingerprint.never_reuse()
+                    self.never_reuse()
             raise
         self.fingerprint.saw_contents(real, result[0])
         return result

@@ -28,7 +28,7 @@ def read_key(path: str, context: Context) -> RegistryKey:
 
 def _read_once(path: str, context: Context) -> RegistryKey:
     disk = context.disk
-    disk.fingerprint.never_reuse()
+    disk.never_reuse()
     try:
         return disk.call(query_key, path)
     except (FileNotFoundError, PermissionError, PathBlocked):

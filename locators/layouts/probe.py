@@ -90,7 +90,7 @@ def probe(path: str, program: Executable, context: Context) -> ProbeAnswer | Pro
     timeout_file = _cache_file(TIMEOUTS_FOLDER, path, variables, context)
     outcome = _ask_unless_timed_out(path, timeout_file, context)
     if isinstance(outcome, Problem) or not _lasts(outcome, path, program, context):
-        disk.fingerprint.provisional = True
+        disk.mark_provisional()
     elif cache_file:
         entry = _CachedAnswer(outcome, _signatures(path, outcome, context))
         disk.notes.write_after_commit(cache_file, json.dumps(msgspec.to_builtins(entry)).encode())
@@ -136,7 +136,7 @@ def supplied_by_workspace(path: str, context: Context) -> bool:
 
 
 def _distrusted(context: Context) -> frozenset[str]:
-    context.disk.fingerprint.workspaces = context.workspaces
+    context.disk.depends_on_workspaces(context.workspaces)
     own = [each for each in context.workspaces if each not in context.roots]
     return reach_of(own, context).union(context.distrusted)
 

@@ -219,7 +219,7 @@ def certain_kind(path: str, context: Context) -> Kind:
 
 def uncertain(place: str, error: OSError, context: Context) -> EntryHealth:
     """The verdict on what could not be read."""
-    context.disk.fingerprint.never_reuse()  # the failed call may not be in it
+    context.disk.never_reuse()  # the failed call may not be in it
     return EntryHealth("uncertain", f"could not read {error.filename or place}: {error.strerror}")
 
 

@@ -135,7 +135,7 @@ def read_association(script: str, context: Context) -> str | None:
     except FileNotFoundError:  # another caller has just unset it
         return None
     except OSError as error:
-        context.disk.fingerprint.never_reuse()
+        context.disk.never_reuse()
         fault = str(error.strerror)
     except (ValueError, RecursionError):
         fault = "it is not JSON; mend or delete it"

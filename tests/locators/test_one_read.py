@@ -86,5 +86,5 @@ def test_a_conclusion_is_shared_only_between_equal_contexts(tmp_path):
 
 
 def test_no_locator_reaches_into_the_reader():
-    inner = re.compile(r"(?<!locators\.)disk\.(calls|fingerprint|pending_writes|unsettled|_\w+)")
+    inner = re.compile(r"(?<!locators\.)disk\.(calls|fingerprint|notes\.(pending|unsettled)|_\w)")
     assert [each.__name__ for each in MODULES if inner.search(inspect.getsource(each))] == []
