@@ -226,9 +226,9 @@ def test_a_handler_that_raises_ends_a_blocking_calls_work_first(machine, name, r
 
 HOST_WITH_SIGPIPE = """
 import signal, socket, psutil, trio
-from pyroost.actors.runtime.runtime import open_runtime
-from pyroost.supervision.processes.process import LaunchError
-from pyroost.supervision.wire.channel import Disconnected
+from pyroost.actors.runtime import open_runtime
+from pyroost.supervision.processes.launchers import LaunchError
+from pyroost.supervision.rpc import Disconnected
 
 async def main():
     async with open_runtime() as runtime:

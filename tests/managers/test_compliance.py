@@ -112,8 +112,8 @@ def test_a_class_instead_of_its_name_is_refused():
 DYING_AT_ONCE = """
 import signal, pyroost.testing as testing
 signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-from pyroost.supervision.processes import interpreter
-interpreter.helper_command = lambda *_: ["true"]
+from pyroost.supervision.processes import fork_server
+fork_server.helper_command = lambda *_: ["true"]
 with testing._started(bytes(10_000_000)) as process:
     print(process.wait())
 """
