@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import inspect
 import re
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import pytest
 import pyroost
 from pyroost.actors.worker.setup import Settings
 from pyroost.cli.main import COMMANDS, build_parser
+from pyroost.locators.search.registry import new_reader
 from pyroost.pet import main as drop_in
 from pyroost.testing import check_manager
 from tests.manual import signatures
@@ -196,3 +198,15 @@ def test_every_option_that_the_manual_shows_is_accepted():
     }
     assert len(options) > 30
     assert [each for each in sorted(options) if each[1] not in accepted[each[0]]] == []
+
+
+def test_a_plug_in_can_call_the_disk_as_the_manual_says():
+    """The page of signatures leaves the reader out, since most of it is private."""
+    table = "".join(
+        re.findall(r"^\| `context\.disk\..*", text_of("docs/managers.md"), re.MULTILINE)
+    )
+    calls = re.findall(r"`context\.disk\.(\w+)\((\w*)\)`", table)
+    assert len(calls) >= 7
+    reader = new_reader()
+    for name, argument in calls:
+        inspect.signature(getattr(reader, name)).bind(*argument.split())
