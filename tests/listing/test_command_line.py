@@ -99,7 +99,8 @@ def test_a_manager_can_be_capped(machine):
     script(machine.bin / "python", "exec /bin/sleep 600")
     write(machine.home / ".config/pyroost/config.toml", "[deadlines]\nsystem = 1.5\n")
     report, done = machine.report("--deadline", "50")
-    assert report["managers"][0]["status"] in ("partial", "omitted")
+    statuses = {each["name"]: each["status"] for each in report["managers"]}
+    assert statuses["system"] in ("partial", "omitted")
     assert done.seconds < 25
 
 
