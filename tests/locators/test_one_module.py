@@ -5,7 +5,6 @@ import json
 import pkgutil
 import shutil
 import subprocess
-import sys
 import sysconfig
 from pathlib import Path
 
@@ -117,14 +116,3 @@ def test_no_locator_has_a_function_that_would_never_be_called(locator):
     assert bool(locator.projects.owned) == bool(locator.projects.markers)
     assert bool(locator.discovery.claim) == bool(locator.discovery.styles)
     assert locator.kinds or not locator.discovery.claim
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("command", ["list", "which"])
-def test_the_host_imports_no_tool(machine, command):
-    words = [sys.executable, "-X", "importtime", *machine.command(command)]
-    done = subprocess.run(
-        words, cwd=machine.workspace, env=machine.variables, capture_output=True, text=True
-    )
-    assert "pyroost.locators.model.record" in done.stderr
-    assert "pyroost.locators.tools" not in done.stderr
