@@ -255,6 +255,8 @@ class Setup(Struct, frozen=True, kw_only=True):
     """Those of the context that come from the settings file, and so outlast the caller's own."""
     deadlines: dict[str, float] = {}
     """Caps on single managers, in seconds."""
+    daemon: bool = True
+    """Whether a command may start the daemon unasked."""
     notices: tuple[Notice, ...] = ()
     dead: tuple[DeadPath, ...] = ()
     """What earlier runs found dead. The holders may since have gone."""

@@ -9,6 +9,7 @@ The exchange is private. The client sends one message, and the daemon answers wi
 
 =========================  ================================================================
 ``write``, number, bytes   Output, for that descriptor
+``write``, 3, bytes        Notes, from which the command can go on alone after printing
 ``alive``, seconds         It is at work, and frozen if it says no more for that long
 ``exit``, status           The end
 ``exec``, and its fields   The end: become this program
@@ -44,6 +45,9 @@ _SIGKILL = 9
 class Unavailable(Exception):
     """The daemon cannot be used. The message says why."""
 
+    notes = b""
+    """What the command had noted in the daemon by then."""
+
 
 class NotRunning(Unavailable):
     """Nothing listens on the socket."""
@@ -72,7 +76,8 @@ def main() -> None:
     except KeyboardInterrupt:
         os._exit(INTERRUPTED)
     may_start = isinstance(why_alone, NotRunning)
-    run_here(time.monotonic() - began, _start_daemon if may_start else None)
+    spent = time.monotonic() - began
+    run_here(spent, _start_daemon if may_start else None, str(why_alone), why_alone.notes)
 
 
 def _put_pythonpath_last() -> None:
@@ -186,6 +191,7 @@ class _Relay:
         self._connection = connection
         self._path = path
         self._received = b""
+        self._notes = bytearray()
         self._has_printed = False
         self._is_mid_line = False
 
@@ -205,7 +211,8 @@ class _Relay:
             return INTERRUPTED
         except Unavailable as error:
             self._reset_line()
-            if not self._has_printed:
+            error.notes = bytes(self._notes)
+            if self._notes or not self._has_printed:
                 raise
             print(f"pyroost: the answer was cut short: {error}", file=sys.stderr)
             return 1
@@ -213,6 +220,8 @@ class _Relay:
     def _follow(self) -> int:
         while True:
             match self._receive():
+                case "write", 3, bytes(data):
+                    self._notes += data
                 case "write", int(descriptor), bytes(data):
                     self._write(descriptor, data)
                 case "alive", float(seconds):

@@ -50,6 +50,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cache_dir: str | None = None
     script_cache: str | None = None
     scripts: bool = True
+    daemon: bool = True
     trash_days: Annotated[int, msgspec.Meta(ge=0, le=36500)] = DEFAULT_TRASH_DAYS
     deadlines: dict[str, Annotated[float, msgspec.Meta(gt=0)]] = {}
     executables: dict[str, str] = {}
@@ -187,6 +188,7 @@ def prepare(invocation: Invocation) -> Setup:
         managers=managers,
         settings_search_paths=_absolute(settings.search_paths, os.path.dirname(file), context),
         deadlines=settings.deadlines | invocation.deadlines,
+        daemon=settings.daemon,
         dead=dead,
         silent_roots=silent_roots,
     )

@@ -1,255 +1,327 @@
-"""What every command that changes environments does: show the plans, ask, apply and report.
+"""The commands that change environments, and those that take a change back.
 
-Plans and results go to standard output. The question, the progress and what tools print go to
-standard error.
+Each makes its plans, and leaves the rest to ``applying``.
 """
 
-import argparse
-import os
-import sys
-from datetime import datetime
+import re
+import time
+from argparse import ArgumentTypeError, Namespace
 
+from msgspec.structs import replace
+
+from pyroost.actors.caller import Caller
+from pyroost.actors.jobs import Invocation
 from pyroost.cli import options
-from pyroost.cli.output import COMPLETE, ERROR, USAGE, print_json, print_lines
-from pyroost.cli.reporting import amount
-from pyroost.features.hook.allowing import leave_note
-from pyroost.features.text import complain, literal
+from pyroost.cli.applying import SCHEMA, add_now, add_options, open_change
+from pyroost.cli.console import COMPLETE, INCOMPLETE, USAGE, CommandError, Console
+from pyroost.cli.options import Parser
+from pyroost.cli.reporting import amount, count, report_shortfalls
+from pyroost.features.hook.allowing import allow_after_change
+from pyroost.features.remove.planning import plan_clean, plan_rm
+from pyroost.features.remove.selection import Criteria
+from pyroost.features.remove.trash import Row, emptying, list_trash
+from pyroost.features.repair.planning import all_repairs, repairs
+from pyroost.features.repair.restore import receipts, restoration, undoing
+from pyroost.features.sync import plan_sync
+from pyroost.features.text import literal
+from pyroost.locators.model.receipt import Receipt
+from pyroost.supervision.deadlines import Deadline
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable, Sequence
-    from typing import Any
-
-    from pyroost.actors.caller import Caller
-    from pyroost.actors.change.messages import Event
-    from pyroost.locators.model.plan import Plan, Result
-    from pyroost.supervision.deadlines import Deadline
-
-    MakePlans = Callable[[Caller, Deadline], Awaitable[Sequence[Plan]]]
-
-SCHEMA = 1
+_SECONDS = {"h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
+_BY = {"remove": "removed", "repair": "repaired", "sync": "synced"}
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="show the plan, and change nothing")
-    parser.add_argument("-y", "--yes", action="store_true", help="go ahead without asking")
+def declare_sync(parser: Parser) -> None:
+    parser.epilog = """\
+examples:
+  pyroost sync                    take a fresh clone to a working environment
+  pyroost sync services/api       another project's
+  pyroost sync --dry-run          only show what would be run
+
+It runs the project's own tool, and so the project's code. It asks only if that would remove
+something."""
+    about = "a file or folder in the project (default: this folder)"
     parser.add_argument(
-        "--force", action="store_true", help="override the refusals that say it can be used"
+        "path", nargs="?", default=".", type=options.path, metavar="PATH", help=about
     )
+    add_options(parser)
+    parser.runs(sync, options.for_machine, ignores_hook=True)
+
+
+async def sync(caller: Caller, arguments: Namespace, console: Console) -> int:
+    async with open_change(caller, arguments, console) as change:
+        plan = await caller.read(plan_sync, arguments.path, deadline=change.deadline, cached=False)
+        status = await change.carry_out([plan.value], asks=lambda plan: plan.needs_consent)
+        if status == COMPLETE and not arguments.dry_run:
+            seconds = arguments.deadline.length
+            for line in await allow_after_change(caller, arguments.path, seconds, around=True):
+                console.say(line)
+    return status
+
+
+def declare_rm(parser: Parser) -> None:
+    parser.epilog = """\
+examples:
+  pyroost rm .venv                show the plan, and ask
+  pyroost rm science old --yes    by name, without asking
+  pyroost rm science --dry-run    only show the plan
+  pyroost rm science --now        free its space at once
+
+It goes to the trash, from which `pyroost undo` brings it back exactly."""
+    parser.add_argument("environments", nargs="+", metavar="ENV", help="a path, a name or an id")
+    add_now(parser)
+    add_options(parser)
+    parser.runs(rm)
+
+
+async def rm(caller: Caller, arguments: Namespace, console: Console) -> int:
+    named = options.named_paths(arguments.environments, console)
+    async with open_change(caller, arguments, console) as change:
+        plans = await plan_rm(
+            caller,
+            named,
+            change.deadline,
+            force=arguments.force,
+            now=arguments.now,
+            measuring_time=options.measuring_time(arguments),
+        )
+        return await change.carry_out(plans)
+
+
+def declare_clean(parser: Parser) -> None:
+    parser.epilog = """\
+examples:
+  pyroost clean --orphaned                 those whose project is gone
+  pyroost clean ~/code --unused 180d       those of the projects under ~/code, if long idle
+  pyroost clean --broken --dry-run         only show the plan
+
+With a FOLDER, it removes only environments that lie there, or whose project does or did.
+It removes no Python installation. What it removes goes to the trash, and --now empties that."""
+    options.add_folders(parser)
+    parser.add_argument("--orphaned", action="store_true", help="those whose project is gone")
+    parser.add_argument("--broken", action="store_true", help="those that no longer work")
+    parser.add_argument(
+        "--unused", type=_age, metavar="AGE", help="those not used for this long, such as 180d"
+    )
+    add_now(parser)
+    add_options(parser)
+    parser.runs(clean, _for_cleaning)
+
+
+def _for_cleaning(arguments: Namespace, console: Console) -> Invocation:
+    if not (arguments.orphaned or arguments.broken or arguments.unused is not None):
+        raise CommandError("say what to remove: --orphaned, --broken or --unused AGE", USAGE)
+    return options.for_folders(arguments, console)
+
+
+async def clean(caller: Caller, arguments: Namespace, console: Console) -> int:
+    async with open_change(caller, arguments, console) as change:
+        since = None if arguments.unused is None else time.time() - arguments.unused
+        plans, report = await plan_clean(
+            caller,
+            Criteria(arguments.orphaned, arguments.broken, since),
+            change.deadline,
+            only_workspaces=bool(arguments.folders),
+            force=arguments.force,
+            now=arguments.now,
+            measuring_time=options.measuring_time(arguments),
+        )
+        coverage = report_shortfalls(report, console)
+        return await change.carry_out(plans, passes_over=True) or coverage
+
+
+def _age(text: str) -> int:
+    """In seconds. The unit is required, since a wrong guess would remove too much."""
+    age = re.fullmatch(r"([0-9]{1,6})([hdwy])", text)
+    if age is None:
+        raise ArgumentTypeError(f"must be like 12h, 180d, 26w or 2y, not {text!r}")
+    return int(age[1]) * _SECONDS[age[2]]
+
+
+def declare_repair(parser: Parser) -> None:
+    parser.epilog = """\
+examples:
+  pyroost repair .venv                 after a move, a copy, or the loss of its Python
+  pyroost repair --all ~/code          all that is broken under ~/code
+  pyroost repair .venv --python 3.13   the same packages, on another Python
+
+It keeps the series of Python and the packages' versions. What it replaces goes to the trash,
+from which `pyroost undo` brings it back."""
+    parser.add_argument(
+        "names", nargs="*", metavar="ENV", help="a path, a name or an id; with --all, a folder"
+    )
+    parser.add_argument("--all", action="store_true", help="repair all that is broken")
+    _add_python(parser)
+    add_options(parser)
+    parser.runs(repair, _for_repairing, ignores_hook=True)
+
+
+def _add_python(parser: Parser) -> None:
+    parser.add_argument(
+        "--python",
+        type=options.name_or_path,
+        metavar="PYTHON",
+        help="use this Python: a version such as 3.13, or a path",
+    )
+
+
+def _for_repairing(arguments: Namespace, console: Console) -> Invocation:
+    if not (arguments.names or arguments.all):
+        raise CommandError("name an environment, or give --all", USAGE)
+    folders = options.named_paths(arguments.names if arguments.all else [], console).values()
+    invocation = options.for_machine(arguments, console)
+    return replace(invocation, workspaces=tuple(folders) or None, workspaces_must_exist=True)
+
+
+async def repair(caller: Caller, arguments: Namespace, console: Console) -> int:
+    named, coverage = options.named_paths(arguments.names, console), COMPLETE
+    async with open_change(caller, arguments, console) as change:
+        if arguments.all:
+            plans, report = await all_repairs(
+                caller, arguments.python, change.deadline, only_workspaces=bool(named)
+            )
+            coverage = report_shortfalls(report, console)
+        else:
+            plans = await repairs(caller, named, arguments.python, change.deadline)
+        return await change.carry_out(plans, asks=lambda plan: bool(plan.steps)) or coverage
+
+
+def declare_restore(parser: Parser) -> None:
+    parser.epilog = """\
+examples:
+  pyroost restore              list what has been removed
+  pyroost restore .venv        by its former path, name or id
+
+It comes out of the trash, or once that has been emptied, is installed again from its receipt.
+Nothing is overwritten."""
+    parser.add_argument("name", nargs="?", metavar="ENV", help="its former path, name or id")
+    _add_python(parser)
+    add_options(parser)
+    parser.runs(restore, _for_restoring, served=lambda given: given.name is None)
+
+
+def _for_restoring(arguments: Namespace, console: Console) -> Invocation:
+    return (options.for_project if arguments.name else options.for_machine)(arguments, console)
+
+
+async def restore(caller: Caller, arguments: Namespace, console: Console) -> int:
+    if arguments.name is None:
+        return await _list_receipts(caller, arguments, console)
+    path = options.absolute(arguments.name, console)
+    async with open_change(caller, arguments, console) as change:
+        plan = await restoration(caller, arguments.name, path, arguments.python, change.deadline)
+        return await change.carry_out([plan])
+
+
+async def _list_receipts(caller: Caller, arguments: Namespace, console: Console) -> int:
+    stored, warnings = await receipts(caller, arguments.deadline)
+    if arguments.json:
+        entries = [_receipt_fields(path, receipt) for path, receipt in stored.items()]
+        console.print_json({"schema": SCHEMA, "receipts": entries, "warnings": warnings})
+    else:
+        console.print_lines([literal(_receipt_line(receipt)) for receipt in stored.values()])
+    for warning in warnings:
+        console.say(warning)
+    if not (stored or warnings or arguments.json):
+        console.say("there are no receipts")
+    return COMPLETE
+
+
+def _receipt_fields(path: str, receipt: Receipt) -> dict[str, object]:
+    keys = ("saved", "id", "prefix", "kind", "name", "project", "version")
+    facts = {key: getattr(receipt, key) for key in keys}
+    return {"path": path, **facts, "packages": len(receipt.packages)}
+
+
+def _receipt_line(receipt: Receipt) -> str:
+    when = receipt.saved[:16].replace("T", " ")
+    facts = f"{receipt.kind:17} {receipt.version or '-':8} {len(receipt.packages):4} packages"
+    return f"{when} UTC  {receipt.id[:8]}  {facts}  {receipt.prefix}"
+
+
+def declare_undo(parser: Parser) -> None:
+    parser.epilog = """\
+examples:
+  pyroost undo              take back the last rm, clean, repair or sync
+  pyroost undo --dry-run    only show what that was
+
+Run it again to go further back. Whatever it displaces goes to the trash."""
+    add_options(parser)
+    parser.runs(undo)
+
+
+async def undo(caller: Caller, arguments: Namespace, console: Console) -> int:
+    async with open_change(caller, arguments, console) as change:
+        return await change.carry_out(await undoing(caller, None, change.deadline))
+
+
+def declare_trash(parser: Parser) -> None:
+    parser.epilog = """\
+examples:
+  pyroost trash                     what is kept, until when, and its size
+  pyroost trash empty               free the space, and keep receipts and your own files
+  pyroost trash empty old --forget  leave nothing of that one"""
     options.add_json(parser)
     options.add_discovery(parser)
+    summary = "Free the space now, and keep a receipt with your own files"
+    empty = parser.add_actions(required=False)("empty", summary)
+    empty.add_argument("names", nargs="*", metavar="ENV", help="its former path, name or id")
+    empty.add_argument(
+        "--forget", action="store_true", help="delete the receipt and your own files too"
+    )
+    add_options(empty)
+    empty.runs(empty_trash, options.for_machine)
+    # Not served, since the daemon's other callers would wait behind the measuring.
+    parser.runs(trash, options.for_machine)
 
 
-def add_now(parser: argparse.ArgumentParser) -> None:
-    about = "free the space at once: empty them from the trash, keeping your own files"
-    parser.add_argument("--now", action="store_true", help=about)
+async def empty_trash(caller: Caller, arguments: Namespace, console: Console) -> int:
+    named = options.named_paths(arguments.names, console)
+    async with open_change(caller, arguments, console) as change:
+        deadline = _for_measuring(caller, arguments, change.deadline)
+        plans = await emptying(caller, named, deadline, forget=arguments.forget)
+        return await change.carry_out(plans)
 
 
-def for_measuring(arguments: argparse.Namespace, deadline: "Deadline") -> "Deadline":
+async def trash(caller: Caller, arguments: Namespace, console: Console) -> int:
+    deadline = _for_measuring(caller, arguments, arguments.deadline)
+    outcome = await caller.read(list_trash, deadline=deadline, cached=False)
+    rows, complete = outcome.value, outcome.status == "ok"
+    warnings = [notice.message for notice in outcome.notices]
+    warnings += [] if complete else [outcome.reason or "part of it did not answer"]
+    if arguments.json:
+        report = {"complete": complete, "items": rows, "warnings": warnings}
+        console.print_json({"schema": SCHEMA, **report})
+    else:
+        console.print_lines([literal(line) for line in _trash_lines(rows)])
+    for warning in warnings:
+        console.say(warning)
+    return COMPLETE if complete else INCOMPLETE
+
+
+def _trash_lines(rows: list[Row]) -> list[str]:
+    lines, held, own = [], [], []
+    for row in rows:
+        if row.kept_until:
+            held.append(row.bytes)
+            what = f"{_BY.get(row.action, 'displaced'):9} {row.saved.astimezone():%Y-%m-%d %H:%M}"
+            until = f"until {row.kept_until.astimezone():%Y-%m-%d}"
+            lines.append(f"{what}  {until}  {amount(row.bytes):>8}  {row.prefix}")
+        elif row.receipt:
+            own.append(row.bytes)
+    if held:
+        lines += ["", f"`pyroost trash empty` frees up to {amount(sum(held))}."]
+    else:
+        lines.append("The trash is empty.")
+    if own:
+        lines.append(
+            f"Your own files take {amount(sum(own))} beside {count(len(own), 'receipt')}, "
+            "which `pyroost restore` lists."
+        )
+    return lines
+
+
+def _for_measuring(caller: Caller, arguments: Namespace, deadline: Deadline) -> Deadline:
     """The deadline of work that looks at every file."""
-    from pyroost.actors.caller import starting_now
-
     seconds = options.measuring_time(arguments)
-    return starting_now(seconds) if seconds else deadline
-
-
-def carry_out(
-    arguments: argparse.Namespace,
-    make_plans: "MakePlans",
-    fields: "dict[str, Any]",
-    *,
-    asks: "Callable[[Plan], bool]" = lambda plan: True,
-    passes_over: bool = False,
-    afterwards: "Callable[[Caller], Awaitable[None]] | None" = None,
-) -> int:
-    """Run a changing command, and return its exit status.
-
-    ``fields`` describe the caller, as for ``run_as_caller``. The deadline bounds only the
-    planning. ``asks`` tells the plans that need the user's consent. For a command that
-    ``passes_over`` environments, a plan that is refused from the start is no error.
-    ``afterwards`` is run if every plan was applied.
-    """
-    from pyroost.cli.local import run_tidily
-
-    command = _Command(arguments, make_plans, asks, passes_over)
-
-    async def work(caller: "Caller", deadline: "Deadline") -> int:
-        status = await command.run(caller, deadline)
-        if afterwards and status == COMPLETE and not arguments.dry_run:
-            await afterwards(caller)
-        return status
-
-    try:
-        return run_tidily(work, fields)
-    finally:
-        if any(result.status == "done" for result in command.results or ()):
-            leave_note()
-        if arguments.json and command.results is not None:  # after Ctrl-C too
-            print_json({"schema": SCHEMA, "changes": command.results})
-        sys.stdout.flush()
-
-
-class _Command:
-    def __init__(
-        self,
-        arguments: argparse.Namespace,
-        make_plans: "MakePlans",
-        asks: "Callable[[Plan], bool]",
-        passes_over: bool,
-    ) -> None:
-        self._arguments = arguments
-        self._make_plans = make_plans
-        self._asks = asks
-        self._passes_over = passes_over
-        self._outstanding: list[int] = []
-        """The places in ``results`` of the plans that are being applied."""
-        self._is_alone = False
-        self.results: list[Result] | None = None
-
-    async def run(self, caller: "Caller", deadline: "Deadline") -> int:
-        from pyroost.features.changing import apply, settle_journal
-        from pyroost.features.remove.trash import expire
-        from pyroost.locators.model.plan import Result
-
-        arguments = self._arguments
-        if not arguments.dry_run and (arguments.yes or can_ask()):
-            deadline = await settle_journal(caller, deadline, self._hear)
-        plans = await self._make_plans(caller, deadline)
-        if arguments.force:
-            plans = [plan.forced() for plan in plans]
-        self.results = [Result.unapplied(plan) for plan in plans]
-        self._outstanding = [place for place, plan in enumerate(plans) if not plan.refusals]
-        ready = [plans[place] for place in self._outstanding]
-        self._is_alone = len(ready) == 1
-        status = COMPLETE if self._passes_over or len(ready) == len(plans) else ERROR
-        must_ask = not (arguments.yes or arguments.dry_run) and any(map(self._asks, ready))
-        if not arguments.json:
-            print_lines(_plan_lines(plans, in_full=must_ask or arguments.dry_run))
-            sys.stdout.flush()
-        elif must_ask and can_ask():
-            print(*_plan_lines(plans, in_full=True), sep="\n", file=sys.stderr)
-        if arguments.dry_run or not ready:
-            return status
-        if must_ask and not can_ask():
-            complain("nothing was changed: add --yes to go ahead")
-            return USAGE
-        if must_ask and not await agrees():
-            complain("nothing was changed")
-            return ERROR
-        results = await apply(caller, ready, self._hear)
-        done = [result for result in results if result.status == "done"]
-        if not arguments.json and len(results) > 1:
-            print_lines(_summary(done))
-            sys.stdout.flush()
-        if any(plan.uses_trash for plan in ready):
-            await expire(caller, show_event)
-            _clear_progress()
-        return status if len(done) == len(results) else ERROR
-
-    def _hear(self, event: "Event") -> None:
-        from pyroost.actors.change.messages import PlanEnded
-
-        if not isinstance(event, PlanEnded):
-            return show_event(event)
-        assert self.results is not None
-        self.results[self._outstanding.pop(0)] = event.result
-        if not self._arguments.json:
-            _clear_progress()
-            print_lines(_result_lines(event.result, is_alone=self._is_alone))
-            sys.stdout.flush()
-
-
-def show_event(event: "Event") -> None:
-    """Pass on what tools and the child say. At a terminal, also show the step in hand."""
-    from pyroost.actors.change.messages import Remark, StepBegan, ToolOutput
-
-    _clear_progress()
-    match event:
-        case ToolOutput(line):
-            print(literal(line.expandtabs()), file=sys.stderr)
-        case Remark(message):
-            complain(message)
-        case StepBegan(_, description) if _can_redraw():
-            # With wrapping off, it stays on the one line that the next event clears.
-            print(f"\x1b[?7l{literal(description)}\x1b[?7h\r", end="", file=sys.stderr, flush=True)
-        case StepBegan(_, description) if sys.stderr.isatty():
-            print(literal(description), file=sys.stderr)
-
-
-def _can_redraw() -> bool:
-    """A dumb terminal, such as Emacs's shell, can only add lines."""
-    return sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
-
-
-def _clear_progress() -> None:
-    if _can_redraw():
-        print("\x1b[K", end="", file=sys.stderr, flush=True)
-
-
-def can_ask() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
-
-
-async def agrees() -> bool:
-    import trio
-
-    print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = await trio.to_thread.run_sync(sys.stdin.readline, abandon_on_cancel=True)
-    return answer.strip().lower() in ("y", "yes")
-
-
-def _plan_lines(plans: "Sequence[Plan]", *, in_full: bool) -> "list[str]":
-    """Unless ``in_full``, only the refusals: the other plans' results are about to follow."""
-    lines = [] if plans else ["nothing to do"]
-    for plan in plans:
-        if plan.refusals:
-            lines.append(f"will not {plan.action} {plan.prefix}")
-            lines += [f"  {refusal.message}" for refusal in plan.refusals]
-            if all(refusal.forceable for refusal in plan.refusals):
-                lines.append("  --force overrides this")
-        elif in_full:
-            lines.append(f"{plan.action} {plan.prefix}{_gain(plan.bytes, [plan])}")
-            lines += [f"  because {plan.why}"] if plan.why else []
-            lines += [f"  {step}" for step in plan.steps]
-            lines += [f"  warning: {warning}" for warning in plan.warnings]
-    freed = [plan.bytes for plan in plans if plan.bytes and not plan.refusals]
-    if in_full and len(freed) > 1:
-        lines.append(f"{len(freed)} environments in all{_gain(sum(freed), plans)}")
-    return [literal(line) for line in lines]
-
-
-def _gain(size: int, plans: "Sequence[Plan]") -> str:
-    """Only hashing tells how much of an environment is the user's own, and so stays."""
-    from pyroost.locators.model.plan import Delete, Empty
-
-    frees = any(isinstance(step, Empty | Delete) for plan in plans for step in plan.steps)
-    clause = f"freeing up to {amount(size)}" if frees else f"moving {amount(size)} to the trash"
-    return f", {clause}" if size else ""
-
-
-def _summary(done: "Sequence[Result]") -> "list[str]":
-    """How to take the change back, and how much space comes back when."""
-    kept = [result for result in done if result.kept_until]
-    size = sum(result.bytes for result in kept or done)
-    if not kept:
-        is_removal = any(result.action == "remove" for result in done)
-        lines = [f"{amount(size)} freed in all"] if size and len(done) > 1 else []
-        return lines + ["`pyroost restore ENV` installs it again, with your own files"] * is_removal
-    is_undoable = kept[0].action in ("remove", "repair", "sync")
-    line = "`pyroost undo` takes this back" if is_undoable else "What it displaced is in the trash"
-    if size:
-        day = datetime.fromisoformat(kept[0].kept_until or "").astimezone().date()
-        line += f"; {amount(size)} comes free after {day}, or by `pyroost trash empty`"
-    return [line]
-
-
-def _result_lines(result: "Result", *, is_alone: bool) -> "list[str]":
-    line = f"{result.status}: {result.action} {result.prefix}"
-    if result.bytes and not result.kept_until:
-        line += f", which freed {amount(result.bytes)}"
-    if result.reason:
-        line += f": {result.reason}"
-    if is_alone and result.status == "done":
-        line = ". ".join([line, *_summary([result])])
-    warnings = result.warnings if result.status == "done" else ()
-    return [literal(line), *(literal(f"  warning: {warning}") for warning in warnings)]
+    return caller.deadline_after(seconds) if seconds else deadline

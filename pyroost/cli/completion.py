@@ -1,4 +1,4 @@
-"""``pyroost completion``
+"""``completion``: what the word at the cursor could become.
 
 Each script hands the command line back to this command, which reads the real parser. So a saved
 script never goes out of date. When there are no candidates, the shell completes file names.
@@ -6,25 +6,33 @@ An argument's metavar says whether its values are to be found in a listing.
 """
 
 import argparse
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from pyroost.actors.caller import Caller
+from pyroost.actors.jobs import Invocation
+from pyroost.actors.reports import Report
+from pyroost.cli import options
+from pyroost.cli.console import (
+    COMPLETE,
+    Console,
+    Exit,
+)
 from pyroost.cli.main import COMMANDS, build_parser
-from pyroost.cli.output import COMPLETE, CommandError, print_lines
-from pyroost.cli.parser import Parser
-from pyroost.cli.shell_choice import add_shell, chosen_shell
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from pyroost.actors.reports import Report
+from pyroost.cli.options import Parser
+from pyroost.cli.reporting import (
+    request,
+)
+from pyroost.locators.model.record import (
+    names_of,
+    shown_names,
+)
 
 DEADLINE = 1.5
 """Seconds. Someone is waiting at the keyboard."""
 
-EXAMPLES = """\
-examples:
-  eval "$(pyroost completion bash)"                   in ~/.bashrc
-  eval "$(pyroost completion zsh)"                    in ~/.zshrc, after compinit
-  pyroost completion fish | source                    in ~/.config/fish/config.fish
-  pyroost completion powershell | Out-String | Invoke-Expression     in $PROFILE"""
+_LISTED = ("ENV", "KIND", "MANAGER")
 
 _SCRIPTS = {
     "bash": r"""
@@ -89,29 +97,67 @@ Register-ArgumentCompleter -Native -CommandName pyroost -ScriptBlock {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_shell(parser)
+class Wanted(NamedTuple):
+    """What is being completed: the candidates are those of ``words`` that begin with ``start``."""
+
+    start: str = ""
+    words: Sequence[str] = ()
+    listed: str | None = None
+    """The metavar of an argument whose words are to be found in a listing instead."""
+    head: str = ""
+    """What goes before each candidate, such as ``--kind=``."""
+
+    def candidates(self) -> list[str]:
+        return [self.head + word for word in self.words if word.startswith(self.start)]
+
+
+def declare_completion(parser: Parser) -> None:
+    parser.epilog = """\
+examples:
+  eval "$(pyroost completion bash)"                   in ~/.bashrc
+  eval "$(pyroost completion zsh)"                    in ~/.zshrc, after compinit
+  pyroost completion fish | source                    in ~/.config/fish/config.fish
+  pyroost completion powershell | Out-String | Invoke-Expression     in $PROFILE"""
+    options.add_shell(parser)
     parser.add_argument("--after", action="append", default=[], help=argparse.SUPPRESS)
     parser.add_argument("--complete", help=argparse.SUPPRESS)
+    parser.set_defaults(seconds=DEADLINE)
+    parser.runs(complete, _answer_from_parser, served=True)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    if arguments.complete is not None:
-        # Before Python 3.13, argparse reads the value "--" as an empty list.
-        *before, current = [w if w != [] else "--" for w in (*arguments.after, arguments.complete)]
-        print_lines(candidates(before, current))
-        return COMPLETE
-    shell = chosen_shell(arguments)
-    print_lines([_SCRIPTS[shell].strip()])
+def _answer_from_parser(arguments: Namespace, console: Console) -> Invocation | Exit:
+    """Most questions need no listing."""
+    if arguments.complete is None:
+        console.print_lines([_SCRIPTS[options.chosen_shell(arguments, console)].strip()])
+        return Exit(COMPLETE)
+    # Before Python 3.13, argparse reads the value "--" as an empty list.
+    *before, current = [w if w != [] else "--" for w in (*arguments.after, arguments.complete)]
+    arguments.wanted = wanted = what_is_wanted(before, current)
+    if wanted.listed:
+        return options.for_project(arguments, console)
+    console.print_lines(wanted.candidates())
+    return Exit(COMPLETE)
+
+
+async def complete(caller: Caller, arguments: Namespace, console: Console) -> int:
+    """Offer what a listing finds within ``DEADLINE``. One that is incomplete will do."""
+    wanted: Wanted = arguments.wanted
+    report: Report = await request("refresh", caller, arguments, console)
+
+    def print_candidates() -> None:
+        words = sorted(filter(_is_plain, _found(report, wanted.listed, wanted.start)))
+        console.print_lines(wanted._replace(words=words).candidates())
+
+    await console.render(print_candidates)
     return COMPLETE
 
 
-def candidates(before: list[str], current: str) -> list[str]:
+def what_is_wanted(before: list[str], current: str) -> Wanted:
     """What ``current`` could become, after the words ``before`` it on the command line."""
     if "--" in before:
-        return []
+        return Wanted()
     command = [word for word in before if word in COMMANDS][:1]
-    parser = build_parser(command)
+    parser = build_parser(*command)
     awaiting = None
     given = 0
     for word in before:
@@ -124,20 +170,20 @@ def candidates(before: list[str], current: str) -> list[str]:
         elif operand and isinstance(operand.choices, dict) and word in operand.choices:
             parser, given = operand.choices[word], 0
         elif any(each.nargs == argparse.REMAINDER for each in parser.arguments):
-            return []  # the rest belongs to another program
+            return Wanted()  # the rest belongs to another program
         else:
             given += 1
     name, equals, value = current.partition("=")
     if awaiting:
-        return _values(awaiting, current, command)
+        return _values(awaiting, current)
     if equals and (option := parser.option(name)):
-        return [f"{name}={each}" for each in _values(option, value, command)]
+        return _values(option, value)._replace(head=f"{name}=")
     if current.startswith("-"):
         shown = (each for each in parser.arguments if each.help != argparse.SUPPRESS)
-        return [word for each in shown for word in each.option_strings if word.startswith(current)]
+        return Wanted(current, [word for each in shown for word in each.option_strings])
     operand = _operand(parser, given)
     # After --all, the operands of repair are folders.
-    return _values(operand, current, command) if operand and "--all" not in before else []
+    return _values(operand, current) if operand and "--all" not in before else Wanted()
 
 
 def _operand(parser: Parser, place: int) -> argparse.Action | None:
@@ -147,23 +193,13 @@ def _operand(parser: Parser, place: int) -> argparse.Action | None:
     return operands[-1] if operands and operands[-1].nargs in ("*", "+") else None
 
 
-def _values(argument: argparse.Action, start: str, command: list[str]) -> list[str]:
-    words = list(argument.choices or ())
-    if argument.metavar in ("ENV", "KIND", "MANAGER") and (not start or _is_plain(start)):
-        try:
-            words = sorted(_found(argument.metavar, start, command))
-        except CommandError:  # such as bad settings, which the command itself will explain
-            return []
-    return [word for word in words if word.startswith(start) and _is_plain(word)]
+def _values(argument: argparse.Action, start: str) -> Wanted:
+    if argument.metavar in _LISTED and (not start or _is_plain(start)):
+        return Wanted(start, listed=str(argument.metavar))
+    return Wanted(start, list(argument.choices or ()))
 
 
-def _found(metavar: str, start: str, command: list[str]) -> set[str]:
-    """What a listing finds within ``DEADLINE``. One that is incomplete will do."""
-    from pyroost.cli.asking import ask
-    from pyroost.locators.model.record import names_of, shown_names
-
-    how = argparse.Namespace(deadline=DEADLINE, no_daemon=False, verbose=False)
-    report: Report = ask("refresh", {"workspaces": None}, how)
+def _found(report: Report, metavar: str | None, start: str) -> set[str]:
     if metavar == "MANAGER":
         return {manager.name for manager in report.managers}
     records = report.environments

@@ -1,13 +1,52 @@
-"""What a command knows of the process that was started for it, and how it ends."""
+"""A command's only window on the user's process: what it was started with, and where it prints.
 
-from collections.abc import Awaitable, Callable
+The daemon may run a command for a client, so a command never looks at its own process. It takes
+variables, folder and terminal from its ``Console``, and prints through that.
+"""
 
+import json
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import cache
+from itertools import cycle, groupby
+from typing import NamedTuple
+
+import msgspec
+import trio
 from msgspec import Struct
 
+from pyroost.actors.caller import Caller, OnProgress
+from pyroost.actors.jobs import Invocation
+from pyroost.actors.reports import Progress
+from pyroost.features.text import literal
+from pyroost.supervision import wire
+from pyroost.supervision.deadlines import Deadline
+from pyroost.supervision.supervisor import ungrouped
+
 STDIN, STDOUT, STDERR = 0, 1, 2
+NOTES = 3
+"""No real descriptor: a client keeps these, for the command to go on from if the daemon goes."""
+
+COMPLETE = 0
+ERROR = 1
+USAGE = 2
+INCOMPLETE = 3
+NOT_RUNNABLE = 126
+NOT_FOUND = 127
+BROKEN_PIPE = 141
+
+_NOTICEABLE_WAIT = 0.6
+_FRAME_TIME = 0.1
+_BAR_WIDTH = 30
+_WEIGHTS = {"bold": 1, "dim": 2}
+_COLOURS = {"red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36}
 
 Write = Callable[[int, bytes], Awaitable[None]]
 """Sends bytes to one of the user's descriptors."""
+OpenCaller = Callable[[Invocation, Deadline], AbstractAsyncContextManager[Caller]]
+Line = list[tuple[str, str]]
+"""Pieces of text, each with a style such as ``bold red``."""
 
 
 class CommandLine(Struct, frozen=True, kw_only=True):
@@ -28,6 +67,8 @@ class CommandLine(Struct, frozen=True, kw_only=True):
     """That of standard output."""
     path_encoding: str = "utf-8"
     """That of file names, in which the words, the variables and the folder were decoded."""
+    program: str = "pyroost"
+    """The name by which it was started."""
 
 
 class Exit(Struct, frozen=True, tag="exit"):
@@ -46,10 +87,213 @@ class Exec(Struct, frozen=True, tag="exec"):
     missing_status: int
     failed: str
     """The same for any other error, whose ``strerror`` is to be added to it."""
-    failed_status: int = 126
+    failed_status: int = NOT_RUNNABLE
 
 
 class Alone(Struct, frozen=True, tag="alone"):
     """The command has to run in the user's own process. It has printed nothing."""
 
     reason: str
+
+
+class CommandError(Exception):
+    """Ends the command with one line on standard error."""
+
+    def __init__(self, message: str, status: int = ERROR) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class NotServed(Exception):
+    """Ends a command in the daemon, for the user's own process to run. The message says why."""
+
+
+class Waiting(NamedTuple):
+    """The callbacks through which slow work tells the console how far it is."""
+
+    on_progress: OnProgress = None
+    on_measured: Callable[[int, int], None] | None = None
+
+
+class Console:
+    """The user's terminal or pipes, and all else that a command needs of whoever runs it.
+
+    Printing never waits, so callbacks and threads may do it. What is printed is held until
+    ``flush``, which comes at the end at the latest, so a command that gives up has said nothing.
+    """
+
+    is_served = True
+    """Whether the daemon is running the command."""
+    open_caller: OpenCaller
+    """For a command that asks on behalf of more callers than the one that it is given."""
+
+    def __init__(self, line: CommandLine, write: Write) -> None:
+        self.line = line
+        self.verbose = False
+        self.notes = b""
+        """What this command wrote to ``NOTES`` in a daemon that has gone."""
+        self.wants_daemon = self.is_terminal()
+        """Whether a daemon is worth starting after this command, where that is allowed."""
+        self._write = write
+        self._held: list[tuple[int, bytes]] = []
+
+    # The user's process.
+
+    @property
+    def home(self) -> str:
+        return self.line.variables["HOME"]
+
+    @property
+    def columns(self) -> int:
+        chosen = self.line.variables.get("COLUMNS", "")
+        return (int(chosen) if chosen.isdecimal() else 0) or self.line.columns or 80
+
+    @property
+    def is_unicode(self) -> bool:
+        return self.line.encoding.lower().startswith("utf")
+
+    @property
+    def can_ask(self) -> bool:
+        return self.is_terminal(STDIN) and self.is_terminal(STDERR)
+
+    def is_terminal(self, descriptor: int = STDOUT) -> bool:
+        return self.line.terminals[descriptor]
+
+    def takes_escapes(self, descriptor: int) -> bool:
+        """A dumb terminal, such as Emacs's shell, can only add plain lines."""
+        is_dumb = self.line.variables.get("TERM", "").lower() in ("dumb", "unknown")
+        return self.is_terminal(descriptor) and not is_dumb
+
+    def require_own_process(self, reason: str) -> None:
+        """Go on only if this is the user's own process. Nothing may have been flushed."""
+        if self.is_served:
+            raise NotServed(reason)
+
+    async def agrees(self) -> bool:
+        """Ask whether to go ahead."""
+        raise NotServed("it has a question for the user")
+
+    # Text.
+
+    def shorten(self, path: str) -> str:
+        """``path`` with a ``~`` for the home folder."""
+        home = self.home.rstrip(os.sep) + os.sep
+        return "~" + path[len(home) - 1 :] if len(home) > 1 and path.startswith(home) else path
+
+    def visible(self, text: str) -> str:
+        """``text`` as it is printed: what the terminal cannot encode is spelled out, and wider."""
+        return self._encode(literal(text)).decode(self.line.encoding)
+
+    def _encode(self, text: str) -> bytes:
+        return text.encode(self.line.encoding, "backslashreplace")
+
+    # Results.
+
+    def write(self, descriptor: int, data: bytes) -> None:
+        self._held.append((descriptor, data))
+
+    async def flush(self) -> None:
+        held, self._held = self._held, []
+        for descriptor, pieces in groupby(held, lambda piece: piece[0]):
+            if data := b"".join(piece for _, piece in pieces):
+                await self._write(descriptor, data)
+
+    def print_lines(self, lines: Iterable[str], descriptor: int = STDOUT) -> None:
+        """For lines that are already ``literal``."""
+        self.write(descriptor, self._encode("".join(line + "\n" for line in lines)))
+
+    def print_styled(self, lines: Iterable[Line]) -> None:
+        """The styles show only at a terminal, and their colours only without ``NO_COLOR``."""
+        is_styled, coloured = self.takes_escapes(STDOUT), not self.line.variables.get("NO_COLOR")
+
+        def styled(text: str, style: str) -> str:
+            codes = _codes(style, coloured) if is_styled and text else ""
+            return f"\x1b[{codes}m{literal(text)}\x1b[0m" if codes else literal(text)
+
+        self.print_lines("".join(styled(*piece) for piece in line) for line in lines)
+
+    def print_paths(self, paths: Iterable[str], end: str = "\n") -> None:
+        """A program gets the exact bytes. A terminal gets them made visible."""
+        shown = map(literal, paths) if self.is_terminal() else paths
+        self.print_exactly("".join(path + end for path in shown))
+
+    def print_exactly(self, text: str) -> None:
+        """For a program to read, with each path in it as the file system spells it."""
+        self.write(STDOUT, os.fsencode(text))
+
+    def print_json(self, value: object) -> None:
+        if self.is_terminal():
+            data = json.dumps(msgspec.to_builtins(value), indent=2).encode()
+        else:
+            data = wire.encode(value)
+        self.write(STDOUT, data + b"\n")
+
+    async def render(self, printing: Callable[[], None]) -> None:
+        """Lay out what may be thousands of rows in a thread, so that other callers get turns."""
+        await trio.to_thread.run_sync(printing, abandon_on_cancel=True)
+
+    # Everything else goes to standard error.
+
+    def say(self, message: str) -> None:
+        self.print_lines([f"pyroost: {literal(message)}"], STDERR)
+
+    def warn(self, *warnings: str) -> None:
+        for warning in warnings:
+            self.say(f"warning: {warning}")
+
+    def log(self, message: str) -> None:
+        """For ``-v``. The daemon's own log is about all its clients, so none is shown that."""
+        if self.verbose:
+            self.print_lines([f"[daemon] {literal(message)}"], STDERR)
+
+    def status_line(self, text: str) -> bytes:
+        """What shows ``text`` in place of the last such line. With no text, it clears that."""
+        if not self.takes_escapes(STDERR):
+            return b""
+        # With wrapping off, it stays on the one line that the next clears.
+        return b"\x1b[K" + self._encode(text and f"\x1b[?7l{literal(text)}\x1b[?7h\r")
+
+    @asynccontextmanager
+    async def waiting(self) -> AsyncIterator[Waiting]:
+        """At a terminal, show what is still outstanding once the wait becomes noticeable."""
+        if not self.takes_escapes(STDERR):
+            yield Waiting()
+            return
+        outstanding: Sequence[str] = ()
+        bar, is_shown = "", False
+
+        def on_progress(progress: Progress) -> None:
+            nonlocal outstanding
+            outstanding = progress.outstanding
+
+        def on_measured(done: int, total: int) -> None:
+            nonlocal bar
+            filled = ("━" if self.is_unicode else "#") * (_BAR_WIDTH * done // max(total, 1))
+            bar = f"measuring {filled:{_BAR_WIDTH}} {done}/{total}"
+
+        async def show() -> None:
+            nonlocal is_shown
+            await trio.sleep(_NOTICEABLE_WAIT)
+            is_shown = True
+            for frame in cycle("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏" if self.is_unicode else "-\\|/"):
+                what = f"waiting for {', '.join(outstanding)}" if outstanding else "looking"
+                await self._write(STDERR, self.status_line(bar or f"{frame} {what}"))
+                await trio.sleep(_FRAME_TIME)
+
+        try:
+            with ungrouped():
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(show)
+                    yield Waiting(on_progress, on_measured)
+                    nursery.cancel_scope.cancel()
+        finally:
+            if is_shown:
+                with trio.move_on_after(_FRAME_TIME) as scope:
+                    scope.shield = True  # or Ctrl-C would leave the line behind
+                    await self._write(STDERR, self.status_line(""))
+
+
+@cache
+def _codes(style: str, coloured: bool) -> str:
+    known = _WEIGHTS | _COLOURS if coloured else _WEIGHTS
+    return ";".join(str(known[word]) for word in style.split() if word in known)

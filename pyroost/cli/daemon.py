@@ -1,21 +1,22 @@
 """``pyroost daemon``: run, start, stop or inspect the daemon."""
 
-import argparse
 import logging
 import math
 import os
 import sys
+from argparse import Namespace
 
 from pyroost.actors.reports import StageStatistics
 from pyroost.actors.runtime import Runtime
 from pyroost.cli import options
-from pyroost.cli.local import run_with_runtime
-from pyroost.cli.output import COMPLETE, USAGE, CommandError, print_json, print_lines
-from pyroost.cli.verbose import log_to_standard_error
+from pyroost.cli.console import COMPLETE, USAGE, CommandError, Console, Exit
+from pyroost.cli.main import load_commands
+from pyroost.cli.options import Parser
+from pyroost.cli.process import log_to_standard_error, run_with_runtime
 from pyroost.client import NotRunning, Unavailable, socket_path
 from pyroost.daemon.protocol import DaemonStatus
 from pyroost.daemon.server import serve_socket, serve_standard_streams
-from pyroost.features.text import complain, literal
+from pyroost.features.text import literal
 
 if sys.platform != "win32":
     import resource
@@ -23,7 +24,7 @@ if sys.platform != "win32":
     from pyroost.daemon import control
     from pyroost.daemon.claim import CannotListen, claimed
 
-EXAMPLES = """\
+_EXAMPLES = """\
 examples:
   pyroost daemon start --idle 3600       in the background, until unused for an hour
   pyroost daemon status                  each actor's state, work and timings
@@ -41,10 +42,12 @@ _ACTIONS = {
 _DESCRIPTORS = 4096
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def declare_daemon(parser: Parser) -> None:
+    parser.epilog = _EXAMPLES
+    parser.runs(None, daemon)  # it asks on behalf of no caller
     subparsers = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
     actions = {
-        name: subparsers.add_parser(name, help=summary, description=summary, epilog=EXAMPLES)
+        name: subparsers.add_parser(name, help=summary, description=summary, epilog=_EXAMPLES)
         for name, summary in _ACTIONS.items()
     }
     transport = actions["run"].add_mutually_exclusive_group()
@@ -61,29 +64,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         options.add_verbose(action)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def daemon(arguments: Namespace, console: Console) -> Exit:
     if arguments.action == "run" and arguments.stdio:
         run_with_runtime(serve_standard_streams, lasting=True)
-        return COMPLETE
+        return Exit(COMPLETE)
     if sys.platform == "win32":
         raise CommandError("this system has only `pyroost daemon run --stdio`", USAGE)
     action = {"run": _run, "start": _start, "stop": _stop, "status": _status}[arguments.action]
     try:
-        action(socket_path(), arguments)
+        action(socket_path(), arguments, console)
     except (CannotListen, Unavailable) as error:
         raise CommandError(str(error)) from None
-    return COMPLETE
+    return Exit(COMPLETE)
 
 
-def _run(path: str, arguments: argparse.Namespace) -> None:
+def _run(path: str, arguments: Namespace, console: Console) -> None:
     async def work(runtime: Runtime) -> bool:
         os.chdir(os.sep)  # so as to keep no mount busy
         return await serve_socket(runtime, claim.listener, path, arguments.idle or math.inf)
 
     _allow_descriptors()
+    load_commands()
     if not arguments.verbose:
-        log_to_standard_error()
-        logging.getLogger("pyroost").setLevel(logging.ERROR)
+        log_to_standard_error(logging.ERROR)
     with claimed(path) as claim:
         if run_with_runtime(work, lasting=True):
             command = control.run_command([*_idle_option(arguments), *["-v"] * arguments.verbose])
@@ -98,28 +101,28 @@ def _allow_descriptors() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def _idle_option(arguments: argparse.Namespace) -> list[str]:
+def _idle_option(arguments: Namespace) -> list[str]:
     return ["--idle", str(arguments.idle)] if arguments.idle else []
 
 
-def _start(path: str, arguments: argparse.Namespace) -> None:
+def _start(path: str, arguments: Namespace, console: Console) -> None:
     pid, started = control.start(path, _idle_option(arguments))
-    complain(f"the daemon {'now' if started else 'already'} runs on {path} (pid {pid})")
+    console.say(f"the daemon {'now' if started else 'already'} runs on {path} (pid {pid})")
 
 
-def _stop(path: str, _: argparse.Namespace) -> None:
+def _stop(path: str, _: Namespace, console: Console) -> None:
     try:
         control.stop(path)
     except NotRunning as error:
-        complain(str(error))
+        console.say(str(error))
 
 
-def _status(path: str, arguments: argparse.Namespace) -> None:
+def _status(path: str, arguments: Namespace, console: Console) -> None:
     status = control.status(path)
     if arguments.json:
-        print_json(status)
+        console.print_json(status)
     else:
-        print_lines(list(map(literal, _describe(status))))
+        console.print_lines(list(map(literal, _describe(status))))
 
 
 def _describe(status: DaemonStatus) -> list[str]:

@@ -1,82 +1,62 @@
-"""``pyroost doctor``"""
+"""``doctor``: what is broken or slow, with the remedy for each."""
 
-import argparse
-import sys
+from argparse import Namespace
+from collections.abc import Iterator
 
+from pyroost.actors.caller import Caller
+from pyroost.actors.reports import ManagerReport
 from pyroost.cli import options
-from pyroost.cli.asking import caller_params
-from pyroost.cli.output import ERROR, print_json, print_lines
-from pyroost.cli.reporting import amount, count, report_shortfalls, shorten
-from pyroost.cli.waiting import Waiting
-from pyroost.features.text import literal
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from pyroost.actors.caller import Caller
-    from pyroost.actors.reports import ManagerReport
-    from pyroost.features.doctor.diagnosis import Diagnosis
-    from pyroost.features.doctor.findings import Finding, Group
-    from pyroost.locators.disk.sizes import Sizes
-    from pyroost.supervision.deadlines import Deadline
-
-    Line = list[tuple[str, str]]
-    """Pieces of text, each with its style."""
-
-EXAMPLES = """\
-examples:
-  pyroost doctor                 this machine, and the project that you are in
-  pyroost doctor ~/code --sizes  also the projects under ~/code, with disk use
-  pyroost doctor --check         in CI: exit with 1 if there is a finding
-
-It changes nothing: the remedies are yours to run."""
+from pyroost.cli.console import ERROR, Console, Line
+from pyroost.cli.options import Parser
+from pyroost.cli.reporting import amount, count, report_shortfalls
+from pyroost.features.doctor.diagnosis import Diagnosis, diagnose
+from pyroost.features.doctor.findings import Finding, Group
+from pyroost.locators.disk.sizes import Sizes
 
 _BAR_WIDTH = 30
 _MILD = ("slow", "orphaned", "not-run", "no-environment")
 """How the codes begin of what may well be in order."""
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def declare_doctor(parser: Parser) -> None:
+    parser.epilog = """\
+examples:
+  pyroost doctor                 this machine, and the project that you are in
+  pyroost doctor ~/code --sizes  also the projects under ~/code, with disk use
+  pyroost doctor --check         in CI: exit with 1 if there is a finding
+
+It changes nothing: the remedies are yours to run."""
     options.add_folders(parser)
     parser.add_argument("--sizes", action="store_true", help="also measure disk use")
     parser.add_argument("--check", action="store_true", help="exit with 1 if there is a finding")
     options.add_json(parser)
     options.add_discovery(parser)
+    # Not served, since the daemon's warm answers would hide what is slow.
+    parser.runs(doctor, options.for_folders)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    diagnosis = _diagnose(arguments)
-    if arguments.json:
-        print_json(diagnosis)
-    else:
-        lines = [*_findings(diagnosis), *_timings(diagnosis.managers)]
-        _show([*lines, *_sizes(diagnosis.sizes)] if diagnosis.sizes else lines)
-    status = report_shortfalls(diagnosis)
-    return ERROR if arguments.check and diagnosis.findings else status
-
-
-def _diagnose(arguments: argparse.Namespace) -> "Diagnosis":
-    """Never by the daemon, whose warm answers would hide what is slow."""
-    from pyroost.cli.local import run_as_caller
-
-    async def work(caller: "Caller", deadline: "Deadline") -> "Diagnosis":
-        from pyroost.features.doctor.diagnosis import diagnose
-
-        return await diagnose(
+async def doctor(caller: Caller, arguments: Namespace, console: Console) -> int:
+    async with console.waiting() as waiting:
+        diagnosis = await diagnose(
             caller,
-            deadline,
+            arguments.deadline,
             waiting.on_progress,
             sizes=arguments.sizes,
             measuring_time=options.measuring_time(arguments),
             on_measured=waiting.on_measured,
         )
+    if arguments.json:
+        console.print_json(diagnosis)
+    else:
+        # The terminal's own wrapping keeps a remedy in one piece when it is copied.
+        console.print_styled(_findings(diagnosis, console))
+        console.print_styled(_timings(diagnosis.managers, console))
+        console.print_styled(_sizes(diagnosis.sizes, console) if diagnosis.sizes else ())
+    status = report_shortfalls(diagnosis, console)
+    return ERROR if arguments.check and diagnosis.findings else status
 
-    with Waiting() as waiting:
-        return run_as_caller(work, caller_params(arguments) | options.folder_params(arguments))
 
-
-def _findings(diagnosis: "Diagnosis") -> "Iterator[Line]":
+def _findings(diagnosis: Diagnosis, console: Console) -> Iterator[Line]:
     findings = diagnosis.findings
     examined = count(diagnosis.examined, "environment")
     summary = count(len(findings), "problem") if findings else "no problems"
@@ -89,34 +69,34 @@ def _findings(diagnosis: "Diagnosis") -> "Iterator[Line]":
     for first, *others in together.values():
         yield []
         if others:
-            yield from _group(groups[first.code, first.cause], [first, *others])
+            yield from _group(groups[first.code, first.cause], [first, *others], console)
         else:
-            yield _heading(first.code, _place(first.path))
+            yield _heading(first.code, _place(first.path, console))
             yield [("  " + first.message, "")]
             yield [("  remedy: ", "green"), (first.remedy, "")]
 
 
-def _group(group: "Group", members: "list[Finding]") -> "Iterator[Line]":
+def _group(group: Group, members: list[Finding], console: Console) -> Iterator[Line]:
     noun = "environment" if members[0].environment else "project"
-    yield _heading(group.code, f"{_place(group.cause)} ({count(len(members), noun)})")
+    yield _heading(group.code, f"{_place(group.cause, console)} ({count(len(members), noun)})")
     yield [(f"  {group.message}:", "")]
     for finding in members:
-        yield [("    " + _place(finding.path), "")]
+        yield [("    " + _place(finding.path, console), "")]
     for remedy in group.remedies:
         yield [("  remedy: ", "green"), (remedy, "")]
 
 
-def _heading(code: str, subject: str) -> "Line":
+def _heading(code: str, subject: str) -> Line:
     colour = "yellow" if code.startswith(_MILD) else "red"
     return [(code, f"bold {colour}"), ("  " + subject, "bold")]
 
 
-def _timings(managers: "tuple[ManagerReport, ...]") -> "Iterator[Line]":
+def _timings(managers: tuple[ManagerReport, ...], console: Console) -> Iterator[Line]:
     yield []
     yield [("Time by manager", "bold")]
     width = max(len(manager.name) for manager in managers)
     longest = max(0.001, *(manager.elapsed for manager in managers))
-    block = "█" if sys.stdout.encoding.lower().startswith("utf") else "#"
+    block = "█" if console.is_unicode else "#"
     for manager in sorted(managers, key=lambda manager: -manager.elapsed):
         bar = block * max(1, round(_BAR_WIDTH * manager.elapsed / longest))
         is_ok = manager.status == "ok"
@@ -126,7 +106,7 @@ def _timings(managers: "tuple[ManagerReport, ...]") -> "Iterator[Line]":
         ]
 
 
-def _sizes(sizes: "Sizes") -> "Iterator[Line]":
+def _sizes(sizes: Sizes, console: Console) -> Iterator[Line]:
     yield []
     yield [(f"{'Disk use':>12} {'Unshared':>11}", "bold")]
     for size in sizes.environments:
@@ -134,7 +114,7 @@ def _sizes(sizes: "Sizes") -> "Iterator[Line]":
         more = "" if size.complete else " (at least)"
         if not size.measured:
             amounts, more = f"{'not measured':>12} {'':>11}", ""
-        yield [(f"{amounts}  {_place(size.prefix)}", ""), (more, "yellow")]
+        yield [(f"{amounts}  {_place(size.prefix, console)}", ""), (more, "yellow")]
     more = "" if sizes.complete else " (at least: see --deadline, and check permissions)"
     total = f"{amount(sizes.total_bytes):>12}  in all, counting hard links once"
     if not sizes.complete and not any(size.measured for size in sizes.environments):
@@ -142,19 +122,5 @@ def _sizes(sizes: "Sizes") -> "Iterator[Line]":
     yield [(total, "bold"), (more, "yellow")]
 
 
-def _place(path: str) -> str:
-    return shorten(path) if sys.stdout.isatty() else path
-
-
-def _show(lines: "list[Line]") -> None:
-    if not sys.stdout.isatty():
-        print_lines(["".join(literal(text) for text, _ in line) for line in lines])
-        return
-    from rich.console import Console
-    from rich.text import Text
-
-    console = Console()
-    for line in lines:
-        # The terminal's own wrapping keeps a remedy in one piece when it is copied.
-        pieces = ((literal(text), style) for text, style in line)
-        console.print(Text.assemble(*pieces), soft_wrap=True)
+def _place(path: str, console: Console) -> str:
+    return console.shorten(path) if console.is_terminal() else path

@@ -1,58 +1,75 @@
-"""Choose the command, run it, and turn every way it can end into an exit status."""
+"""The table of commands, and the two hosts that run one: the daemon, and the user's own process.
 
-import os
+A command is one coroutine, ``async def NAME(caller, arguments, console)``, which returns its exit
+status or the program to become. Both hosts parse the same line, and run the same coroutine.
+"""
+
+import argparse
 import sys
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from argparse import Namespace
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import cache, partial
+from importlib import import_module
+from typing import NoReturn
+
+import trio
+from msgspec.structs import replace
 
 from pyroost import __version__
-from pyroost.cli.console import Alone, CommandLine, Exec, Exit, Write
-from pyroost.cli.output import BROKEN_PIPE, ERROR, USAGE, CommandError
-from pyroost.cli.plain_parser import Arguments, NotPlain, PlainParser
-from pyroost.features.text import complain
-from pyroost.supervision.processes import interrupts
+from pyroost.actors.caller import Caller, open_caller
+from pyroost.actors.jobs import Invocation
+from pyroost.actors.runtime import Runtime
+from pyroost.cli import options, process
+from pyroost.cli.console import (
+    STDERR,
+    USAGE,
+    Alone,
+    CommandLine,
+    Console,
+    Exec,
+    Exit,
+    NotServed,
+    OpenCaller,
+    Write,
+)
+from pyroost.cli.options import Command, Help, Parser
+from pyroost.cli.reporting import UNWELL
+from pyroost.features.hook.layer import without_own_layer
+from pyroost.features.requests import DEFAULT_DEADLINE
+from pyroost.supervision.deadlines import Deadline
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, NoReturn
-
-    from pyroost.actors.caller import Caller
-    from pyroost.actors.jobs import Invocation
-    from pyroost.cli.parser import Parser
-    from pyroost.supervision.deadlines import Deadline
-
-OpenCaller = Callable[["Invocation", "Deadline"], AbstractAsyncContextManager["Caller"]]
-
-# Each module has EXAMPLES, add_arguments(parser) and run(arguments).
 COMMANDS = {
-    "list": "List the environments of this machine and of some folders",
-    "roots": "Remember where your projects are, so that they are always searched",
-    "resolve": "Describe one interpreter or environment",
-    "which": "Print the interpreter for a file or folder, and the reason",
-    "use": "Choose this project's environment",
-    "sync": "Make or update this project's environment, with its own tool",
-    "run": "Run a command in this project's environment",
-    "activate": "Print the shell commands that activate this project's environment",
-    "hook": "Print a shell hook that activates a project's environment on entering it",
-    "allow": "Let the shell hook activate a project's environment",
-    "deny": "Stop the shell hook from activating a project's environment",
-    "packages": "List an environment's packages",
-    "diff": "Compare the Pythons and packages of two environments",
-    "doctor": "Explain what is broken or slow, and the remedy",
-    "rm": "Move environments to the trash",
-    "clean": "Remove the environments that are orphaned, broken or unused",
-    "repair": "Make broken environments work, with the same Python series and packages",
-    "restore": "Bring back a removed environment",
-    "undo": "Take back the last rm, clean, repair or sync",
-    "trash": "List or empty what changes have put in the trash",
-    "editor": "Make VS Code and its relatives find environments with pyroost",
-    "watch": "Print changes as they happen",
-    "script": "Run PEP 723 scripts, and manage their environments",
-    "daemon": "Run, start, stop or inspect the daemon",
-    "completion": "Print a completion script for a shell",
+    "list": ("listing", "List the environments of this machine and of some folders"),
+    "roots": ("settings", "Remember where your projects are, so that they are always searched"),
+    "resolve": ("inspecting", "Describe one interpreter or environment"),
+    "which": ("inspecting", "Print the interpreter for a file or folder, and the reason"),
+    "use": ("settings", "Choose this project's environment"),
+    "sync": ("changing", "Make or update this project's environment, with its own tool"),
+    "run": ("running", "Run a command in this project's environment"),
+    "activate": ("running", "Print the shell commands that activate this project's environment"),
+    "hook": ("hook", "Print a shell hook that activates a project's environment on entering it"),
+    "allow": ("hook", "Let the shell hook activate a project's environment"),
+    "deny": ("hook", "Stop the shell hook from activating a project's environment"),
+    "packages": ("inspecting", "List an environment's packages"),
+    "diff": ("inspecting", "Compare the Pythons and packages of two environments"),
+    "doctor": ("doctor", "Explain what is broken or slow, and the remedy"),
+    "rm": ("changing", "Move environments to the trash"),
+    "clean": ("changing", "Remove the environments that are orphaned, broken or unused"),
+    "repair": (
+        "changing",
+        "Make broken environments work, with the same Python series and packages",
+    ),
+    "restore": ("changing", "Bring back a removed environment"),
+    "undo": ("changing", "Take back the last rm, clean, repair or sync"),
+    "trash": ("changing", "List or empty what changes have put in the trash"),
+    "editor": ("settings", "Make VS Code and its relatives find environments with pyroost"),
+    "watch": ("listing", "Print changes as they happen"),
+    "script": ("script", "Run PEP 723 scripts, and manage their environments"),
+    "daemon": ("daemon", "Run, start, stop or inspect the daemon"),
+    "completion": ("completion", "Print a completion script for a shell"),
 }
-_RUN_ALL_DAY = ("list", "which")
-"""By prompts and editors, so their modules import next to nothing."""
+"""Each command's module and summary. The module's ``declare_NAME`` fills in its parser."""
 
 _EXAMPLES = """\
 examples:
@@ -63,98 +80,166 @@ examples:
 
 exit status: 0 complete, 1 error or nothing to name, 2 usage, 3 answered but incomplete"""
 
+_NEGLIGIBLE = 0.1
+_LEAST_TIME = 0.001
 
-def build_parser(commands: "list[str]") -> "Parser":
-    """Only the modules of ``commands`` are imported."""
-    import argparse
 
-    from pyroost.cli.parser import Parser
+async def serve(line: CommandLine, open_caller: OpenCaller, write: Write) -> Exit | Exec | Alone:
+    """Run a command in the daemon, for a client."""
+    if "HOME" not in line.variables:
+        return Alone("HOME is not set")
+    if line.path_encoding != sys.getfilesystemencoding():
+        return Alone(f"the daemon does not see paths as {line.path_encoding}")
+    console = Console(line, write)
+    console.open_caller = open_caller
+    ending: Exit | Exec | None
+    try:
+        arguments = _parse(console)
+        if arguments.no_daemon:
+            return Alone("--no-daemon was given")
+        if not _only_reads(arguments):
+            return Alone("the daemon does not run this command")
+        console.log("asking the daemon")
+        ending = _prepare(arguments, console) or await _run(arguments, console)
+    except Help as help:
+        ending = help.show(console)
+    except NotServed as reason:
+        return Alone(str(reason))
+    except process.FAILURES as error:
+        if getattr(error, "code", None) in UNWELL:
+            return Alone(f"in the daemon, {error}")
+        ending = Exit(process.report_failure(error, console))
+    await console.flush()
+    return ending
 
+
+def main(
+    spent: float = 0.0,
+    start_daemon: Callable[[], object] | None = None,
+    why_alone: str = "",
+    notes: bytes = b"",
+) -> NoReturn:
+    """Run a command in the user's own process, which has ``spent`` some of its deadline already.
+
+    ``start_daemon`` is called once it has answered, if a daemon is wanted and allowed. ``notes``
+    are from the daemon that ran it so far.
+    """
+
+    def run_alone(console: Console) -> int:
+        console.notes = notes
+        arguments = _parse(console)
+        if arguments.verbose:
+            process.log_to_standard_error()
+        if why_alone:
+            console.log(f"working alone: {why_alone}")
+        ending: Exit | Exec | None
+        ending, settings_allow = _prepare(arguments, console), False
+        if ending is None:
+            ending, settings_allow = _run_on_own_runtime(arguments, console, spent)
+        if start_daemon and settings_allow and _wants_daemon(arguments, console):
+            start_daemon()
+        return process.become(ending) if isinstance(ending, Exec) else ending.status
+
+    process.exit_after(run_alone)
+
+
+def _run_on_own_runtime(
+    arguments: Namespace, console: Console, spent: float
+) -> tuple[Exit | Exec, bool]:
+    """Returns how the command ended, and whether the settings let it start the daemon."""
+    settings_allow_daemon = False
+
+    @asynccontextmanager
+    async def open_own(
+        runtime: Runtime, invocation: Invocation, deadline: Deadline
+    ) -> AsyncIterator[Caller]:
+        nonlocal settings_allow_daemon
+        caller = await open_caller(runtime, invocation, deadline)
+        settings_allow_daemon = caller.setup.daemon and not caller.setup.unread
+        yield caller
+
+    async def work(runtime: Runtime) -> Exit | Exec:
+        console.open_caller = partial(open_own, runtime)
+        try:
+            return await _run(arguments, console, spent)
+        except process.FAILURES as error:  # "there is none" is an answer too
+            return Exit(process.report_failure(error, console))
+
+    lasting, may_write = arguments.to_run.lasting, not _only_reads(arguments)
+    ending = process.run_with_runtime(work, lasting=lasting, undoes=may_write)
+    return ending, settings_allow_daemon
+
+
+def _wants_daemon(arguments: Namespace, console: Console) -> bool:
+    variables = console.line.variables
+    is_refused = arguments.no_daemon or variables.get("PYROOST_DAEMON") == "0"
+    return console.wants_daemon and not is_refused and "CI" not in variables
+
+
+# The steps that both hosts take.
+
+
+def _parse(console: Console) -> Namespace:
+    words = console.line.words
+    name = next((word for word in words if word not in ("-v", "--verbose")), "")
+    arguments = build_parser(*[name] * (name in COMMANDS)).parse_args(words)
+    console.verbose = arguments.verbose
+    return arguments
+
+
+def _only_reads(arguments: Namespace) -> bool:
+    served = arguments.to_run.served
+    return bool(served(arguments) if callable(served) else served)
+
+
+def _prepare(arguments: Namespace, console: Console) -> Exit | None:
+    """Make the arguments ready to run with. Returns the end of a command that needs no caller."""
+    command: Command = arguments.to_run
+    if command.ignores_hook:
+        console.line = replace(console.line, variables=without_own_layer(console.line.variables))
+    options.resolve_paths(arguments, console)
+    arguments.invocation = prepared = command.prepare(arguments, console)
+    return prepared if isinstance(prepared, Exit) else None
+
+
+async def _run(arguments: Namespace, console: Console, spent: float = 0.0) -> Exit | Exec:
+    seconds = arguments.seconds or DEFAULT_DEADLINE
+    if spent > _NEGLIGIBLE:
+        seconds = max(seconds - spent, _LEAST_TIME)
+    arguments.deadline = Deadline.after(seconds, trio.current_time())
+    async with console.open_caller(arguments.invocation, arguments.deadline) as caller:
+        ending = await arguments.to_run.run(caller, arguments, console)
+    return ending if isinstance(ending, Exec) else Exit(ending)
+
+
+@cache
+def build_parser(*names: str) -> Parser:
+    """The parser of these commands, whose modules it imports. With none, it only lists them all."""
     parser = Parser(
         prog="pyroost",
         description="Find every Python interpreter and environment, without hanging.",
         epilog=_EXAMPLES,
     )
+
+    def show_usage(arguments: Namespace, console: Console) -> Exit:
+        parser.show_help(console, STDERR)
+        return Exit(USAGE)
+
+    parser.runs(None, show_usage, served=True)
+    parser.set_defaults(seconds=None, no_daemon=False)
     parser.add_argument("--version", action="version", version=f"pyroost {__version__}")
     parser.add_argument("-v", "--verbose", action="store_true", help=argparse.SUPPRESS)
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
-    for name, summary in COMMANDS.items():
-        if name in commands:
-            module = _module_of(name)
-            subparser = subparsers.add_parser(
-                name, help=summary, description=summary + ".", epilog=module.EXAMPLES
-            )
-            module.add_arguments(subparser)
-            subparser.set_defaults(run_command=module.run)
-        elif not commands:
-            subparsers.add_parser(name, help=summary)
+    for name in names or COMMANDS:
+        module, summary = COMMANDS[name]
+        subparser = subparsers.add_parser(name, help=summary, description=summary + ".")
+        if names:
+            getattr(import_module(f"pyroost.cli.{module}"), f"declare_{name}")(subparser)
     return parser
 
 
-def parse_plainly(words: "list[str]") -> "Any":
-    """What argparse would make of ``words``, or ``None`` if it has to be asked."""
-    if not words or words[0] not in _RUN_ALL_DAY:
-        return None
-    module = _module_of(words[0])
-    module.add_arguments(parser := PlainParser())
-    try:
-        values = parser.parse(words[1:])
-    except NotPlain:
-        return None
-    return Arguments({"command": words[0], "run_command": module.run, "verbose": False} | values)
-
-
-def _module_of(command: str) -> "Any":
-    return __import__(f"pyroost.cli.{command}", fromlist=["run"])
-
-
-def run_command_line(words: "list[str]") -> int:
-    arguments = parse_plainly(words)
-    if arguments is None:
-        command = next((word for word in words if word not in ("-v", "--verbose")), None)
-        parser = build_parser([command] if command in COMMANDS else [])
-        arguments = parser.parse_args(words)
-        if arguments.command is None:
-            parser.print_help(sys.stderr)
-            return USAGE
-    if arguments.verbose:
-        from pyroost.cli.verbose import log_to_standard_error
-
-        log_to_standard_error()
-    status: int = arguments.run_command(arguments)
-    return status
-
-
-async def serve(line: CommandLine, open_caller: OpenCaller, write: Write) -> Exit | Exec | Alone:
-    """Run a command in the daemon, for a client."""
-    return Alone("no command is served yet")
-
-
-def main(spent: float = 0.0, start_daemon: Callable[[], object] | None = None) -> "NoReturn":
-    exit_after(lambda: run_command_line(sys.argv[1:]))
-
-
-def exit_after(command: "Callable[[], int]") -> "NoReturn":
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:  # it was closed, and its number must not go to a socket
-            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
-    try:
-        interrupts.take_over()
-        status = command()
-        sys.stdout.flush()
-    except CommandError as error:
-        complain(str(error))
-        status = error.status
-    except KeyboardInterrupt:
-        status = interrupts.INTERRUPTED
-    except BrokenPipeError:  # the reader has seen enough
-        status = BROKEN_PIPE
-    except OSError as error:
-        complain(str(error))
-        status = ERROR
-    except UnicodeEncodeError as error:  # text from a project's file, in a narrow locale
-        text = error.object[error.start : error.end]
-        complain(f"the locale's encoding, {error.encoding}, cannot hold {text!a}; set PYTHONUTF8=1")
-        status = ERROR
-    sys.stderr.flush()
-    os._exit(status)  # all work has ended, and tearing down the interpreter only takes time
+def load_commands() -> None:
+    """Build every parser now, for a daemon: an import blocks, and an upgrade may take its file."""
+    for name in COMMANDS:
+        build_parser(name)
+    build_parser()

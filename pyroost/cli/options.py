@@ -1,36 +1,174 @@
-"""The options that several commands share."""
+"""Parsing a command line: the parser, the options that commands share, and what they come to.
 
+A parser is built once and serves every client of the daemon. So parsing knows nothing of any
+process: a path is only marked as one, and ``resolve_paths`` then makes it absolute.
+"""
+
+import argparse
 import os
+import sys
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
 
-from pyroost.cli.output import USAGE, CommandError
-from pyroost.cli.plain_parser import SUPPRESS
-from pyroost.features import requests as _arguments
+from msgspec.structs import replace
+
+from pyroost.actors.caller import Caller
+from pyroost.actors.jobs import Invocation
+from pyroost.cli.console import COMPLETE, STDOUT, USAGE, CommandError, Console, Exec, Exit
+from pyroost.features import requests
+from pyroost.features.run import shells
 from pyroost.supervision.deadlines import check_seconds
+from pyroost.supervision.processes.tree import program_name
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import argparse
+_LONGEST_WAIT = 365 * 86400.0
+"""JSON has no infinity, and a year will do as well."""
 
 
-def add_verbose(parser: "argparse.ArgumentParser") -> None:
+def for_machine(arguments: Namespace, console: Console) -> Invocation:
+    """The caller of a command that searches no folder."""
+    variables = requests.lasting_variables(console.line.variables)
+    return Invocation(variables=variables, cwd=console.line.cwd)
+
+
+def for_project(arguments: Namespace, console: Console) -> Invocation:
+    """The caller of a command that searches the project around the current folder."""
+    return replace(for_machine(arguments, console), workspaces=None)
+
+
+def for_folders(arguments: Namespace, console: Console) -> Invocation:
+    """The caller of a command that has the options of ``add_folders``."""
+    return replace(
+        for_machine(arguments, console),
+        workspaces=tuple(arguments.folders) or None,
+        workspaces_must_exist=True,
+        depth=arguments.depth,
+        finders=tuple(arguments.finder),
+    )
+
+
+class Command(NamedTuple):
+    """What is to be done for a command line, whether the daemon or the user's process does it.
+
+    Its arguments gain the ``invocation`` that ``prepare`` gave, and the running ``deadline``.
+    """
+
+    run: Callable[[Caller, Namespace, Console], Awaitable[int | Exec]] | None
+    prepare: Callable[[Namespace, Console], Invocation | Exit] = for_project
+    """Checks the arguments and names the caller. If none is needed, it does the work instead."""
+    served: bool | Callable[[Namespace], bool] = False
+    """Whether the daemon may run it: it only reads, and nobody would wait long behind it."""
+    ignores_hook: bool = False
+    """It chooses an environment, and does so as if the shell hook had activated none."""
+    lasting: bool = False
+    """It runs until it is interrupted."""
+
+
+class Help(Exception):
+    """Ends the parsing, when ``--help`` or ``--version`` asks for a text."""
+
+    def __init__(self, subject: "Parser | str") -> None:
+        self.subject = subject
+
+    def show(self, console: Console) -> Exit:
+        if isinstance(self.subject, str):
+            console.print_lines([self.subject])
+        else:
+            self.subject.show_help(console, STDOUT)
+        return Exit(COMPLETE)
+
+
+class Parser(ArgumentParser):
+    """argparse that neither prints nor exits, and records its arguments for completion to read."""
+
+    def __init__(self, **options: Any) -> None:
+        self.arguments: list[Action] = []
+        if sys.version_info >= (3, 14):  # it would go by the daemon's terminal
+            options["color"] = False
+        # No abbreviations: an option added later would make them ambiguous.
+        super().__init__(allow_abbrev=False, **options)
+
+    def runs(self, *command: Any, **traits: Any) -> None:
+        """Give this parser its ``Command``, which is made of these arguments."""
+        self.set_defaults(to_run=Command(*command, **traits))
+
+    def add_argument(self, *names: str, **options: Any) -> Action:
+        if options.get("action") == "version":
+            options |= {"action": _Version, "nargs": 0, "const": options.pop("version")}
+            options |= {"default": argparse.SUPPRESS, "help": "show the version and exit"}
+        return self._record(super().add_argument(*names, **options))
+
+    def add_subparsers(self, **options: Any) -> Any:
+        return self._record(super().add_subparsers(**options))
+
+    def add_actions(self, *, required: bool = True) -> Callable[..., "Parser"]:
+        """Let a word such as ``add`` follow. What is returned makes the parser of one."""
+        actions = self.add_subparsers(
+            dest="action", metavar="ACTION", title="actions", required=required
+        )
+        return lambda name, summary, **options: actions.add_parser(
+            name, help=summary, description=summary + ".", **options
+        )
+
+    def add_mutually_exclusive_group(self, **options: Any) -> Any:
+        group: Any = super().add_mutually_exclusive_group(**options)
+        add = group.add_argument  # a group does not go through its parser's
+        group.add_argument = lambda *names, **given: self._record(add(*names, **given))
+        return group
+
+    def option(self, word: str) -> Action | None:
+        return next((each for each in self.arguments if word in each.option_strings), None)
+
+    def show_help(self, console: Console, descriptor: int) -> None:
+        width = console.columns - 2
+        self.formatter_class = partial(argparse.RawDescriptionHelpFormatter, width=width)
+        console.print_lines(self.format_help().splitlines(), descriptor)
+
+    def print_help(self, file: object = None) -> NoReturn:
+        raise Help(self)
+
+    def error(self, message: str) -> NoReturn:
+        raise CommandError(f"{message} (see `{self.prog} --help`)", USAGE)
+
+    def _record(self, action: Action) -> Action:
+        self.arguments.append(action)
+        return action
+
+    def _parse_optional(self, word: str) -> Any:
+        # Beside an option such as -0, argparse would take the -1 in "--deadline -1" for another.
+        if word[1:].replace(".", "", 1).isdigit() and not self.option(word):
+            return None
+        return super()._parse_optional(word)
+
+
+class _Version(Action):
+    def __call__(self, *_: object, **__: object) -> NoReturn:
+        raise Help(self.const)
+
+
+# Shared options.
+
+
+def add_verbose(parser: Parser) -> None:
     parser.add_argument(
         "-v",
         "--verbose",
         action="store_true",
-        default=SUPPRESS,  # or it would undo a -v before the command
+        default=argparse.SUPPRESS,  # or it would undo a -v before the command
         help="log each manager's work and timings",
     )
 
 
-def add_json(parser: "argparse._ActionsContainer") -> None:
+def add_json(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def add_discovery(parser: "argparse.ArgumentParser") -> None:
+def add_discovery(parser: Parser) -> None:
     parser.add_argument(
         "--deadline",
+        dest="seconds",
         type=seconds,
-        default=_arguments.DEFAULT_DEADLINE,
         metavar="SECONDS",
         help="answer within this time, with what has been found (default: 10)",
     )
@@ -38,13 +176,12 @@ def add_discovery(parser: "argparse.ArgumentParser") -> None:
     add_verbose(parser)
 
 
-def measuring_time(arguments: "argparse.Namespace") -> float | None:
+def measuring_time(arguments: Namespace) -> float | None:
     """Measuring has a time of its own, unless the user sets a deadline for the whole command."""
-    is_given = arguments.deadline is not _arguments.DEFAULT_DEADLINE  # even if it is equal
-    return None if is_given else _arguments.MEASURING_DEADLINE
+    return requests.MEASURING_DEADLINE if arguments.seconds is None else None
 
 
-def add_folders(parser: "argparse.ArgumentParser") -> None:
+def add_folders(parser: Parser) -> None:
     parser.add_argument(
         "folders",
         nargs="*",
@@ -64,54 +201,89 @@ def add_folders(parser: "argparse.ArgumentParser") -> None:
     )
 
 
-def folder_params(arguments: "argparse.Namespace") -> "dict[str, object]":
-    return {
-        "workspaces": arguments.folders or None,
-        "workspaces_must_exist": True,
-        "depth": arguments.depth,
-        "finders": arguments.finder,
-    }
+def add_shell(parser: Parser, name: str = "shell") -> None:
+    parser.add_argument(
+        name,
+        nargs=None if name.startswith("-") else "?",
+        choices=(*shells.SHELLS, *shells.ALIASES),
+        help="the shell to write for (default: the one that runs this)",
+    )
+
+
+def chosen_shell(arguments: Namespace, console: Console, advice: str = "name the shell") -> str:
+    """The one that was named, or else the program that started us, or else the login shell."""
+    login = console.line.variables.get("SHELL") or ("powershell" if os.name == "nt" else "")
+    named = arguments.shell or program_name(console.line.parent)
+    if shell := shells.shell_named(named) or shells.shell_named(login):
+        return shell
+    raise CommandError(f"{advice}: {', '.join(shells.SHELLS)}", USAGE)
+
+
+def command_words(arguments: Namespace) -> list[str]:
+    """The words that belong to another program, without any ``--`` before them."""
+    words: list[str] = arguments.words
+    return words[1:] if words[:1] == ["--"] else words
+
+
+# Types of values.
+
+
+class _Path(str):
+    """An argument that is still to be made absolute."""
 
 
 def path(text: str) -> str:
-    try:
-        return _arguments.absolute_path(text)
-    except ValueError as error:
-        raise _refusal(str(error)) from None
-
-
-def named_paths(words: "list[str]") -> "dict[str, str]":
-    """Each ``ENV`` as it was typed, with the path that it would be."""
-    try:
-        return {word: _arguments.absolute_path(word) for word in words}
-    except ValueError as error:
-        raise CommandError(str(error), USAGE) from None
+    if not text or "\0" in text:
+        raise ArgumentTypeError(f"{text!r} is not a path")
+    return _Path(text)
 
 
 def name_or_path(text: str) -> str:
-    """An ``ENV``: a bare word as it is, and a path made absolute."""
-    absolute = path(text)
-    return text if os.path.basename(absolute) == text else absolute
+    """An ``ENV`` or a ``PYTHON``: a bare word stays as it is, and anything else is a path."""
+    is_bare = os.path.basename(text) == text and text not in ("", os.curdir, "~")
+    return text if is_bare else path(text)
 
 
 def seconds(text: str) -> float:
     try:
-        # JSON has no infinity, and a year will do as well.
-        return min(check_seconds(float(text)), 365 * 86400.0)
+        return min(check_seconds(float(text)), _LONGEST_WAIT)
     except ValueError:
-        message = f"must be a positive number of seconds, not {text!r}"
-        raise _refusal(message) from None
+        raise ArgumentTypeError(f"must be a positive number of seconds, not {text!r}") from None
 
 
 def _depth(text: str) -> int:
     try:
-        return _arguments.check_depth(int(text))
+        return requests.check_depth(int(text))
     except ValueError:
-        message = f"must be a whole number from 0 to {_arguments.MAX_DEPTH}, not {text!r}"
-        raise _refusal(message) from None
+        message = f"must be a whole number from 0 to {requests.MAX_DEPTH}, not {text!r}"
+        raise ArgumentTypeError(message) from None
 
 
-def _refusal(message: str) -> Exception:
-    import argparse
+def resolve_paths(arguments: Namespace, console: Console) -> None:
+    """Make each argument of the type ``path`` absolute."""
 
-    return argparse.ArgumentTypeError(message)
+    def resolved(value: object) -> object:
+        if isinstance(value, list):
+            return list(map(resolved, value))
+        return absolute(str(value), console) if isinstance(value, _Path) else value
+
+    vars(arguments).update({name: resolved(value) for name, value in vars(arguments).items()})
+
+
+def absolute(text: str, console: Console) -> str:
+    """A path that the user typed, as seen from their folder. The disk is not touched."""
+    if text == "~" or text.startswith("~" + os.sep):
+        text = console.home.rstrip(os.sep) + (text[1:] or os.sep)
+    if text and not os.path.isabs(text):
+        if console.line.cwd is None:
+            raise CommandError(f"{text} is relative, and the current directory is gone", USAGE)
+        text = os.path.join(console.line.cwd, text)
+    try:
+        return requests.absolute_path(text)
+    except ValueError as error:
+        raise CommandError(str(error), USAGE) from None
+
+
+def named_paths(words: list[str], console: Console) -> dict[str, str]:
+    """Each ``ENV`` as it was typed, with the path that it would be."""
+    return {word: absolute(word, console) for word in words}

@@ -1,46 +1,83 @@
-"""The words and plain lines in which commands tell of records and reports."""
+"""What the commands that report share: asking as any client of the daemon would, and the words
+and plain lines in which they tell of records.
+"""
 
-import os
-import sys
+from argparse import Namespace
+from typing import Any, Protocol
 
-from pyroost.cli.output import COMPLETE, INCOMPLETE
-from pyroost.features.text import complain, literal
+from msgspec.structs import replace
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from pyroost.actors.reports import Report
-    from pyroost.features.doctor.diagnosis import Diagnosis
-    from pyroost.features.watching import Coverage
-    from pyroost.locators.model.record import Environment
+from pyroost.actors.caller import Caller
+from pyroost.actors.reports import ManagerReport, Report
+from pyroost.cli.console import COMPLETE, INCOMPLETE, Console
+from pyroost.features.methods import method_named
+from pyroost.features.text import literal
+from pyroost.locators.model.record import Environment
+
+UNWELL = ("launch-failed", "crashed")
+"""The codes of faults that may be the daemon's own, and that a command may not meet alone."""
 
 
-def location(record: "Environment") -> str:
+class Findings(Protocol):
+    """A report of any kind, as far as it tells what it lacks."""
+
+    @property
+    def complete(self) -> bool: ...
+    @property
+    def warnings(self) -> tuple[str, ...]: ...
+    @property
+    def managers(self) -> tuple[ManagerReport, ...]: ...
+
+
+async def request(
+    name: str, caller: Caller, arguments: Namespace, console: Console, /, **fields: Any
+) -> Any:
+    """Answer the protocol's method of this name, whose parameters are ``fields``."""
+    method, invocation = method_named(name), arguments.invocation
+    params = method.params(variables=invocation.variables, cwd=invocation.cwd, **fields)
+    async with console.waiting() as waiting:
+        answer = await method.answer(caller, params, arguments.deadline, waiting.on_progress)
+    if not console.is_served:
+        return answer
+    for manager in getattr(answer, "managers", ()):
+        if manager.code in UNWELL:
+            console.require_own_process(f"in the daemon, {manager.name}: {manager.reason}")
+        took = f" in {manager.elapsed:.3f} s" if manager.status == "ok" else f": {manager.reason}"
+        console.log(f"{manager.name}: {manager.status}{took}")
+    return replace(answer, served_by="daemon") if hasattr(answer, "served_by") else answer
+
+
+def report_shortfalls(report: Findings, console: Console) -> int:
+    """Say on standard error what the report lacks, and return the exit status."""
+    console.warn(*report.warnings)
+    for manager in report.managers:
+        if manager.status != "ok":
+            console.say(f"{manager.name}: {manager.status}: {manager.reason}")
+    return COMPLETE if report.complete else INCOMPLETE
+
+
+def location(record: Environment) -> str:
     return str(record.executable or record.prefix)
 
 
-def python_label(record: "Environment") -> str:
+def python_label(record: Environment) -> str:
     version = (record.version or "-") + ("t" if record.free_threaded else "")
     other = record.implementation not in (None, "cpython")
     return f"{version} {record.implementation}" if other else version
 
 
-def lost_projects(report: "Report") -> "dict[str, str]":
+def lost_projects(report: Report) -> dict[str, str]:
     """By id, the project that each orphan has outlived."""
     return {orphan.id: orphan.project for orphan in report.orphans}
 
 
-def fault_of(record: "Environment", lost: "str | None") -> "str | None":
+def fault_of(record: Environment, lost: str | None) -> str | None:
     """What is wrong with it, in a word. ``lost`` is its project, if that is gone."""
     return record.problem.code if record.problem else "orphaned" if lost else None
 
 
-def state_of(record: "Environment", lost: "str | None") -> "str | None":
+def state_of(record: Environment, lost: str | None) -> str | None:
     return fault_of(record, lost) or ("stale" if record.stale else None)
-
-
-def shorten(path: str) -> str:
-    home = os.path.expanduser("~").rstrip(os.sep) + os.sep
-    return "~" + path[len(home) - 1 :] if len(home) > 1 and path.startswith(home) else path
 
 
 def amount(size: int) -> str:
@@ -54,19 +91,8 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def plain_line(record: "Environment", lost: "str | None" = None) -> str:
+def plain_line(record: Environment, lost: str | None = None) -> str:
     """Kind, version, interpreter, project and problem, between tabs."""
     project, problem = record.project or lost, fault_of(record, lost)
     fields = (record.kind, record.version, location(record), project, problem)
     return "\t".join(literal(field or "-") for field in fields)
-
-
-def report_shortfalls(report: "Report | Coverage | Diagnosis") -> int:
-    """Say on standard error what the report lacks, and return the exit status."""
-    sys.stdout.flush()
-    for warning in report.warnings:
-        complain(f"warning: {warning}")
-    for manager in report.managers:
-        if manager.status != "ok":
-            complain(f"{manager.name}: {manager.status}: {manager.reason}")
-    return COMPLETE if report.complete else INCOMPLETE

@@ -6,7 +6,7 @@ The API, the command line and the daemon's protocol share these, so they agree o
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -98,7 +98,12 @@ class Method(NamedTuple):
 
 def own_variables() -> dict[str, str]:
     """This process's variables, as a caller passes them."""
-    return {k: v for k, v in sorted(os.environ.items()) if k not in _VOLATILE_VARIABLES}
+    return lasting_variables(os.environ)
+
+
+def lasting_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """A process's variables, without those that its shell changes for every command."""
+    return {k: v for k, v in sorted(variables.items()) if k not in _VOLATILE_VARIABLES}
 
 
 def check_depth(value: object) -> int:

@@ -5,7 +5,6 @@ Control characters become escapes, so the result is on one line and safe in a te
 
 import os
 import re
-import sys
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
@@ -15,11 +14,6 @@ POSIX_SUFFIXES = (".sh", ".bash")
 def literal(text: str) -> str:
     """``text`` on one line, with nothing in it that a terminal would act on."""
     return text if text.isprintable() else "".join(map(_visible, text))
-
-
-def complain(message: str) -> None:
-    """Tell the user something, on one line of standard error."""
-    print(f"pyroost: {literal(message)}", file=sys.stderr)
 
 
 def first_few(texts: Sequence[str], most: int) -> str:

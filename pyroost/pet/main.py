@@ -16,14 +16,13 @@ from pyroost.actors.finder.client import INSIDE_FINDER
 from pyroost.actors.reports import PyroostError
 from pyroost.actors.runtime import Runtime
 from pyroost.cli import options
-from pyroost.cli.local import run_with_runtime
-from pyroost.cli.main import exit_after
-from pyroost.cli.output import COMPLETE, print_json, print_lines
-from pyroost.cli.parser import Parser
+from pyroost.cli.console import COMPLETE, Console
+from pyroost.cli.options import Parser
+from pyroost.cli.process import exit_after, log_to_standard_error, run_with_runtime
 from pyroost.daemon.stdio import standard_streams
 from pyroost.features.editors import ENVIRONMENTS, extension_running
 from pyroost.features.requests import DEFAULT_DEADLINE
-from pyroost.features.text import complain, literal
+from pyroost.features.text import literal
 from pyroost.pet.errands import are_all_files
 from pyroost.pet.finder import Configuration, DropIn, absolute, describe_omission
 from pyroost.pet.records import PetEnvironment, as_pet, further_managers, kind_named, listed
@@ -38,7 +37,7 @@ examples:
   pyroost-pet resolve .venv/bin/python     describe one interpreter"""
 
 
-async def serve(runtime: Runtime, arguments: Namespace) -> int:
+async def serve(runtime: Runtime, arguments: Namespace, console: Console) -> int:
     """Answer an editor on standard input and output, until the input closes."""
     # pyroost itself, running this as an external finder, needs no steering.
     plain = os.environ.get("PYROOST_PET_PLAIN") or os.environ.get(INSIDE_FINDER)
@@ -49,7 +48,7 @@ async def serve(runtime: Runtime, arguments: Namespace) -> int:
     return COMPLETE
 
 
-async def find(runtime: Runtime, arguments: Namespace) -> int:
+async def find(runtime: Runtime, arguments: Namespace, console: Console) -> int:
     """Search once, and print what was found."""
     drop_in, deadline = DropIn(runtime), starting_now(arguments.deadline)
     given = absolute(arguments.paths)
@@ -74,24 +73,24 @@ async def find(runtime: Runtime, arguments: Namespace) -> int:
     managers += further_managers(managers, found.tools)
     environments = [each for each in environments if arguments.kind in (None, each.kind)]
     for report in found.omitted:
-        complain(describe_omission(report))
+        console.say(describe_omission(report))
     # An editor's default search paths rarely all exist, and it takes standard error for errors.
     for warning in found.warnings if arguments.verbose or not arguments.json else ():
-        complain(warning)
+        console.say(warning)
     if arguments.json:
         answer = {"managers": managers, "environments": environments}
         gaps = {"complete": not found.omitted, "omitted": found.omitted}
-        print_json(msgspec.to_builtins({**answer, **gaps}))
+        console.print_json(msgspec.to_builtins({**answer, **gaps}))
     else:
         for environment in environments if arguments.list else ():
-            print_lines([*_describe(environment), ""])
+            console.print_lines([*_describe(environment), ""])
         counts = Counter(each.kind for each in environments)
-        print_lines([f"{kind:<20} {number}" for kind, number in sorted(counts.items())])
-        print_lines([f"{'Total':<20} {len(environments)}"])
+        console.print_lines([f"{kind:<20} {number}" for kind, number in sorted(counts.items())])
+        console.print_lines([f"{'Total':<20} {len(environments)}"])
     return COMPLETE
 
 
-async def resolve(runtime: Runtime, arguments: Namespace) -> int:
+async def resolve(runtime: Runtime, arguments: Namespace, console: Console) -> int:
     """Describe one interpreter or environment."""
     drop_in, deadline = DropIn(runtime), starting_now(arguments.deadline)
     await drop_in.configure(Configuration(cache_directory=arguments.cache_directory), deadline)
@@ -100,11 +99,11 @@ async def resolve(runtime: Runtime, arguments: Namespace) -> int:
         # The extension names no workspace here, so the path may be from any.
         environment = as_pet(await drop_in.resolve(arguments.executable, deadline, wary=True))
     except PyroostError as error:
-        complain(str(error))
+        console.say(str(error))
     if arguments.json:
-        print_json(msgspec.to_builtins(environment))
+        console.print_json(msgspec.to_builtins(environment))
     elif environment:
-        print_lines(_describe(environment))
+        console.print_lines(_describe(environment))
     return COMPLETE
 
 
@@ -187,9 +186,9 @@ def _kind(text: str) -> str:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def run_command_line(words: list[str]) -> int:
+def run_command_line(console: Console) -> int:
     parser = build_parser()
-    arguments, others = parser.parse_known_args(words or ["find", "--list"])
+    arguments, others = parser.parse_known_args(console.line.words or ["find", "--list"])
     if arguments.command is None:
         parser.error("name a command: server, find or resolve")
     # argparse takes only one run of paths, but PET lets options stand between them.
@@ -197,14 +196,13 @@ def run_command_line(words: list[str]) -> int:
         arguments.paths += others
     elif others:
         parser.error(f"unrecognized arguments: {' '.join(others)}")
+    options.resolve_paths(arguments, console)
     if arguments.verbose:
-        from pyroost.cli.verbose import log_to_standard_error
-
         log_to_standard_error()
 
-    work = partial(COMMANDS[arguments.command], arguments=arguments)
+    work = partial(COMMANDS[arguments.command], arguments=arguments, console=console)
     return run_with_runtime(work, lasting=arguments.command == "server")
 
 
 def main() -> NoReturn:
-    exit_after(lambda: run_command_line(sys.argv[1:]))
+    exit_after(run_command_line)

@@ -220,21 +220,22 @@ else:
 
 if sys.platform == "linux":
 
-    def parent_name() -> str:
+    def program_name(pid: int) -> str:
         """Empty if the system will not say."""
-        with suppress(OSError), open(f"/proc/{os.getppid()}/comm", errors="replace") as file:
+        with suppress(OSError), open(f"/proc/{pid}/comm", errors="replace") as file:
             return file.read().strip()
         return ""
 
 else:
 
-    def parent_name() -> str:
+    def program_name(pid: int) -> str:
         import psutil
 
         # Windows has no exec, so a command's launcher and its venv's stay on as its parents.
         launchers = ("pyroost.exe", "python.exe", "py.exe")
         with suppress(psutil.Error):
-            names = (process.name() for process in psutil.Process().parents())
+            process = psutil.Process(pid)
+            names = (each.name() for each in (process, *process.parents()))
             return next((name for name in names if name.lower() not in launchers), "")
         return ""
 

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from pyroost.cli.completion import candidates
+from pyroost.cli.completion import what_is_wanted
 from pyroost.features.run.activation import PIP_LAUNCHERS
 from tests.choosing.support import HOSTILE_NAMES, pixi_project
 from tests.support.machine import SCRIPTS
@@ -184,7 +184,7 @@ def test_a_path_that_the_shell_cannot_hold_is_refused(machine, shell, name, caus
 )
 def test_candidates_come_from_the_real_parser(line, expected):
     *before, current = line.split(" ")
-    assert sorted(candidates(before, current)) == sorted(expected)
+    assert sorted(what_is_wanted(before, current).candidates()) == sorted(expected)
 
 
 TYPED = {

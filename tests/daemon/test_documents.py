@@ -40,7 +40,7 @@ def test_the_unit_runs_the_daemon_in_the_foreground():
     unit = configparser.ConfigParser(interpolation=None)
     unit.read(ROOT / "contrib/pyroost.service")
     program, *words = unit["Service"]["ExecStart"].split()
-    arguments = build_parser(["daemon"]).parse_args(words)
+    arguments = build_parser("daemon").parse_args(words)
     assert (Path(program).name, arguments.action, arguments.stdio) == ("pyroost", "run", False)
 
 

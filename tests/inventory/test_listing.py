@@ -1,6 +1,5 @@
 """The table, and the filters and orders of ``list``."""
 
-import io
 import json
 import os
 import time
@@ -12,12 +11,13 @@ from rich.cells import cell_len
 
 from pyroost import Environment, ManagerReport, Orphan, Problem, Report
 from pyroost.actors.caller import starting_now
-from pyroost.cli.environment_table import print_table
+from pyroost.cli.tables import print_environments
 from pyroost.features.inventory import Inventory, Measured
 from pyroost.features.last_use import keeps_access_times
 from pyroost.features.listing import ListParams, list_environments
 from pyroost.locators.model.record import shown_names
 from tests.inventory.support import LIBRARY, age, dist_info, venv_with
+from tests.support.console import KeptConsole
 from tests.support.needs import need
 from tests.support.trees import conda_environment, installation, link, venv, write
 
@@ -42,16 +42,12 @@ RECORDS = (
 
 
 @pytest.fixture
-def table(monkeypatch):
+def table():
     def lines(report, columns=80, encoding="utf-8", **options):
-        output = io.TextIOWrapper(io.BytesIO(), encoding)
-        monkeypatch.setattr("sys.stdout", output)
-        monkeypatch.setenv("COLUMNS", str(columns))
-        monkeypatch.setenv("HOME", HOME)
+        console = KeptConsole(home=HOME, columns=columns, encoding=encoding)
         plain = dict.fromkeys(("sizes", "used", "explained"), False)
-        print_table(report, **plain | {"ordered": True} | options)
-        output.seek(0)
-        return output.read().splitlines()
+        print_environments(report, console, **plain | {"ordered": True} | options)
+        return console.output.splitlines()
 
     return lines
 

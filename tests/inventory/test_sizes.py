@@ -8,6 +8,7 @@ from pyroost.cli.doctor import _sizes
 from pyroost.features.inventory import measure_sizes
 from pyroost.locators.disk.sizes import Ledger, Sizes, Tree, walk
 from pyroost.supervision.deadlines import Deadline
+from tests.support.console import KeptConsole
 from tests.support.trees import link, write
 
 MIB = 1 << 20
@@ -66,7 +67,7 @@ async def test_what_the_deadline_leaves_out_is_not_measured(machine, prefixes):
 
 
 def test_doctor_prints_no_zero_for_a_size_that_it_did_not_measure():
-    lines = _sizes(Sizes((Tree("/far").size,), 0, False))
+    lines = _sizes(Sizes((Tree("/far").size,), 0, False), KeptConsole())
     text = "".join(piece for line in lines for piece, _ in line)
     assert "not measured" in text
     assert "0" not in text

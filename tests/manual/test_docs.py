@@ -141,7 +141,7 @@ def words_set_as_code():
 
 
 def command_lines():
-    return [build_parser(list(COMMANDS)), drop_in.build_parser()]
+    return [build_parser(*COMMANDS), drop_in.build_parser()]
 
 
 def parsers_under(parser):

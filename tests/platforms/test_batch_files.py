@@ -2,8 +2,8 @@
 
 import pytest
 
-from pyroost.cli.output import CommandError
-from pyroost.cli.run import batch_command_line
+from pyroost.cli.console import CommandError
+from pyroost.cli.process import batch_command_line
 
 
 def test_what_cmd_would_act_on_is_quoted():

@@ -103,7 +103,10 @@ def test_a_client_connects_whatever_the_limit_on_descriptors(machine, monkeypatc
 
 
 def test_the_calling_program_is_known_without_proc(monkeypatch):
-    assert as_on_macos(parent, monkeypatch).parent_name() == psutil.Process().parent().name()
+    assert (
+        as_on_macos(parent, monkeypatch).program_name(os.getppid())
+        == psutil.Process().parent().name()
+    )
 
 
 def test_macos_has_a_mount_table(monkeypatch):

@@ -8,6 +8,7 @@ empty, and is never read.
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -85,9 +86,9 @@ async def allow_after_change(
     return []
 
 
-def leave_note() -> None:
+def leave_note(variables: Mapping[str, str]) -> None:
     """Have the hook of the shell that ran this command ask again at its next prompt."""
-    path = os.environ.get(NOTE_VARIABLE, "")
+    path = variables.get(NOTE_VARIABLE, "")
     if os.path.basename(path).startswith(NOTE_NAME):
         with suppress(OSError):  # it is there already, or the next change of folder will do
             os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
@@ -109,8 +110,8 @@ def plan_rule(context: Context, path: str, around: bool, allowed: bool, implied:
     file, is_project = rule_file(state, folder), is_marked(folder, context)
     plan = Plan(action="use", prefix=file)
     try:
-        denied_at = _denial_over(folder, state) if implied else None
-        text = rule_text(folder, allowed)
+        denied_at = _denial_over(folder, state, context.home) if implied else None
+        text = rule_text(folder, allowed, context.home)
     except (UnreadableRule, OSError) as error:
         raise BadInput(str(error)) from None
     if denied_at is None and disk.text(file) != text:
@@ -119,8 +120,8 @@ def plan_rule(context: Context, path: str, around: bool, allowed: bool, implied:
     return Ruling(folder, is_project, plan, denied_at)
 
 
-def _denial_over(folder: str, state: str) -> str | None:
-    for ruled, allowed in rules_above(state, folder):
+def _denial_over(folder: str, state: str, home: str) -> str | None:
+    for ruled, allowed in rules_above(state, folder, home):
         if allowed is False:
             return ruled
         if allowed and ruled == folder:  # the user has made an exception of this one

@@ -83,17 +83,16 @@ def user_has_activated(variables: Variables, layer: Layer | None) -> bool:
     return bool(active)
 
 
-def take_off_own_layer() -> None:
-    """Have this process choose as if the hook had activated nothing.
+def without_own_layer(variables: Variables) -> dict[str, str]:
+    """The variables by which to choose as if the hook had activated nothing.
 
     An active environment outranks a project's own because the user chose it. The hook's is only
     that of the shell's folder, and a command may be asked about another.
     """
-    layer = Layer.found_in(os.environ)
-    if layer and not user_has_activated(os.environ, layer):
-        bare = layer.taken_off(os.environ)
-        os.environ.clear()
-        os.environ.update(bare)
+    layer = Layer.found_in(variables)
+    if layer and not user_has_activated(variables, layer):
+        return layer.taken_off(variables)
+    return dict(variables)
 
 
 def sourced(

@@ -20,7 +20,10 @@ import sys
 from collections.abc import Iterator
 from hashlib import sha256
 
-from pyroost.locators.disk.places import state_folder_in
+from msgspec import Struct
+
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.places import state_folder
 
 SCHEMA = 2
 _SCHEMAS = (SCHEMA, 1)
@@ -38,12 +41,40 @@ class UnreadableRule(Exception):
     """A rule cannot be read. It might be a denial, so the hook must not act."""
 
 
-def nearest_rule(state: str, folder: str) -> tuple[str, bool | None] | None:
-    """The rule that decides for ``folder``: the first of ``rules_above``."""
-    return next(rules_above(state, folder), None)
+class Standing(Struct, kw_only=True):
+    """What the rules say of one folder, and what the shell should know of all the others."""
+
+    stamp_file: str
+    stamp: str
+    ruled: list[str] = []
+    folder: str = ""
+    """Its real path. Empty if it is no folder."""
+    has_venv: bool = False
+    project: str = ""
+    """The nearest folder that has a rule, if any, and ``allowed`` is that rule's verdict."""
+    allowed: bool | None = None
+    fault: str | None = None
+    """Why the rules could not be read."""
 
 
-def rules_above(state: str, folder: str) -> Iterator[tuple[str, bool | None]]:
+def read_standing(context: Context, folder: str) -> Standing:
+    """The errand behind each question of the hook's."""
+    state = state_folder(context)
+    # The stamp first, as it is written last.
+    standing = Standing(stamp_file=stamp_file(state), stamp=read_stamp(state))
+    try:
+        standing.ruled = ruled_folders(state)
+        if os.path.isabs(folder) and os.path.isdir(folder):
+            standing.folder = real = os.path.realpath(folder)
+            standing.has_venv = os.path.lexists(os.path.join(real, ".venv"))
+            nearest = next(rules_above(state, real, context.home), ("", None))
+            standing.project, standing.allowed = nearest
+    except (UnreadableRule, OSError) as error:
+        standing.fault = str(error)
+    return standing
+
+
+def rules_above(state: str, folder: str, home: str) -> Iterator[tuple[str, bool | None]]:
     """Each folder with a rule, from the real ``folder`` upwards, and whether that allows.
 
     ``None`` stands for a permission that was given to another project at that path.
@@ -52,7 +83,7 @@ def rules_above(state: str, folder: str) -> Iterator[tuple[str, bool | None]]:
     while name:
         for schema in _SCHEMAS:
             if os.path.lexists(file := rule_file(state, folder, schema)):
-                yield folder, _verdict(file, folder, schema)
+                yield folder, _verdict(file, folder, schema, home)
                 break
         folder, name = os.path.split(folder)
 
@@ -79,16 +110,6 @@ def read_stamp(state: str) -> str:
         return ""
 
 
-def own_state_folder() -> str:
-    """The state folder by this process's variables, for a host that has no context."""
-
-    def path_in(name: str) -> str | None:
-        path = os.path.expanduser(os.environ.get(name, ""))
-        return path if os.path.isabs(path) else None
-
-    return state_folder_in(os.path.expanduser("~"), sys.platform, path_in)
-
-
 def rules_folder(state: str, schema: int = SCHEMA) -> str:
     return os.path.join(state, f"allowed-v{schema}")
 
@@ -98,10 +119,10 @@ def rule_file(state: str, folder: str, schema: int = SCHEMA) -> str:
     return os.path.join(rules_folder(state, schema), f"{digest[:32]}.json")
 
 
-def rule_text(folder: str, allowed: bool) -> str:
+def rule_text(folder: str, allowed: bool, home: str) -> str:
     """The contents of a rule's file. Raises ``OSError``."""
     rule = {"schema": SCHEMA, "folder": folder, "allowed": allowed}
-    return json.dumps(rule | {"identity": identity_of(folder) if allowed else ""}) + "\n"
+    return json.dumps(rule | {"identity": identity_of(folder, home) if allowed else ""}) + "\n"
 
 
 def stamp_file(state: str) -> str:
@@ -109,7 +130,7 @@ def stamp_file(state: str) -> str:
     return os.path.join(rules_folder(state), "stamp")
 
 
-def _verdict(file: str, folder: str, schema: int) -> bool | None:
+def _verdict(file: str, folder: str, schema: int, home: str) -> bool | None:
     match _load(file):
         case {"schema": int(found), "folder": str(named), "allowed": bool(allowed), **rest} if (
             found == schema and os.path.normcase(named) == os.path.normcase(folder)
@@ -117,8 +138,8 @@ def _verdict(file: str, folder: str, schema: int) -> bool | None:
             if not allowed:
                 return False
             if schema == 1:
-                return None if is_newer_than(folder, os.stat(file).st_mtime_ns) else True
-            return True if rest.get("identity") == identity_of(folder) else None
+                return None if is_newer_than(folder, os.stat(file).st_mtime_ns, home) else True
+            return True if rest.get("identity") == identity_of(folder, home) else None
     raise UnreadableRule(f"{file} is damaged: run `pyroost allow` or `deny` in {folder}")
 
 
@@ -155,9 +176,9 @@ def _load(file: str) -> object:
 # A project's identity
 
 
-def identity_of(folder: str) -> str:
+def identity_of(folder: str, home: str) -> str:
     """The identity of the project at the real path ``folder``. Raises ``OSError``."""
-    path = _repository_of(folder) or folder
+    path = _repository_of(folder, home) or folder
     born = _birth(path)
     # Windows gives a new file the birth time of one that had its name a moment ago.
     if born and sys.platform != "win32":
@@ -165,18 +186,18 @@ def identity_of(folder: str) -> str:
     return f"inode {os.stat(path).st_ino}, born {born or _first_write(path)}"
 
 
-def is_newer_than(folder: str, nanoseconds: int) -> bool:
+def is_newer_than(folder: str, nanoseconds: int, home: str) -> bool:
     """Whether the project came after this time, for a rule that names no identity."""
-    path = _repository_of(folder) or folder
+    path = _repository_of(folder, home) or folder
     return (_birth(path) or _first_write(path)) > nanoseconds
 
 
-def _repository_of(folder: str) -> str | None:
+def _repository_of(folder: str, home: str) -> str | None:
     """A change of branch may make a folder anew, but never the repository around it.
 
     One that holds the whole home folder says nothing about a project.
     """
-    home = os.path.realpath(os.path.expanduser("~"))
+    home = os.path.realpath(home)
     while folder not in (home, os.path.dirname(folder)):
         for name in _REPOSITORIES:
             if os.path.exists(path := os.path.join(folder, name)):

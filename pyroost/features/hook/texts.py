@@ -32,11 +32,11 @@ from subprocess import list2cmdline
 
 from pyroost.features.hook.allowing import NOTE_NAME, NOTE_VARIABLE
 from pyroost.features.hook.fish import FISH
-from pyroost.features.hook.layer import Layer
+from pyroost.features.hook.layer import Layer, Variables
 from pyroost.features.hook.posix import BASH, ZSH
 from pyroost.features.hook.powershell import POWERSHELL
 from pyroost.features.run import shells
-from pyroost.locators.disk.context import HOOK_LAYER
+from pyroost.locators.disk.context import HOOK_LAYER, Context
 
 FOLDER_VARIABLE = "_PYROOST_HOOK_FOLDER"
 WAIT = 0.2
@@ -55,9 +55,15 @@ HINTS = ("requirements.txt", "setup.cfg", "tox.ini", "tox.toml", "noxfile.py")
 _SAVED_AS = {"PATH": ("_OLD_VIRTUAL_PATH", "_PYROOST_OLD_PATH")}
 """Where activating by hand keeps a variable, for ``deactivate`` to put back."""
 
+_TOOLS = ("cat", "mktemp", "rm", "sleep")
 _LATE = "pyroost: still looking for the environment of this folder"
 _FAILED = "the hook could not run pyroost; if that has moved, open a new shell"
-_START = "import sys; sys.path += {!a}; from pyroost.cli.main import main; main()"
+# In a session of its own, the question gets none of the keys that are meant for the shell.
+_START = (
+    "import os, sys; sys.path += {!a}; "
+    "os.name == 'nt' or os.getpgrp() == os.getpid() or os.setsid(); "
+    "from pyroost.client import main; main()"
+)
 
 # sh has no timed wait, so the answer and a sleep race to write a line. It prints the answer, or
 # the name of the file in which that will be. Its arguments are the folder, the file of an
@@ -95,13 +101,13 @@ eval "unset _pyroost_options; $_pyroost_options"
 _TEXTS = {"bash": BASH, "zsh": ZSH, "fish": FISH, "powershell": POWERSHELL}
 
 
-def hook_text(shell: str, options: list[str]) -> str:
+def hook_text(shell: str, options: list[str], variables: Variables, tools: dict[str, str]) -> str:
     """The text that installs the hook in a shell. Raises ``ValueError`` if a tool is missing.
 
-    ``options`` are passed on each time that it asks.
+    ``options`` are passed on each time that it asks. ``tools`` are from ``find_tools``.
     """
-    inherited = Layer.found_in(os.environ)
-    bare = inherited.taken_off(os.environ) if inherited else os.environ
+    inherited = Layer.found_in(variables)
+    bare = inherited.taken_off(variables) if inherited else variables
     # pyroost itself may have been found through the user's own PYTHONPATH.
     extra = list(filter(os.path.isabs, bare.get("PYTHONPATH", "").split(os.pathsep)))
     arguments = ["-E", "-P", "-c", _START.format(extra), "hook", shell, *options]
@@ -117,7 +123,9 @@ def hook_text(shell: str, options: list[str]) -> str:
     if shell == "powershell":
         words |= {"PYTHON": sys.executable, "ARGUMENTS": list2cmdline(arguments)}
     else:
-        tools = {name.upper(): _tool(name) for name in ("cat", "mktemp", "rm", "sleep")}
+        if missing := [name for name in _TOOLS if name not in tools]:
+            raise ValueError(f"the hook needs the program `{missing[0]}`, which is not on PATH")
+        tools = {name.upper(): shlex.quote(path) for name, path in tools.items()}
         tools["ASK"] = shlex.join([sys.executable, *arguments])
         words["LAUNCHER"] = _filled(_LAUNCHER, values | tools)
     values |= {name: shells.quote(word, shell) for name, word in words.items()}
@@ -125,6 +133,15 @@ def hook_text(shell: str, options: list[str]) -> str:
     if shell not in _LOADERS:
         return text
     return _filled(_LOADERS[shell], {"TEXT": shells.quote(text, shell)})
+
+
+def find_tools(context: Context) -> dict[str, str]:
+    """The errand that finds the programs which the hook starts.
+
+    They are the system's own, where there is one: a project's environment may come and go.
+    """
+    folders = os.pathsep.join([*filter(os.path.isabs, os.defpath.split(os.pathsep)), *context.path])
+    return {name: path for name in _TOOLS if (path := shutil.which(name, path=folders))}
 
 
 def setting(shell: str, changes: dict[str, str | None]) -> str:
@@ -163,11 +180,3 @@ def _closed(folder: str) -> str:
 def _filled(template: str, values: dict[str, str]) -> str:
     """In one pass, so that a path with an ``@`` in it stays as it is."""
     return re.sub(r"@([A-Z_]+)@", lambda match: values[match[1]], template)
-
-
-def _tool(name: str) -> str:
-    """The system's own, where there is one: a project's environment may come and go."""
-    path = shutil.which(name, path=os.defpath) or shutil.which(name)
-    if path is None or not os.path.isabs(path):
-        raise ValueError(f"the hook needs the program `{name}`, which is not on PATH")
-    return shlex.quote(path)

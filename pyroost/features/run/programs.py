@@ -1,15 +1,20 @@
-"""Tell whether a program on PATH would run on another Python than the chosen environment's.
+"""Find the program that ``run`` is to start, and tell whether it belongs to another Python.
 
-Such a ``pytest`` would report on the wrong packages. An application that merely happens to be
-written in Python is welcome: one that was installed as a tool, or that is part of the system.
+Another Python's ``pytest`` would report on the wrong packages. An application that merely happens
+to be written in Python is welcome: one that was installed as a tool, or is part of the system.
 """
 
 import glob
 import os
 import re
 import shutil
+import sys
 from contextlib import suppress
 
+from msgspec import Struct
+
+from pyroost.features.run.activation import PIP_LAUNCHERS, Activation
+from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.shebang import parse_shebang
 from pyroost.locators.model.record import Environment
 
@@ -23,6 +28,53 @@ _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 _ENTRY_POINT = r"-script\\?\.pyw|sys\.argv\[0\] = |load_entry_point"
 # Where pyenv, and then asdf and mise, keep what their shims start.
 _BEHIND_SHIMS = ("versions/*/bin", "installs/python/*/bin")
+
+
+class Program(Struct, frozen=True):
+    """What a command's first word comes to, in an environment."""
+
+    words: tuple[str, ...]
+    """They start it."""
+    is_own: bool
+    exists: bool
+    """The first word is the absolute path of a file."""
+    foreign: str | None = None
+    """What PATH would give, if that belongs to another Python."""
+
+
+def find_program(context: Context, name: str, activation: Activation, cwd: str | None) -> Program:
+    """The errand that finds the environment's own program of this name, or else PATH's."""
+    record, cwd = activation.environment, cwd or os.devnull  # nothing is in a folder that is gone
+    if sys.platform == "win32" and record.executable and re.fullmatch(r"pip[\d.]*", name):
+        # Not through pip.cmd, which would take the ">" of a requirement for a redirection.
+        launcher = os.path.join(PIP_LAUNCHERS, "own_pip.py")
+        return Program((record.executable, launcher, name), True, True)
+    is_path, foreign = bool(os.path.dirname(name)), None
+    path = _own_program(os.path.normpath(os.path.join(cwd, name)) if is_path else name, activation)
+    # The system's Pythons share one folder, so what lies there may be another's.
+    if (path is None or record.kind == "system") and not is_path:
+        entries = (activation.variables["PATH"] or "").split(os.pathsep)
+        search_path = os.pathsep.join(os.path.join(cwd, entry) for entry in entries)
+        found = shutil.which(name, path=search_path)
+        foreign = found if found and is_foreign(found, record, search_path) else None
+    if path is None:
+        return Program((name,), False, os.path.isabs(name) and os.path.exists(name), foreign)
+    # In a moved or copied environment, a script's first line names the Python of the old place.
+    if record.executable and record.problem and python_of(path):
+        return Program((record.executable, path), True, True, foreign)
+    # The wrapper may put something before it on PATH, if PATH can hold it at all.
+    by_name = activation.wrapper and os.pathsep not in path
+    return Program((name if by_name else path,), True, not by_name, foreign)
+
+
+def _own_program(name: str, activation: Activation) -> str | None:
+    """``name`` is bare, or an absolute path."""
+    for folder in activation.folders:
+        path = os.path.join(folder, name)
+        is_inside = os.path.realpath(os.path.dirname(path)) == os.path.realpath(folder)
+        if is_inside and os.path.isfile(path) and os.access(path, os.X_OK):
+            return path
+    return None
 
 
 def python_of(program: str) -> str | None:

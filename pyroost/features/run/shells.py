@@ -16,7 +16,6 @@ from pyroost.features.text import (
     quote_posix,
     quote_powershell,
 )
-from pyroost.supervision.processes.tree import parent_name
 
 SHELLS = ("bash", "zsh", "fish", "powershell")
 ALIASES = {"pwsh": "powershell"}
@@ -183,9 +182,3 @@ def shell_named(program: str) -> str | None:
     name = os.path.basename(program).lstrip("-").lower().removesuffix(".exe")
     name = ALIASES.get(name, name)
     return name if name in SHELLS else None
-
-
-def calling_shell() -> str | None:
-    """The program that started us, if that is a shell, and else the login shell."""
-    login = os.environ.get("SHELL") or ("powershell" if os.name == "nt" else "")
-    return shell_named(parent_name()) or shell_named(login)

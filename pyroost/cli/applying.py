@@ -1,0 +1,196 @@
+"""What every command that changes environments does: show the plans, ask, apply and report.
+
+Plans and results go to standard output. The question, the progress and what tools print go to
+standard error. Only the user's own process gets here, never the daemon.
+"""
+
+from argparse import Namespace
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from datetime import datetime
+from functools import partial
+
+from pyroost.actors.caller import Caller
+from pyroost.actors.change.messages import Event, PlanEnded, Remark, StepBegan, ToolOutput
+from pyroost.cli import options
+from pyroost.cli.console import COMPLETE, ERROR, STDERR, USAGE, Console
+from pyroost.cli.options import Parser
+from pyroost.cli.reporting import amount
+from pyroost.features.changing import apply, settle_journal
+from pyroost.features.hook.allowing import leave_note
+from pyroost.features.remove.trash import expire
+from pyroost.features.text import literal
+from pyroost.locators.model.plan import Delete, Empty, Plan, Result
+from pyroost.supervision.deadlines import Deadline
+
+SCHEMA = 1
+
+
+def add_options(parser: Parser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="show the plan, and change nothing")
+    parser.add_argument("-y", "--yes", action="store_true", help="go ahead without asking")
+    parser.add_argument(
+        "--force", action="store_true", help="override the refusals that say it can be used"
+    )
+    options.add_json(parser)
+    options.add_discovery(parser)
+
+
+def add_now(parser: Parser) -> None:
+    about = "free the space at once: empty them from the trash, keeping your own files"
+    parser.add_argument("--now", action="store_true", help=about)
+
+
+class Change:
+    """One run of a command that changes environments. Get one from ``open_change``."""
+
+    def __init__(self, caller: Caller, arguments: Namespace, console: Console) -> None:
+        self.deadline: Deadline = arguments.deadline
+        """For the planning. Applying has none."""
+        self.results: list[Result] | None = None
+        self._caller = caller
+        self._arguments = arguments
+        self._console = console
+        self._outstanding: list[int] = []
+        """The places in ``results`` of the plans that are being applied."""
+        self._is_alone = False
+
+    async def carry_out(
+        self,
+        plans: Sequence[Plan],
+        *,
+        asks: Callable[[Plan], bool] = lambda plan: True,
+        passes_over: bool = False,
+    ) -> int:
+        """Show the plans, apply those that are not refused, and return the exit status.
+
+        ``asks`` tells the plans that need the user's consent. For a command that ``passes_over``
+        environments, a plan that is refused from the start is no error.
+        """
+        arguments, console = self._arguments, self._console
+        if arguments.force:
+            plans = [plan.forced() for plan in plans]
+        self.results = [Result.unapplied(plan) for plan in plans]
+        self._outstanding = [place for place, plan in enumerate(plans) if not plan.refusals]
+        ready = [plans[place] for place in self._outstanding]
+        self._is_alone = len(ready) == 1
+        status = COMPLETE if passes_over or len(ready) == len(plans) else ERROR
+        must_ask = not (arguments.yes or arguments.dry_run) and any(map(asks, ready))
+        if not arguments.json:
+            console.print_lines(_plan_lines(plans, in_full=must_ask or arguments.dry_run))
+        elif must_ask and console.can_ask:
+            console.print_lines(_plan_lines(plans, in_full=True), STDERR)
+        if arguments.dry_run or not ready:
+            return status
+        if must_ask and not console.can_ask:
+            console.say("nothing was changed: add --yes to go ahead")
+            return USAGE
+        if must_ask and not await console.agrees():
+            console.say("nothing was changed")
+            return ERROR
+        results = await apply(self._caller, ready, self._hear, arguments.invocation.variables)
+        done = [result for result in results if result.status == "done"]
+        if not arguments.json and len(results) > 1:
+            console.print_lines(_summary(done))
+        if any(plan.uses_trash for plan in ready):
+            await expire(self._caller, partial(show_event, console))
+            console.write(STDERR, console.status_line(""))
+        return status if len(done) == len(results) else ERROR
+
+    def _hear(self, event: Event) -> None:
+        console = self._console
+        if not isinstance(event, PlanEnded):
+            return show_event(console, event)
+        assert self.results is not None
+        self.results[self._outstanding.pop(0)] = event.result
+        if not self._arguments.json:
+            console.write(STDERR, console.status_line(""))
+            console.print_lines(_result_lines(event.result, is_alone=self._is_alone))
+
+
+@asynccontextmanager
+async def open_change(
+    caller: Caller, arguments: Namespace, console: Console
+) -> AsyncIterator[Change]:
+    """Settle what a kill left, so that the block can plan. After it, even on Ctrl-C, sum up."""
+    assert not console.is_served
+    change = Change(caller, arguments, console)
+    if not arguments.dry_run and (arguments.yes or console.can_ask):
+        hear = partial(show_event, console)
+        change.deadline = await settle_journal(caller, arguments.deadline, hear)
+    try:
+        yield change
+    finally:
+        if any(result.status == "done" for result in change.results or ()):
+            leave_note(console.line.variables)
+        if arguments.json and change.results is not None:
+            console.print_json({"schema": SCHEMA, "changes": change.results})
+
+
+def show_event(console: Console, event: Event) -> None:
+    """Pass on what tools and the child say. At a terminal, also show the step in hand."""
+    console.write(STDERR, console.status_line(""))
+    match event:
+        case ToolOutput(line):
+            console.print_lines([literal(line.expandtabs())], STDERR)
+        case Remark(message):
+            console.say(message)
+        case StepBegan(_, description) if console.takes_escapes(STDERR):
+            console.write(STDERR, console.status_line(description))
+        case StepBegan(_, description) if console.is_terminal(STDERR):
+            console.print_lines([literal(description)], STDERR)
+
+
+def _plan_lines(plans: Sequence[Plan], *, in_full: bool) -> list[str]:
+    """Unless ``in_full``, only the refusals: the other plans' results are about to follow."""
+    lines = [] if plans else ["nothing to do"]
+    for plan in plans:
+        if plan.refusals:
+            lines.append(f"will not {plan.action} {plan.prefix}")
+            lines += [f"  {refusal.message}" for refusal in plan.refusals]
+            if all(refusal.forceable for refusal in plan.refusals):
+                lines.append("  --force overrides this")
+        elif in_full:
+            lines.append(f"{plan.action} {plan.prefix}{_gain(plan.bytes, [plan])}")
+            lines += [f"  because {plan.why}"] if plan.why else []
+            lines += [f"  {step}" for step in plan.steps]
+            lines += [f"  warning: {warning}" for warning in plan.warnings]
+    freed = [plan.bytes for plan in plans if plan.bytes and not plan.refusals]
+    if in_full and len(freed) > 1:
+        lines.append(f"{len(freed)} environments in all{_gain(sum(freed), plans)}")
+    return [literal(line) for line in lines]
+
+
+def _gain(size: int, plans: Sequence[Plan]) -> str:
+    """Only hashing tells how much of an environment is the user's own, and so stays."""
+    frees = any(isinstance(step, Empty | Delete) for plan in plans for step in plan.steps)
+    clause = f"freeing up to {amount(size)}" if frees else f"moving {amount(size)} to the trash"
+    return f", {clause}" if size else ""
+
+
+def _summary(done: Sequence[Result]) -> list[str]:
+    """How to take the change back, and how much space comes back when."""
+    kept = [result for result in done if result.kept_until]
+    size = sum(result.bytes for result in kept or done)
+    if not kept:
+        is_removal = any(result.action == "remove" for result in done)
+        lines = [f"{amount(size)} freed in all"] if size and len(done) > 1 else []
+        return lines + ["`pyroost restore ENV` installs it again, with your own files"] * is_removal
+    is_undoable = kept[0].action in ("remove", "repair", "sync")
+    line = "`pyroost undo` takes this back" if is_undoable else "What it displaced is in the trash"
+    if size:
+        day = datetime.fromisoformat(kept[0].kept_until or "").astimezone().date()
+        line += f"; {amount(size)} comes free after {day}, or by `pyroost trash empty`"
+    return [line]
+
+
+def _result_lines(result: Result, *, is_alone: bool) -> list[str]:
+    line = f"{result.status}: {result.action} {result.prefix}"
+    if result.bytes and not result.kept_until:
+        line += f", which freed {amount(result.bytes)}"
+    if result.reason:
+        line += f": {result.reason}"
+    if is_alone and result.status == "done":
+        line = ". ".join([line, *_summary([result])])
+    warnings = result.warnings if result.status == "done" else ()
+    return [literal(line), *(literal(f"  warning: {warning}") for warning in warnings)]
