@@ -9,4 +9,4 @@ def state_of(machine):
 def allow(machine, *folders, allowed=True):
     """As the command would, in far less time."""
     for folder in map(str, folders):
-        write(rule_file(state_of(machine), folder), rule_text(folder, allowed))
+        write(rule_file(state_of(machine), folder), rule_text(folder, allowed, str(machine.home)))

@@ -26,6 +26,10 @@ _APPLY = """_pyroost_say() { printf %s "$1" >&2; }; _pyroost_hold() { :; }; _pyr
 eval "$1"; exec "$0" -0"""
 
 
+def rule_for(machine, folder):
+    return nearest_rule(state_of(machine), folder, str(machine.home))
+
+
 def enter(machine, folder, variables=None, *options):
     """The variables that a shell has after the answer for ``folder``, and what it is told."""
     variables = variables or machine.variables
@@ -119,10 +123,10 @@ def test_allow_and_deny_name_the_project_and_the_nearest_rule_decides(machine):
     app = project(machine.workspace / "".join(HOSTILE_NAMES))
     source = write(app / "src/deep/main.py").parent
     assert machine.run("allow", cwd=source).returncode == 0
-    assert nearest_rule(state_of(machine), str(source)) == (str(app), True)
+    assert rule_for(machine, str(source)) == (str(app), True)
     assert machine.run("deny", link(machine.home / "short", source.parent)).returncode == 0
-    assert nearest_rule(state_of(machine), str(source)) == (str(source.parent), False)
-    assert nearest_rule(state_of(machine), str(machine.workspace)) is None
+    assert rule_for(machine, str(source)) == (str(source.parent), False)
+    assert rule_for(machine, str(machine.workspace)) is None
 
 
 @pytest.mark.slow
@@ -131,7 +135,7 @@ def test_a_missing_folder_can_be_denied_but_not_allowed(machine):
     done = machine.run("allow", gone)
     assert (done.returncode, done.stderr) == (1, f"pyroost: {gone} does not exist\n")
     assert machine.run("deny", gone).returncode == 0
-    assert nearest_rule(state_of(machine), str(gone)) == (str(gone), False)
+    assert rule_for(machine, str(gone)) == (str(gone), False)
 
 
 @pytest.mark.slow
@@ -153,13 +157,13 @@ def test_sync_allows_its_project_only_once_it_has_worked(machine):
     assert machine.run("sync", app).returncode == 1
     write(app / "requirements.txt")
     assert machine.run("sync", "--dry-run", app).returncode == 0
-    assert nearest_rule(state_of(machine), str(app)) is None
+    assert rule_for(machine, str(app)) is None
     assert machine.run("sync", app / "requirements.txt").returncode == 0
-    assert nearest_rule(state_of(machine), str(app)) == (str(app), True)
+    assert rule_for(machine, str(app)) == (str(app), True)
     allow(machine, app, allowed=False)
     done = machine.run("sync", app)
     assert "stays denied" in done.stderr, done.stderr
-    assert nearest_rule(state_of(machine), str(app)) == (str(app), False)
+    assert rule_for(machine, str(app)) == (str(app), False)
 
 
 @pytest.mark.slow
@@ -168,7 +172,7 @@ def test_use_gives_way_to_a_denial_above_its_project(machine):
     allow(machine, machine.workspace, allowed=False)
     done = machine.run("use", "./venv", cwd=app)
     assert (done.returncode, "stays denied" in done.stderr) == (0, True), done.stderr
-    assert nearest_rule(state_of(machine), str(app)) == (str(machine.workspace), False)
+    assert rule_for(machine, str(app)) == (str(machine.workspace), False)
 
 
 def git(folder, *words):
@@ -204,12 +208,12 @@ def test_a_permission_lasts_as_long_as_its_repository(machine, allow_in_each_for
     for words in ("pull", "switch empty", "switch main", "gc", "config a.b c"):
         git(clone, *words.split())
     venv(app / ".venv")
-    assert nearest_rule(state_of(machine), str(app)) == (str(app), True)
+    assert rule_for(machine, str(app)) == (str(app), True)
 
     for each in list(clone.iterdir()) if keeps_folder else [clone]:
         shutil.rmtree(each)
     git(machine.folder, "clone", origin, clone)
-    assert nearest_rule(state_of(machine), str(app)) == (str(app), None)
+    assert rule_for(machine, str(app)) == (str(app), None)
 
 
 def test_a_folder_in_the_place_of_an_allowed_one_is_not_allowed(machine):
@@ -227,7 +231,7 @@ def test_a_new_denial_outranks_a_released_permission(machine):
     write(rule_file(state_of(machine), rule["folder"], 1), json.dumps(rule))
     assert ruled_folders(state_of(machine)) == [rule["folder"]]
     allow(machine, machine.workspace, allowed=False)
-    assert nearest_rule(state_of(machine), rule["folder"]) == (rule["folder"], False)
+    assert rule_for(machine, rule["folder"]) == (rule["folder"], False)
 
 
 @pytest.mark.parametrize(
@@ -246,14 +250,14 @@ def test_a_damaged_rule_allows_nothing_even_under_an_allowed_folder(machine, tex
     allow(machine, "/")
     write(rule_file(state_of(machine), "/a"), text)
     with pytest.raises(UnreadableRule, match="is damaged"):
-        nearest_rule(state_of(machine), "/a/b")
+        rule_for(machine, "/a/b")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_rule_that_an_editor_has_saved_is_read(machine, encoding):
     text = json.dumps({"schema": 2, "folder": "/a", "allowed": False}, indent=1)
     write(rule_file(state_of(machine), "/a"), text.replace("\n", "\r\n").encode(encoding))
-    assert nearest_rule(state_of(machine), "/a") == ("/a", False)
+    assert rule_for(machine, "/a") == ("/a", False)
 
 
 _VARIABLES = st.dictionaries(st.sampled_from(["A", "B", "PATH"]), st.text("ab:", max_size=5))

@@ -10,13 +10,21 @@ from bench.interrupts import trials
 from tests.support.machine import eventually
 
 STUBBORN = """
-import sys, time
+import os, signal, sys, time
 from pyroost.supervision.processes import interrupts
 interrupts.EXIT_TIMEOUT = float(sys.argv[1])
 interrupts.take_over()
-with interrupts.HandledBy(lambda: print("asked", flush=True)):
-    print("working", flush=True)
+
+def fall_asleep():
+    # No further press wakes this thread, as when one comes just before it blocks.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    os.write(1, b"asked\\n")
     time.sleep(600)
+
+with interrupts.HandledBy(fall_asleep):
+    os.write(1, b"working\\n")
+    while True:
+        time.sleep(0.01)
 """
 
 # Ctrl-C is pressed when the thread that does the work has reached one line of pyroost's.

@@ -67,11 +67,16 @@ def read_standing(context: Context, folder: str) -> Standing:
         if os.path.isabs(folder) and os.path.isdir(folder):
             standing.folder = real = os.path.realpath(folder)
             standing.has_venv = os.path.lexists(os.path.join(real, ".venv"))
-            nearest = next(rules_above(state, real, context.home), ("", None))
+            nearest = nearest_rule(state, real, context.home) or ("", None)
             standing.project, standing.allowed = nearest
     except (UnreadableRule, OSError) as error:
         standing.fault = str(error)
     return standing
+
+
+def nearest_rule(state: str, folder: str, home: str) -> tuple[str, bool | None] | None:
+    """The rule that decides for the real path ``folder``, as ``rules_above`` gives it."""
+    return next(rules_above(state, folder, home), None)
 
 
 def rules_above(state: str, folder: str, home: str) -> Iterator[tuple[str, bool | None]]:
