@@ -26,7 +26,7 @@ HOST = """
 import sys, trio
 from pyroost.actors.change.actor import ChangeActor
 from pyroost.actors.change.messages import Order, ToolOutput
-from pyroost.supervision.wire import codec
+from pyroost.supervision import wire
 
 def show(event):
     if isinstance(event, ToolOutput):
@@ -34,7 +34,7 @@ def show(event):
 
 async def main():
     async with trio.open_nursery() as nursery:
-        await ChangeActor(nursery, None).apply(codec.decode(sys.argv[1].encode(), Order), show)
+        await ChangeActor(nursery, None).apply(wire.decode(sys.argv[1].encode(), Order), show)
         nursery.cancel_scope.cancel()
 
 trio.run(main)
@@ -75,6 +75,14 @@ async def test_tools_are_heard_and_one_failure_spoils_no_other_plan(env, context
     assert results[0].reason == "sh exited with status 3: no such package"
     assert ToolOutput("$(a) in /usr") in events
     assert (env / "file").read_text() == "old" and other.is_dir()
+
+
+async def test_an_order_that_comes_too_late_is_answered_and_not_applied(env, context):
+    async with open_actor() as actor:
+        pass
+    with trio.fail_after(5):
+        [result] = await actor.apply(order_of(context, plan_of(env, Remove(str(env)))), None)
+    assert (result.reason, env.exists()) == ("the roost was closed", True)
 
 
 @pytest.mark.parametrize("ending", ["cancelled", "closed", "listener-raises"])

@@ -133,6 +133,19 @@ def test_a_warm_run_takes_no_lock_so_nobody_finds_its_entry_undecided(
     assert (root.stat().st_mtime, was_just_used(prefix)) == (0, True)
 
 
+def test_create_dates_an_entry_that_exists_and_marks_it_as_given_out(machine, script, prefix):
+    assert script_command(machine, "create", script).stdout == f"{prefix}/bin/python\n"
+    assert was_just_used(prefix) and (prefix / ".given-out").exists()
+
+
+def test_a_date_that_is_spelt_unusually_is_written_afresh(machine, script, prefix):
+    fields = json.loads((prefix / ".meta.json").read_text())
+    text = json.dumps(fields).replace("lastUsedAt", r"l\u0061stUsedAt")
+    trees.write(prefix / ".meta.json", text)
+    done = script_command(machine, "run", script)
+    assert (done.stdout, done.stderr, was_just_used(prefix)) == (f"{prefix}\n", "", True)
+
+
 def test_noting_a_use_keeps_the_rest_of_the_sidecar(root, base):
     prefix = entry(root / KEY, base)
     fields = sidecar_fields(base, days_ago=9) | {"theirs": "é"}
