@@ -5,14 +5,13 @@ from argparse import ArgumentTypeError, Namespace
 from contextlib import suppress
 from functools import partial
 
-from rich.filesize import decimal
-
 from pyroost.actors.caller import Caller
 from pyroost.actors.reports import PyroostError
 from pyroost.cli import options
 from pyroost.cli.applying import show_event
 from pyroost.cli.console import COMPLETE, INCOMPLETE, USAGE, CommandError, Console, Exec
 from pyroost.cli.options import Parser
+from pyroost.cli.reporting import amount
 from pyroost.cli.running import exec_in
 from pyroost.features.run.activation import activation
 from pyroost.features.scripts import cache
@@ -114,7 +113,7 @@ async def prune(caller: Caller, arguments: Namespace, console: Console) -> int:
         if each.reason:
             console.say(f"left {each.path}: {each.reason}")
         elif not arguments.json:
-            note = decimal(each.freed) if each.action == "removed" else "its owner has gone"
+            note = amount(each.freed) if each.action == "removed" else "its owner has gone"
             console.print_lines([f"{remove} {literal(each.path)} ({note})"])
     freed, shared = sum(each.freed for each in disposals), pruning.shared
     complete = not any(each.action in ("locked", "failed") for each in disposals)
@@ -122,8 +121,8 @@ async def prune(caller: Caller, arguments: Namespace, console: Console) -> int:
         summary = {"schema": 1, "complete": complete, "dry_run": dry_run, "cache": pruning.root}
         console.print_json(summary | {"freed": freed, "shared": shared, "entries": disposals})
     else:
-        kept = f"; {decimal(shared)} more is hard-linked from elsewhere" if shared else ""
-        console.print_lines([f"{free} {decimal(freed)}{kept}"])
+        kept = f"; {amount(shared)} more is hard-linked from elsewhere" if shared else ""
+        console.print_lines([f"{free} {amount(freed)}{kept}"])
     return COMPLETE if complete else INCOMPLETE
 
 

@@ -121,7 +121,7 @@ def test_a_bad_number_of_days_is_a_usage_error(machine, days):
 
 def test_an_absent_cache_frees_nothing_and_is_not_made(machine, root):
     done = script_command(machine, "clear")
-    assert (done.returncode, done.stdout, root.exists()) == (0, "freed 0 bytes\n", False)
+    assert (done.returncode, done.stdout, root.exists()) == (0, "freed 0.0 KiB\n", False)
 
 
 def test_no_link_is_followed(machine, root, base):
