@@ -9,7 +9,6 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
-import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
@@ -52,13 +51,6 @@ class Params(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     deadline: Seconds = DEFAULT_DEADLINE
     progress: Literal["off", "managers", "environments"] = "off"
     """What the daemon tells of before it answers."""
-
-    @staticmethod
-    def among(fields: dict[str, Any]) -> Params:
-        """The caller's part of some method's parameters."""
-        return msgspec.convert(
-            {k: v for k, v in fields.items() if k in Params.__struct_fields__}, Params
-        )
 
     def invocation(self) -> Invocation:
         """The part that decides the caller's settings.
