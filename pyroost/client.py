@@ -29,6 +29,8 @@ from pyroost import __version__
 MARK = b"\0pyroost\n"
 """Begins every message. A reader of JSON-RPC refuses it at once."""
 HEADER_SIZE = len(MARK) + 4
+HANDED_OVER = "PYROOST_HANDED_OVER"
+"""Gives a restarted daemon its lock's and listener's descriptors. Every release must read it."""
 
 DEFAULT_DEADLINE = 10.0
 INTERRUPTED = 130
@@ -76,7 +78,7 @@ def main() -> None:
     except KeyboardInterrupt:
         os._exit(INTERRUPTED)
     may_start = isinstance(why_alone, NotRunning)
-    spent = time.monotonic() - began
+    spent = 0.0 if why_alone.notes else time.monotonic() - began  # to go on is a new question
     run_here(spent, _start_daemon if may_start else None, str(why_alone), why_alone.notes)
 
 
@@ -139,6 +141,8 @@ def _ask_daemon(words: list[str]) -> int:
     """Have the daemon run the command, and return its status. Raises ``Unavailable``."""
     if os.name != "posix":
         raise Unavailable("this system has no daemon")
+    if HANDED_OVER in os.environ:
+        raise Unavailable("this process is the daemon")
     if None in (sys.stdin, sys.stdout, sys.stderr):  # the socket would take its number
         raise Unavailable("a standard stream is closed")
     # These two options are about the daemon, so one that is frozen cannot be left to read them.

@@ -99,20 +99,6 @@ def any_on(paths: Iterable[str], mounts: Iterable[str]) -> bool:
     return any((path + os.sep).startswith(starts) for path in paths)
 
 
-def is_plainly_local(path: str) -> bool:
-    """Whether the way to an absolute path has no link, and only the kernel's own disks."""
-    try:
-        remote = remote_mounts()
-    except OSError:
-        return False
-    reached = ""
-    for name in path.split("/")[1:]:
-        reached += "/" + name
-        if name in ("", ".", "..") or any_on([reached], remote) or os.path.islink(reached):
-            return False
-    return True
-
-
 def _rows() -> list[list[bytes]]:
     return [line.split(b" ") for line in read_table().split(b"\n") if line]
 

@@ -14,12 +14,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple, NoReturn
 
-from pyroost.client import attach
+from pyroost.client import HANDED_OVER, attach
 
 assert sys.platform != "win32"
 
-_HANDED_OVER = "PYROOST_HANDED_OVER"
-"""Holds the descriptors of the lock and the listener. Every later release has to read it."""
 _BACKLOG = 1024
 
 
@@ -38,7 +36,7 @@ class Claim(NamedTuple):
         descriptors = self.lock, self.listener.fileno()
         for descriptor in descriptors:
             os.set_inheritable(descriptor, True)
-        os.execve(command[0], command, variables | {_HANDED_OVER: " ".join(map(str, descriptors))})
+        os.execve(command[0], command, variables | {HANDED_OVER: " ".join(map(str, descriptors))})
 
 
 @contextmanager
@@ -46,7 +44,7 @@ def claimed(path: str) -> Iterator[Claim]:
     """A listening socket that only this user can reach. Its files go when the block ends."""
     with ExitStack() as stack:
         try:
-            handed_over = os.environ.pop(_HANDED_OVER, None)
+            handed_over = os.environ.pop(HANDED_OVER, None)
             claim = _take_up(handed_over, path, stack) if handed_over else _claim(path, stack)
             stack.callback(_remove_if_same, path, os.lstat(path))
             claim.listener.listen(_BACKLOG)

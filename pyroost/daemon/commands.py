@@ -56,7 +56,9 @@ class CommandConnection:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._close_with_client)
                 nursery.start_soon(self._show_life)
-                match await self._run(line):
+                ending = await self._run(line)
+                self._dispatcher.answered += not isinstance(ending, Alone)
+                match ending:
                     case Exit(status):
                         await self._send("exit", status)
                     case Exec() as program:

@@ -62,7 +62,7 @@ class Dispatcher:
         self.callers = Callers(runtime, limits)
         self._began = trio.current_time()
         self._in_flight: dict[object, tuple[str, float]] = {}
-        self._answered = 0
+        self.answered = 0
         # All are imported now, since an upgrade may replace the files under a daemon.
         self._methods = {method.name: method for method in all_methods()}
         self.hello = protocol.Hello(
@@ -101,6 +101,8 @@ class Dispatcher:
         except PyroostError as error:
             number = _CODES.get(type(error), protocol.FAILED)
             raise RpcError(number, str(error), {"code": error.code}) from None
+        finally:
+            self.answered += 1
 
     @contextmanager
     def in_flight(self, name: str) -> Iterator[None]:
@@ -113,7 +115,6 @@ class Dispatcher:
             yield
         finally:
             del self._in_flight[key]
-            self._answered += 1
 
     async def _answer(self, connection: Connection, request: Request) -> object:
         method = self._methods[request.method]
@@ -168,7 +169,7 @@ class Dispatcher:
             uptime=round(now - self._began, 3),
             connections=self.connections,
             contexts=len(self.callers),
-            answered=self._answered,
+            answered=self.answered,
             requests=tuple(
                 protocol.RequestInFlight(method, round(now - began, 3))
                 for method, began in self._in_flight.values()

@@ -19,8 +19,6 @@ FAILED = -32000
 BAD_QUESTION = -32002
 OUT_OF_TIME = -32003
 
-UNWELL = ("launch-failed", "crashed")
-
 
 class Limits(Struct, frozen=True, kw_only=True):
     """Past any of these, the daemon refuses at once and says which."""

@@ -94,9 +94,10 @@ def test_a_daemon_replaces_itself_after_an_upgrade_and_for_no_other_installation
     copy = Installation(machine)
     with copy.start("daemon", "run", stderr=subprocess.PIPE) as daemon:
         try:
-            before = eventually(lambda: copy.json("daemon", "status"), 60)
+            assert eventually(lambda: copy.json("daemon", "status"), 60)
+            assert copy.json("list", "--deadline", "50")["served_by"] == "daemon"
             assert machine.report()[0]["served_by"] == "local"
-            assert copy.json("daemon", "status")["answered"] > before["answered"]
+            assert copy.json("daemon", "status")["answered"] == 1
 
             socket = os.stat(machine.variables["PYROOST_SOCKET"])
             init = copy.package / "__init__.py"

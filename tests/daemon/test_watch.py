@@ -44,7 +44,7 @@ def test_creation_and_removal_show_even_while_an_interpreter_hangs(
     assert watch.shows("removed\t", old)
     sleeper.started()
     if served:
-        assert [each["method"] for each in daemon.status()["requests"]] == ["subscribe"]
+        assert [each["method"] for each in daemon.status()["requests"]] == ["pyroost watch"]
 
     watch.process.send_signal(signal.SIGINT)
     assert watch.process.wait(30) == 130 and "Traceback" not in watch.errors()

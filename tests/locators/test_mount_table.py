@@ -1,10 +1,10 @@
-"""Which paths may be touched by a process that must never be held."""
+"""Reading Linux's table of mounts."""
 
 import pytest
 
 from pyroost.locators.disk import mounts as mount_table
-from pyroost.locators.disk.mounts import is_plainly_local, numbered_mounts, remote_mounts
-from tests.support.trees import link, write
+from pyroost.locators.disk.mounts import numbered_mounts, remote_mounts
+from tests.support.trees import write
 
 
 @pytest.fixture
@@ -22,26 +22,3 @@ def top(tmp_path, monkeypatch):
 def test_names_are_unescaped(top):
     assert numbered_mounts() == [("/", 1), (f"{top}/my nas\\", 2), (f"{top}/my nas\\/run", 3)]
     assert remote_mounts() == [f"{top}/my nas\\"]
-
-
-@pytest.mark.parametrize(
-    ("path", "is_local"),
-    [
-        ("absent/socket", True),
-        ("my nas/socket", True),
-        ("my nas\\", False),
-        ("my nas\\/run/socket", False),
-        ("link/socket", False),
-        ("link", False),
-        ("absent/../my nas\\/socket", False),
-        ("/my nas\\/socket", False),
-    ],
-)
-def test_only_a_plain_way_over_local_disks_is_safe(top, path, is_local):
-    link(top / "link", "my nas\\")
-    assert is_plainly_local(f"{top}/{path}") == is_local
-
-
-def test_nothing_is_safe_without_the_table(top):
-    (top / "table").unlink()
-    assert not is_plainly_local("/")

@@ -66,7 +66,7 @@ def runs_without_a_runtime(machine, script, prefix):
     """A daemon that is slow to answer is passed over, so callers may have to ask again."""
     done = script_command(machine, "run", script, variables={"PYTHONPROFILEIMPORTTIME": 1})
     assert done.stdout == f"{prefix}\n", done.stderr
-    assert " pyroost.daemon.client\n" in done.stderr
+    assert " pyroost.client\n" in done.stderr
     return " trio\n" not in done.stderr
 
 
