@@ -89,7 +89,8 @@ def test_the_json_of_a_copy_does_not_lead_to_the_originals_pip(machine, without_
         "#!{}/bin/python",
         "#!{}/bin/python -sE",
         "#!/bin/sh\n'''exec' '{}/bin/python' \"$0\" \"$@\"\n' '''",
-        "#!/bin/sh\n'''exec' \"$(dirname -- \"$(realpath -- \"$0\")\")\"/'python' \"$0\"\n' '''",
+        '#!/bin/sh\n\'\'\'exec\' "$(dirname -- "$(realpath -- "$0")")"/\'python\' "$0" "$@"'
+        "\n' '''",
     ],
 )
 def test_another_environments_program_runs_only_by_its_path(machine, first_lines):
