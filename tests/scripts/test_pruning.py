@@ -99,7 +99,7 @@ def test_clear_says_what_it_removed_and_what_it_could_not(machine, root, base):
 def test_an_entry_stays_while_a_script_runs_in_it(machine, root, base):
     trees.link(machine.bin / "python3", trees.REAL_PYTHON)
     busy = entry_for(root, trees.REAL_PYTHON, version=trees.REAL_VERSION)
-    entry(root / KEY, base)
+    entry(root / KEY, base, days_ago=1)
     body = "print(flush=True); input()"
     script = write_script(machine.home / "a.py", python=f"=={trees.REAL_VERSION}", body=body)
     command, pipe = machine.command("script", "run", script), subprocess.PIPE
