@@ -3,13 +3,14 @@
 import json
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from functools import partial
 from typing import Any, cast
 
 import msgspec
 
 from pyroost.actors.caller import Caller
+from pyroost.actors.jobs import Setup
 from pyroost.actors.messages import Added, Change, Removed, Selected
 from pyroost.actors.reports import Report
 from pyroost.cli import options
@@ -190,14 +191,14 @@ async def watch(caller: Caller, arguments: Namespace, console: Console) -> int:
             await console.render(partial(printer.print, news))
         await console.flush()
 
-    runtime = caller.runtime
-    await follow_settings(
-        runtime,
-        arguments.invocation,
-        arguments.deadline,
-        lambda setup: aclosing(Caller(runtime, setup)),
-        tell,
-    )
+    def caller_for(setup: Setup) -> AbstractAsyncContextManager[Caller]:
+        """Until the settings change, it shares its watching with the daemon's other clients."""
+        if setup == caller.setup:
+            return nullcontext(caller)
+        return aclosing(Caller(caller.runtime, setup))
+
+    invocation, deadline = arguments.invocation, arguments.deadline
+    await follow_settings(caller.runtime, invocation, deadline, caller_for, tell)
     return COMPLETE
 
 
