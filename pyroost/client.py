@@ -91,9 +91,10 @@ def _put_pythonpath_last() -> None:
 
 
 def _start_daemon() -> None:
-    from pyroost.daemon.control import start_unasked
+    if sys.platform != "win32":
+        from pyroost.daemon.control import start_unasked
 
-    start_unasked(socket_path())
+        start_unasked(socket_path())
 
 
 def pack(*fields: object) -> bytes:

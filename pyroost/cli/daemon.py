@@ -5,6 +5,7 @@ import math
 import os
 import sys
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from pyroost.actors.reports import StageStatistics
 from pyroost.actors.runtime import Runtime
@@ -67,62 +68,11 @@ def declare_daemon(parser: Parser) -> None:
 def daemon(arguments: Namespace, console: Console) -> Exit:
     if arguments.action == "run" and arguments.stdio:
         run_with_runtime(serve_standard_streams, lasting=True)
-        return Exit(COMPLETE)
-    if sys.platform == "win32":
-        raise CommandError("this system has only `pyroost daemon run --stdio`", USAGE)
-    action = {"run": _run, "start": _start, "stop": _stop, "status": _status}[arguments.action]
-    try:
-        action(socket_path(), arguments, console)
-    except (CannotListen, Unavailable) as error:
-        raise CommandError(str(error)) from None
-    return Exit(COMPLETE)
-
-
-def _run(path: str, arguments: Namespace, console: Console) -> None:
-    async def work(runtime: Runtime) -> bool:
-        os.chdir(os.sep)  # so as to keep no mount busy
-        return await serve_socket(runtime, claim.listener, path, arguments.idle or math.inf)
-
-    _allow_descriptors()
-    load_commands()
-    if not arguments.verbose:
-        log_to_standard_error(logging.ERROR)
-    with claimed(path) as claim:
-        if run_with_runtime(work, lasting=True):
-            command = control.run_command([*_idle_option(arguments), *["-v"] * arguments.verbose])
-            claim.hand_over(command, os.environ | {"PYROOST_SOCKET": path})
-
-
-def _allow_descriptors() -> None:
-    """Some systems start a process with fewer than the limit on connections needs."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
-    if 0 <= soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
-def _idle_option(arguments: Namespace) -> list[str]:
-    return ["--idle", str(arguments.idle)] if arguments.idle else []
-
-
-def _start(path: str, arguments: Namespace, console: Console) -> None:
-    pid, started = control.start(path, _idle_option(arguments))
-    console.say(f"the daemon {'now' if started else 'already'} runs on {path} (pid {pid})")
-
-
-def _stop(path: str, _: Namespace, console: Console) -> None:
-    try:
-        control.stop(path)
-    except NotRunning as error:
-        console.say(str(error))
-
-
-def _status(path: str, arguments: Namespace, console: Console) -> None:
-    status = control.status(path)
-    if arguments.json:
-        console.print_json(status)
+    elif sys.platform != "win32":
+        _act_on_socket(arguments, console)
     else:
-        console.print_lines(list(map(literal, _describe(status))))
+        raise CommandError("this system has only `pyroost daemon run --stdio`", USAGE)
+    return Exit(COMPLETE)
 
 
 def _describe(status: DaemonStatus) -> list[str]:
@@ -152,3 +102,55 @@ def _describe(status: DaemonStatus) -> list[str]:
 def _stage(stage: StageStatistics) -> str:
     mean = 1000 * stage.total_seconds / stage.count
     return f"{stage.stage} {stage.outcome} x{stage.count} {mean:.1f} ms"
+
+
+assert sys.platform != "win32" or not TYPE_CHECKING  # there, the rest is never called
+
+
+def _act_on_socket(arguments: Namespace, console: Console) -> None:
+    path = socket_path()
+    idle = ["--idle", str(arguments.idle)] if getattr(arguments, "idle", None) else []
+    try:
+        match arguments.action:
+            case "run":
+                _run(path, arguments, idle)
+            case "start":
+                pid, started = control.start(path, idle)
+                when = "now" if started else "already"
+                console.say(f"the daemon {when} runs on {path} (pid {pid})")
+            case "stop":
+                try:
+                    control.stop(path)
+                except NotRunning as error:
+                    console.say(str(error))
+            case "status" if arguments.json:
+                console.print_json(control.status(path))
+            case "status":
+                console.print_lines(map(literal, _describe(control.status(path))))
+    except (CannotListen, Unavailable) as error:
+        raise CommandError(str(error)) from None
+
+
+def _run(path: str, arguments: Namespace, idle: list[str]) -> None:
+    """Serve in this process, which becomes the new daemon after an upgrade."""
+
+    async def work(runtime: Runtime) -> bool:
+        os.chdir(os.sep)  # so as to keep no mount busy
+        return await serve_socket(runtime, claim.listener, path, arguments.idle or math.inf)
+
+    _allow_descriptors()
+    load_commands()
+    if not arguments.verbose:
+        log_to_standard_error(logging.ERROR)
+    with claimed(path) as claim:
+        if run_with_runtime(work, lasting=True):
+            command = control.run_command([*idle, *["-v"] * arguments.verbose])
+            claim.hand_over(command, os.environ | {"PYROOST_SOCKET": path})
+
+
+def _allow_descriptors() -> None:
+    """Some systems start a process with fewer than the limit on connections needs."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -15,11 +15,13 @@ import msgspec
 
 import pyroost
 from pyroost.client import Frozen, NotRunning, Unavailable, connect, surroundings
-from pyroost.daemon.claim import recorded_pid
 from pyroost.daemon.protocol import DaemonStatus, Hello
 from pyroost.supervision import rpc
 from pyroost.supervision.processes.tree import identity_of, is_running, kill_tree, resume
 from pyroost.supervision.wire import Deframer, FramingError
+
+if sys.platform != "win32":
+    from pyroost.daemon.claim import recorded_pid
 
 assert sys.platform != "win32"
 
