@@ -1,12 +1,6 @@
-"""JOINED
+"""The aggregator actor. It stands between the callers and the managers, and keeps these rules:
 
-One call, from its fan-out to its answer: who has yet to answer, and until when. No I/O.
-
-The managers' branch of the supervision tree: one for one, and started on demand.
-
-The aggregator actor. It stands between the callers and the managers, and keeps these rules:
-
-- It alone gives each manager its deadline, and tells the manager when that has come.
+- It alone watches the deadlines, and tells each manager when its own has come.
 - It never decides that work has ended. At the deadline it only leaves the work, and it settles
   a report once each manager has said what became of it.
 - Every call is answered exactly once, by its deadline plus the grace.
@@ -24,21 +18,7 @@ from itertools import count
 import trio
 from msgspec.structs import replace
 
-from pyroost.actors.jobs import (
-    Answered,
-    Ask,
-    Committed,
-    Found,
-    FromManager,
-    Key,
-    Leave,
-    ManagerSpec,
-    Outcome,
-    Reconfigure,
-    Restate,
-    Setup,
-    ToManager,
-)
+from pyroost.actors.jobs import ManagerSpec, Outcome, Setup
 from pyroost.actors.manager import Backend, ManagerActor
 from pyroost.actors.messages import (
     CLOSED,
@@ -46,13 +26,21 @@ from pyroost.actors.messages import (
     SUPERSEDED,
     UNCONFIRMED,
     Announce,
+    Answered,
+    Ask,
+    Committed,
     Configure,
+    Found,
     FromCaller,
+    FromManager,
+    Leave,
     Look,
     PendingCall,
-    Read,
+    Reconfigure,
+    Restate,
     Settled,
     Subscribe,
+    ToManager,
     Withdraw,
 )
 from pyroost.actors.reports import ManagerReport, ManagerStatistics, Progress, PyroostError, Report
@@ -76,11 +64,9 @@ class Ticket:
     its second does it give up, and then all that it knows is that the work is ``pending``.
     """
 
-    def __init__(
-        self, number: int, gathering: "Gathering", manager: ManagerSpec, alarm: float
-    ) -> None:
+    def __init__(self, number: int, state: "CallState", manager: ManagerSpec, alarm: float) -> None:
         self.number = number
-        self.gathering = gathering
+        self.state = state
         self.manager = manager
         self.alarm = alarm
         self.due = alarm
@@ -100,7 +86,7 @@ class Ticket:
             self.inbox.post(Leave(self.number))
 
 
-class Gathering:
+class CallState:
     """The aggregator's state for a call that it has not answered yet."""
 
     def __init__(self, call: PendingCall) -> None:
@@ -142,14 +128,14 @@ def manager_report(look: Look, manager: ManagerSpec, outcome: Outcome, now: floa
     )
 
 
-def settle(look: Look, gathering: Gathering, union: Union) -> Settled:
-    """The report of a look whose managers have all settled, in the order of its questions."""
+def settle(look: Look, state: CallState, union: Union) -> Settled:
+    """The report of a look whose managers have all settled, in the order of its asks."""
     managers, outcomes = [], []
-    for ticket in gathering.tickets:
+    for ticket in state.tickets:
         report, outcome = ticket.report, ticket.outcome
         assert outcome is not None
         # What an earlier configuration found is discarded, but work that goes on is still named.
-        if gathering.superseded and outcome.status not in ("stuck", "pending"):
+        if state.superseded and outcome.status not in ("stuck", "pending"):
             outcome = SUPERSEDED
             report = replace(report, status=outcome.status, reason=outcome.reason)
         managers.append(report)
@@ -172,19 +158,19 @@ def settle(look: Look, gathering: Gathering, union: Union) -> Settled:
         tuple(dict.fromkeys(notices)),
         union.sequence,
         unsettled=any(outcome.unsettled for outcome in outcomes),
-        superseded=gathering.superseded,
+        superseded=state.superseded,
         consulted=outcomes[0].consulted if look.polling else None,
     )
 
 
 def _records(look: Look, outcomes: Sequence[Outcome], union: Union) -> tuple[Environment, ...]:
-    answers = list(zip(look.questions, outcomes, strict=True))
-    vouching = {question.manager for question, outcome in answers if outcome.committed}
+    answers = list(zip(look.asks, outcomes, strict=True))
+    vouching = {ask.manager for ask, outcome in answers if outcome.committed}
     read = {
-        (question.manager, workspace): outcome.blocked_on
-        for question, outcome in answers
+        (ask.manager, workspace): outcome.blocked_on
+        for ask, outcome in answers
         if outcome.committed
-        for workspace in question.workspaces
+        for workspace in ask.key.workspaces
     }
     records = union.records(set(look.setup.managers) - vouching, read)
     if look.scope == "all":
@@ -192,7 +178,7 @@ def _records(look: Look, outcomes: Sequence[Outcome], union: Union) -> tuple[Env
     if look.scope == "global":
         return tuple(record for record in records if is_base(record))
     if look.scope is None:
-        asked = {question.manager for question in look.questions}
+        asked = {ask.manager for ask in look.asks}
         return tuple(record for record in records if union.was_found_by(record, asked))
     folders = look.setup.context.workspaces if look.scope == "project" else (look.scope,)
     return tuple(r for r in records if r.kind != SCRIPT and union.belongs_to(r, folders))
@@ -252,7 +238,7 @@ class Aggregator:
         self.supervisor = Supervisor(POLICY)
         self._managers = Managers(nursery, make_backend, policy_for, self.inbox.post)
         self._unions: dict[int, Union] = {}
-        self._gatherings: dict[PendingCall, Gathering] = {}
+        self._calls: dict[PendingCall, CallState] = {}
         self._tickets: dict[int, Ticket] = {}
         self._numbers = count(1)
         self._deferred: list[FromCaller] = []
@@ -293,7 +279,7 @@ class Aggregator:
                     self._handle(message)
                 case Committed() | Found():
                     pass  # each manager will state its whole collection
-                case PendingCall(order=Look() | Read()) if given_up:
+                case PendingCall(order=Look() | Ask()) if given_up:
                     message.replies.post(crash())
                 case _:
                     self._deferred.append(message)
@@ -301,10 +287,10 @@ class Aggregator:
         deferred, self._deferred = self._deferred, []
         for message in deferred:
             handle(message)
-        for gathering in list(self._gatherings.values()):
-            gathering.fault = gathering.fault or crash()
-            gathering.withdraw(trio.current_time())
-            self._answer_if_settled(gathering)
+        for state in list(self._calls.values()):
+            state.fault = state.fault or crash()
+            state.withdraw(trio.current_time())
+            self._answer_if_settled(state)
         while True:
             await self._take_turn(handle)
 
@@ -322,13 +308,13 @@ class Aggregator:
                 self._managers.stop(spec)
             for message in (*self._deferred, *self.inbox.drain()):
                 self._handle(message)
-            for gathering in self._gatherings.values():
-                gathering.withdraw(trio.current_time())
-            while self._gatherings:
+            for state in self._calls.values():
+                state.withdraw(trio.current_time())
+            while self._calls:
                 await self._take_turn(self._handle)
         finally:
             self.inbox.close()
-            for left in (*self._gatherings, *self.inbox.drain()):
+            for left in (*self._calls, *self.inbox.drain()):
                 if isinstance(left, PendingCall):
                     left.replies.post(trio.ClosedResourceError("the roost has been closed"))
                 elif isinstance(left, Subscribe):
@@ -337,13 +323,13 @@ class Aggregator:
                 union.end_subscriptions()  # a subscriber's task may outlive the runtime
 
     async def _take_turn(self, handle: Callable[[FromCaller | FromManager], None]) -> None:
-        alarm = min((each.alarm for each in self._gatherings.values()), default=math.inf)
+        alarm = min((each.alarm for each in self._calls.values()), default=math.inf)
         await self.inbox.wait_until(alarm)
         for message in self.inbox.drain():
             handle(message)
         now = trio.current_time()
-        for gathering in [each for each in self._gatherings.values() if each.alarm <= now]:
-            self._apply_deadlines(gathering, now)
+        for state in [each for each in self._calls.values() if each.alarm <= now]:
+            self._apply_deadlines(state, now)
 
     # Its messages.
 
@@ -353,17 +339,17 @@ class Aggregator:
                 for number in numbers:
                     if ticket := self._tickets.get(number):
                         self._settle(ticket, outcome)
-                        self._answer_if_settled(ticket.gathering)
+                        self._answer_if_settled(ticket.state)
             case Committed() if union := self._unions.get(message.caller):
                 union.apply(message)
             case Found(numbers, environments):
                 for number in numbers:
                     if (ticket := self._tickets.get(number)) and not ticket.has_left:
-                        ticket.gathering.tell(environments)
+                        ticket.state.tell(environments)
             case PendingCall():
                 self._begin(message)
-            case Withdraw(call) if call in self._gatherings:
-                self._gatherings[call].withdraw(trio.current_time())
+            case Withdraw(call) if call in self._calls:
+                self._calls[call].withdraw(trio.current_time())
             case Subscribe(caller, setup, subscription):
                 self._union(caller, setup).subscribe(subscription)
             case Announce(caller, workspace, selection) if caller in self._unions:
@@ -371,68 +357,46 @@ class Aggregator:
 
     def _begin(self, call: PendingCall) -> None:
         # It is noted first, so that it is answered even if what follows crashes.
-        gathering = self._gatherings[call] = Gathering(call)
+        state = self._calls[call] = CallState(call)
         match call.order:
             case Look() as look:
-                self._begin_look(look, gathering)
-            case Read() as read:
-                self._begin_read(read, gathering)
+                self._begin_look(look, state)
+            case Ask() as ask:
+                self._begin_errand(ask, state)
             case Configure() as configure:
-                self._begin_configure(configure, gathering)
-        gathering.reset_alarm()
-        self._answer_if_settled(gathering)
+                self._begin_configure(configure, state)
+        state.reset_alarm()
+        self._answer_if_settled(state)
 
-    def _begin_look(self, look: Look, gathering: Gathering) -> None:
+    def _begin_look(self, look: Look, state: CallState) -> None:
         self._union(look.caller, look.setup)
-        context = replace(look.setup.context, workspaces=look.setup.context.searched)
         skipped = []
-        for question in look.questions:
-            deadline = look.deadline.capped(look.setup.deadlines.get(question.manager.name))
-            ticket = self._issue(gathering, question.manager, deadline.end)
-            if question.skipped:
+        for ask in look.asks:
+            ticket = self._issue(state, ask.manager, ask.deadline.end)
+            if ask.manager in look.skipped:
                 skipped.append(ticket)
-                continue
-            ask = Ask(
-                ticket=ticket.number,
-                key=Key(look.caller, look.epoch, question.workspaces),
-                context=context,
-                deadline=deadline,
-                closing_time=deadline.closing_time,
-                fresh=question.fresh,
-                polling=look.polling,
-                streaming=look.streaming,
-            )
-            self._send(ticket, ask)
+            else:
+                self._send(ticket, replace(ask, ticket=ticket.number))
         for ticket in skipped:
             self._settle(ticket, NOTHING_TO_DO)
 
-    def _begin_read(self, read: Read, gathering: Gathering) -> None:
-        ticket = self._issue(gathering, read.manager, read.deadline.end)
-        ticket.due = min(ticket.due, read.due)
-        ask = Ask(
-            ticket=ticket.number,
-            key=Key(0, 0, (), read.encoded),
-            context=read.context,
-            deadline=read.deadline,
-            closing_time=read.closing_time,
-            fresh=read.fresh,
-            polling=read.polling,
-            errand=read.errand,
-        )
-        self._send(ticket, ask)
+    def _begin_errand(self, ask: Ask, state: CallState) -> None:
+        ticket = self._issue(state, ask.manager, ask.deadline.end)
+        ticket.due = min(ticket.due, ask.due)
+        self._send(ticket, replace(ask, ticket=ticket.number))
 
-    def _begin_configure(self, order: Configure, gathering: Gathering) -> None:
+    def _begin_configure(self, order: Configure, state: CallState) -> None:
         union = self._union(order.caller, order.setup)
         if order.epoch == union.epoch:
             return
         union.epoch = order.epoch
         union.keep_workspaces(order.setup.context.searched)
-        for other in self._gatherings.values():
+        for other in self._calls.values():
             if isinstance(look := other.call.order, Look) and look.caller == order.caller:
                 other.superseded = True
         kept = None if order.closing else order.setup.context.searched
         for spec in union.managers:
-            ticket = self._issue(gathering, spec, trio.current_time() + GRACE / 5)
+            ticket = self._issue(state, spec, trio.current_time() + GRACE / 5)
             self._send(ticket, Reconfigure(ticket.number, order.caller, order.epoch, kept))
         if order.closing:
             self._unions.pop(order.caller).end_subscriptions()
@@ -453,9 +417,9 @@ class Aggregator:
 
     # Tickets, from their issue to their outcome.
 
-    def _issue(self, gathering: Gathering, manager: ManagerSpec, alarm: float) -> Ticket:
-        ticket = Ticket(next(self._numbers), gathering, manager, alarm)
-        gathering.tickets.append(ticket)
+    def _issue(self, state: CallState, manager: ManagerSpec, alarm: float) -> Ticket:
+        ticket = Ticket(next(self._numbers), state, manager, alarm)
+        state.tickets.append(ticket)
         self._tickets[ticket.number] = ticket
         return ticket
 
@@ -466,42 +430,42 @@ class Aggregator:
         else:
             ticket.inbox.post(message)
 
-    def _apply_deadlines(self, gathering: Gathering, now: float) -> None:
-        for ticket in gathering.waiting():
+    def _apply_deadlines(self, state: CallState, now: float) -> None:
+        for ticket in state.waiting():
             if ticket.alarm <= now and ticket.has_left:
                 self._settle(ticket, UNCONFIRMED)
             elif ticket.alarm <= now:
                 ticket.leave(now)
-        gathering.reset_alarm()
-        self._answer_if_settled(gathering)
+        state.reset_alarm()
+        self._answer_if_settled(state)
 
     def _settle(self, ticket: Ticket, outcome: Outcome) -> None:
-        gathering, look = ticket.gathering, ticket.gathering.call.order
+        state, look = ticket.state, ticket.state.call.order
         ticket.outcome = outcome
         del self._tickets[ticket.number]
-        if not isinstance(look, Look) or gathering.fault:
+        if not isinstance(look, Look) or state.fault:
             return
         ticket.report = manager_report(look, ticket.manager, outcome, trio.current_time())
         if look.streaming:
             union = self._unions.get(look.caller)
-            asked = look.questions[gathering.tickets.index(ticket)].workspaces
+            asked = look.asks[state.tickets.index(ticket)].key.workspaces
             found = union.records_of(ticket.manager, asked) if union and outcome.committed else ()
-            gathering.tell(found, ticket.report)
+            state.tell(found, ticket.report)
 
-    def _answer_if_settled(self, gathering: Gathering) -> None:
-        if gathering.waiting():
+    def _answer_if_settled(self, state: CallState) -> None:
+        if state.waiting():
             return
-        call, order = gathering.call, gathering.call.order
+        call, order = state.call, state.call.order
         if isinstance(order, Configure):
             call.replies.post(NOTHING_TO_DO)  # even after a crash: each order names its epoch
-        elif gathering.fault:
-            call.replies.post(gathering.fault)
-        elif isinstance(order, Read):
-            assert gathering.tickets[0].outcome is not None
-            call.replies.post(gathering.tickets[0].outcome)
+        elif state.fault:
+            call.replies.post(state.fault)
+        elif isinstance(order, Ask):
+            assert state.tickets[0].outcome is not None
+            call.replies.post(state.tickets[0].outcome)
         else:
             union = self._unions.get(order.caller) or Union(order.setup.managers)
-            call.replies.post(settle(order, gathering, union))
+            call.replies.post(settle(order, state, union))
             self.supervisor.note_success()
-        del self._gatherings[call]
-        gathering.tickets.clear()  # a cycle, whose collection would hold up every other call
+        del self._calls[call]
+        state.tickets.clear()  # a cycle, whose collection would hold up every other call

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from itertools import count
 from typing import TypeVar, TypeVarTuple
 
@@ -13,9 +14,10 @@ from msgspec.structs import replace
 from pyroost.actors.jobs import Invocation, ManagerSpec, Outcome, Setup
 from pyroost.actors.messages import (
     Announce,
+    Ask,
     Configure,
+    Key,
     Look,
-    Question,
     Settled,
     Subscribe,
     Subscription,
@@ -75,7 +77,8 @@ class Caller:
         self._first_script_look = trio.CancelScope()
         scripts = [spec for spec in setup.managers if _is(spec, SCRIPT)]
         if runtime.lasting and scripts:
-            runtime.nursery.start_soon(self._look_at_scripts, scripts)
+            looking = partial(self._look_at_scripts, scripts)
+            runtime.start_supervised("the first look at scripts", looking, self._first_script_look)
 
     @property
     def setup(self) -> Setup:
@@ -184,13 +187,21 @@ class Caller:
             self._first_script_look.cancel()
         while True:
             walked = self._workspaces_for(scope) if workspaces is None else workspaces
-            questions = tuple(
-                # Refreshing one project leaves alone what the other managers know.
-                _question(spec, walked, fresh and (scope in SCOPES or _is(spec, WORKSPACE)))
+            managers = [
+                spec
                 for spec in self._setup.managers
                 if spec.name not in without and (scope == "all" or not _is(spec, SCRIPT))
+            ]
+            # Refreshing one project leaves alone what the other managers know.
+            afresh = [spec for spec in managers if scope in SCOPES or _is(spec, WORKSPACE)]
+            look = self._plan_look(
+                managers,
+                walked,
+                deadline,
+                afresh if fresh else (),
+                streaming=on_progress is not None,
             )
-            settled = await self._look(questions, deadline, scope=scope, on_progress=on_progress)
+            settled = await self._look(replace(look, scope=scope), on_progress)
             is_over = self.closed or self.runtime.closed or deadline.expired(trio.current_time())
             if is_over or not settled.superseded:
                 return settled
@@ -199,16 +210,16 @@ class Caller:
         self, managers: Iterable[ManagerSpec], deadline: Deadline, *, fresh: bool
     ) -> Report:
         """A report of these managers alone. Without ``fresh``, it is what they last found."""
-        questions = [_question(spec, self.context.searched, fresh) for spec in managers]
-        asked = questions if fresh else [replace(each, skipped=True) for each in questions]
-        return (await self._look(tuple(asked), deadline)).report
+        asked = list(managers)
+        look = self._plan_look(asked, self.context.searched, deadline, asked)
+        return (await self._look(look if fresh else replace(look, skipped=frozenset(asked)))).report
 
     async def poll(self, manager: ManagerSpec) -> Signatures | None:
         """Have one manager look again, for the subscribers' sake. Return what it consulted."""
-        question = _question(manager, self.context.searched, fresh=True)
         deadline = self.deadline_after(BACKGROUND_DEADLINE)
-        settled = await self._look((question,), deadline, polling=True)
-        return {} if question.skipped else settled.consulted
+        look = self._plan_look([manager], self.context.searched, deadline, [manager], polling=True)
+        settled = await self._look(look)
+        return {} if look.skipped else settled.consulted
 
     async def poll_errand(
         self, function: Callable[[Context, *Ts], object], *arguments: *Ts
@@ -312,16 +323,14 @@ class Caller:
 
     @contextmanager
     def sharing(self, work: Callable[["Caller"], Awaitable[None]]) -> Iterator[None]:
-        """Run ``work`` in the background once, from the first such block until the last ends."""
+        """Run ``work`` in the background once, from the first such block until the last ends.
 
-        async def run() -> None:
-            with scope:
-                await work(self)
-
+        If it crashes it is started again, and nobody else is disturbed.
+        """
         scope, users = self._shared_tasks.get(work) or (trio.CancelScope(), 0)
         self._shared_tasks[work] = scope, users + 1
         if not users:
-            self.runtime.nursery.start_soon(run)
+            self.runtime.start_supervised("watching", partial(work, self), scope)
         try:
             yield
         finally:
@@ -340,30 +349,53 @@ class Caller:
             self.epoch += 1
             await self.runtime.call(Configure(self.id, self.epoch, self._setup, closing=True))
 
-    async def _look(
+    def _plan_look(
         self,
-        questions: tuple[Question, ...],
+        managers: Sequence[ManagerSpec],
+        workspaces: tuple[str, ...],
         deadline: Deadline,
+        afresh: Container[ManagerSpec],
         *,
-        scope: str | None = None,
         polling: bool = False,
-        on_progress: OnProgress = None,
-    ) -> Settled:
+        streaming: bool = False,
+    ) -> Look:
+        """One ``Ask`` for each manager, in this epoch. Only the walk is given ``workspaces``."""
+        context = replace(self.context, workspaces=self.context.searched)
+        asks, skipped = [], set()
+        for spec in managers:
+            shelves: tuple[str, ...] = (MACHINE, CLAIMED) if spec.plugin else (MACHINE,)
+            if _is(spec, WORKSPACE):
+                shelves = workspaces
+            if not (shelves and spec.has_places):
+                skipped.add(spec)
+            own = deadline.capped(self._setup.deadlines.get(spec.name))
+            ask = Ask(
+                manager=spec,
+                key=Key(self.id, self.epoch, shelves),
+                context=context,
+                deadline=own,
+                closing_time=own.closing_time,
+                fresh=spec in afresh,
+                polling=polling,
+                streaming=streaming,
+            )
+            asks.append(ask)
+        return Look(
+            caller=self.id,
+            setup=self._setup,
+            asks=tuple(asks),
+            skipped=frozenset(skipped),
+            deadline=deadline,
+            polling=polling,
+            streaming=streaming,
+        )
+
+    async def _look(self, look: Look, on_progress: OnProgress = None) -> Settled:
         await trio.lowlevel.checkpoint_if_cancelled()
         self.check_open()
-        look = Look(
-            caller=self.id,
-            epoch=self.epoch,
-            setup=self._setup,
-            questions=questions,
-            deadline=deadline,
-            scope=scope,
-            polling=polling,
-            streaming=on_progress is not None,
-        )
         settled = await self.runtime.call(look, on_progress)
         assert isinstance(settled, Settled)
-        if not all(question.skipped for question in questions):
+        if len(look.skipped) < len(look.asks):
             self._note_look()
         return settled
 
@@ -378,21 +410,21 @@ class Caller:
         lock, a passing fault or a changing folder is repeated, a few times at most.
         """
         backoff = Backoff(SCRIPT_RETRIES)
-        # Being fresh, it does not share a scan that has begun, but gets the one that follows.
-        questions = tuple(_question(spec, (), fresh=True) for spec in managers)
-        with self._first_script_look:
-            while True:
-                deadline = self.deadline_after(BACKGROUND_DEADLINE)
-                with suppress(PyroostError):
-                    settled = await self._look(questions, deadline)
-                    if settled.report.complete and not settled.unsettled:
-                        return
-                if backoff.next_delay is None:
+        while True:
+            deadline = self.deadline_after(BACKGROUND_DEADLINE)
+            # Being fresh, it shares no scan that has begun, but gets the one that follows.
+            look = self._plan_look(managers, (), deadline, managers)
+            with suppress(PyroostError):
+                settled = await self._look(look)
+                if settled.report.complete and not settled.unsettled:
                     return
-                await trio.sleep(backoff.next_delay)
-                backoff.spend()
+            if backoff.next_delay is None:
+                return
+            await trio.sleep(backoff.next_delay)
+            backoff.spend()
 
     def check_open(self) -> None:
+        """Raises ``trio.ClosedResourceError`` if this caller or its runtime has closed."""
         if self.closed or self.runtime.closed:
             raise trio.ClosedResourceError("the roost has been closed")
 
@@ -417,14 +449,6 @@ async def open_caller(runtime: Runtime, invocation: Invocation, deadline: Deadli
     caller = Caller(runtime, await runtime.prepare(invocation, deadline))
     await caller.configure(caller.setup)
     return caller
-
-
-def _question(spec: ManagerSpec, workspaces: tuple[str, ...], fresh: bool) -> Question:
-    if _is(spec, WORKSPACE):
-        return Question(manager=spec, workspaces=workspaces, fresh=fresh, skipped=not workspaces)
-    if spec.plugin:
-        return Question(manager=spec, workspaces=(MACHINE, CLAIMED), fresh=fresh)
-    return Question(manager=spec, fresh=fresh, skipped=not spec.has_places)
 
 
 def _is(spec: ManagerSpec, name: str) -> bool:

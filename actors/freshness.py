@@ -1,33 +1,46 @@
-"""JOINED
+"""Two actors that tell whether an answer still holds, each in front of one process.
 
-What the watcher and the checker have in common: each is an actor in front of one process.
-
-Tell at once, for many managers, whether anything that they read has changed.
-
-A manager's recent answers, which spare it a job while nothing that they rest on changes.
-
-Staying current: look again when the system tells of a change, or else twice a second.
+The *checker* tells at once, for many managers, whether anything that they read has changed, which
+spares each a job. The *watcher* says when to look again: as soon as the system tells of a change,
+or else twice a second.
 """
 
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from itertools import count
-from typing import NamedTuple, NoReturn, Protocol
+from typing import NamedTuple, NoReturn
 
 import trio
 
-from pyroost.actors.jobs import Ask, Become, Changed, Errand, Key, Outcome, Scan, Watch, name_of
+from pyroost.actors.jobs import Become, Changed, Outcome, Watch
+from pyroost.actors.messages import Ask, Key
 from pyroost.actors.reports import ManagerStatistics, PyroostError
-from pyroost.actors.worker.errands import serve_checks, serve_watches
 from pyroost.locators.disk.fingerprint import Signatures, time_left
 from pyroost.supervision import wire
 from pyroost.supervision.processes.launchers import Launcher, Process
+from pyroost.supervision.recent import RecentlyUsed
 from pyroost.supervision.rpc import Channel, Disconnected
 from pyroost.supervision.supervisor import Child, Mailbox, RestartPolicy, Supervisor
 
 ANSWER_TIMEOUT = 5.0
 """A process that takes longer over one order is blocked or stopped, and is replaced."""
+CHECK_TIMEOUT = 0.05
+"""For one exchange, so that a place which does not answer costs the others next to nothing."""
+SLOTS = 8
+MAX_ANSWERS = 32
+MAX_PATHS = 2000
+"""A larger fingerprint is left to the manager's own worker, where it delays no other's check."""
+
+HAS_EVENTS = sys.platform == "linux"
+
+POLL_INTERVAL = 0.5
+SETTLING_TIME = 0.025
+"""The first pause after a change. A fingerprint any younger could not be relied on."""
+SAFETY_INTERVAL = 300.0
+"""No event tells of a write through a hard link in another folder."""
+
+_numbers = count()
 
 
 class Helper:
@@ -57,25 +70,18 @@ class Helper:
             self._process.kill()
 
     @asynccontextmanager
-    async def open_process(
-        self, serve: Callable[[int, int, object], None]
-    ) -> AsyncIterator[Channel]:
-        """A worker that has become ``serve``. It is killed when the block ends."""
+    async def open_process(self, serve: str) -> AsyncIterator[Channel]:
+        """A worker that has become the function named ``serve``, until the block ends."""
         process = self._process = await self._launcher.launch()
         try:
             with trio.fail_after(ANSWER_TIMEOUT):
-                await process.channel.send(wire.encode(Become(name_of(serve))))
+                await process.channel.send(wire.encode(Become(serve)))
                 await process.channel.receive()  # until then, the worker would swallow our orders
             yield process.channel
         finally:
             self._process = None
             process.kill()
             await trio.aclose_forcefully(process.channel.stream)
-
-
-CHECK_TIMEOUT = 0.05
-"""For one exchange, so that a place which does not answer costs the others next to nothing."""
-SLOTS = 8
 
 
 class _Check(NamedTuple):
@@ -99,8 +105,8 @@ class Checker:
         self.helper = Helper("checker", nursery, launcher)
         self._inbox = Mailbox[_Check]()
         self._is_answering = False
-        self._slots: dict[tuple[bytes, ...], bytes] = {}
-        """The orders that its process holds, the least recently used first."""
+        self._slots = RecentlyUsed[tuple[bytes, ...], bytes](SLOTS)
+        """The orders that its process holds."""
 
     async def still_holds(self, fingerprint: bytes) -> bool:
         """``fingerprint`` is a job's signatures, encoded."""
@@ -113,7 +119,7 @@ class Checker:
 
     async def run(self) -> None:
         self._slots.clear()
-        async with self.helper.open_process(serve_checks) as channel:
+        async with self.helper.open_process("pyroost.actors.worker.checks:serve") as channel:
             while True:
                 await self._answer_until_stalled(channel)
                 if channel.torn:
@@ -145,11 +151,10 @@ class Checker:
 
     def _order_for(self, fingerprints: tuple[bytes, ...]) -> bytes:
         """While nothing changes, the same fingerprints come again, and need not be sent."""
-        if slot := self._slots.pop(fingerprints, None):
-            self._slots[fingerprints] = slot
+        if slot := self._slots.use(fingerprints):
             return slot
         is_full = len(self._slots) == SLOTS
-        slot = self._slots.pop(next(iter(self._slots))) if is_full else bytes([len(self._slots)])
+        slot = self._slots.popitem()[1] if is_full else bytes([len(self._slots)])
         self._slots[fingerprints] = slot
         return slot + b"\n".join(fingerprints)
 
@@ -157,43 +162,21 @@ class Checker:
         await trio.sleep_forever()
 
 
-MAX_ANSWERS = 32
-MAX_PATHS = 2000
-"""A larger fingerprint is left to the manager's own worker, where it delays no other's check."""
-
-
-class Answers(Protocol):
-    """Where a backend looks before it starts a job.
+class Answers:
+    """One manager's recent answers, each given again if the checker vouches for its fingerprint.
 
     What is recalled is committed by the actor, like anything that a worker has just found.
     """
 
-    paths_wanted: int
-    """The size of the largest fingerprint that it has a use for."""
-
-    def keep(self, request: Ask, answer: Outcome) -> None: ...
-
-    async def recall(self, task: Scan | Errand, request: Ask) -> Outcome | None:
-        """Raises ``TooMany`` if all that it knows is that the scan needs slices."""
-
-
-class CheckedAnswers:
-    """Keeps answers with their fingerprints, and gives one again if the checker vouches for it."""
-
-    paths_wanted = MAX_PATHS
-
     def __init__(self, checker: Checker) -> None:
         self._checker = checker
-        self._kept: dict[Key, tuple[Outcome, bytes]] = {}
-        """The least recently used first."""
+        self._kept = RecentlyUsed[Key, tuple[Outcome, bytes]](MAX_ANSWERS)
 
     def keep(self, request: Ask, answer: Outcome) -> None:
-        if answer.consulted is not None and len(answer.consulted) <= self.paths_wanted:
+        if answer.consulted is not None and len(answer.consulted) <= MAX_PATHS:
             self._kept[request.key] = answer, wire.encode(answer.consulted)
-            if len(self._kept) > MAX_ANSWERS:
-                del self._kept[next(iter(self._kept))]
 
-    async def recall(self, task: Scan | Errand, request: Ask) -> Outcome | None:
+    async def recall(self, request: Ask) -> Outcome | None:
         kept = self._kept.pop(request.key, None)
         if kept and await self._checker.still_holds(kept[1]):
             self._kept[request.key] = kept
@@ -201,13 +184,9 @@ class CheckedAnswers:
         return None
 
 
-HAS_EVENTS = sys.platform == "linux"
-
-POLL_INTERVAL = 0.5
-SETTLING_TIME = 0.025
-"""The first pause after a change. A fingerprint any younger could not be relied on."""
-SAFETY_INTERVAL = 300.0
-"""No event tells of a write through a hard link in another folder."""
+class _Wait(NamedTuple):
+    order: Watch
+    answer: Mailbox[Changed]
 
 
 class Watcher:
@@ -220,9 +199,8 @@ class Watcher:
 
     def __init__(self, nursery: trio.Nursery, launcher: Launcher) -> None:
         self.helper = Helper("watcher", nursery, launcher)
-        self._inbox = Mailbox[Watch]()
+        self._inbox = Mailbox[_Wait]()
         self._waiters: dict[int, Mailbox[Changed]] = {}
-        self._numbers = count()
 
     async def keep_current(
         self, look: Callable[[], Awaitable[Signatures | None]], interval: float = POLL_INTERVAL
@@ -248,43 +226,47 @@ class Watcher:
     async def _wait_for_change(self, consulted: Signatures) -> bool:
         """False, at once, if that cannot be watched."""
         self.helper.start_once(self)
-        number = next(self._numbers)
-        answers = self._waiters[number] = Mailbox[Changed]()
-        self._inbox.post(Watch(number, consulted))
+        number, answer = next(_numbers), Mailbox[Changed]()
+        self._inbox.post(_Wait(Watch(number, consulted), answer))
         try:
             with trio.move_on_after(min(SAFETY_INTERVAL, time_left(consulted))):
-                return not (await answers.receive()).unwatchable
+                return not (await answer.receive()).unwatchable
             return True
         finally:
-            if self._waiters.pop(number, None):
-                self._inbox.post(Watch(number, None))
+            self._inbox.post(_Wait(Watch(number, None), answer))
 
     def _is_running(self) -> bool:
         return self.helper.supervisor.state == "running"
 
     async def run(self) -> None:
         async with (
-            self.helper.open_process(serve_watches) as channel,
+            self.helper.open_process("pyroost.actors.worker.watches:serve") as channel,
             trio.open_nursery() as nursery,
         ):
             nursery.start_soon(self._hear, channel)
             while True:
-                await self._pass_on(await self._inbox.receive(), channel)
+                order, answer = await self._inbox.receive()
+                if order.signatures is not None:
+                    self._waiters[order.number] = answer
+                elif not self._waiters.pop(order.number, None):
+                    continue  # it has been answered, so there is nothing to call off
+                await self._pass_on(order, channel)
 
     async def _pass_on(self, order: Watch, channel: Channel) -> None:
         """Orders are obeyed in turn. So once a later one is answered, this one did not block."""
         with trio.fail_after(ANSWER_TIMEOUT):
             await channel.send(wire.encode(order))
-            number = next(self._numbers)
+            number = next(_numbers)
             answers = self._waiters[number] = Mailbox[Changed]()
             await channel.send(wire.encode(Watch(number, None)))
             await answers.receive()
 
     async def stand_by(self, cause: str, *, given_up: bool) -> None:
+        for number in list(self._waiters):
+            self._answer(Changed(number, unwatchable=True))
         while True:
-            for number in list(self._waiters):
-                self._answer(Changed(number, unwatchable=True))
-            await self._inbox.receive()
+            order, answer = await self._inbox.receive()
+            answer.post(Changed(order.number, unwatchable=True))
 
     async def _hear(self, channel: Channel) -> None:
         while True:

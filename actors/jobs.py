@@ -1,10 +1,7 @@
-"""JOINED
+"""What the host gives a worker to do, and what comes of it. No Trio.
 
-Everything that passes between the host and a worker. No Trio.
-
-A caller as it introduces itself, and as it is once its settings have been read. No Trio.
-
-Everything that passes between the aggregator and a manager actor.
+A *job* is a scan or an errand. First come the messages that pass between host and worker, then
+the caller for whom it is done: an ``Invocation``, which the first errand turns into a ``Setup``.
 """
 
 import importlib
@@ -21,9 +18,9 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.fingerprint import Signatures
 from pyroost.locators.model.notices import Notice
 from pyroost.locators.model.record import Environment
-from pyroost.supervision import wire
-from pyroost.supervision.deadlines import Deadline
 from pyroost.supervision.processes.tree import Identity
+
+T = TypeVar("T", default=Any)
 
 
 class DeadPath(Struct, frozen=True):
@@ -36,26 +33,11 @@ class DeadPath(Struct, frozen=True):
     killed: bool = True
 
 
-class Slice(Struct, frozen=True):
-    """One share of a manager's candidates. Its path alone decides which has a candidate."""
-
-    number: int
-    out_of: int
-
-
 class Scan(Struct, frozen=True, tag=True):
+    """The job of finding one manager's environments."""
+
     manager: str
     workspaces: tuple[str, ...] = ()
-    slice: Slice | None = None
-    """Without one, a scan that has many candidates ends at once, as ``too-many``."""
-
-
-class Census(Struct, frozen=True):
-    """The value of a slice: what it is a slice of."""
-
-    is_many: bool
-    checksums: dict[str, int]
-    """Of the candidates' paths, by the real folder that holds them."""
 
 
 class Errand(Struct, frozen=True, tag=True):
@@ -81,6 +63,8 @@ class Errand(Struct, frozen=True, tag=True):
 
 
 class Start(Struct, frozen=True, tag=True):
+    """Begin a job."""
+
     task: Scan | Errand
     context: Context
     dead: tuple[DeadPath, ...] = ()
@@ -101,7 +85,7 @@ class WrapUp(Struct, frozen=True, tag=True):
 
 
 class Stop(Struct, frozen=True, tag=True):
-    pass
+    """End the job: nobody wants its answer any more."""
 
 
 class Save(Struct, frozen=True, tag=True):
@@ -128,7 +112,9 @@ class Batch(Struct, frozen=True, tag=True):
 
 
 class Finished(Struct, frozen=True, tag=True, kw_only=True):
-    how: Literal["done", "unchanged", "too-many", "stopped", "failed"]
+    """A job's last message, which sums it up."""
+
+    how: Literal["done", "unchanged", "stopped", "failed"]
     reusable: bool
     """Nothing of the job is still running. If false, the worker has to be killed."""
     withdrawn: tuple[tuple[str, str], ...] = ()
@@ -150,20 +136,7 @@ class Finished(Struct, frozen=True, tag=True, kw_only=True):
 
 
 class Saved(Struct, frozen=True, tag=True):
-    pass
-
-
-class Foreseen(Struct, frozen=True):
-    """From the scout: a job that it has done before anyone asked, or has given up."""
-
-    key: bytes
-    batches: tuple[Batch, ...] = ()
-    finished: Finished | None = None
-    is_too_many: bool = False
-
-    @staticmethod
-    def key_of(task: Scan | Errand, context: Context) -> bytes:
-        return wire.encode((task, context))
+    """The worker has stopped writing."""
 
 
 class Watch(Struct, frozen=True):
@@ -174,6 +147,8 @@ class Watch(Struct, frozen=True):
 
 
 class Changed(Struct, frozen=True):
+    """From the watcher: the watch with this number has ended."""
+
     number: int
     unwatchable: bool = False
 
@@ -215,18 +190,6 @@ class Invocation(Struct, frozen=True, kw_only=True):
     deadlines: dict[str, float] = {}
 
 
-class Forecast(Struct, frozen=True):
-    """What a command is about to ask for. If that proves wrong, only some time is lost."""
-
-    setup: Errand
-    """The errand that gives the context for the rest."""
-    errands: tuple[Errand, ...] = ()
-    scans: bool = False
-    """Every built-in manager will be asked to look."""
-    follow_up: str | None = None
-    """Names a function that, given the scans' records, returns the errand that comes next."""
-
-
 NO_CONTEXT = Context(home="")
 """For the errand that makes one."""
 
@@ -249,6 +212,8 @@ class ManagerSpec(Struct, frozen=True, cache_hash=True):
 
 
 class Setup(Struct, frozen=True, kw_only=True):
+    """A caller once its settings have been read: what locators see, and who is asked."""
+
     context: Context
     managers: tuple[ManagerSpec, ...]
     settings_search_paths: tuple[str, ...] = ()
@@ -266,73 +231,8 @@ class Setup(Struct, frozen=True, kw_only=True):
     """Settings or plug-ins that may be missing, because these places did not answer."""
 
 
-T = TypeVar("T", default=Any)
-
 Shelf = Mapping[str, Environment]
 """Records by id."""
-Slot = tuple[int, tuple[str, ...], bytes]
-
-
-class Key(Struct, frozen=True):
-    """Requests with the same key can share one operation."""
-
-    caller: int
-    """Whose collection this is for."""
-    epoch: int
-    """How often that caller has been reconfigured."""
-    workspaces: tuple[str, ...]
-    """The shelves that the operation replaces."""
-    errand: bytes = b""
-    """An errand and its context, encoded. It belongs to no collection."""
-
-    @property
-    def owner(self) -> int | bytes:
-        """What a crash is held against. Errands belong to no caller, so each stands alone."""
-        return self.errand or self.caller
-
-    @property
-    def slot(self) -> Slot:
-        """The key without its epoch: new work waits until what it supersedes has ended."""
-        return self.caller, self.workspaces, self.errand
-
-
-class Ask(Struct, frozen=True, kw_only=True):
-    """A request for a scan or an errand. Its ticket is answered exactly once."""
-
-    ticket: int
-    key: Key
-    context: Context
-    deadline: Deadline
-    """Nothing starts or commits for it after this. Running work ends when it leaves."""
-    closing_time: float
-    fresh: bool
-    """Only what is read after this request will do."""
-    polling: bool = False
-    """Say what was consulted. A failed probe is not tried again while that is unchanged."""
-    streaming: bool = False
-    errand: Errand | None = None
-
-
-class Leave(Struct, frozen=True):
-    """The request's deadline has come, or it was cancelled. It still waits for its answer."""
-
-    ticket: int
-
-
-class Reconfigure(Struct, frozen=True):
-    """Discard the work of earlier epochs, and the shelves of any other workspaces."""
-
-    ticket: int
-    caller: int
-    epoch: int
-    workspaces: tuple[str, ...] | None
-    """``None`` when the caller has closed."""
-
-
-class Restate(Struct, frozen=True):
-    """Send this caller's whole collection, for an aggregator that has restarted."""
-
-    caller: int
 
 
 class Outcome(Struct, Generic[T], frozen=True):
@@ -362,36 +262,3 @@ class Outcome(Struct, Generic[T], frozen=True):
     error_code: str | None = None
     consulted: Signatures | None = None
     """After a poll: while these hold, so does the answer. ``None`` if nothing can vouch for it."""
-
-
-class Answered(Struct, frozen=True):
-    tickets: tuple[int, ...]
-    outcome: Outcome
-
-
-class Found(Struct, frozen=True):
-    """Provisional records, for the requests that are streaming."""
-
-    tickets: tuple[int, ...]
-    environments: tuple[Environment, ...]
-
-
-class Difference(Struct, frozen=True):
-    workspace: str
-    changed: tuple[Environment, ...]
-    removed: tuple[str, ...]
-
-
-class Committed(Struct, frozen=True):
-    """How a collection has just changed. It is posted in the same step as the change."""
-
-    manager: ManagerSpec
-    caller: int
-    differences: tuple[Difference, ...]
-    real_workspaces: Mapping[str, str] = {}
-    restated: bool = False
-    """It is the whole collection, in answer to ``Restate``."""
-
-
-ToManager = Ask | Leave | Reconfigure | Restate
-FromManager = Answered | Found | Committed

@@ -1,10 +1,4 @@
-"""JOINED
-
-What a manager actor needs from whatever does its looking: a worker, or a finder.
-
-One manager's records for one caller. Only that manager's actor touches this.
-
-The manager actor. It keeps these rules, whatever its backend does:
+"""The manager actor. It keeps these rules, whatever its backend does:
 
 - Per slot, one operation runs. Those who may share it join it; the rest wait, and share the next.
 - A collection changes only in ``_commit``, which has no checkpoint, and which first checks
@@ -24,7 +18,12 @@ from typing import Protocol
 import trio
 from msgspec.structs import replace
 
-from pyroost.actors.jobs import (
+from pyroost.actors.jobs import ManagerSpec, Outcome, Shelf
+from pyroost.actors.messages import (
+    CLOSED,
+    NEVER_RAN,
+    PENDING,
+    SUPERSEDED,
     Answered,
     Ask,
     Committed,
@@ -33,19 +32,10 @@ from pyroost.actors.jobs import (
     FromManager,
     Key,
     Leave,
-    ManagerSpec,
-    Outcome,
     Reconfigure,
     Restate,
-    Shelf,
     Slot,
     ToManager,
-)
-from pyroost.actors.messages import (
-    CLOSED,
-    NEVER_RAN,
-    PENDING,
-    SUPERSEDED,
     committed_outcome,
     ended_outcome,
     unfinished_outcome,
@@ -55,6 +45,14 @@ from pyroost.locators.model.record import CLAIMED, MACHINE, Environment, lies_un
 from pyroost.supervision.deadlines import Deadline, ExpiringQueue
 from pyroost.supervision.errors import Explained, describe
 from pyroost.supervision.supervisor import Mailbox, RestartPolicy, Supervisor
+
+NEARLY_OVER = 0.1
+"""A caller who leaves this close to an operation's end waits to hear how it ended."""
+LANE_TIMEOUT = 0.5
+"""An operation that has run this long may be hanging, so others no longer queue behind it."""
+
+_CRASHED: Outcome = Outcome("failed", error_code="crashed")
+_EMPTY: Shelf = {}
 
 
 class ManagerError(Explained):
@@ -160,9 +158,6 @@ class Backend(Protocol):
     async def aclose(self) -> None: ...
 
 
-_EMPTY: Shelf = {}
-
-
 class Collection:
     """Records on *shelves*: one for each workspace, and one for the machine.
 
@@ -239,14 +234,6 @@ def _with_what_may_remain(old: Shelf, new: Shelf, places: list[str]) -> Shelf:
         if id not in new and lies_under(record, places)
     }
     return {**new, **kept} if kept else new
-
-
-NEARLY_OVER = 0.1
-"""A caller who leaves this close to an operation's end waits to hear how it ended."""
-LANE_TIMEOUT = 0.5
-"""An operation that has run this long may be hanging, so others no longer queue behind it."""
-
-_CRASHED: Outcome = Outcome("failed", error_code="crashed")
 
 
 class ManagerActor:

@@ -1,15 +1,13 @@
-"""JOINED
+"""What callers, the aggregator and the managers say to each other.
 
-What subscribers are told, and the bounded buffer that each of them reads from.
-
-What callers ask of the aggregator, and what they get back.
-
-Which status an operation gets, and the reason that goes with it.
+A caller sends the aggregator an ``Ask`` for one manager, or a ``Look`` that holds one for each.
+The aggregator passes each on with a ticket, which its manager answers with an ``Outcome``.
+Subscribers hear of every commit as a ``Change``.
 """
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Self
 
 import trio
@@ -21,11 +19,13 @@ from pyroost.actors.reports import Progress, Report
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.fingerprint import Signatures
 from pyroost.locators.model.notices import Notice
-from pyroost.locators.model.record import MACHINE, Environment, Selection
+from pyroost.locators.model.record import Environment, Selection
 from pyroost.supervision.deadlines import Deadline
 from pyroost.supervision.supervisor import Mailbox
 
 BACKLOG = 4096
+"""How many changes a subscriber may fall behind."""
+_REASONS_SHOWN = 5
 
 
 class _Change(Struct, frozen=True, tag_field="type"):
@@ -34,6 +34,8 @@ class _Change(Struct, frozen=True, tag_field="type"):
 
 
 class Snapshot(_Change, frozen=True, tag="snapshot"):
+    """All that is known when a subscription begins."""
+
     environments: tuple[Environment, ...]
 
 
@@ -44,10 +46,14 @@ class Resync(_Change, frozen=True, tag="resync"):
 
 
 class Added(_Change, frozen=True, tag="add"):
+    """An environment was found, or its record has changed."""
+
     environment: Environment
 
 
 class Removed(_Change, frozen=True, tag="remove"):
+    """An environment has gone, or its record is about to be replaced."""
+
     environment: Environment
 
 
@@ -122,45 +128,126 @@ class Subscription:
         return self._backlog.popleft()
 
 
-class Question(Struct, frozen=True, kw_only=True):
-    """One manager's part in a look."""
+Slot = tuple[int, tuple[str, ...], bytes]
+
+
+class Key(Struct, frozen=True):
+    """Requests with the same key can share one operation."""
+
+    caller: int
+    """Whose collection this is for."""
+    epoch: int
+    """How often that caller has been reconfigured."""
+    workspaces: tuple[str, ...]
+    """The shelves that the operation replaces."""
+    errand: bytes = b""
+    """An errand and its context, encoded. It belongs to no collection."""
+
+    @property
+    def owner(self) -> int | bytes:
+        """What a crash is held against. Errands belong to no caller, so each stands alone."""
+        return self.errand or self.caller
+
+    @property
+    def slot(self) -> Slot:
+        """The key without its epoch: new work waits until what it supersedes has ended."""
+        return self.caller, self.workspaces, self.errand
+
+
+class Ask(Struct, frozen=True, kw_only=True):
+    """A request for a scan or an errand. Its ticket is answered exactly once."""
 
     manager: ManagerSpec
-    workspaces: tuple[str, ...] = (MACHINE,)
+    key: Key
+    context: Context
+    deadline: Deadline
+    """Nothing starts or commits for it after this. Running work ends when it leaves."""
+    closing_time: float
     fresh: bool
-    skipped: bool = False
-    """It is not asked, and what it last found will do."""
+    """Only what is read after this request will do."""
+    polling: bool = False
+    """Say what was consulted. A failed probe is not tried again while that is unchanged."""
+    streaming: bool = False
+    errand: Errand | None = None
+    due: float = math.inf
+    """The caller's own deadline, from which the grace runs, if the work was given longer."""
+    ticket: int = 0
+    """The aggregator gives it one."""
+
+
+class Leave(Struct, frozen=True):
+    """The request's deadline has come, or it was cancelled. It still waits for its answer."""
+
+    ticket: int
+
+
+class Reconfigure(Struct, frozen=True):
+    """Discard the work of earlier epochs, and the shelves of any other workspaces."""
+
+    ticket: int
+    caller: int
+    epoch: int
+    workspaces: tuple[str, ...] | None
+    """``None`` when the caller has closed."""
+
+
+class Restate(Struct, frozen=True):
+    """Send this caller's whole collection, for an aggregator that has restarted."""
+
+    caller: int
+
+
+class Answered(Struct, frozen=True):
+    """A manager's one answer to each of these tickets."""
+
+    tickets: tuple[int, ...]
+    outcome: Outcome
+
+
+class Found(Struct, frozen=True):
+    """Provisional records, for the requests that are streaming."""
+
+    tickets: tuple[int, ...]
+    environments: tuple[Environment, ...]
+
+
+class Difference(Struct, frozen=True):
+    """What a commit did to one shelf."""
+
+    workspace: str
+    changed: tuple[Environment, ...]
+    removed: tuple[str, ...]
+
+
+class Committed(Struct, frozen=True):
+    """How a collection has just changed. It is posted in the same step as the change."""
+
+    manager: ManagerSpec
+    caller: int
+    differences: tuple[Difference, ...]
+    real_workspaces: Mapping[str, str] = {}
+    restated: bool = False
+    """It is the whole collection, in answer to ``Restate``."""
+
+
+ToManager = Ask | Leave | Reconfigure | Restate
+FromManager = Answered | Found | Committed
 
 
 class Look(Struct, frozen=True, kw_only=True):
-    """Put each question to its manager, and settle a report."""
+    """Ask several managers at once, and settle a report."""
 
     caller: int
-    epoch: int
     setup: Setup
-    questions: tuple[Question, ...]
+    asks: tuple[Ask, ...]
+    skipped: frozenset[ManagerSpec] = frozenset()
+    """These are not asked after all, and what they last found will do."""
     deadline: Deadline
     scope: str | None = None
     """Which records the report shows. ``None`` is for those of the managers that are named."""
     polling: bool = False
     """Only subscribers care what it finds, so its report needs no records."""
     streaming: bool = False
-
-
-class Read(Struct, frozen=True, kw_only=True):
-    """Have one actor run an errand."""
-
-    manager: ManagerSpec
-    errand: Errand
-    encoded: bytes
-    """Of the errand and its context. Equal ones may share a run."""
-    context: Context
-    deadline: Deadline
-    closing_time: float
-    fresh: bool
-    polling: bool = False
-    due: float = math.inf
-    """The caller's own deadline, from which the grace runs, if the work was given longer."""
 
 
 class Configure(Struct, frozen=True):
@@ -189,7 +276,7 @@ class Settled(Struct, frozen=True):
 class PendingCall:
     """An order that is answered exactly once: with its result, or an exception to raise."""
 
-    def __init__(self, order: Look | Read | Configure) -> None:
+    def __init__(self, order: Look | Ask | Configure) -> None:
         self.order = order
         self.replies = Mailbox[Progress | Settled | Outcome | Exception]()
 
@@ -201,6 +288,8 @@ class Withdraw(Struct, frozen=True):
 
 
 class Subscribe(Struct, frozen=True):
+    """Feed this subscription with a caller's changes."""
+
     caller: int
     setup: Setup
     subscription: Subscription
@@ -223,8 +312,6 @@ UNCONFIRMED: Outcome = Outcome("pending", "its work was told to end, but has not
 PENDING: Outcome = Outcome("pending", "its work goes on for another caller")
 SUPERSEDED: Outcome = Outcome("omitted", "the configuration changed")
 NEVER_RAN: Outcome = Outcome("omitted", "the deadline came before its turn")
-
-_REASONS_SHOWN = 5
 
 
 def committed_outcome(found: Outcome) -> Outcome:

@@ -3,10 +3,9 @@
 import math
 import os
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import cached_property
-from itertools import cycle
 from typing import TypeVar, TypeVarTuple
 
 import msgspec
@@ -15,9 +14,10 @@ from msgspec.structs import replace
 
 from pyroost.actors.aggregator import Aggregator
 from pyroost.actors.change.actor import ChangeActor
-from pyroost.actors.early_start import FORK_ENTRY, PIPE_ENTRY, SHARED_WORKERS
+from pyroost.actors.dead_paths import DeadPaths
+from pyroost.actors.early_start import FORK_ENTRY, PIPE_ENTRY
 from pyroost.actors.finder.backend import FinderBackend, FinderResolver
-from pyroost.actors.freshness import Answers, CheckedAnswers, Checker, Watcher
+from pyroost.actors.freshness import Answers, Checker, Watcher
 from pyroost.actors.jobs import (
     NO_CONTEXT,
     Errand,
@@ -28,25 +28,32 @@ from pyroost.actors.jobs import (
     annotations_of,
 )
 from pyroost.actors.manager import Backend
-from pyroost.actors.messages import NEVER_RAN, Configure, Look, PendingCall, Read, Settled, Withdraw
+from pyroost.actors.messages import (
+    NEVER_RAN,
+    Ask,
+    Configure,
+    Key,
+    Look,
+    PendingCall,
+    Settled,
+    Withdraw,
+)
+from pyroost.actors.pools import SharedPool, WorkerPool
 from pyroost.actors.reports import DeadlineExceeded, Progress, PyroostError, Statistics
 from pyroost.actors.worker.errands import read_setup
-from pyroost.actors.workers import (
-    DeadPaths,
-    FrugalPool,
-    HeadStart,
-    SharedPool,
-    Slicing,
-    WorkerBackend,
-    WorkerPool,
-)
+from pyroost.actors.workers import WorkerBackend
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.record import WORKSPACE
 from pyroost.supervision import wire
 from pyroost.supervision.deadlines import Deadline
 from pyroost.supervision.processes.fork_server import ForkServer
-from pyroost.supervision.processes.launchers import Launcher, LaunchError, Prelude, SpawnLauncher
-from pyroost.supervision.supervisor import RestartPolicy, ungrouped
+from pyroost.supervision.processes.launchers import (
+    ForkLauncher,
+    Launcher,
+    LaunchError,
+    SpawnLauncher,
+)
+from pyroost.supervision.supervisor import BackgroundTask, RestartPolicy, ungrouped
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -58,6 +65,7 @@ RESOLVER = ManagerSpec("resolver")
 SETUP_TIMEOUT = 1.0
 BACKGROUND_DEADLINE = 10.0
 _ERRAND_LANES = 32
+_SCAN_LANES = 4
 
 OnProgress = Callable[[Progress], None] | None
 
@@ -75,7 +83,6 @@ class Runtime:
         *,
         lasting: bool,
         python: str | None = None,
-        scout: Prelude | None = None,
     ) -> None:
         self.nursery = nursery
         self.launcher = launcher
@@ -85,9 +92,8 @@ class Runtime:
         self.dead_paths = DeadPaths(nursery, launcher, sentinels=lasting)
         self.watcher = Watcher(nursery, launcher)
         self._checker = Checker(nursery, launcher)
-        self._head_start = HeadStart(nursery, scout) if scout else None
-        make_pool = SharedPool if hasattr(os, "fork") else FrugalPool
-        self._shared_pools = cycle([make_pool(launcher) for _ in range(SHARED_WORKERS)])
+        self._shared_pool = SharedPool(launcher)
+        self._errand_pool = WorkerPool(launcher, warm=1)
         self.aggregator = Aggregator(nursery, self._make_backend, _restart_policy)
         self._python = python
 
@@ -96,9 +102,15 @@ class Runtime:
         """Started on first use, so that those who only look do not pay for it."""
         return ChangeActor(self.nursery, self._python)
 
+    def start_supervised(
+        self, name: str, work: Callable[[], Awaitable[object]], life: trio.CancelScope
+    ) -> None:
+        """Run ``work`` until it returns or ``life`` is cancelled, and again after each crash."""
+        self.nursery.start_soon(BackgroundTask(name, work).serve, life, name=name)
+
     @trio.lowlevel.enable_ki_protection
     async def call(
-        self, order: Look | Read | Configure, on_progress: OnProgress = None
+        self, order: Look | Ask | Configure, on_progress: OnProgress = None
     ) -> Settled | Outcome:
         """Post an order to the aggregator, and wait for its answer."""
         if self.closed or self.aggregator.inbox.closed:
@@ -133,7 +145,7 @@ class Runtime:
             timeout=timeout,
             due=deadline.end,
         )
-        self.dead_paths.add(outcome.value.dead)
+        await self.dead_paths.add(outcome.value.dead)
         setup = outcome.value
         unread = tuple(place for place in outcome.blocked_on if place not in setup.silent_roots)
         return replace(setup, dead=(), silent_roots=(), notices=outcome.notices, unread=unread)
@@ -170,10 +182,10 @@ class Runtime:
             raise DeadlineExceeded(NEVER_RAN.reason)
         errand = Errand.of(function, *arguments, cached=cached)
         closing_time = min(deadline.closing_time, trio.current_time() + timeout)
-        read = Read(
+        ask = Ask(
             manager=manager,
             errand=errand,
-            encoded=wire.encode((errand, context)),
+            key=Key(0, 0, (), wire.encode((errand, context))),
             context=context,
             deadline=deadline,
             closing_time=closing_time,
@@ -181,7 +193,7 @@ class Runtime:
             polling=polling,
             due=due,
         )
-        outcome = await self.call(read)
+        outcome = await self.call(ask)
         assert isinstance(outcome, Outcome)
         if outcome.committed:
             value = msgspec.convert(outcome.value, annotations_of(function)["return"])
@@ -198,22 +210,20 @@ class Runtime:
     def _make_backend(self, spec: ManagerSpec) -> Backend:
         if spec.finder is not None:
             return (FinderResolver if spec.resolver else FinderBackend)(spec, self)
-        answers, slicing = self._answers_for(spec), Slicing(self.launcher, lasting=self.lasting)
-        if spec in (ERRANDS, RESOLVER):
-            pool = WorkerPool(self.launcher, warm=1)
-            return WorkerBackend(spec, pool, self.dead_paths, answers, slicing, _ERRAND_LANES)
-        return WorkerBackend(spec, self._pool_for(spec), self.dead_paths, answers, slicing)
-
-    def _answers_for(self, spec: ManagerSpec) -> Answers | None:
-        if not spec.built_in:  # a plug-in may read what no fingerprint holds
-            return None
-        return CheckedAnswers(self._checker) if self.lasting else self._head_start
+        # A plug-in may read what no fingerprint holds, and a command asks nothing twice.
+        answers = Answers(self._checker) if spec.built_in and self.lasting else None
+        lanes = _ERRAND_LANES if spec in (ERRANDS, RESOLVER) else _SCAN_LANES
+        return WorkerBackend(spec, self._pool_for(spec), self.dead_paths, answers, lanes)
 
     def _pool_for(self, spec: ManagerSpec) -> WorkerPool:
-        # A plug-in may spoil its worker. The walk and PATH's probes would hold up the rest.
-        if spec.built_in and spec.name not in (WORKSPACE, "system"):
-            return next(self._shared_pools)
-        return WorkerPool(self.launcher, warm=int(self.lasting))
+        if not spec.built_in:  # a plug-in may spoil its worker
+            return WorkerPool(self.launcher, warm=int(self.lasting))
+        # With many callers, a quick question must not wait for a scan, nor a scan for a walk.
+        if self.lasting and spec in (ERRANDS, RESOLVER):
+            return self._errand_pool
+        if self.lasting and spec.name == WORKSPACE:
+            return WorkerPool(self.launcher, warm=1)
+        return self._shared_pool
 
 
 def _restart_policy(spec: ManagerSpec) -> RestartPolicy:
@@ -223,8 +233,6 @@ def _restart_policy(spec: ManagerSpec) -> RestartPolicy:
 
 def _make_launcher(nursery: trio.Nursery, python: str | None, early: ForkServer | None) -> Launcher:
     if sys.platform != "win32" and hasattr(os, "fork"):
-        from pyroost.supervision.processes.launchers import ForkLauncher
-
         return ForkLauncher(nursery, FORK_ENTRY, python, early)
     return SpawnLauncher(nursery, PIPE_ENTRY, python)
 
@@ -266,17 +274,12 @@ async def _run_tree(
             launcher = _make_launcher(processes, python, early)
             try:
                 await launcher.wait_ready()
-                scout = launcher.prelude
                 with ungrouped():
                     async with trio.open_nursery() as actors:
                         task_status.started(
-                            Runtime(actors, launcher, lasting=lasting, python=python, scout=scout)
+                            Runtime(actors, launcher, lasting=lasting, python=python)
                         )
-                        try:
-                            await trio.sleep_forever()
-                        finally:
-                            if scout:  # the kernel then clears it away while the actors stop
-                                scout.kill_if_unused()
+                        await trio.sleep_forever()
             except LaunchError as error:
                 raise PyroostError(str(error)) from None
             finally:

@@ -6,8 +6,8 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from pyroost.actors.jobs import Committed, ManagerSpec
-from pyroost.actors.messages import Added, Change, Removed, Selected, Subscription
+from pyroost.actors.jobs import ManagerSpec
+from pyroost.actors.messages import Added, Change, Committed, Removed, Selected, Subscription
 from pyroost.locators.model.record import (
     CLAIMED,
     MACHINE,

@@ -1,18 +1,12 @@
-"""JOINED
+"""What actors are made of: a supervisor to restart each one, and a mailbox to reach it by.
 
-Exceptions as they are handed to callers, for whom our nurseries are no affair.
-
-A fixed series of waits between attempts, which a success starts again.
-
-One-for-one supervision: a child that crashes is restarted, and no other is disturbed.
-
-The queue through which an actor is reached.
+Supervision is one for one: a child that crashes is restarted, and no other is disturbed.
 """
 
 import logging
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic, Literal, Protocol, TypeVar
 
@@ -20,6 +14,11 @@ import trio
 from msgspec import Struct
 
 from pyroost.supervision.errors import describe
+
+logger = logging.getLogger("pyroost.supervisor")
+
+State = Literal["running", "restarting", "failed"]
+T = TypeVar("T")
 
 
 @contextmanager
@@ -47,6 +46,8 @@ def ungrouped() -> Iterator[None]:
 
 
 class Backoff:
+    """A fixed series of waits between attempts, which a success starts again."""
+
     def __init__(self, delays: Sequence[float]) -> None:
         self._delays = tuple(delays)
         self.attempts = 0
@@ -64,12 +65,9 @@ class Backoff:
         self.attempts = 0
 
 
-logger = logging.getLogger("pyroost.supervisor")
-
-State = Literal["running", "restarting", "failed"]
-
-
 class RestartPolicy(Struct, frozen=True):
+    """How soon, and how often, a supervisor restarts its child."""
+
     delays: tuple[float, ...] = (0.05, 0.1, 0.2)
     """The wait before each restart in a row. Their number is the limit."""
     rest: float = 300.0
@@ -77,6 +75,8 @@ class RestartPolicy(Struct, frozen=True):
 
 
 class Child(Protocol):
+    """What a supervisor runs."""
+
     name: str
 
     async def run(self) -> None:
@@ -87,6 +87,8 @@ class Child(Protocol):
 
 
 class Supervisor:
+    """Runs one child, and restarts it after each crash as its policy allows."""
+
     def __init__(self, policy: RestartPolicy) -> None:
         self._policy = policy
         self._backoff = Backoff(policy.delays)
@@ -118,7 +120,35 @@ class Supervisor:
             self.restarts += 1
 
 
-T = TypeVar("T")
+class BackgroundTask:
+    """Supervises a function that has no callers to answer, such as a watch loop.
+
+    As no report will tell of its crashes, they are logged. A long run counts as a success.
+    """
+
+    _POLICY = RestartPolicy(rest=30.0)
+
+    def __init__(self, name: str, work: Callable[[], Awaitable[object]]) -> None:
+        self.name = name
+        self._work = work
+        self._supervisor = Supervisor(self._POLICY)
+
+    async def serve(self, life: trio.CancelScope) -> None:
+        """Until the function returns, or ``life`` is cancelled."""
+        with life:
+            await self._supervisor.supervise(self)
+
+    async def run(self) -> None:
+        began = trio.current_time()
+        try:
+            await self._work()
+        finally:
+            if trio.current_time() - began > self._POLICY.rest:
+                self._supervisor.note_success()
+
+    async def stand_by(self, cause: str, *, given_up: bool) -> None:
+        logger.warning("%s crashed, and will be started again: %s", self.name, cause)
+        await trio.sleep_forever()
 
 
 class Mailbox(Generic[T]):

@@ -16,7 +16,6 @@ from bench.simulation.stage import PlayedChanges
 from bench.simulation.witness import RULES
 from bench.simulation.work import Backend
 from pyroost.actors import aggregator, manager
-from pyroost.actors import aggregator as gathering
 from pyroost.actors import freshness as watcher
 from pyroost.actors.jobs import Outcome
 from pyroost.actors.manager import Collection, ManagerActor
@@ -130,7 +129,7 @@ async def bars_every_caller(sound, self, cause, *, given_up):
 def gives_up_at_the_first_failure(sound, self, ticket, outcome):
     sound(self, ticket, outcome)
     if outcome.status == "failed":
-        ticket.gathering.withdraw(trio.current_time())
+        ticket.state.withdraw(trio.current_time())
 
 
 def keeps_a_dropped_workspace(sound, self, epoch, kept):
@@ -147,9 +146,9 @@ async def retries_after_a_kill(sound, self, request, order):
     return lived or await sound(self, request, order)
 
 
-def keeps_closed_callers(sound, self, order, gathering):
+def keeps_closed_callers(sound, self, order, state):
     union = self._union(order.caller, order.setup)
-    sound(self, order, gathering)
+    sound(self, order, state)
     self._unions[order.caller] = union
 
 
@@ -158,7 +157,7 @@ def crashes(sound, self, workspaces):
 
 
 FAULTS = [
-    ("bounded", gathering, "CONFIRMATION_TIMEOUT", 5.0),
+    ("bounded", aggregator, "CONFIRMATION_TIMEOUT", 5.0),
     ("truthful", ManagerActor, "_turn_away", says_omitted_at_the_deadline),
     ("truthful", Collection, "replace", drops_a_record_when_partial),
     ("fresh", ManagerActor, "_accept", lets_a_refresh_join),

@@ -26,8 +26,9 @@ from msgspec.structs import replace
 from pyroost.actors.finder import client
 from pyroost.actors.finder.client import FinderPrograms, FinderServer, Lost, Refused
 from pyroost.actors.finder.worker import Adopted, adopt_records, may_resolve
-from pyroost.actors.jobs import Ask, ManagerSpec, Outcome
+from pyroost.actors.jobs import ManagerSpec, Outcome
 from pyroost.actors.manager import ManagerError, Operation, OutOfTime, Work
+from pyroost.actors.messages import Ask
 from pyroost.actors.reports import DeadlineExceeded, PyroostError, StageLog, StageStatistics
 from pyroost.locators.disk.context import Context
 from pyroost.locators.model.notices import Notice

@@ -1,14 +1,12 @@
 """The runtime's own errands. An errand is a function that reads the disk, and so runs in a worker.
 
 It takes a context and then any arguments. Its annotations say how those and its result travel.
-The host imports it in order to name it, so these leave their heavy imports to the worker.
 """
 
 from msgspec.structs import replace
 
 from pyroost.actors.jobs import Invocation, Setup
 from pyroost.actors.worker import plugins
-from pyroost.actors.worker.freshness import serve_watcher
 from pyroost.actors.worker.setup import prepare
 from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.layouts.locator import Preference
@@ -52,13 +50,3 @@ def follow_links(context: Context, path: str) -> tuple[str, str]:
 def inode_of(context: Context, path: str) -> int | None:
     status = context.disk.status(path)
     return status.st_ino if status else None
-
-
-def serve_watches(incoming: int, outgoing: int, _: object) -> None:
-    """Not an errand, but what a worker becomes for the watcher."""
-    serve_watcher(incoming, outgoing)
-
-
-def serve_checks(incoming: int, outgoing: int, _: object) -> None:
-    """The same for the checker."""
-    serve_watcher(incoming, outgoing)

@@ -287,7 +287,7 @@ class Episode:
             breach("at most once", "a change began after it had been answered for")
         if self._witness.running or any(m.running or m.queued for m in aggregator.statistics()):
             breach("leaks", "work was left with no caller")
-        if aggregator._unions or aggregator._gatherings or aggregator._tickets:
+        if aggregator._unions or aggregator._calls or aggregator._tickets:
             breach("leaks", "the aggregator remembers callers that have closed")
         causes = [each.last_crash for each in aggregator.statistics()]
         if stage.watcher.helper.supervisor.cause != "TooSlowError":  # as when its process blocks

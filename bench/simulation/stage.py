@@ -1,6 +1,7 @@
 """The real runtime and actors, with all that would be a process played."""
 
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from random import Random
 
 import trio
@@ -29,6 +30,17 @@ class Stage(Runtime):
 
     def _make_backend(self, spec: ManagerSpec) -> Backend:
         return Backend(self, spec.name)
+
+    def start_supervised(
+        self, name: str, work: Callable[[], Awaitable[object]], life: trio.CancelScope
+    ) -> None:
+        """Nothing is planned to crash these, so a restart must not hide it if one does."""
+
+        async def run() -> None:
+            with life:
+                await work()
+
+        self.nursery.start_soon(run)
 
     def crash_the_aggregator(self) -> None:
         self.aggregator.inbox.post(Withdraw(_Poison()))

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import trio
 
 from bench.simulation.disk import FAR, STEADY, Planned, Shelves
-from pyroost.actors.jobs import Ask, Key, Outcome
+from pyroost.actors.jobs import Outcome
 from pyroost.actors.manager import ManagerError, Operation
+from pyroost.actors.messages import Ask, Key
 from pyroost.locators.disk.context import Context
 from pyroost.supervision.deadlines import KILL_TIMEOUT, STOP_TIMEOUT
 

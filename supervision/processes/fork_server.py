@@ -1,35 +1,31 @@
-"""JOINED
-
-Start a helper interpreter that shares nothing with the caller but its packages. No Trio.
-
-A helper that is a fork of the host, where starting another Python would only cost time.
-
-A light process that forks workers on request and cleans up after them. No Trio.
+"""The fork server: a light process that forks workers on request, and cleans up after them.
 
 The host sends one byte with a socket attached for each worker it wants. The server answers
 in lines: ``ready``, ``forked PID BIRTH``, and ``exited PID STATUS`` once the worker and its
 orphans have gone. When the host's end closes, however it died, everything here is killed.
 
-The first byte may order a *prelude* instead: work that the server does itself, before it forks.
-
 The host keeps its copy of an attached socket until it hears ``forked``. macOS may shut down a
 socket that is open in no process while it is on its way (bpo-14669).
+
+The server, like any *helper* interpreter, shares nothing with the host but its packages. No Trio.
 """
 
-import _socket  # socket would add a fiftieth to the time of a command
 import gc
 import os
 import select
 import signal
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 from pyroost.supervision.processes import tree
 from pyroost.supervision.processes.tree import close_all_but
+
+_ORPHAN_TIMEOUT = 0.2
 
 # -I keeps the current directory and PYTHON* variables out. The host's own folders come
 # after the helper's, so that nothing in them can stand in for the standard library.
@@ -92,7 +88,7 @@ def helper_command(entry: str, python: str | None) -> list[str]:
 
 def start_helper(
     entry: str, python: str | None, stdin: int | IO[Any], stdout: int | IO[Any], stderr: int
-) -> "subprocess.Popen[bytes]":
+) -> subprocess.Popen[bytes]:
     """Run ``module:function``, with none of the caller's pipes, terminal or directory."""
     return subprocess.Popen(
         helper_command(entry, python),
@@ -162,14 +158,6 @@ def _become_helper(entry: str, descriptor: int) -> NoReturn:
         os._exit(1)
 
 
-END_PRELUDE = getattr(signal, "SIGURG", 0)
-"""The signal that asks a prelude to end. At any other time it is ignored."""
-
-_SPARE, _PRELUDE = b"s", b"p"
-_ORPHAN_TIMEOUT = 0.2
-_INT_SIZE = 4
-
-
 class _Child(Protocol):
     pid: int
 
@@ -179,23 +167,18 @@ class _Child(Protocol):
 
 
 class ForkServer(NamedTuple):
+    """A server that has been started, and the host's end of its connection."""
+
     process: _Child
-    socket: _socket.socket
-    spares: list[tuple[_socket.socket, _socket.socket]]
-    """For each worker that was ordered in advance, our end of its connection, and its own."""
-    prelude: _socket.socket | None = None
-    """Our end of the prelude's connection, which the server closes when it is ready to fork."""
-
-
-assert sys.platform != "win32" or not TYPE_CHECKING  # there, the rest is never called
+    connection: socket.socket
 
 
 def start_fork_server(
-    entry: str, python: str | None = None, spares: int = 0, *, by_forking: bool = False
+    entry: str, python: str | None = None, *, by_forking: bool = False
 ) -> ForkServer:
     """Returns at once, so that the server can start up while the host imports Trio."""
-    ours, theirs = _socket.socketpair()
-    with closing(theirs):
+    ours, theirs = socket.socketpair()
+    with theirs:
         try:
             # Until it is ready, what it prints comes to us: that is why it failed to start.
             end = theirs.fileno()
@@ -207,59 +190,24 @@ def start_fork_server(
         except BaseException:
             ours.close()
             raise
-    server = ForkServer(process, ours, [])
-    with suppress(OSError):  # they are only a head start
-        for _ in range(spares):
-            server.spares.append(_order(server, _SPARE))
-    return server
+    return ForkServer(process, ours)
 
 
-def with_prelude(server: ForkServer) -> ForkServer:
-    """For a server that has had no order yet. Raises ``OSError``."""
-    near, far = _order(server, _PRELUDE)
-    far.close()
-    return server._replace(prelude=near)
-
-
-def attached(end: _socket.socket) -> list[tuple[int, int, bytes]]:
-    """The ancillary data that sends this end of a connection along with an order."""
-    number = end.fileno().to_bytes(_INT_SIZE, sys.byteorder)
-    return [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, number)]
-
-
-def _order(server: ForkServer, what: bytes) -> tuple[_socket.socket, _socket.socket]:
-    near, far = _socket.socketpair()
+def serve(work: Callable[[int], None]) -> NoReturn:
+    """Be the server. Each worker calls ``work`` with the descriptor of its socket."""
     try:
-        server.socket.sendmsg([what], attached(far))
-    except OSError:
-        near.close()
-        far.close()
-        raise
-    return near, far
-
-
-def serve(
-    work: Callable[[int, bool], None], prelude: Callable[[int], None] = lambda descriptor: None
-) -> NoReturn:
-    """Be the server. Each worker calls ``work`` with its socket, and whether it is a spare.
-
-    ``prelude`` must leave no thread and no child behind.
-    """
-    try:
-        _Server(work, prelude).run()
+        _Server(work).run()
     finally:
         tree.end_own_children(_ORPHAN_TIMEOUT)
         os._exit(0)
 
 
 class _Server:
-    def __init__(self, work: Callable[[int, bool], None], prelude: Callable[[int], None]) -> None:
+    def __init__(self, work: Callable[[int], None]) -> None:
         self._work = work
-        self._prelude = prelude
-        self._has_forked = False
-        self._host = _socket.socket(fileno=os.dup(0))
+        self._host = socket.socket(fileno=os.dup(0))
         self._workers: set[int] = set()
-        self._wake, self._waker = _socket.socketpair()
+        self._wake, self._waker = socket.socketpair()
 
     def run(self) -> None:
         with open(os.devnull, "r+b") as nothing:
@@ -270,6 +218,8 @@ class _Server:
         signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        tree.adopt_orphans()
+        gc.freeze()  # or each worker's collector would copy every page that it shares with us
         self._host.sendall(b"\nready\n")
         while True:
             ready, _, _ = select.select([self._host, self._wake], [], [])
@@ -277,29 +227,20 @@ class _Server:
                 self._wake.recv(4096)
                 self._reap()
             if self._host in ready:
-                request, ancillary, _, _ = self._host.recvmsg(1, _socket.CMSG_LEN(_INT_SIZE))
+                request, descriptors, _, _ = socket.recv_fds(self._host, 1, 1)
                 if not request:
                     return
-                descriptor = int.from_bytes(ancillary[0][2], sys.byteorder)
-                if request == _PRELUDE:
-                    self._prelude(descriptor)
-                    os.close(descriptor)
-                else:
-                    self._fork(descriptor, spare=request == _SPARE)
+                self._fork(descriptors[0])
 
-    def _fork(self, descriptor: int, *, spare: bool) -> None:
-        if not self._has_forked:
-            self._has_forked = True
-            tree.adopt_orphans()
-            gc.freeze()  # or each worker's collector would copy every page that it shares with us
+    def _fork(self, descriptor: int) -> None:
         pid = os.fork()
         if pid == 0:
-            self._become_worker(descriptor, spare)
+            self._become_worker(descriptor)
         os.close(descriptor)
         self._workers.add(pid)
         self._host.sendall(b"forked %d %d\n" % tree.identity_of(pid))
 
-    def _become_worker(self, descriptor: int, spare: bool) -> NoReturn:
+    def _become_worker(self, descriptor: int) -> NoReturn:
         try:
             signal.set_wakeup_fd(-1)
             for number in (signal.SIGCHLD, signal.SIGTERM):
@@ -312,7 +253,7 @@ class _Server:
             # keeps the deadlines, would then get no more than each one of its many workers.
             os.setpgid(0, 0)
             tree.adopt_orphans()
-            self._work(descriptor, spare)
+            self._work(descriptor)
         finally:
             os._exit(1)
 

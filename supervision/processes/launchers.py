@@ -1,21 +1,18 @@
-"""JOINED
+"""Start workers, end them, and know that they have ended.
 
-A child process as its host sees it, and how to end one and know that it has ended.
+``ForkLauncher`` is the host's side of the fork server, which it replaces if it dies.
 
-The host's side of the fork server, which it replaces if it dies.
-
-Start each worker as a new interpreter, on pipes, for systems that cannot fork.
-
-A worker writes the line ``ready`` to standard error once it has started up; what comes
+``SpawnLauncher`` starts each worker as a new interpreter, on pipes, for systems that cannot fork.
+Such a worker writes the line ``ready`` to standard error once it has started up; what comes
 before that is why it could not. It exits when its standard input closes. On Windows its tree
 is held by a job object. Elsewhere there is no subreaper above it, so if it crashes, those of
 its children that have left its process group escape.
 """
 
-import _socket
 import os
 import signal
 import socket
+import struct
 import subprocess
 import sys
 from collections import deque
@@ -39,6 +36,9 @@ from pyroost.supervision.processes.tree import (
 )
 from pyroost.supervision.rpc import NO_SIGPIPE, Channel
 
+_KEPT_OUTPUT = 4096
+_ORPHAN_TIMEOUT = 0.2
+
 
 class LaunchError(Explained):
     """No process could be started."""
@@ -55,6 +55,8 @@ async def wait_until(condition: Callable[[], bool], timeout: float) -> bool:
 
 
 class Process:
+    """A child process as its host sees it, with the channel on which they talk."""
+
     def __init__(self, identity: Identity, stream: trio.abc.Stream) -> None:
         self.identity = identity
         self.channel = Channel(stream)
@@ -76,23 +78,8 @@ class Process:
         return list(filter(is_running, victims))
 
 
-class Prelude(Protocol):
-    """Work that a launcher's own process does first. Until ``channel`` ends, no worker starts."""
-
-    channel: Channel
-
-    def interrupt(self) -> None:
-        """Ask it to end."""
-
-    def kill_if_unused(self) -> None:
-        """Kill that process, unless a worker has been asked of it."""
-
-    async def abandon(self) -> None:
-        """Kill that process. The launcher starts another, and the launches that waited fail."""
-
-
 class Launcher(Protocol):
-    prelude: Prelude | None
+    """Starts the workers of one runtime."""
 
     async def launch(self) -> Process:
         """Start a worker. If this is cancelled, the worker ends without having had work."""
@@ -113,16 +100,11 @@ def describe_exit(status: int | None) -> str:
     return f"was killed by {known.get(-status, f'signal {-status}')}"
 
 
-assert sys.platform != "win32"
-
-
-def _for_trio(end: _socket.socket) -> trio.socket.SocketType:
-    return trio.socket.from_stdlib_socket(socket.socket(fileno=end.detach()))
-
-
 class _ForkRequest:
-    def __init__(self, ours: _socket.socket, theirs: _socket.socket) -> None:
-        self.stream = trio.SocketStream(_for_trio(ours))
+    """One worker that has been asked of the server, and both ends of its connection."""
+
+    def __init__(self, ours: socket.socket, theirs: socket.socket) -> None:
+        self.stream = trio.SocketStream(trio.socket.from_stdlib_socket(ours))
         self.theirs = theirs
         self.process: Process | None = None
         self.filled = trio.Event()
@@ -150,24 +132,16 @@ class _ServerConnection:
 
     def __init__(self, server: ForkServer) -> None:
         self._server = server.process
-        self._socket = _for_trio(server.socket)
-        self._spares = deque(_ForkRequest(*ends) for ends in server.spares)
-        self._orders = self._spares.copy()
+        self._socket = trio.socket.from_stdlib_socket(server.connection)
+        self._orders: deque[_ForkRequest] = deque()
         self._workers: dict[int, Process] = {}
         self._sending = trio.StrictFIFOLock()
         self._last_words = "it gave no reason"
-        self._may_have_forked = bool(self._spares)
+        self._may_have_forked = False
         self.ready = trio.Event()
         self.ended = False
 
     async def launch(self) -> Process:
-        while self._spares:
-            await self._spares[0].filled.wait()
-            if self._spares and self._spares[0].filled.is_set():
-                spare = self._spares.popleft()
-                if spare.process and not spare.process.reaped:
-                    return spare.process
-                spare.stream.socket.close()
         try:
             order = _ForkRequest(*socket.socketpair())
         except OSError as error:
@@ -186,20 +160,19 @@ class _ServerConnection:
             raise
         return order.process
 
-    def send_signal(self, number: int) -> None:
-        self._server.send_signal(number)
-
-    def kill_if_unused(self) -> None:
+    def _kill_if_unused(self) -> None:
         if not (self.ready.is_set() and self._may_have_forked) and self._server.poll() is None:
             kill_tree(identity_of(self._server.pid))  # it has forked nothing yet
 
     async def _place(self, order: _ForkRequest) -> None:
+        assert sys.platform != "win32"
+        attached = socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", order.theirs.fileno())
         async with self._sending:
             self._server.send_signal(signal.SIGCONT)  # in case something stopped it
             self._orders.append(order)
             self._may_have_forked = True
             try:
-                await self._socket.sendmsg([b"f"], fork_server.attached(order.theirs), NO_SIGPIPE)
+                await self._socket.sendmsg([b"f"], [attached], NO_SIGPIPE)
             except BaseException:
                 with suppress(ValueError):
                     self._orders.remove(order)
@@ -208,7 +181,8 @@ class _ServerConnection:
     @trio.lowlevel.enable_ki_protection
     async def listen(self) -> None:
         pending = b""
-        with suppress(OSError, trio.ClosedResourceError):
+        # Whatever goes wrong ends only this server, and the next launch starts another.
+        with suppress(Exception):
             while (data := await self._socket.recv(1 << 16)) and not self.ended:
                 *lines, pending = (pending[-4096:] + data).split(b"\n")
                 for line in lines:
@@ -229,12 +203,11 @@ class _ServerConnection:
                 self._last_words = line.strip()[:300]
 
     async def aclose(self) -> None:
+        assert sys.platform != "win32"
         self.ended = True
         self._socket.close()
-        while self._spares:
-            self._spares.popleft().stream.socket.close()
         self._server.send_signal(signal.SIGCONT)
-        self.kill_if_unused()
+        self._kill_if_unused()
         self.ready.set()
         while self._orders:
             self._orders.popleft().fill(None)
@@ -248,23 +221,9 @@ class _ServerConnection:
             worker.status = -signal.SIGKILL
 
 
-class _Prelude:
-    def __init__(self, ours: _socket.socket, server: _ServerConnection) -> None:
-        self.channel = Channel(trio.SocketStream(_for_trio(ours)))
-        self._server = server
-
-    def interrupt(self) -> None:
-        self._server.send_signal(fork_server.END_PRELUDE)
-
-    def kill_if_unused(self) -> None:
-        self._server.kill_if_unused()
-
-    async def abandon(self) -> None:
-        self._server.send_signal(signal.SIGKILL)
-        await self._server.aclose()  # a process that the kernel holds does not close its end
-
-
 class ForkLauncher:
+    """Has the fork server fork each worker. ``started`` is a server that is on its way up."""
+
     def __init__(
         self, nursery: trio.Nursery, entry: str, python: str | None, started: ForkServer | None
     ) -> None:
@@ -272,9 +231,6 @@ class ForkLauncher:
         self._entry = entry
         self._python = python
         self._connection = self._connect(started) if started else None
-        self.prelude: Prelude | None = None
-        if started and started.prelude and self._connection:
-            self.prelude = _Prelude(started.prelude, self._connection)
 
     async def launch(self) -> Process:
         return await self._live_connection().launch()
@@ -283,8 +239,6 @@ class ForkLauncher:
         await self._live_connection().ready.wait()
 
     async def aclose(self) -> None:
-        if self.prelude is not None:
-            await trio.aclose_forcefully(self.prelude.channel.stream)
         if self._connection is not None:
             await self._connection.aclose()
 
@@ -303,11 +257,9 @@ class ForkLauncher:
         return connection
 
 
-_KEPT_OUTPUT = 4096
-_ORPHAN_TIMEOUT = 0.2
-
-
 class _Spawned(Process):
+    """A worker that is the host's own child, on pipes."""
+
     def __init__(self, child: trio.Process, job: JobObject | None) -> None:
         assert child.stdio is not None
         super().__init__(identity_of(child.pid), child.stdio)
@@ -365,29 +317,27 @@ class _Spawned(Process):
 
 
 class SpawnLauncher:
-    prelude: Prelude | None = None
+    """Starts each worker as a new interpreter."""
 
     def __init__(self, nursery: trio.Nursery, entry: str, python: str | None) -> None:
         self._nursery = nursery
         self._entry = entry
         self._python = python
         self._workers: list[_Spawned] = []
-        self._spares: list[_Spawned] = []
+        self._first: _Spawned | None = None
 
     async def launch(self) -> Process:
         await trio.lowlevel.checkpoint()
-        while self._spares:
-            if not (spare := self._spares.pop()).reaped:
-                return spare
-        return await self._start()
+        first, self._first = self._first, None
+        return first if first and not first.reaped else await self._start()
 
     async def wait_ready(self) -> None:
         """Start the first worker. If that fails, the first ``launch`` will say why."""
         with suppress(LaunchError):
-            self._spares.append(await self._start())
+            self._first = await self._start()
 
     async def aclose(self) -> None:
-        workers, self._workers, self._spares = self._workers, [], []
+        workers, self._workers, self._first = self._workers, [], None
         victims = [victim for worker in workers for victim in worker.kill()]
         for worker in workers:
             await trio.aclose_forcefully(worker.channel.stream)

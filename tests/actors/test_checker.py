@@ -10,7 +10,7 @@ import trio
 
 from pyroost.actors import freshness as checker
 from pyroost.actors.runtime import open_runtime
-from pyroost.actors.worker.freshness import Checklist
+from pyroost.actors.worker.checks import Checklist
 from pyroost.actors.workers import Worker
 from pyroost.locators.disk import fingerprint
 from pyroost.locators.disk.calls import Calls
@@ -57,7 +57,6 @@ def test_an_absence_rests_on_its_folder_only_while_that_is_unchanged(tmp_path, m
 
 
 def test_a_checklist_agrees_with_a_plain_check_through_any_changes(tmp_path, monkeypatch):
-    monkeypatch.setattr(fingerprint, "_MANY", 3)
     dice, folders = Random(1), [tmp_path / name for name in "abc"]
     files = [folder / name for folder in folders for name in "xyz"]
     verdicts = set()

@@ -7,8 +7,9 @@ import trio
 import trio.testing
 
 from pyroost.actors.jobs import ManagerSpec
+from pyroost.actors.pools import TURN_TIMEOUT, SharedPool
 from pyroost.actors.runtime import Runtime
-from pyroost.actors.workers import MAX_HELD, TURN_TIMEOUT, FrugalPool, SharedPool, _Held
+from pyroost.actors.workers import MAX_HELD, _Held
 from pyroost.locators.search.registry import manager_names
 from pyroost.supervision.deadlines import Deadline
 from pyroost.supervision.processes.launchers import LaunchError, Process
@@ -62,21 +63,17 @@ async def test_a_hung_job_costs_another_only_a_short_wait(autojump_clock, second
     assert trio.current_time() == pytest.approx(wait)
 
 
-async def test_a_passing_worker_frees_no_turn_and_never_replaces_the_warm_one(autojump_clock):
+async def test_only_the_last_worker_to_finish_is_kept(autojump_clock):
     pool = SharedPool(Launcher())
-    warm, passing = await pool.take(within()), await pool.take(within())
-    await pool.release(passing, reusable=True)
-    another = await pool.take(within())
-    assert trio.current_time() == pytest.approx(2 * TURN_TIMEOUT)
-    assert another is not passing
-    for worker in (warm, another):
+    slow, passing = await pool.take(within()), await pool.take(within())
+    for worker in (passing, slow):
         await pool.release(worker, reusable=True)
-    assert pool.idle == [warm]
+    assert pool.idle == [slow]
 
 
 @pytest.mark.parametrize(("hung", "launched"), [(0, 1), (1, 2), (2, 3)])
 async def test_a_slow_start_is_made_only_behind_a_hung_job(autojump_clock, hung, launched):
-    pool = FrugalPool(launcher := Launcher(seconds=0.5))
+    pool = SharedPool(launcher := Launcher(seconds=0.5))
 
     async def job():
         worker = await pool.take(within())
@@ -92,7 +89,7 @@ async def test_a_slow_start_is_made_only_behind_a_hung_job(autojump_clock, hung,
 
 
 async def test_a_line_of_hung_jobs_costs_another_at_most_half_its_time(autojump_clock):
-    pool = FrugalPool(Launcher(seconds=0.5))
+    pool = SharedPool(Launcher(seconds=0.5))
     async with trio.open_nursery() as nursery:
         for _ in range(20):
             nursery.start_soon(pool.take, within(100))
@@ -114,20 +111,21 @@ async def test_every_way_out_frees_the_turn(autojump_clock):
     assert trio.current_time() == 0
 
 
-async def test_plug_ins_the_walk_and_path_share_with_nobody(nursery):
-    backend_of = Runtime(nursery, Launcher(), lasting=True)._make_backend
-    pools = {name: backend_of(ManagerSpec(name)).pool for name in manager_names("linux")}
-    pools["plug-in"] = backend_of(ManagerSpec("nix", plugin="a:B")).pool
-    alone = {name for name, pool in pools.items() if pool.users == 1}
-    assert alone == {"system", "workspace", "plug-in"}
+@pytest.mark.parametrize(
+    ("lasting", "apart"), [(False, {"nix"}), (True, {"nix", "workspace", "errands"})]
+)
+async def test_who_has_workers_of_their_own(nursery, lasting, apart):
+    backend_of = Runtime(nursery, Launcher(), lasting=lasting)._make_backend
+    pools = {n: backend_of(ManagerSpec(n)).pool for n in (*manager_names("linux"), "errands")}
+    pools["nix"] = backend_of(ManagerSpec("nix", plugin="a:B")).pool
+    assert {name for name, pool in pools.items() if pool.users == 1} == apart
 
 
-async def test_held_workers_count_once_for_each_operation_however_many_its_slices(nursery):
+async def test_no_more_workers_start_while_the_kernel_holds_too_many(nursery):
     backend = Runtime(nursery, Launcher(), lasting=True)._make_backend(ManagerSpec("venv"))
-    for operation in range(MAX_HELD):
+    for _ in range(MAX_HELD):
         assert not backend.is_held_up()
-        for _slice in range(4):
-            backend.note_held(_Held(operation, [identity_of(os.getpid())], True))
+        backend.note_held(_Held([identity_of(os.getpid())], True))
     assert backend.is_held_up()
 
 

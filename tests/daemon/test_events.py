@@ -16,8 +16,8 @@ from inotify_simple import INotify
 import pyroost
 from pyroost.actors import freshness as watcher
 from pyroost.actors.jobs import Changed, Watch
-from pyroost.actors.worker.freshness import _Watches
-from pyroost.actors.worker.main import INCOMPLETE_LIFETIME
+from pyroost.actors.worker.job import INCOMPLETE_LIFETIME
+from pyroost.actors.worker.watches import _Watches
 from pyroost.features.which import ChoiceRequest, choose
 from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.fingerprint import MOUNTS, signature, still_hold
@@ -78,14 +78,14 @@ def test_a_mount_ends_only_the_watches_that_look_under_it(watches, tmp_path, mon
     for number, name in enumerate(["mounted/on", "elsewhere"]):
         watches.obey(Watch(number, contents_of(write(tmp_path / name))))
     table = [*watches._mounts, (str(tmp_path / "mounted"), b"rw")]
-    monkeypatch.setattr("pyroost.actors.worker.freshness.described_mounts", lambda: table)
+    monkeypatch.setattr("pyroost.actors.worker.watches.described_mounts", lambda: table)
     assert watches.follow_mounts() == [Changed(0)]
     assert watches.follow_mounts() == [Changed(1)]  # one came and went unseen
 
 
 def test_a_remount_is_seen_beside_a_mount_elsewhere(watches, tmp_path, monkeypatch):
     table = [(str(tmp_path), b"rw")]
-    monkeypatch.setattr("pyroost.actors.worker.freshness.described_mounts", lambda: table)
+    monkeypatch.setattr("pyroost.actors.worker.watches.described_mounts", lambda: table)
     watches.follow_mounts()
     watches.obey(Watch(7, contents_of(write(tmp_path / "read"))))
     table = [(str(tmp_path), b"rw,noexec"), ("/elsewhere", b"rw")]

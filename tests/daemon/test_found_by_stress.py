@@ -125,9 +125,9 @@ async def test_a_sentinel_is_resumed_even_once_a_held_worker_has_its_place(machi
     async with open_runtime() as runtime:
         dead_paths, other = runtime.dead_paths, identity_of(os.getpid())
         with dead_mount(killable=True) as dead:
-            await dead_paths.post_sentinels([DeadPath(str(dead), 1, other)])
+            await dead_paths.add((DeadPath(str(dead), 1, other),), needing_sentinels=True)
             [sentinel] = [psutil.Process(each.holder.pid) for each in dead_paths.current()]
-            dead_paths.add([DeadPath(str(dead), 1, other)])
+            await dead_paths.add((DeadPath(str(dead), 1, other),))
             sentinel.suspend()
         with trio.fail_after(60):
             while is_alive(sentinel.pid):

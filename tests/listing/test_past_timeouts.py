@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from pyroost.actors.jobs import Scan, Start
-from pyroost.actors.worker import main as job_module
-from pyroost.actors.worker.main import Job
+from pyroost.actors.worker import job as job_module
+from pyroost.actors.worker.job import Job
 from pyroost.locators.layouts import probe
 from tests.support.inprocess import context_for
 from tests.support.trees import REAL_PYTHON, REAL_VERSION, script, write

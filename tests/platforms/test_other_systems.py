@@ -68,9 +68,8 @@ def test_a_process_keeps_its_identity_when_the_clock_is_set(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("spares", [0, 1])
-async def test_a_workers_socket_stays_open_here_until_the_server_has_it(spares, monkeypatch):
-    server = start_fork_server(FORK_ENTRY, spares=spares)
+async def test_a_workers_socket_stays_open_here_until_the_server_has_it(monkeypatch):
+    server = start_fork_server(FORK_ENTRY)
     async with trio.open_nursery() as nursery:
         launcher = ForkLauncher(nursery, FORK_ENTRY, None, server)
         connection, heard = launcher._connection, []
