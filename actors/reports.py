@@ -1,10 +1,7 @@
-"""JOINED
+"""What callers are told: reports, progress, statistics and errors.
 
-What callers are told. All of it is public, as Python values and as JSON.
-
-The errors of calls that give a single answer. A manager's fault is in its report instead.
-
-How often each stage of a manager's work ended in each way, and how long it took.
+These are public, as Python values and as JSON. Only a call that gives a single answer raises an
+error. A manager's fault is in its report instead.
 """
 
 from typing import Literal

@@ -1,12 +1,7 @@
-"""JOINED
+"""The policy for asking a server that may fail: a request's time, and the server's health.
 
-One budget for a request that goes through stages, from its enqueue to its answer. No I/O.
-
-Every total is computed from the stages, so that changing one cannot leave another behind.
-
-What a server's faults count towards, and what follows each of them. No I/O.
-
-The one way to fan out: run everything, hear of each end as it comes, and keep the order.
+One budget covers all of a request's stages, from its enqueue to its answer. Every total is
+computed from the stages, so that changing one cannot leave another behind.
 """
 
 from collections.abc import Awaitable, Callable, Sequence

@@ -1,8 +1,6 @@
-"""JOINED
+"""Deadlines, and a queue whose entries are never run once theirs has come.
 
-Deadlines: absolute, monotonic, and fixed when a request is accepted.
-
-A queue whose entries are never run once their deadline has come.
+A deadline is absolute, monotonic, and fixed when a request is accepted.
 """
 
 from collections.abc import Callable, Container, Hashable

@@ -1,10 +1,6 @@
-"""JOINED
+"""JSON-RPC 2.0 over a Trio stream, for the daemon, the drop-in and external finders.
 
-JSON-RPC 2.0 messages, with no I/O: for the daemon, the drop-in and external finders.
-
-Framed messages over a Trio stream.
-
-Serve JSON-RPC on one connection. Whatever the peer does, it ends only its own work.
+Whatever the peer of a ``Connection`` does, it ends only its own work.
 """
 
 import logging

@@ -1,11 +1,7 @@
-r"""JOINED
+"""How every message travels: as JSON, in a ``Content-Length`` frame. No I/O.
 
-JSON for every message and report, including paths that are not UTF-8.
-
-Python holds such a path with lone surrogates, which msgspec refuses in both directions.
-The standard library writes and reads them as ``\\udcxx`` escapes, so it takes over for those.
-
-``Content-Length`` framing, with no I/O. It imports nothing, so that a client starts fast.
+Python holds a path that is not UTF-8 with lone surrogates, which msgspec refuses in both
+directions. The standard library writes and reads them as escapes, so it takes over for those.
 """
 
 from functools import cache

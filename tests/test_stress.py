@@ -86,7 +86,7 @@ CAUGHT = [
     ("broken_changes", "but had to be whole in its place", "retries after a kill"),
     ("broken_changes", "altered in its place", "deletes in place"),
     ("false_streams", "followed change", "drops a change"),
-    ("deaf_watchers", "subscribe in restless", "ignores events"),
+    ("deaf_watchers", "restless/work/leaving", "ignores a venv being moved away"),
     ("errors", "a planted fault", "raises"),
     ("leaked_processes", "process", "abandons a worker"),
     ("leaked_descriptors", "daemon", "keeps its socket"),

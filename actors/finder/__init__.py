@@ -1,1 +1,1 @@
-"""JOINED"""
+"""External finders: programs that speak PET's protocol, each run as a manager."""

@@ -1,18 +1,10 @@
-"""JOINED
+"""The backends of an external finder's two actors: one for listings, and one for single paths.
 
-The waiting that goes with a budget: run a stage in the time that it is granted.
-
-One external finder, and the ways to put a question to it.
-
-A finder's whole listing, as it is checked against the disk and its gaps are filled.
-
-One refresh of a finder: its server for as long as the policy allows, then its commands.
+A refresh asks the finder's server for as long as the policy allows, and then its commands.
 
 - A listing counts only when it is whole. Until then, every failure is the manager's.
 - From then on nothing can lose it: whatever goes wrong only leaves records unresolved.
 - A server outlives the refresh only if it has answered everything that it was asked.
-
-The backends of a finder's two actors: one for listings, and one for single paths.
 """
 
 import logging

@@ -1,10 +1,6 @@
-"""JOINED
+"""The host's side of an external finder: what is said to it, its processes, and its server.
 
-What is said to a finder, what it may say back, and the ways in which that fails. No I/O.
-
-A finder's processes, from the host's side: start them, hear them, and know that they ended.
-
-A JSON-RPC client for one finder process. It sets no timeouts, but knows what is unanswered.
+Nothing here sets a timeout, but a server knows which of its requests are unanswered.
 """
 
 import codecs
@@ -23,7 +19,7 @@ from pyroost.actors.jobs import Become, name_of
 from pyroost.locators.disk.context import Context
 from pyroost.supervision import rpc, wire
 from pyroost.supervision.deadlines import KILL_TIMEOUT, STOP_TIMEOUT
-from pyroost.supervision.errors import Explained
+from pyroost.supervision.errors import Explained, describe
 from pyroost.supervision.processes.launchers import (
     Launcher,
     LaunchError,
@@ -324,6 +320,8 @@ class FinderServer:
                     await self.kill(str(error))
                 except (FramingError, rpc.RpcError) as error:
                     await self.kill(f"it sent garbage: {error}")
+                except Exception as error:  # this runs beside every actor, and must not end them
+                    await self.kill(f"its client crashed: {describe(error)}")
                 finally:
                     await self.kill()
 

@@ -1,14 +1,13 @@
-"""JOINED
+"""What workers do for a finder: keep its program, and turn its records into ours. No Trio.
 
-A worker that starts one program for the host, and stays as its parent. No Trio.
-
+A *keeper* is a worker that starts one program for the host, and stays as its parent.
 Starting a program can block on a dead mount, so the host never does it. The keeper is a
 subreaper, which keeps the program's whole tree within reach of a kill, and it kills that
 tree itself when the host goes.
 
 The host's bytes are the program's input. Each message to the host starts with a tag.
 
-Errands that turn a finder's records into ours. They read files, and run nothing. No Trio.
+The errands that adopt records read files, and run nothing.
 """
 
 import os

@@ -1,8 +1,6 @@
-"""JOINED
+"""Load third-party managers, and run them inside a worker.
 
-Load third-party managers, and run them inside a worker.
-
-Catch what a plug-in prints, so that it can be reported and can fill no pipe or disk.
+What a plug-in prints is caught, so that it can be reported and can fill no pipe or disk.
 """
 
 import importlib

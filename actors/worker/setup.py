@@ -1,15 +1,10 @@
-"""JOINED
+"""Turn an invocation into a setup: settings, workspaces, managers and known dead paths.
 
-The user's settings file. It is read in a worker, since it too may be on a dead mount.
+This runs in a worker, since even the settings file may be on a dead mount. It loads no plug-in.
 
-Find the plug-ins that are installed, without loading any.
-
-Dead paths on disk, so that the next run of the command does not wait for them again.
-
-A worker that is about to be killed writes ``dead-paths-v1/<pid>-<birth>.json``. The file
-means something only while the kernel holds that process, so it never needs correcting.
-
-Turn an invocation into a setup: settings, workspaces and managers.
+A worker that is about to be killed writes ``dead-paths-v1/<pid>-<birth>.json``, so that the next
+command does not wait there again. The file means something only while the kernel holds that
+process, so it never needs correcting.
 """
 
 import configparser

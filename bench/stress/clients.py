@@ -23,6 +23,8 @@ _METHODS |= {"resolve": 26, "which": 25, "status": 1, "hello": 3}
 _FATES = {"awaited": 75, "cancelled": 17, "dropped": 8}
 _FIRST_LOOK = 3.0
 _RECOVERY = 30.0
+_SETTLING = 1.5
+"""After this long with no change, a watcher has stopped looking and waits for an event."""
 _POLL_DEADLINE = 10.0
 """A poll that meets a stopped worker holds its manager for this long."""
 
@@ -183,23 +185,32 @@ async def watcher(stage: Stage, context: str) -> None:
 async def restless_watcher(stage: Stage, dice: Random) -> None:
     """Makes one change and waits to hear of it, so that no later event can hide a lost one."""
 
-    async def give_up_in_the_calm() -> None:
+    async def give_up_in_the_calm(waiting: trio.CancelScope) -> None:
         await stage.calm.wait()
         await trio.sleep(_POLL_DEADLINE + stage.patience)
-        nursery.cancel_scope.cancel()
+        waiting.cancel()
+
+    async def hear_of(deed: str) -> None:
+        stage.tally[deed] += 1
+        truth = stage.world.truth(RESTLESS)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(give_up_in_the_calm, nursery.cancel_scope)
+            await wire.until(lambda: replay.catch_up(stream).prefixes(under) == truth, inf)
+            nursery.cancel_scope.cancel()
+        stage.evidence.comparisons.append(Comparison(stream, replay.as_of, truth, under))
 
     under, replay = f"{stage.evidence.root}/{RESTLESS}", Replay()
     async with stage.connect() as wire:
         stream = await _subscribe(stage, wire, RESTLESS, watch=True)
         while not stage.calm.is_set():
             await trio.sleep(dice.choice([0, 0.03, 0.3, 1]))
-            stage.tally[stage.world.unsettle(dice)] += 1
-            truth = stage.world.truth(RESTLESS)
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(give_up_in_the_calm)
-                await wire.until(lambda t=truth: replay.catch_up(stream).prefixes(under) == t, inf)
-                nursery.cancel_scope.cancel()
-            stage.evidence.comparisons.append(Comparison(stream, replay.as_of, truth, under))
+            await hear_of(stage.world.unsettle(dice))
+        # In the calm, since each kill of the watching process makes it look again anyway.
+        leaver = stage.world.add_leaver()
+        await hear_of("venvs renamed or added")
+        await trio.sleep(_SETTLING)
+        stage.world.move_away(leaver)
+        await hear_of("venvs moved away")
         await _unsubscribe(stage, wire, stream)
 
 

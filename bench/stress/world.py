@@ -40,7 +40,7 @@ class World:
         (root / SHARE / "bin").mkdir(parents=True)
         for place in (HOME, SHARE):
             self.create(place)
-        for folder in (plugins.CACHES, "changer"):
+        for folder in (plugins.CACHES, "changer", "attic"):
             (root / folder).mkdir()
         self._lay_bait()
         self._searched: list[Path] = []
@@ -122,6 +122,14 @@ class World:
         else:
             make_venv(work / name)
         return deed
+
+    def add_leaver(self) -> Path:
+        """A venv of the restless watcher's, which is going to be moved away."""
+        return make_venv(self.root / RESTLESS / "work" / f"leaving{next(self._numbers)}")
+
+    def move_away(self, prefix: Path) -> None:
+        """To where nobody watches, and whole, so that its leaving is the only event."""
+        prefix.rename(self.root / "attic" / prefix.name)
 
     def _lay_bait(self) -> None:
         folder, log = self.root / STRANGER, self.site / "bait"

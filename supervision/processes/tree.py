@@ -1,15 +1,7 @@
-"""JOINED
-
-Process trees: list them, kill them, and tell whether they have really gone. No Trio.
+"""Processes as the system sees them: list them, kill them, and tell whether they have gone.
 
 A process group misses children that call ``setsid``. On Linux a subreaper keeps those in
-its tree, so that they can be found and killed before it is.
-
-How much memory a process holds. Asking never waits for the process. No Trio.
-
-The name of the program that started this one. No Trio.
-
-Shedding what a forked child has inherited. Light: the daemon's client imports it.
+its tree, so that they can be found and killed before it is. No Trio.
 """
 
 import os

@@ -14,7 +14,7 @@ import trio
 from msgspec.structs import replace
 
 from pyroost.actors.change.actor import ChangeActor
-from pyroost.actors.freshness import Watcher
+from pyroost.actors.freshness import Helper
 from pyroost.actors.jobs import Outcome, Save
 from pyroost.actors.messages import Added
 from pyroost.actors.workers import WorkerBackend, _WorkerJob
@@ -86,11 +86,9 @@ def plant_in_the_daemon():
             each_params = [each for each in each_params if not isinstance(each.change, Added)]
         await sound(self, method, *each_params)
 
-    @planted(Watcher)
-    async def _wait_for_change(sound, self, consulted):
-        if any("restless" in path for path in consulted):
-            await trio.sleep_forever()
-        return await sound(self, consulted)
+    @planted(Helper)
+    def open_process(sound, self, serve):
+        return sound(self, "deaf_watches:serve" if "watches" in serve else serve)
 
     @planted(_WorkerJob)
     def _start_order(sound, self, *arguments):
@@ -125,10 +123,17 @@ def plant_in_the_daemon():
             await job._worker.receive()
             await end(job)
 
+    Path(os.environ["PYTHONPATH"], "deaf_watches.py").write_text(IGNORES_MOVING_AWAY)
     WorkerBackend.overflow = 0  # work that hangs keeps its lane
     with Path(os.environ["PYTHONPATH"], "stress_plugins.py").open("a") as plugins:
         plugins.write(ALWAYS_HANGS_FOR_ONE_HERMIT)
 
+
+IGNORES_MOVING_AWAY = """
+from pyroost.actors.worker import watches
+watches._EVENTS &= ~watches.flags.MOVED_FROM
+serve = watches.serve
+"""
 
 ALWAYS_HANGS_FOR_ONE_HERMIT = """
 _sound_scan = Unruly.scan
