@@ -1,10 +1,13 @@
 """Whole commands: what each finder is asked, how long it takes, and the daemon."""
 
+import os
+import pty
 import subprocess
 import tempfile
+import termios
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO
 
 from bench import answers
@@ -59,6 +62,23 @@ def time_listing(
         answers.check(finder, found, scene)
     elif status != 0 or not printed:
         raise WrongAnswer(f"{finder} exited with {status} and printed {printed[:200]!r}")
+    return seconds
+
+
+def time_at_a_terminal(command: list[str], variables: dict[str, str], expected: bytes) -> float:
+    """A whole command, which has to print ``expected`` to a terminal of 80 columns."""
+    terminal, device = pty.openpty()
+    termios.tcsetwinsize(device, (24, 80))
+    shown, began = b"", time.perf_counter()
+    process = start(command, variables, device, device, device)
+    os.close(device)
+    with suppress(OSError):  # which is how a terminal ends
+        while data := os.read(terminal, 1 << 16):
+            shown += data
+    status, seconds = process.wait(), time.perf_counter() - began
+    os.close(terminal)
+    if status or expected not in shown:
+        raise WrongAnswer(f"{command[0]} exited with {status} and printed {shown[-200:]!r}")
     return seconds
 
 

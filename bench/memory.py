@@ -84,7 +84,7 @@ def idle_daemon(lab: Lab, row: Row) -> None:
         size, workers = _tree_pss(pid), len(list(descendants_of(pid)))
     what = f"The zoo, idle daemon and its {workers} processes"
     row.figures += [
-        Figure(what=f"{what}: proportional set size", value=size, unit="MB", limit=100),
+        Figure(what=f"{what}: proportional set size", value=size, unit="MB", limit=70),
         Figure(what=f"{what}: CPU in {seconds:g} s", value=used, unit="s", limit=0),
     ]
 

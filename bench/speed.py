@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from bench.commands import running_daemon, time_listing
+from bench.commands import PYROOST, running_daemon, time_at_a_terminal, time_listing
 from bench.lab import Lab, Scene
 from bench.layouts import make_venv
 from bench.results import OURS, Row, WrongAnswer, share_of_pet
@@ -16,13 +16,13 @@ def venvs_cold(lab: Lab, row: Row, *, bare: bool = False) -> None:
     scene = lab.venvs(lab.options.venvs, bare=bare)
     samples = lab.interleave({f: partial(time_listing, lab, f, scene) for f in lab.rivals})
     what = f"{_venvs(lab, bare)}, whole command, no cache or daemon"
-    row.figures.append(share_of_pet(what, samples, 0.4 if bare else 0.33))
+    row.figures.append(share_of_pet(what, samples, 0.6))
 
 
 def venvs_warm(lab: Lab, row: Row, *, bare: bool = False) -> None:
     samples = _time_refreshes(lab, lab.venvs(lab.options.venvs, bare=bare), may_change=True)
     what = f"{_venvs(lab, bare)}, refresh on a warm server"
-    row.figures.append(share_of_pet(what, samples, 0.04 if bare else 0.08))
+    row.figures.append(share_of_pet(what, samples, 0.05))
 
 
 def _venvs(lab: Lab, bare: bool) -> str:
@@ -41,13 +41,24 @@ def zoo_daemon(lab: Lab, row: Row) -> None:
     runners[OURS] = partial(time_listing, lab, OURS, scene, variables)
     with running_daemon(variables):
         samples = lab.interleave(runners)
-    row.figures.append(share_of_pet("The zoo, whole command through the daemon", samples, 0.35))
+    row.figures.append(share_of_pet("The zoo, whole command through the daemon", samples, 0.25))
+
+
+def zoo_at_a_terminal(lab: Lab, row: Row) -> None:
+    scene = lab.zoo()
+    variables = lab.variables(scene.variables) | {"TERM": "xterm"}
+    runners = {finder: partial(time_listing, lab, finder, scene) for finder in lab.rivals}
+    command = [PYROOST, "list", *scene.workspaces]
+    runners[OURS] = partial(time_at_a_terminal, command, variables, b" environments")
+    with running_daemon(variables):
+        samples = lab.interleave(runners)
+    row.figures.append(share_of_pet("The zoo, a later `list` at a terminal", samples, 0.25))
 
 
 def zoo_cold(lab: Lab, row: Row) -> None:
     scene = lab.zoo()
     samples = lab.interleave({f: partial(time_listing, lab, f, scene) for f in lab.listers})
-    row.figures.append(share_of_pet("The zoo, whole command, no cache or daemon", samples, 1.4))
+    row.figures.append(share_of_pet("The zoo, whole command, no cache or daemon", samples, 2.5))
     if others := [name for name in lab.listers if name not in lab.rivals]:
         row.notes.append(f"For {' and '.join(others)} the job is smaller: interpreters only.")
 

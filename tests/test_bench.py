@@ -35,7 +35,7 @@ def bench(machine, *words):
 
 
 def test_rows_give_figures_a_table_and_a_plot(machine):
-    names = ["venvs-cold", "venvs-warm", "bare-cold", "bare-warm", "which", "which-daemon"]
+    names = ["venvs-cold", "venvs-warm", "bare-cold", "bare-warm"]
     names += ["removal", "trash", "memory", "scale-venvs", "scale-files", "hanging", "exports"]
     done, rows, file = bench(machine, "--pet", SCRIPTS / "pyroost-pet", "--only", *names)
     assert done.returncode == 0, done.stdout
@@ -54,6 +54,12 @@ def test_a_wrong_answer_is_not_timed(machine):
     assert done.returncode == 1
     assert rows["venvs-cold"]["figures"] == []
     assert "PET missed 5 environments" in rows["venvs-cold"]["wrong"]
+
+
+def test_which_and_run_are_timed_beside_uv(machine):
+    done, rows, _ = bench(machine, "--uv", SCRIPTS / "uv", "--only", "which", "run")
+    assert done.returncode == 0, done.stdout
+    assert [list(row["figures"][0]["samples"]) for row in rows.values()] == [["pyroost", "uv"]] * 2
 
 
 def test_the_hook_is_timed_beside_direnv_and_mise(machine):
