@@ -38,6 +38,7 @@ async def test_a_roost_without_fork_lists_environments_and_ends_a_hung_probe(mac
         await roost.refresh(deadline=120)  # so that start-up is no part of the next call
         hung = trees.script(machine.bin / "python3.9", f"echo $$ > {noted}; exec /bin/sleep 300")
         report = await roost.refresh(deadline=120)
+        await trio.sleep(1)  # for the workers that were dismissed to be reaped
         workers = set(psutil.Process().children()) - before
         assert workers
         assert all(PIPE_ENTRY in each.cmdline() for each in workers)
