@@ -13,6 +13,8 @@ from pyroost.supervision.recent import RecentlyUsed
 
 TURN_TIMEOUT = 0.15
 """What a slow job costs the next in line, unless starting a worker takes longer."""
+IDLE_TIMEOUT = 3.0
+"""How long a lasting host keeps a warm worker that nobody uses."""
 
 
 class Worker:
@@ -22,6 +24,8 @@ class Worker:
         self.process = process
         self.remembered = RecentlyUsed[int, Outcome](limit=0)
         """The answers for which the worker holds a fingerprint. Its jobs set the limit."""
+        self.unshared: set[int] = set()
+        """Those of them for which the checker cannot vouch, so that only this worker can."""
 
     async def send(self, order: ToWorker) -> None:
         await self.process.channel.send(wire.encode(order))
@@ -40,6 +44,7 @@ class WorkerPool:
         self._launcher = launcher
         self._warm = warm
         self._at_work = 0
+        self._rested = trio.Event()
 
     async def take(self, deadline: Deadline) -> Worker:
         """Raises ``LaunchError``. Whoever gets a worker must ``release`` it."""
@@ -54,7 +59,18 @@ class WorkerPool:
         if reusable:
             self.idle.append(worker)
         if not self._at_work:
+            self._rested.set()
             await self.dismiss_idle(keep=self._warm)
+
+    async def retire_when_idle(self) -> None:
+        """Give back a warm worker's memory, unless that would cost a large scan next time."""
+        while True:
+            await self._rested.wait()
+            self._rested = trio.Event()
+            await trio.sleep(IDLE_TIMEOUT)
+            in_use = self._at_work or self._rested.is_set()
+            if not (in_use or any(worker.unshared for worker in self.idle)):
+                await self.dismiss_idle(keep=0)
 
     async def dismiss_idle(self, keep: int) -> None:
         while len(self.idle) > keep:

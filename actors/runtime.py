@@ -94,6 +94,9 @@ class Runtime:
         self._checker = Checker(nursery, launcher)
         self._shared_pool = SharedPool(launcher)
         self._errand_pool = WorkerPool(launcher, warm=1)
+        self._walk_pool = WorkerPool(launcher, warm=1)
+        for pool in (self._shared_pool, self._errand_pool, self._walk_pool) if lasting else ():
+            self.start_supervised("retiring workers", pool.retire_when_idle, trio.CancelScope())
         self.aggregator = Aggregator(nursery, self._make_backend, _restart_policy)
         self._python = python
 
@@ -222,7 +225,7 @@ class Runtime:
         if self.lasting and spec in (ERRANDS, RESOLVER):
             return self._errand_pool
         if self.lasting and spec.name == WORKSPACE:
-            return WorkerPool(self.launcher, warm=1)
+            return self._walk_pool
         return self._shared_pool
 
 

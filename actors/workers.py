@@ -257,6 +257,10 @@ class _WorkerJob:
             self._answers.keep(self._operation.request, findings)
         worker.remembered.limit = REMEMBERED * self._pool.users
         worker.remembered[key] = findings
+        worker.unshared = {each for each in worker.unshared - {key} if each in worker.remembered}
+        is_small = findings.consulted is not None and len(findings.consulted) <= MAX_PATHS
+        if finished.repeatable and not is_small:
+            worker.unshared.add(key)
         return findings
 
     async def save(self) -> None:

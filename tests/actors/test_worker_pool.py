@@ -7,7 +7,7 @@ import trio
 import trio.testing
 
 from pyroost.actors.jobs import ManagerSpec
-from pyroost.actors.pools import TURN_TIMEOUT, SharedPool
+from pyroost.actors.pools import IDLE_TIMEOUT, TURN_TIMEOUT, SharedPool
 from pyroost.actors.runtime import Runtime
 from pyroost.actors.workers import MAX_HELD, _Held
 from pyroost.locators.search.registry import manager_names
@@ -96,6 +96,19 @@ async def test_a_line_of_hung_jobs_costs_another_at_most_half_its_time(autojump_
         await trio.testing.wait_all_tasks_blocked()
         await pool.take(within(4))
         assert trio.current_time() == pytest.approx(2.5)
+
+
+@pytest.mark.parametrize("unshared", [set(), {1}])
+async def test_an_idle_worker_goes_unless_only_it_can_vouch(nursery, autojump_clock, unshared):
+    pool = SharedPool(launcher := Launcher())
+    nursery.start_soon(pool.retire_when_idle)
+    for _ in range(10):
+        worker = await pool.take(within())
+        worker.unshared = unshared
+        await pool.release(worker, reusable=True)
+        await trio.sleep(IDLE_TIMEOUT / 3)
+    await trio.sleep(2 * IDLE_TIMEOUT)
+    assert (launcher.launched, pool.idle) == (1, [worker] if unshared else [])
 
 
 async def test_every_way_out_frees_the_turn(autojump_clock):
