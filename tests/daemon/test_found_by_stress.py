@@ -71,7 +71,7 @@ def test_another_callers_poorer_look_makes_no_ok_record_stale(machine, daemon, d
     venv(machine.workspace / ".venv")
     params, first = daemon.params(workspaces=[str(machine.workspace)]), daemon.connect()
     first.request("refresh", params | {"progress": "managers"})
-    while first.receive()["params"]["progress"]["settled"]["name"] != "workspace":
+    while first.receive()["params"]["progress"]["outstanding"] != ["system"]:
         pass
     with dead_mount(machine.workspace):
         second = daemon.connect()
