@@ -100,6 +100,19 @@ class Consequence(Struct, frozen=True):
     """A clause that names the tool's command."""
 
 
+class Wanted(Struct, frozen=True, kw_only=True):
+    """What a sync installs beside the project's own dependencies, in the project's spelling."""
+
+    groups: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    """Requirements files and at most one ``pylock.toml``: relative to the project, or absolute."""
+    unusual_groups: tuple[str, ...] = ()
+    """Those of ``groups`` that the tool has to be told of."""
+    no_dev: bool = False
+    """The tool is to leave out the groups that it would install unasked."""
+
+
 class SyncRequest(Struct, frozen=True):
     """A project whose environment ``sync`` is to make or update."""
 

@@ -22,7 +22,7 @@ from pyroost.features.remove.selection import Criteria
 from pyroost.features.remove.trash import Row, emptying, list_trash
 from pyroost.features.repair.planning import all_repairs, repairs
 from pyroost.features.repair.restore import receipts, restoration, undoing
-from pyroost.features.sync import plan_sync
+from pyroost.features.sync.planning import plan_sync
 from pyroost.features.text import literal
 from pyroost.locators.model.receipt import Receipt
 from pyroost.supervision.deadlines import Deadline

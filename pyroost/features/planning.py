@@ -13,7 +13,7 @@ from pyroost.features.remove.planning import plan_rm
 from pyroost.features.remove.trash import emptying, expire
 from pyroost.features.repair.planning import repairs
 from pyroost.features.repair.restore import restoration, undoing
-from pyroost.features.sync import plan_sync
+from pyroost.features.sync.planning import plan_sync
 from pyroost.locators.model.plan import Action, Plan, Result
 from pyroost.locators.model.record import Environment
 from pyroost.supervision.deadlines import Deadline

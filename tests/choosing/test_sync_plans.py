@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from pyroost.features.sync import plan_sync
+from pyroost.features.sync.planning import plan_sync
 from pyroost.locators.model.plan import Run
 from tests.choosing.support import project
 from tests.support.inprocess import call, context_for

@@ -216,7 +216,7 @@ def _required_pythons(root: str, context: Context) -> list[str]:
     """One environment has to suit every member, and each of the groups installed by default."""
     table = tool_table("uv", root, context)
     wanted = [lookup_text(pyproject(root, context), "project", "requires-python")]
-    for member in _members(root, context):
+    for member in members(root, context):
         # Parsing each file would take longer than all the rest, in a large workspace.
         text = context.disk.text(os.path.join(member, "pyproject.toml")) or ""
         wanted += _REQUIRES_PYTHON.findall(text)[:1]
@@ -227,7 +227,7 @@ def _required_pythons(root: str, context: Context) -> list[str]:
     return [each for each in wanted if each]
 
 
-def _members(root: str, context: Context) -> Iterator[str]:
+def members(root: str, context: Context) -> Iterator[str]:
     """The folders that the workspace lists. A ``**`` is followed only so far."""
     workspace = as_table(lookup(tool_table("uv", root, context), "workspace"))
     patterns = workspace.get("members")
@@ -241,7 +241,7 @@ def _members(root: str, context: Context) -> Iterator[str]:
 
 def why_invalid(root: str, context: Context) -> str | None:
     """Why uv would stop before it came to the workspace's environment."""
-    for folder in _members(root, context):
+    for folder in members(root, context):
         names = context.disk.listing(folder)
         if "pyproject.toml" not in names and not os.path.basename(folder).startswith("."):
             # uv passes over a folder of ignored files, which is what a removed member leaves.

@@ -1,0 +1,1 @@
+"""``sync``: what a project wants installed, and the plan that installs it."""
