@@ -46,9 +46,9 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.model.record import WORKSPACE
 from pyroost.supervision import wire
 from pyroost.supervision.deadlines import Deadline
+from pyroost.supervision.processes import launchers
 from pyroost.supervision.processes.fork_server import ForkServer
 from pyroost.supervision.processes.launchers import (
-    ForkLauncher,
     Launcher,
     LaunchError,
     SpawnLauncher,
@@ -236,7 +236,7 @@ def _restart_policy(spec: ManagerSpec) -> RestartPolicy:
 
 def _make_launcher(nursery: trio.Nursery, python: str | None, early: ForkServer | None) -> Launcher:
     if sys.platform != "win32" and hasattr(os, "fork"):
-        return ForkLauncher(nursery, FORK_ENTRY, python, early)
+        return launchers.ForkLauncher(nursery, FORK_ENTRY, python, early)
     return SpawnLauncher(nursery, PIPE_ENTRY, python)
 
 

@@ -16,7 +16,7 @@ from bench.servers import warm_server
 from pyroost.supervision.processes.tree import descendants_of
 
 SAMPLING_INTERVAL = 0.01
-_SETTLING = 1.0
+_SETTLING = 7.0  # idle workers take a few seconds to go
 
 
 class Peaks(NamedTuple):

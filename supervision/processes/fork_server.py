@@ -102,6 +102,21 @@ def start_helper(
     )
 
 
+class _Child(Protocol):
+    pid: int
+
+    def poll(self) -> int | None: ...
+
+    def send_signal(self, number: int, /) -> None: ...
+
+
+class ForkServer(NamedTuple):
+    """A server that has been started, and the host's end of its connection."""
+
+    process: _Child
+    connection: socket.socket
+
+
 assert sys.platform != "win32" or not TYPE_CHECKING  # there, the rest is never called
 
 
@@ -156,21 +171,6 @@ def _become_helper(entry: str, descriptor: int) -> NoReturn:
         os.write(2, f"{type(error).__name__}: {error}\n".encode(errors="replace"))
     finally:
         os._exit(1)
-
-
-class _Child(Protocol):
-    pid: int
-
-    def poll(self) -> int | None: ...
-
-    def send_signal(self, number: int, /) -> None: ...
-
-
-class ForkServer(NamedTuple):
-    """A server that has been started, and the host's end of its connection."""
-
-    process: _Child
-    connection: socket.socket
 
 
 def start_fork_server(

@@ -18,7 +18,7 @@ import sys
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import trio
 
@@ -98,163 +98,6 @@ def describe_exit(status: int | None) -> str:
         return f"exited with status {status}"
     known = {each.value: each.name for each in signal.Signals}
     return f"was killed by {known.get(-status, f'signal {-status}')}"
-
-
-class _ForkRequest:
-    """One worker that has been asked of the server, and both ends of its connection."""
-
-    def __init__(self, ours: socket.socket, theirs: socket.socket) -> None:
-        self.stream = trio.SocketStream(trio.socket.from_stdlib_socket(ours))
-        self.theirs = theirs
-        self.process: Process | None = None
-        self.filled = trio.Event()
-        self._is_withdrawn = False
-
-    def withdraw(self) -> None:
-        """Its worker is killed, since one that is stopped would never see its connection close."""
-        self._is_withdrawn = True
-        self.stream.socket.close()
-        self.theirs.close()
-        if self.process:
-            self.process.kill()
-
-    def fill(self, process: Process | None) -> None:
-        """The server has the worker's end now, or never will."""
-        self.theirs.close()
-        self.process = process
-        self.filled.set()
-        if self._is_withdrawn:
-            self.withdraw()
-
-
-class _ServerConnection:
-    """One server, from its start to its end."""
-
-    def __init__(self, server: ForkServer) -> None:
-        self._server = server.process
-        self._socket = trio.socket.from_stdlib_socket(server.connection)
-        self._orders: deque[_ForkRequest] = deque()
-        self._workers: dict[int, Process] = {}
-        self._sending = trio.StrictFIFOLock()
-        self._last_words = "it gave no reason"
-        self._may_have_forked = False
-        self.ready = trio.Event()
-        self.ended = False
-
-    async def launch(self) -> Process:
-        try:
-            order = _ForkRequest(*socket.socketpair())
-        except OSError as error:
-            raise LaunchError(f"cannot start a worker: {error.strerror}") from None
-        try:
-            with suppress(OSError, trio.ClosedResourceError):
-                await self._place(order)
-            if not self.ended and order not in self._orders and order.process is None:
-                await wait_until(lambda: self.ended, KILL_TIMEOUT)  # to hear why
-            elif not self.ended:
-                await order.filled.wait()
-            if order.process is None:
-                raise LaunchError(f"the workers' interpreter ended: {self._last_words}")
-        except BaseException:
-            order.withdraw()
-            raise
-        return order.process
-
-    def _kill_if_unused(self) -> None:
-        if not (self.ready.is_set() and self._may_have_forked) and self._server.poll() is None:
-            kill_tree(identity_of(self._server.pid))  # it has forked nothing yet
-
-    async def _place(self, order: _ForkRequest) -> None:
-        assert sys.platform != "win32"
-        attached = socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", order.theirs.fileno())
-        async with self._sending:
-            self._server.send_signal(signal.SIGCONT)  # in case something stopped it
-            self._orders.append(order)
-            self._may_have_forked = True
-            try:
-                await self._socket.sendmsg([b"f"], [attached], NO_SIGPIPE)
-            except BaseException:
-                with suppress(ValueError):
-                    self._orders.remove(order)
-                raise
-
-    @trio.lowlevel.enable_ki_protection
-    async def listen(self) -> None:
-        pending = b""
-        # Whatever goes wrong ends only this server, and the next launch starts another.
-        with suppress(Exception):
-            while (data := await self._socket.recv(1 << 16)) and not self.ended:
-                *lines, pending = (pending[-4096:] + data).split(b"\n")
-                for line in lines:
-                    self._hear(line.decode(errors="replace"))
-        await self.aclose()
-
-    def _hear(self, line: str) -> None:
-        match line.split():
-            case ["ready"]:
-                self.ready.set()
-            case ["forked", pid, birth]:
-                order = self._orders.popleft()
-                self._workers[int(pid)] = Process(Identity(int(pid), int(birth)), order.stream)
-                order.fill(self._workers[int(pid)])
-            case ["exited", pid, status]:
-                self._workers.pop(int(pid)).status = int(status)
-            case [_, *_]:
-                self._last_words = line.strip()[:300]
-
-    async def aclose(self) -> None:
-        assert sys.platform != "win32"
-        self.ended = True
-        self._socket.close()
-        self._server.send_signal(signal.SIGCONT)
-        self._kill_if_unused()
-        self.ready.set()
-        while self._orders:
-            self._orders.popleft().fill(None)
-        # A live server ends its workers when our socket closes. A dead one cannot.
-        if not await wait_until(lambda: self._server.poll() is not None, KILL_TIMEOUT):
-            kill_tree(identity_of(self._server.pid))
-            await wait_until(lambda: self._server.poll() is not None, KILL_TIMEOUT)
-        while self._workers:
-            _, worker = self._workers.popitem()
-            worker.kill()
-            worker.status = -signal.SIGKILL
-
-
-class ForkLauncher:
-    """Has the fork server fork each worker. ``started`` is a server that is on its way up."""
-
-    def __init__(
-        self, nursery: trio.Nursery, entry: str, python: str | None, started: ForkServer | None
-    ) -> None:
-        self._nursery = nursery
-        self._entry = entry
-        self._python = python
-        self._connection = self._connect(started) if started else None
-
-    async def launch(self) -> Process:
-        return await self._live_connection().launch()
-
-    async def wait_ready(self) -> None:
-        await self._live_connection().ready.wait()
-
-    async def aclose(self) -> None:
-        if self._connection is not None:
-            await self._connection.aclose()
-
-    def _live_connection(self) -> _ServerConnection:
-        if self._connection is None or self._connection.ended:
-            try:
-                server = fork_server.start_fork_server(self._entry, self._python)
-                self._connection = self._connect(server)
-            except OSError as error:
-                raise LaunchError(f"cannot start the workers' interpreter: {error}") from None
-        return self._connection
-
-    def _connect(self, server: ForkServer) -> _ServerConnection:
-        connection = _ServerConnection(server)
-        self._nursery.start_soon(connection.listen)
-        return connection
 
 
 class _Spawned(Process):
@@ -392,3 +235,161 @@ async def _spawn(command: list[str]) -> _Spawned:
         except OSError:
             child.kill()
             raise
+
+
+assert sys.platform != "win32" or not TYPE_CHECKING  # there, the rest is never called
+
+
+class _ForkRequest:
+    """One worker that has been asked of the server, and both ends of its connection."""
+
+    def __init__(self, ours: socket.socket, theirs: socket.socket) -> None:
+        self.stream = trio.SocketStream(trio.socket.from_stdlib_socket(ours))
+        self.theirs = theirs
+        self.process: Process | None = None
+        self.filled = trio.Event()
+        self._is_withdrawn = False
+
+    def withdraw(self) -> None:
+        """Its worker is killed, since one that is stopped would never see its connection close."""
+        self._is_withdrawn = True
+        self.stream.socket.close()
+        self.theirs.close()
+        if self.process:
+            self.process.kill()
+
+    def fill(self, process: Process | None) -> None:
+        """The server has the worker's end now, or never will."""
+        self.theirs.close()
+        self.process = process
+        self.filled.set()
+        if self._is_withdrawn:
+            self.withdraw()
+
+
+class _ServerConnection:
+    """One server, from its start to its end."""
+
+    def __init__(self, server: ForkServer) -> None:
+        self._server = server.process
+        self._socket = trio.socket.from_stdlib_socket(server.connection)
+        self._orders: deque[_ForkRequest] = deque()
+        self._workers: dict[int, Process] = {}
+        self._sending = trio.StrictFIFOLock()
+        self._last_words = "it gave no reason"
+        self._may_have_forked = False
+        self.ready = trio.Event()
+        self.ended = False
+
+    async def launch(self) -> Process:
+        try:
+            order = _ForkRequest(*socket.socketpair())
+        except OSError as error:
+            raise LaunchError(f"cannot start a worker: {error.strerror}") from None
+        try:
+            with suppress(OSError, trio.ClosedResourceError):
+                await self._place(order)
+            if not self.ended and order not in self._orders and order.process is None:
+                await wait_until(lambda: self.ended, KILL_TIMEOUT)  # to hear why
+            elif not self.ended:
+                await order.filled.wait()
+            if order.process is None:
+                raise LaunchError(f"the workers' interpreter ended: {self._last_words}")
+        except BaseException:
+            order.withdraw()
+            raise
+        return order.process
+
+    def _kill_if_unused(self) -> None:
+        if not (self.ready.is_set() and self._may_have_forked) and self._server.poll() is None:
+            kill_tree(identity_of(self._server.pid))  # it has forked nothing yet
+
+    async def _place(self, order: _ForkRequest) -> None:
+        attached = socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", order.theirs.fileno())
+        async with self._sending:
+            self._server.send_signal(signal.SIGCONT)  # in case something stopped it
+            self._orders.append(order)
+            self._may_have_forked = True
+            try:
+                await self._socket.sendmsg([b"f"], [attached], NO_SIGPIPE)
+            except BaseException:
+                with suppress(ValueError):
+                    self._orders.remove(order)
+                raise
+
+    @trio.lowlevel.enable_ki_protection
+    async def listen(self) -> None:
+        pending = b""
+        # Whatever goes wrong ends only this server, and the next launch starts another.
+        with suppress(Exception):
+            while (data := await self._socket.recv(1 << 16)) and not self.ended:
+                *lines, pending = (pending[-4096:] + data).split(b"\n")
+                for line in lines:
+                    self._hear(line.decode(errors="replace"))
+        await self.aclose()
+
+    def _hear(self, line: str) -> None:
+        match line.split():
+            case ["ready"]:
+                self.ready.set()
+            case ["forked", pid, birth]:
+                order = self._orders.popleft()
+                self._workers[int(pid)] = Process(Identity(int(pid), int(birth)), order.stream)
+                order.fill(self._workers[int(pid)])
+            case ["exited", pid, status]:
+                self._workers.pop(int(pid)).status = int(status)
+            case [_, *_]:
+                self._last_words = line.strip()[:300]
+
+    async def aclose(self) -> None:
+        self.ended = True
+        self._socket.close()
+        self._server.send_signal(signal.SIGCONT)
+        self._kill_if_unused()
+        self.ready.set()
+        while self._orders:
+            self._orders.popleft().fill(None)
+        # A live server ends its workers when our socket closes. A dead one cannot.
+        if not await wait_until(lambda: self._server.poll() is not None, KILL_TIMEOUT):
+            kill_tree(identity_of(self._server.pid))
+            await wait_until(lambda: self._server.poll() is not None, KILL_TIMEOUT)
+        while self._workers:
+            _, worker = self._workers.popitem()
+            worker.kill()
+            worker.status = -signal.SIGKILL
+
+
+class ForkLauncher:
+    """Has the fork server fork each worker. ``started`` is a server that is on its way up."""
+
+    def __init__(
+        self, nursery: trio.Nursery, entry: str, python: str | None, started: ForkServer | None
+    ) -> None:
+        self._nursery = nursery
+        self._entry = entry
+        self._python = python
+        self._connection = self._connect(started) if started else None
+
+    async def launch(self) -> Process:
+        return await self._live_connection().launch()
+
+    async def wait_ready(self) -> None:
+        await self._live_connection().ready.wait()
+
+    async def aclose(self) -> None:
+        if self._connection is not None:
+            await self._connection.aclose()
+
+    def _live_connection(self) -> _ServerConnection:
+        if self._connection is None or self._connection.ended:
+            try:
+                server = fork_server.start_fork_server(self._entry, self._python)
+                self._connection = self._connect(server)
+            except OSError as error:
+                raise LaunchError(f"cannot start the workers' interpreter: {error}") from None
+        return self._connection
+
+    def _connect(self, server: ForkServer) -> _ServerConnection:
+        connection = _ServerConnection(server)
+        self._nursery.start_soon(connection.listen)
+        return connection

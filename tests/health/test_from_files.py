@@ -137,7 +137,9 @@ def test_each_further_venv_with_no_scripts_costs_four_reads(tmp_path):
     assert calls_with("b") - first == 4
 
 
-@pytest.mark.parametrize("start", ["#!{}", "#!{} -E", "#!/bin/sh\n'''exec' {} \"$0\" \"$@\""])
+@pytest.mark.parametrize(
+    "start", ["#!{}", "#!{} -E", "#!/bin/sh\n'''exec' {} \"$0\" \"$@\"\n' '''"]
+)
 def test_a_script_with_windows_line_ends_is_broken_in_each_form(tmp_path, context, start):
     prefix = venv(tmp_path / "env")
     text = start.format(prefix / "bin/python") + "\n"

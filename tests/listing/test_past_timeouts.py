@@ -26,7 +26,7 @@ class Scans:
         self.fault = TimeoutError()
         self._waited = 0
         monkeypatch.setattr(probe, "time", lambda: self.now)
-        monkeypatch.setattr(job_module, "_run_program", self._run)
+        monkeypatch.setattr(job_module, "capture_line", self._run)
         remember = probe.PastTimeout.remember
         monkeypatch.setattr(
             probe.PastTimeout, "remember", lambda silence, _: remember(silence, self._waited)
