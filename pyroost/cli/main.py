@@ -39,37 +39,44 @@ from pyroost.features.hook.layer import without_own_layer
 from pyroost.features.requests import DEFAULT_DEADLINE
 from pyroost.supervision.deadlines import Deadline
 
+_SEE, _WORK = "See what you have", "Work in a project"
+_MEND, _SET_UP = "Mend and tidy up", "Set up"
+
 COMMANDS = {
-    "list": ("listing", "List the environments of this machine and of some folders"),
-    "roots": ("settings", "Remember where your projects are, so that they are always searched"),
-    "resolve": ("inspecting", "Describe one interpreter or environment"),
-    "which": ("inspecting", "Print the interpreter for a file or folder, and the reason"),
-    "use": ("settings", "Choose this project's environment"),
-    "sync": ("changing", "Make or update this project's environment, with its own tool"),
-    "run": ("running", "Run a command in this project's environment"),
-    "activate": ("running", "Print the shell commands that activate this project's environment"),
-    "hook": ("hook", "Print a shell hook that activates a project's environment on entering it"),
-    "allow": ("hook", "Let the shell hook activate a project's environment"),
-    "deny": ("hook", "Stop the shell hook from activating a project's environment"),
-    "packages": ("inspecting", "List an environment's packages"),
-    "diff": ("inspecting", "Compare the Pythons and packages of two environments"),
-    "doctor": ("doctor", "Explain what is broken or slow, and the remedy"),
-    "rm": ("changing", "Move environments to the trash"),
-    "clean": ("changing", "Remove the environments that are orphaned, broken or unused"),
-    "repair": (
-        "changing",
-        "Make broken environments work, with the same Python series and packages",
+    "list": (_SEE, "listing", "List the environments of this machine and of some folders"),
+    "resolve": (_SEE, "inspecting", "Describe one interpreter or environment"),
+    "packages": (_SEE, "inspecting", "List an environment's packages"),
+    "diff": (_SEE, "inspecting", "Compare the Pythons and packages of two environments"),
+    "watch": (_SEE, "listing", "Print changes as they happen"),
+    "sync": (_WORK, "changing", "Make or update this project's environment, with its own tool"),
+    "which": (_WORK, "inspecting", "Print the interpreter for a file or folder, and the reason"),
+    "run": (_WORK, "running", "Run a command in this project's environment"),
+    "activate": (_WORK, "running", "Print the shell commands that activate an environment"),
+    "use": (_WORK, "settings", "Choose this project's environment"),
+    "script": (_WORK, "script", "Run PEP 723 scripts, and manage their environments"),
+    "doctor": (_MEND, "doctor", "Explain what is broken or slow, and the remedy"),
+    "repair": (_MEND, "changing", "Make broken environments work, with the same packages"),
+    "rm": (_MEND, "changing", "Move environments to the trash"),
+    "clean": (_MEND, "changing", "Remove the environments that are orphaned, broken or unused"),
+    "undo": (_MEND, "changing", "Take back the last rm, clean, repair or sync"),
+    "restore": (_MEND, "changing", "Bring back a removed environment"),
+    "trash": (_MEND, "changing", "List or empty what changes have put in the trash"),
+    "roots": (_SET_UP, "settings", "Remember where your projects are, and always search there"),
+    "hook": (_SET_UP, "hook", "Print a shell hook that activates a project as you enter it"),
+    "allow": (_SET_UP, "hook", "Let the shell hook activate a project's environment"),
+    "deny": (_SET_UP, "hook", "Stop the shell hook from activating a project's environment"),
+    "completion": (_SET_UP, "completion", "Print a completion script for a shell"),
+    "editor": (
+        _SET_UP,
+        "settings",
+        "Make VS Code and its relatives find environments with pyroost",
     ),
-    "restore": ("changing", "Bring back a removed environment"),
-    "undo": ("changing", "Take back the last rm, clean, repair or sync"),
-    "trash": ("changing", "List or empty what changes have put in the trash"),
-    "editor": ("settings", "Make VS Code and its relatives find environments with pyroost"),
-    "watch": ("listing", "Print changes as they happen"),
-    "script": ("script", "Run PEP 723 scripts, and manage their environments"),
-    "daemon": ("daemon", "Run, start, stop or inspect the daemon"),
-    "completion": ("completion", "Print a completion script for a shell"),
+    "daemon": (_SET_UP, "daemon", "Run, start, stop or inspect the daemon"),
 }
-"""Each command's module and summary. The module's ``declare_NAME`` fills in its parser."""
+"""Each command's heading in the help, its module and its summary.
+
+The module's ``declare_NAME`` fills in its parser.
+"""
 
 _EXAMPLES = """\
 examples:
@@ -78,7 +85,7 @@ examples:
   pyroost run -- pytest         run a command in that environment
   pyroost list --help           a command's own options
 
-exit status: 0 complete, 1 error or nothing to name, 2 usage, 3 answered but incomplete"""
+exit status: 0 complete, 1 error or nothing to name, 2 usage, 3 incomplete"""
 
 _NEGLIGIBLE = 0.1
 _LEAST_TIME = 0.001
@@ -216,9 +223,7 @@ async def _run(arguments: Namespace, console: Console, spent: float = 0.0) -> Ex
 def build_parser(*names: str) -> Parser:
     """The parser of these commands, whose modules it imports. With none, it only lists them all."""
     parser = Parser(
-        prog="pyroost",
-        description="Find every Python interpreter and environment, without hanging.",
-        epilog=_EXAMPLES,
+        prog="pyroost", usage="pyroost COMMAND [OPTIONS]", description=_overview(), epilog=_EXAMPLES
     )
 
     def show_usage(arguments: Namespace, console: Console) -> Exit:
@@ -229,13 +234,24 @@ def build_parser(*names: str) -> Parser:
     parser.set_defaults(seconds=None, no_daemon=False)
     parser.add_argument("--version", action="version", version=f"pyroost {__version__}")
     parser.add_argument("-v", "--verbose", action="store_true", help=argparse.SUPPRESS)
-    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+    subparsers = parser.add_subparsers(
+        dest="command", metavar="COMMAND", prog="pyroost", help=argparse.SUPPRESS
+    )
     for name in names or COMMANDS:
-        module, summary = COMMANDS[name]
-        subparser = subparsers.add_parser(name, help=summary, description=summary + ".")
+        _, module, summary = COMMANDS[name]
+        subparser = subparsers.add_parser(name, description=summary + ".")
         if names:
             getattr(import_module(f"pyroost.cli.{module}"), f"declare_{name}")(subparser)
     return parser
+
+
+def _overview() -> str:
+    """What pyroost is, and its commands by chore."""
+    lines = ["One tool for all your Python environments, whichever program made them."]
+    for heading in (_SEE, _WORK, _MEND, _SET_UP):
+        lines += ["", f"{heading}:"]
+        lines += [f"  {name:12}{row[2]}" for name, row in COMMANDS.items() if row[0] == heading]
+    return "\n".join(lines)
 
 
 def load_commands() -> None:

@@ -5,6 +5,7 @@ process: a path is only marked as one, and ``resolve_paths`` then makes it absol
 """
 
 import argparse
+import difflib
 import os
 import sys
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
@@ -24,6 +25,19 @@ from pyroost.supervision.processes.tree import program_name
 
 _LONGEST_WAIT = 365 * 86400.0
 """JSON has no infinity, and a year will do as well."""
+_ELSEWHERE_CALLED = {
+    **dict.fromkeys(("remove", "delete", "uninstall"), "rm"),
+    **dict.fromkeys(("install", "create", "venv"), "sync"),
+    **dict.fromkeys(("info", "show"), "resolve"),
+    "ls": "list",
+    "find": "which",
+    "freeze": "packages",
+    "shell": "activate",
+    "prune": "clean",
+    "fix": "repair",
+    "help": "--help",
+}
+"""Other tools' words for our commands, which no likeness of spelling would find."""
 
 
 def for_machine(arguments: Namespace, console: Console) -> Invocation:
@@ -134,6 +148,15 @@ class Parser(ArgumentParser):
     def _record(self, action: Action) -> Action:
         self.arguments.append(action)
         return action
+
+    def _check_value(self, action: Action, value: Any) -> None:
+        # argparse would list every command, and offers the nearest only from Python 3.14.
+        if action.dest == "command" and action.choices and value not in action.choices:
+            near = [_ELSEWHERE_CALLED[value]] if value in _ELSEWHERE_CALLED else []
+            near += difflib.get_close_matches(value, list(action.choices))
+            advice = f": did you mean `{self.prog} {near[0]}`?" if near else ""
+            self.error(f"there is no command {value!r}{advice}")
+        super()._check_value(action, value)
 
     def _parse_optional(self, word: str) -> Any:
         # Beside an option such as -0, argparse would take the -1 in "--deadline -1" for another.
