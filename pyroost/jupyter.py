@@ -25,7 +25,7 @@ from pyroost._blocking import discover
 from pyroost.actors.reports import DeadlineExceeded, PyroostError
 from pyroost.features.requests import DEFAULT_DEADLINE
 from pyroost.features.text import literal
-from pyroost.locators.model.record import Environment, short_name, shown_names
+from pyroost.locators.model.record import Environment, is_cached, short_name, shown_names
 
 __all__ = ["KernelSpecManager"]
 
@@ -124,7 +124,7 @@ class KernelSpecManager(kernelspec.KernelSpecManager):
 
 def _specs_for(records: Sequence[Environment]) -> dict[str, dict[str, Any]]:
     """What a ``kernel.json`` would hold for each healthy one, by the kernel's name."""
-    healthy = [record for record in records if record.executable and not record.problem]
+    healthy = [r for r in records if r.executable and not (r.problem or is_cached(r))]
     labels = shown_names(healthy)
     return {_kernel_name(record): _spec_for(record, labels[record.id]) for record in healthy}
 

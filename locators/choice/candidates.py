@@ -19,7 +19,7 @@ from pyroost.locators.layouts.projects import (
     is_marked,
     redirect_text,
 )
-from pyroost.locators.model.record import WORKSPACE, Environment, is_base, is_within
+from pyroost.locators.model.record import WORKSPACE, Environment, is_base, is_cached, is_within
 from pyroost.locators.model.versions import version_key
 from pyroost.locators.search.registry import manager_names
 from pyroost.locators.search.scans import scan
@@ -214,7 +214,8 @@ def installations(context: Context, series: str | None = None) -> Iterator[Envir
             continue
         if record := identify(path, context, run):
             run = "never" if _is_unresponsive(record) else run
-            if record.base_executable is None:  # a venv on PATH is some project's
+            # A venv on PATH is some project's.
+            if record.base_executable is None and not is_cached(record):
                 yield record
     if run != "never":
         managers = [m for m in manager_names(context.platform) if m not in ("system", WORKSPACE)]

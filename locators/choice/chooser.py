@@ -21,6 +21,7 @@ from pyroost.locators.model.record import (
     Environment,
     Selection,
     is_base,
+    is_cached,
     is_within,
 )
 from pyroost.locators.model.versions import VersionRequest, satisfies
@@ -121,7 +122,7 @@ class Chooser:
             if record is None:  # the shell has outlived it, and `python` there is something else
                 fault = candidates.why_none(prefix, self.context, missing="is gone")
                 self.notes.append(f"the active environment, {prefix}, {fault}")
-            elif not (record.kind == "conda" and is_base(record)):
+            elif not (is_cached(record) or (record.kind == "conda" and is_base(record))):
                 return preference
         return None
 

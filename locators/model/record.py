@@ -22,7 +22,8 @@ MACHINE = ""
 CLAIMED = "claimed"
 """Stands in for a workspace too, for what a plug-in takes over from the built-in managers."""
 
-_BASE_KINDS_EXCLUDED = frozenset({"pixi", "script"})
+_CACHED_KINDS = frozenset({"uvx", "pipx-run", "pixi-exec", "pre-commit"})
+_BASE_KINDS_EXCLUDED = _CACHED_KINDS | {"pixi", "script"}
 
 TOLERABLE_PROBLEMS = ("moved", "broken-scripts", "not-run")
 """With these, an environment's interpreter may still start."""
@@ -138,6 +139,11 @@ def is_base(environment: Environment) -> bool:
     if environment.kind == "conda":
         return environment.name == "base" and environment.executable is not None
     return environment.executable is not None and environment.project is None
+
+
+def is_cached(record: Environment) -> bool:
+    """Whether a tool keeps it in a cache, for its own use. It is listed, and never offered."""
+    return record.kind in _CACHED_KINDS
 
 
 def runs(record: Environment) -> bool:

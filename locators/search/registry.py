@@ -8,6 +8,7 @@ from pyroost.locators.layouts.locator import Locator
 from pyroost.locators.model.record import WORKSPACE
 from pyroost.locators.tools import (
     asdf,
+    cached,
     conda,
     direnv,
     hatch,
@@ -37,6 +38,10 @@ from pyroost.locators.tools.uv import tools as uv_tools
 
 LOCATORS = (
     script.LOCATOR,
+    cached.UVX_LOCATOR,
+    cached.PIPX_LOCATOR,
+    cached.PIXI_LOCATOR,
+    cached.PRE_COMMIT_LOCATOR,
     pixi.LOCATOR,  # its environments are conda's in form
     pyenv.LOCATOR,
     conda.LOCATOR,

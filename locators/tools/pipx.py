@@ -22,23 +22,23 @@ _COMPLETIONS = ("bash-completion/completions", "zsh/site-functions", "fish/vendo
 _METADATA = "pipx_metadata.json"
 
 
-def _homes(context: Context) -> list[str]:
-    homes = [os.path.join(user_data(context), "pipx"), context.in_home(".local", "pipx")]
+def homes(context: Context) -> list[str]:
+    usual = [os.path.join(user_data(context), "pipx"), context.in_home(".local", "pipx")]
     if context.windows:
-        homes += [os.path.join(homes[0], "pipx"), context.in_home("pipx")]
+        usual += [os.path.join(usual[0], "pipx"), context.in_home("pipx")]
     else:
-        homes.append(context.variable_path("PIPX_GLOBAL_HOME") or context.root + "/opt/pipx")
+        usual.append(context.variable_path("PIPX_GLOBAL_HOME") or context.root + "/opt/pipx")
     chosen = context.variable_path("PIPX_HOME")
-    return [chosen, *homes] if chosen else homes
+    return [chosen, *usual] if chosen else usual
 
 
 def _shared_environments(context: Context) -> frozenset[str]:
-    usual = (os.path.join(home, "shared") for home in _homes(context))
+    usual = (os.path.join(home, "shared") for home in homes(context))
     return real_folders((context.variable_path("PIPX_SHARED_LIBS"), *usual), context)
 
 
 def find(context: Context) -> Iterator[str]:
-    yield from folders_in((os.path.join(home, "venvs") for home in _homes(context)), context)
+    yield from folders_in((os.path.join(home, "venvs") for home in homes(context)), context)
     yield from sorted(_shared_environments(context))
 
 

@@ -76,10 +76,12 @@ def config_files(context: Context) -> list[str]:
     return [os.path.join(folder, "config.toml") for folder in (pixi_home(context), *folders)]
 
 
-def cache_folders(context: Context) -> list[str]:
-    """Where ``detached-environments = true`` may lead, with the one that pixi would use first.
+def cache_folders(
+    context: Context, part: str = "detached-environments", folder: str = "envs"
+) -> list[str]:
+    """Where a ``part`` of the cache may be, with the place that pixi would use first.
 
-    A project's own settings cannot move the cache.
+    Unless a setting moves it, it is this ``folder`` there. A project's own settings cannot.
     """
 
     def configured(key: str) -> str | None:
@@ -96,11 +98,11 @@ def cache_folders(context: Context) -> list[str]:
         os.path.join(xdg_cache(context), "pixi"),
     ]
     folders = [
-        context.variable_path("PIXI_CACHE_DETACHED_ENVIRONMENTS_DIR"),
-        configured("detached-environments"),
-        *(os.path.join(cache, "envs") for cache in caches if cache),
+        context.variable_path(f"PIXI_CACHE_{part.upper().replace('-', '_')}_DIR"),
+        configured(part),
+        *(os.path.join(cache, folder) for cache in caches if cache),
     ]
-    return [folder for folder in folders if folder]
+    return list(filter(None, folders))
 
 
 def detached_folders(files: Iterable[str], context: Context) -> list[str]:
@@ -157,7 +159,7 @@ def workspace_root(project: str, context: Context) -> str | None:
     return None
 
 
-def _tool(context: Context) -> Tool:
+def pixi_tool(context: Context) -> Tool:
     return find_tool("pixi", context, os.path.join(pixi_home(context), "bin"))
 
 
@@ -182,7 +184,7 @@ def claim(layout: Layout, context: Context) -> Claim | None:
         project = recorded_project(layout.prefix, context)
     else:
         return None
-    return Claim("pixi", _tool(context), layout.folder_name, project)
+    return Claim("pixi", pixi_tool(context), layout.folder_name, project)
 
 
 def owned(project: str, context: Context) -> list[str]:
@@ -294,7 +296,7 @@ def plan_removal(plan: Plan, context: Context) -> Plan:
 def sync(request: SyncRequest, context: Context) -> Recipe:
     """A new detached environment is named by the link that pixi leaves to it."""
     project = workspace_root(request.project, context) or request.project
-    pixi, existing = program_of(_tool(context)), request.existing
+    pixi, existing = program_of(pixi_tool(context)), request.existing
     files = [os.path.join(project, "pixi.lock")]
     for folder in (os.path.join(project, ".pixi"), project + IN_PROJECT):
         if context.disk.kind(folder) == "missing":
@@ -324,7 +326,7 @@ def plan_repair(draft: Plan, context: Context) -> Plan:
     parent, name = os.path.split(draft.prefix)
     if draft.action == "restore" and parent in global_folders(context):
         draft = draft.warning("run `pixi global sync` afterwards, to get its launchers back")
-    program, project = _tool(context).executable, receipt.project
+    program, project = pixi_tool(context).executable, receipt.project
     if program and project and _is_locked(receipt, project, context):  # it has a cache and logins
         command = (program, "install", "--frozen", f"--environment={name}")
         return draft.adding(

@@ -2,12 +2,15 @@
 
 import json
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from functools import partial
+from itertools import filterfalse
 from typing import Any, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from pyroost.actors.caller import Caller
 from pyroost.actors.jobs import Setup
@@ -30,7 +33,7 @@ from pyroost.features.inventory import Inventory, take_inventory
 from pyroost.features.listing import ListParams
 from pyroost.features.text import literal
 from pyroost.features.watching import Coverage, News, follow_settings
-from pyroost.locators.model.record import Selection, shown_names
+from pyroost.locators.model.record import Selection, is_cached, shown_names
 
 _MEASURES = ("size", "used")
 
@@ -136,9 +139,13 @@ def _print_report(report: Report, arguments: Namespace, console: Console) -> Non
 
 
 def _print_table(report: Report, arguments: Namespace, console: Console) -> None:
-    if not report.environments:
+    if not (records := report.environments):
         console.say("no environments found")
         return
+    filters = (arguments.has, arguments.kind, arguments.manager, arguments.base, arguments.problems)
+    cached = [] if any(filters) or _measures(arguments) else [*filter(is_cached, records)]
+    if cached:
+        report = replace(report, environments=tuple(filterfalse(is_cached, records)))
     print_environments(
         report,
         console,
@@ -147,6 +154,10 @@ def _print_table(report: Report, arguments: Namespace, console: Console) -> None
         ordered=arguments.sort is not None,
         explained=arguments.problems,
     )
+    if cached:
+        kinds = sorted(Counter(record.kind for record in cached).items())
+        counts = ", ".join(f"{number} {kind}" for kind, number in kinds)
+        console.print_styled([[(f"Also in tools' caches: {counts}. -l shows them.", "dim")]])
 
 
 def _long_lines(report: Report) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from pyroost.locators.model.record import Environment, Tool, is_broken
+from pyroost.locators.model.record import Environment, Tool, is_broken, is_cached
 from pyroost.locators.search.registry import LOCATORS
 
 KINDS = (
@@ -119,7 +119,12 @@ def is_complete(record: Environment) -> bool:
 
 
 def is_worth_reporting(record: Environment) -> bool:
-    """An interpreter that has just failed to answer would hold up that resolve as well."""
+    """Not what a tool keeps in its cache, which nobody should pick.
+
+    Nor an interpreter that has just failed to answer, which would hold up that resolve as well.
+    """
+    if is_cached(record):
+        return False
     return not record.problem or record.problem.code != "unresponsive" or is_complete(record)
 
 

@@ -27,7 +27,7 @@ from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.sizes import Sizes
 from pyroost.locators.layouts.identify import identify
-from pyroost.locators.model.record import Environment
+from pyroost.locators.model.record import Environment, is_cached
 from pyroost.locators.packages.installed import editable_projects
 from pyroost.locators.tools import system
 from pyroost.supervision.deadlines import Deadline
@@ -127,7 +127,7 @@ class _Examiner:
 
     async def examine(self, report: Report, findings: Findings, deadline: Deadline) -> None:
         """Look for all that concerns environments, projects, kernels and editors."""
-        records = report.environments
+        records = tuple(each for each in report.environments if not is_cached(each))
         share = partial(half_of_rest, self._caller, deadline)
 
         lost = await self.read(find_orphans, records, fallback=dict[str, str](), deadline=share())

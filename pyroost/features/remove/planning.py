@@ -34,7 +34,7 @@ from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target
 from pyroost.locators.model.credentials import scrubbed
 from pyroost.locators.model.plan import Empty, Plan, Refusal, Remove
-from pyroost.locators.model.record import Environment, is_base, is_within
+from pyroost.locators.model.record import Environment, is_base, is_cached, is_within
 from pyroost.locators.packages.installed import Installed, read_packages
 from pyroost.locators.packages.site_folders import own_folders
 from pyroost.supervision.deadlines import Deadline
@@ -279,7 +279,7 @@ def dependents(context: Context, records: tuple[Environment, ...]) -> dict[str, 
         prefixes.setdefault(disk.identity(prefix), []).append(prefix)
     found: dict[str, list[str]] = {}
     for record in records:
-        if record.prefix and record.base_executable:
+        if record.prefix and record.base_executable and not is_cached(record):
             # One venv's Python may be a link to another's, on its way to the base.
             links = disk.link_chain(record.executable) if record.executable else []
             folders = {disk.real(os.path.dirname(p)) for p in (*links, record.base_executable)}

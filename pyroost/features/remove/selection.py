@@ -28,7 +28,7 @@ from pyroost.locators.layouts.projects import (
 )
 from pyroost.locators.layouts.pyvenv import CONFIG
 from pyroost.locators.model.plan import Refusal
-from pyroost.locators.model.record import Environment, is_base, is_within
+from pyroost.locators.model.record import Environment, is_base, is_cached, is_within
 from pyroost.locators.search.walk import project_folders
 
 # Not every problem: an environment with no Python, or for another machine, may be meant so.
@@ -79,7 +79,7 @@ def select(
     candidates = []
     for record in records:
         project = lost.get(record.id)
-        if record.prefix is None or is_base(record):
+        if record.prefix is None or is_base(record) or is_cached(record):
             continue
         if record.id in outside and not (project and _was_in_a_workspace(project, context)):
             continue

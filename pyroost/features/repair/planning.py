@@ -42,7 +42,7 @@ from pyroost.locators.layouts.probe import supplied_by_workspace
 from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
 from pyroost.locators.layouts.venv import scripts_folder
 from pyroost.locators.model.plan import ASIDE, Link, Plan, Replace, Write
-from pyroost.locators.model.record import Environment, is_within, runs
+from pyroost.locators.model.record import Environment, is_cached, is_within, runs
 from pyroost.locators.model.versions import pep440, series
 from pyroost.locators.packages.installed import Installed, read_packages
 from pyroost.locators.packages.reinstall import former_place
@@ -92,7 +92,11 @@ async def all_repairs(
     records = list(report.environments)
     if only_workspaces:
         records = list((await list_in_time(caller, "project", deadline)).environments)
-    broken = [each for each in records if each.problem and each.problem.code in REPAIRABLE]
+    broken = [
+        each
+        for each in records
+        if each.problem and each.problem.code in REPAIRABLE and not is_cached(each)
+    ]
     signs = whole(await caller.read(made_in_containers, tuple(broken), deadline=deadline))
     plans = await _plans(caller, [r for r in broken if r.id not in signs], report, python, deadline)
     plans = [p for p in plans if all(each.code not in NOT_BROKEN for each in p.refusals)]
