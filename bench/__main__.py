@@ -22,6 +22,7 @@ from bench import (
     hindrances,
     hook,
     inventory,
+    large_home,
     memory,
     options,
     removal,
@@ -58,6 +59,9 @@ ROWS: dict[str, Callable[[Lab, Row], None]] = {
     "scale-inventory": inventory.scale,
     "hanging": hindrances.hanging,
     "exports": hindrances.exports,
+    "home-save": large_home.list_after_a_save,
+    "home-watch": large_home.watch_under_saves,
+    "home-slow": large_home.list_on_a_slow_disk,
     "faults": faults.faults,
 }
 

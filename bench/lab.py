@@ -37,7 +37,7 @@ class Lab:
         """Those that can list interpreters."""
         self.heading = ""
         self._scratch = scratch
-        self._layouts: Path = options.layouts or scratch
+        self.layouts: Path = options.layouts or scratch
 
     def say(self, news: str) -> None:
         ending = "\x1b[K\r" if sys.stderr.isatty() else "\n"
@@ -62,19 +62,19 @@ class Lab:
         }
 
     def venvs(self, count: int, *, bare: bool = False) -> Scene:
-        home = self._layouts / f"{'bare' if bare else 'venvs'}-{count}"
+        home = self.layouts / f"{'bare' if bare else 'venvs'}-{count}"
         prefixes = layouts.many_venvs(home, count, self.say, bare=bare)
         return Scene(_bare_variables(home), [], prefixes, found_by_pet=True)
 
     def workspace(self, files: int) -> Scene:
-        folder = self._layouts / f"files-{files}"
+        folder = self.layouts / f"files-{files}"
         prefixes = layouts.large_workspace(folder, files, self.say)
         return Scene(
             _bare_variables(self.new_folder()), [str(folder)], prefixes, found_by_pet=False
         )
 
     def projects(self, count: int, packages: int) -> Scene:
-        folder = self._layouts / f"projects-{count}-{packages}"
+        folder = self.layouts / f"projects-{count}-{packages}"
         prefixes = layouts.projects_with_packages(folder, count, packages, self.say)
         variables = _bare_variables(self.new_folder())
         return Scene(variables, [str(folder)], prefixes, found_by_pet=False)

@@ -76,19 +76,19 @@ def many_venvs(
 ) -> frozenset[str]:
     """They go in ``~/.venvs``, where both pyroost and PET look unasked."""
     prefixes = [home / ".venvs" / f"env-{number:06}" for number in range(count)]
-    if _begin(home):
+    if begin(home):
         for number, prefix in enumerate(prefixes):
             if number % 2000 == 0:
                 say(f"making venvs: {number:,} of {count:,}")
             make_venv(prefix, bare=bare)
-        _finish(home, count)
+        finish(home, count)
     return frozenset(map(str, prefixes))
 
 
 def large_workspace(folder: Path, files: int, say: Callable[[str], None]) -> frozenset[str]:
     """Projects with a ``.venv`` each. Every source file is shallow enough for the walk to see."""
     projects = [folder / f"project-{n:04}" for n in range(-(-files // FILES_PER_PROJECT))]
-    if _begin(folder):
+    if begin(folder):
         for number in range(files):
             which, place = divmod(number, FILES_PER_PROJECT)
             package, module = divmod(place, FILES_PER_FOLDER)
@@ -101,7 +101,7 @@ def large_workspace(folder: Path, files: int, say: Callable[[str], None]) -> fro
             if module == 0:
                 parent.mkdir(parents=True)
             (parent / f"module{module}.py").write_text("value = 1\n")
-        _finish(folder, files)
+        finish(folder, files)
     return frozenset(str(project / ".venv") for project in projects)
 
 
@@ -110,17 +110,21 @@ def projects_with_packages(
 ) -> frozenset[str]:
     """Each package is one module and its metadata, hard-linked from a cache as uv does it."""
     prefixes = [folder / f"project-{number:06}" / ".venv" for number in range(count)]
-    if _begin(folder):
+    if begin(folder):
         cache = folder / ".cache"
         for number, prefix in enumerate(prefixes):
             if number % 200 == 0:
                 say(f"making projects: {number:,} of {count:,}")
-            (site,) = make_venv(prefix).glob("lib/*/site-packages")
-            for index in range(packages):
-                old = index == 0 and number % ONE_IN == 0
-                _install(f"package{index}", "1.0" if old else "2.0", str(cache), str(site))
-        _finish(folder, count)
+            add_packages(make_venv(prefix), packages, cache, old=number % ONE_IN == 0)
+        finish(folder, count)
     return frozenset(map(str, prefixes))
+
+
+def add_packages(prefix: Path, count: int, cache: Path, *, old: bool) -> None:
+    """With ``old``, the first has version 1. All others have version 2."""
+    (site,) = prefix.glob("lib/*/site-packages")
+    for index in range(count):
+        _install(f"package{index}", "1.0" if old and index == 0 else "2.0", str(cache), str(site))
 
 
 def _install(name: str, version: str, cache: str, site: str) -> None:
@@ -157,7 +161,7 @@ def install_wheel(prefix: Path, name: str, modules: int) -> Path:
     return site / name
 
 
-def _begin(folder: Path) -> bool:
+def begin(folder: Path) -> bool:
     """Whether it has yet to be made. What an interrupted run left is made again."""
     if (folder / _FINISHED).exists():
         return False
@@ -166,7 +170,7 @@ def _begin(folder: Path) -> bool:
     return True
 
 
-def _finish(folder: Path, size: int) -> None:
+def finish(folder: Path, size: int) -> None:
     (folder / _FINISHED).touch()
     if size >= 1000:
         os.sync()  # or writing back would slow the first runs

@@ -38,6 +38,7 @@ def parse(rows: Collection[str]) -> argparse.Namespace:
         ("--runs", _count, "5", "timed runs of each finder"),
         ("--venvs", _count, "10000", "venvs in the races and the memory row"),
         ("--projects", _count, "1000", "projects, each with a venv of 100 packages, in has"),
+        ("--home-projects", _count, "300", "projects in the large home; the rest is in proportion"),
         ("--scale-projects", _sizes, "1000,10000", "sizes for scale-inventory"),
         ("--scale-venvs", _sizes, "1000,10000,100000", "sizes for scale-venvs"),
         ("--scale-files", _sizes, "2000,20000,200000", "sizes for scale-files"),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.hung_mount import can_mount
 from tests.support.machine import SCRIPTS
 from tests.support.needs import need, program
 from tests.support.trees import script
@@ -46,6 +47,15 @@ def test_rows_give_figures_a_table_and_a_plot(machine):
     assert "absent: uv, findpython, killpy" in file.with_suffix(".md").read_text()
     need(find_spec("matplotlib"), "matplotlib")
     assert file.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_large_home_is_listed_watched_and_slowed(machine):
+    need(can_mount(), "root and /dev/fuse")
+    names = ["home-save", "home-watch", "home-slow"]
+    sizes = ("--home-projects", "3", "--idle", "0.5")
+    done, rows, _ = bench(machine, "--pet", SCRIPTS / "pyroost-pet", *sizes, "--only", *names)
+    assert done.returncode == 0, done.stdout
+    assert [len(rows[name]["figures"]) for name in names] == [1, 1, 1]
 
 
 def test_a_wrong_answer_is_not_timed(machine):

@@ -37,8 +37,8 @@ def can_mount() -> bool:
 
 
 @contextmanager
-def hung_mount(folder: Path, *, killable: bool = False) -> Iterator[Path]:
-    """Mount on the empty ``folder``; leaving the block releases every blocked process."""
+def fuse_device(folder: Path) -> Iterator[int]:
+    """Mount on ``folder``, and give the descriptor on which the kernel's requests arrive."""
     libc = ctypes.CDLL(None, use_errno=True)
     target = os.fsencode(folder)
     device = os.open("/dev/fuse", os.O_RDWR)
@@ -47,17 +47,26 @@ def hung_mount(folder: Path, *, killable: bool = False) -> Iterator[Path]:
         code = ctypes.get_errno()
         os.close(device)
         raise OSError(code, os.strerror(code), str(folder))
-    stop = threading.Event()
-    reader = threading.Thread(target=_swallow_requests, args=(device, stop))
     try:
-        _finish_handshake(device)
-        os.set_blocking(device, False)
-        if not killable:
-            reader.start()
-        yield folder
+        yield device
     finally:
-        stop.set()
-        if reader.is_alive():
-            reader.join()
         os.close(device)  # aborts the connection
         libc.umount2(target, MNT_DETACH)
+
+
+@contextmanager
+def hung_mount(folder: Path, *, killable: bool = False) -> Iterator[Path]:
+    """Mount on the empty ``folder``; leaving the block releases every blocked process."""
+    stop = threading.Event()
+    with fuse_device(folder) as device:
+        reader = threading.Thread(target=_swallow_requests, args=(device, stop))
+        try:
+            _finish_handshake(device)
+            os.set_blocking(device, False)
+            if not killable:
+                reader.start()
+            yield folder
+        finally:
+            stop.set()
+            if reader.is_alive():
+                reader.join()
