@@ -3,12 +3,14 @@
     jupyter lab --ServerApp.kernel_spec_manager_class=pyroost.jupyter.KernelSpecManager
 
 Jupyter calls a kernel spec manager on the server's event loop, where a wait stops everything. So
-the looking is done in a thread, and a call waits for it only until a deadline. Nothing is
-installed: a kernel is there for as long as its environment is.
+the looking is done in a thread. Calls wait only for the first look, and only until a deadline;
+after that, each gets the last answer and starts a look for the next. Nothing is installed: a kernel
+is there for as long as its environment is.
 """
 
 import os
 import re
+import subprocess
 import sys
 import threading
 import time
@@ -18,18 +20,21 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+import msgspec
 from jupyter_client import kernelspec
 from traitlets import Float, List, Unicode
 
 from pyroost._blocking import discover
-from pyroost.actors.reports import DeadlineExceeded, PyroostError
+from pyroost.actors.reports import DeadlineExceeded, PyroostError, Report
 from pyroost.features.requests import DEFAULT_DEADLINE
 from pyroost.features.text import literal
 from pyroost.locators.model.record import Environment, is_cached, short_name, shown_names
+from pyroost.supervision import wire
 
 __all__ = ["KernelSpecManager"]
 
 _PREFIX = "pyroost-"
+_PYROOST = (sys.executable, "-P", "-m", "pyroost")
 _SHARE_OF_QUICK_LOOK = 0.6
 """The rest of the deadline is for starting the workers, and for ending any that hang."""
 
@@ -40,7 +45,7 @@ class KernelSpecManager(kernelspec.KernelSpecManager):
     deadline = Float(
         3.0,
         min=0.01,
-        help="The longest that the server waits for a look at the environments, in seconds.",
+        help="The longest that the server waits for its first look, in seconds.",
     ).tag(config=True)
     workspaces: "List[str]" = List(
         Unicode(),
@@ -53,7 +58,7 @@ class KernelSpecManager(kernelspec.KernelSpecManager):
         self._lock = threading.Lock()
         self._looking: threading.Thread | None = None
         self._answered = threading.Event()
-        self._wait_until = 0.0
+        self._wait_until: float | None = None
         self._resources = _logos()
         self._warnings: set[str] = set()
 
@@ -84,11 +89,10 @@ class KernelSpecManager(kernelspec.KernelSpecManager):
         return super().remove_kernel_spec(name)
 
     def _refresh(self) -> None:
-        """The deadline is the look's, so calls that come during a slow one do not each wait."""
+        """The deadline is the first look's, so the server waits that long once in its life."""
         with self._lock:
+            self._wait_until = self._wait_until or time.monotonic() + self.deadline
             if not (self._looking and self._looking.is_alive()):
-                self._answered = threading.Event()
-                self._wait_until = time.monotonic() + self.deadline
                 self._looking = threading.Thread(target=self._look, name="pyroost", daemon=True)
                 self._looking.start()
         self._answered.wait(max(self._wait_until - time.monotonic(), 0))
@@ -96,7 +100,7 @@ class KernelSpecManager(kernelspec.KernelSpecManager):
     def _look(self) -> None:
         """A quick look, so that one interpreter that hangs hides no other; then a patient one."""
         root = getattr(self.parent, "root_dir", None) or os.curdir
-        look = partial(discover, self.workspaces or [root], has=["ipykernel"])
+        look = partial(_with_ipykernel, self.workspaces or [root])
         try:
             with suppress(DeadlineExceeded):
                 report = look(deadline=self.deadline * _SHARE_OF_QUICK_LOOK)
@@ -110,7 +114,7 @@ class KernelSpecManager(kernelspec.KernelSpecManager):
             for manager in report.managers:
                 if manager.status != "ok":
                     self._warn(f"pyroost may have missed kernels: {manager.name}: {manager.reason}")
-        except (PyroostError, ValueError) as error:
+        except (PyroostError, ValueError, OSError) as error:
             self._warn(f"pyroost could not look for kernels: {error}")
         finally:
             self._answered.set()
@@ -120,6 +124,19 @@ class KernelSpecManager(kernelspec.KernelSpecManager):
         if message not in self._warnings:
             self._warnings.add(message)
             self.log.warning("%s", literal(message))
+
+
+def _with_ipykernel(folders: Sequence[str], deadline: float) -> Report:
+    """Ask by way of the command, which uses the daemon where one runs."""
+    words = ["list", "--json", "--has=ipykernel", f"--deadline={deadline}", "--", *folders]
+    printed = subprocess.run(
+        [*_PYROOST, *words], stdin=subprocess.DEVNULL, capture_output=True
+    ).stdout
+    try:
+        report: Report = wire.decode(printed, Report)
+    except msgspec.DecodeError:  # to the command, one missing folder is an error
+        return discover(folders, has=["ipykernel"], deadline=deadline)
+    return report
 
 
 def _specs_for(records: Sequence[Environment]) -> dict[str, dict[str, Any]]:
@@ -138,7 +155,7 @@ def _kernel_name(record: Environment) -> str:
 def _spec_for(record: Environment, label: str) -> dict[str, Any]:
     # A spec's own `env` can neither unset a variable nor source a script, and would show their
     # values to every client. `run` activates the environment as it is when the kernel starts.
-    run = [sys.executable, "-P", "-m", "pyroost", "run", "--env", record.executable, "--"]
+    run = [*_PYROOST, "run", "--env", record.executable, "--"]
     return {
         "argv": [*run, "python", "-m", "ipykernel_launcher", "-f", "{connection_file}"],
         "display_name": f"{label} (Python {record.version})" if record.version else label,

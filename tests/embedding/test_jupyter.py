@@ -149,12 +149,12 @@ def looks(monkeypatch):
     """Each look waits for the test to give it an answer."""
     answers = queue.Queue()
 
-    def discover(*_, **__):
+    def look(*_, **__):
         if isinstance(given := answers.get(timeout=PATIENCE), Exception):
             raise given
         return given
 
-    monkeypatch.setattr(jupyter, "discover", discover)
+    monkeypatch.setattr(jupyter, "_with_ipykernel", look)
     return answers
 
 
@@ -185,11 +185,25 @@ def test_a_quick_look_that_falls_short_drops_nothing_until_the_patient_one_ends(
     looks.put(answer("a"))
     assert manager.find_kernel_specs().keys() == {"pyroost-a-aaaaaaaa"}
     looks.put(answer("b", complete=False))
-    assert ended(manager).find_kernel_specs().keys() == {"pyroost-a-aaaaaaaa", "pyroost-b-bbbbbbbb"}
+    ended(manager).find_kernel_specs()
+    both = {"pyroost-a-aaaaaaaa", "pyroost-b-bbbbbbbb"}
+    assert eventually(lambda: manager.find_kernel_specs().keys() == both, PATIENCE)
     looks.put(answer("b", complete=False))
     ended(manager)
     looks.put(pyroost.PyroostError("the settings are broken"))
     assert manager.find_kernel_specs().keys() == {"pyroost-b-bbbbbbbb"}
+
+
+def test_once_there_is_an_answer_no_call_waits_for_a_look(tmp_path, looks):
+    manager = manager_in(tmp_path, deadline=PATIENCE)
+    looks.put(answer("a"))
+    manager.find_kernel_specs()
+    assert ended(manager).find_kernel_specs().keys() == {"pyroost-a-aaaaaaaa"}
+    with pytest.raises(NoSuchKernel):
+        manager.get_kernel_spec("pyroost-b-bbbbbbbb")
+    assert manager._looking.is_alive()
+    looks.put(answer("b"))
+    assert ended(manager).get_kernel_spec("pyroost-b-bbbbbbbb").display_name == "b"
 
 
 def test_the_allowed_kernels_bind_ours_and_ours_cannot_be_removed(tmp_path, looks):
