@@ -46,7 +46,7 @@ from pyroost.actors.messages import (
 from pyroost.actors.reports import ManagerReport, ManagerStatistics, Progress, PyroostError, Report
 from pyroost.actors.union import Union
 from pyroost.locators.model.notices import as_warnings
-from pyroost.locators.model.record import SCRIPT, Environment, is_base
+from pyroost.locators.model.record import SCRIPT, WORKSPACE, Environment, is_base
 from pyroost.supervision.deadlines import GRACE
 from pyroost.supervision.supervisor import Mailbox, RestartPolicy, Supervisor
 
@@ -153,7 +153,7 @@ def settle(look: Look, state: CallState, union: Union) -> Settled:
             warnings=as_warnings(notices),
             environments=() if look.polling else _records(look, outcomes, union),
             managers=tuple(managers),
-            roots=() if look.scope == "project" else look.setup.context.roots,
+            roots=() if look.scope in ("project", "global") else look.setup.context.roots,
         ),
         tuple(dict.fromkeys(notices)),
         union.sequence,
@@ -176,7 +176,13 @@ def _records(look: Look, outcomes: Sequence[Outcome], union: Union) -> tuple[Env
     if look.scope == "all":
         return records
     if look.scope == "global":
-        return tuple(record for record in records if is_base(record))
+        # The roots were not searched, and what an earlier search found there must not show.
+        others = {spec for spec in look.setup.managers if spec.name != WORKSPACE}
+        named = look.setup.context.workspaces
+        bases = filter(is_base, records)
+        return tuple(
+            r for r in bases if union.was_found_by(r, others) or union.belongs_to(r, named)
+        )
     if look.scope is None:
         asked = {ask.manager for ask in look.asks}
         return tuple(record for record in records if union.was_found_by(record, asked))

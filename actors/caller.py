@@ -429,7 +429,8 @@ class Caller:
             raise trio.ClosedResourceError("the roost has been closed")
 
     def _workspaces_for(self, scope: str) -> tuple[str, ...]:
-        workspaces = self.context.workspaces if scope == "project" else self.context.searched
+        has_roots = scope not in ("project", "global")
+        workspaces = self.context.searched if has_roots else self.context.workspaces
         if scope in SCOPES:
             return workspaces
         holders = [workspace for workspace in workspaces if is_within(scope, workspace)]
