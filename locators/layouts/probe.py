@@ -308,6 +308,15 @@ class _Timeout(msgspec.Struct, frozen=True):
         return 0 <= time() - self.tried_at < rest  # the clock may have been set back
 
 
+def is_any_resting(context: Context) -> bool:
+    """Whether a scan may pass over some interpreter, because it did not answer before."""
+    if context.cache_dir is None:
+        return False
+    folder = os.path.join(context.cache_dir, TIMEOUTS_FOLDER)
+    texts = (context.disk.text(os.path.join(folder, name)) for name in context.disk.listing(folder))
+    return any(entry.is_resting for text in texts if (entry := _parse_timeout(text or "")))
+
+
 def _parse_timeout(text: str) -> _Timeout | None:
     try:
         return msgspec.convert(json.loads(text), _Timeout)

@@ -1,19 +1,21 @@
 """What every command that changes environments does: show the plans, ask, apply and report.
 
 Plans and results go to standard output. The question, the progress and what tools print go to
-standard error. Only the user's own process gets here, never the daemon.
+standard error. The daemon may plan, but only the user's own process asks and applies.
 """
 
 from argparse import Namespace
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
 from functools import partial
+from typing import TypeVar
 
 from pyroost.actors.caller import Caller
+from pyroost.actors.change.journal import has_journals
 from pyroost.actors.change.messages import Event, PlanEnded, Remark, StepBegan, ToolOutput
 from pyroost.cli import options
-from pyroost.cli.console import COMPLETE, ERROR, STDERR, USAGE, Console
+from pyroost.cli.console import COMPLETE, ERROR, NOTES, STDERR, USAGE, Console
 from pyroost.cli.options import Parser
 from pyroost.cli.reporting import amount
 from pyroost.features.changing import apply, settle_journal
@@ -21,7 +23,10 @@ from pyroost.features.hook.allowing import leave_note
 from pyroost.features.remove.trash import expire
 from pyroost.features.text import literal
 from pyroost.locators.model.plan import Delete, Empty, Plan, Result
+from pyroost.supervision import wire
 from pyroost.supervision.deadlines import Deadline
+
+T = TypeVar("T")
 
 SCHEMA = 1
 
@@ -55,6 +60,29 @@ class Change:
         """The places in ``results`` of the plans that are being applied."""
         self._is_alone = False
 
+    async def planned(self, shape: type[T], planning: Callable[[], Awaitable[T]]) -> T:
+        """What ``planning`` gives. Unless this is a dry run, the daemon gets no further.
+
+        It leaves that as a note, from which the user's own process goes on. Each plan's
+        fingerprint is checked when it is applied, whoever made it.
+        """
+        console = self._console
+        if console.notes:
+            noted: T = wire.decode(console.notes, shape)
+            return noted
+        plans = await planning()
+        if console.is_served:
+            for manager in self._caller.runtime.statistics().managers:
+                if manager.state != "running":  # what it missed may be a reason to refuse
+                    console.require_own_process(
+                        f"in the daemon, {manager.name}: {manager.last_crash}"
+                    )
+            if not self._arguments.dry_run:
+                console.write(NOTES, wire.encode(plans))
+                await console.flush()
+                console.require_own_process("the daemon has planned it, and changes nothing")
+        return plans
+
     async def carry_out(
         self,
         plans: Sequence[Plan],
@@ -82,6 +110,7 @@ class Change:
             console.print_lines(_plan_lines(plans, in_full=True), STDERR)
         if arguments.dry_run or not ready:
             return status
+        assert not console.is_served
         if must_ask and not console.can_ask:
             console.say("nothing was changed: add --yes to go ahead")
             return USAGE
@@ -113,9 +142,12 @@ async def open_change(
     caller: Caller, arguments: Namespace, console: Console
 ) -> AsyncIterator[Change]:
     """Settle what a kill left, so that the block can plan. After it, even on Ctrl-C, sum up."""
-    assert not console.is_served
     change = Change(caller, arguments, console)
-    if not arguments.dry_run and (arguments.yes or console.can_ask):
+    may_apply = not arguments.dry_run and (arguments.yes or console.can_ask)
+    if may_apply and console.is_served:
+        if (await caller.read(has_journals, deadline=arguments.deadline, cached=False)).value:
+            console.require_own_process("an earlier change may have to be settled first")
+    elif may_apply:
         hear = partial(show_event, console)
         change.deadline = await settle_journal(caller, arguments.deadline, hear)
     try:

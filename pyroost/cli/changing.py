@@ -6,11 +6,13 @@ Each makes its plans, and leaves the rest to ``applying``.
 import re
 import time
 from argparse import ArgumentTypeError, Namespace
+from functools import partial
 
 from msgspec.structs import replace
 
 from pyroost.actors.caller import Caller
 from pyroost.actors.jobs import Invocation
+from pyroost.actors.reports import Report
 from pyroost.cli import options
 from pyroost.cli.applying import SCHEMA, add_now, add_options, open_change
 from pyroost.cli.console import COMPLETE, INCOMPLETE, USAGE, CommandError, Console
@@ -24,6 +26,7 @@ from pyroost.features.repair.planning import all_repairs, repairs
 from pyroost.features.repair.restore import receipts, restoration, undoing
 from pyroost.features.sync.planning import plan_sync
 from pyroost.features.text import literal
+from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.receipt import Receipt
 from pyroost.supervision.deadlines import Deadline
 
@@ -71,13 +74,14 @@ It goes to the trash, from which `pyroost undo` brings it back exactly."""
     parser.add_argument("environments", nargs="+", metavar="ENV", help="a path, a name or an id")
     add_now(parser)
     add_options(parser)
-    parser.runs(rm)
+    parser.runs(rm, served=True, changes=True)
 
 
 async def rm(caller: Caller, arguments: Namespace, console: Console) -> int:
     named = options.named_paths(arguments.environments, console)
     async with open_change(caller, arguments, console) as change:
-        plans = await plan_rm(
+        planning = partial(
+            plan_rm,
             caller,
             named,
             change.deadline,
@@ -85,7 +89,7 @@ async def rm(caller: Caller, arguments: Namespace, console: Console) -> int:
             now=arguments.now,
             measuring_time=options.measuring_time(arguments),
         )
-        return await change.carry_out(plans)
+        return await change.carry_out(await change.planned(list[Plan], planning))
 
 
 def declare_clean(parser: Parser) -> None:
@@ -105,7 +109,7 @@ It removes no Python installation. What it removes goes to the trash, and --now 
     )
     add_now(parser)
     add_options(parser)
-    parser.runs(clean, _for_cleaning)
+    parser.runs(clean, _for_cleaning, served=True, changes=True)
 
 
 def _for_cleaning(arguments: Namespace, console: Console) -> Invocation:
@@ -117,7 +121,8 @@ def _for_cleaning(arguments: Namespace, console: Console) -> Invocation:
 async def clean(caller: Caller, arguments: Namespace, console: Console) -> int:
     async with open_change(caller, arguments, console) as change:
         since = None if arguments.unused is None else time.time() - arguments.unused
-        plans, report = await plan_clean(
+        planning = partial(
+            plan_clean,
             caller,
             Criteria(arguments.orphaned, arguments.broken, since),
             change.deadline,
@@ -126,6 +131,7 @@ async def clean(caller: Caller, arguments: Namespace, console: Console) -> int:
             now=arguments.now,
             measuring_time=options.measuring_time(arguments),
         )
+        plans, report = await change.planned(tuple[list[Plan], Report], planning)
         coverage = report_shortfalls(report, console)
         return await change.carry_out(plans, passes_over=True) or coverage
 
@@ -153,7 +159,7 @@ from which `pyroost undo` brings it back."""
     parser.add_argument("--all", action="store_true", help="repair all that is broken")
     _add_python(parser)
     add_options(parser)
-    parser.runs(repair, _for_repairing, ignores_hook=True)
+    parser.runs(repair, _for_repairing, served=True, changes=True, ignores_hook=True)
 
 
 def _add_python(parser: Parser) -> None:
@@ -177,12 +183,14 @@ async def repair(caller: Caller, arguments: Namespace, console: Console) -> int:
     named, coverage = options.named_paths(arguments.names, console), COMPLETE
     async with open_change(caller, arguments, console) as change:
         if arguments.all:
-            plans, report = await all_repairs(
-                caller, arguments.python, change.deadline, only_workspaces=bool(named)
+            of_all = partial(
+                all_repairs, caller, arguments.python, change.deadline, only_workspaces=bool(named)
             )
+            plans, report = await change.planned(tuple[list[Plan], Report], of_all)
             coverage = report_shortfalls(report, console)
         else:
-            plans = await repairs(caller, named, arguments.python, change.deadline)
+            of_named = partial(repairs, caller, named, arguments.python, change.deadline)
+            plans = await change.planned(list[Plan], of_named)
         return await change.carry_out(plans, asks=lambda plan: bool(plan.steps)) or coverage
 
 

@@ -131,7 +131,7 @@ class Console:
         self.line = line
         self.verbose = False
         self.notes = b""
-        """What this command wrote to ``NOTES`` in a daemon that has gone."""
+        """What this command wrote to ``NOTES`` in the daemon, before it had to go on alone."""
         self.wants_daemon = self.is_terminal()
         """Whether a daemon is worth starting after this command, where that is allowed."""
         self._write = write
@@ -165,7 +165,7 @@ class Console:
         return self.is_terminal(descriptor) and not is_dumb
 
     def require_own_process(self, reason: str) -> None:
-        """Go on only if this is the user's own process. Nothing may have been flushed."""
+        """Go on only if this is the user's own process. Only notes may have been flushed."""
         if self.is_served:
             raise NotServed(reason)
 

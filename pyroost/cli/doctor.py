@@ -8,8 +8,13 @@ from pyroost.actors.reports import ManagerReport
 from pyroost.cli import options
 from pyroost.cli.console import ERROR, Console, Line
 from pyroost.cli.options import Parser
-from pyroost.cli.reporting import amount, count, report_shortfalls
-from pyroost.features.doctor.diagnosis import Diagnosis, diagnose
+from pyroost.cli.reporting import amount, check_health, count, report_shortfalls
+from pyroost.features.doctor.diagnosis import (
+    Diagnosis,
+    diagnose,
+    has_resting_interpreters,
+    retry_resting_interpreters,
+)
 from pyroost.features.doctor.findings import Finding, Group
 from pyroost.locators.disk.sizes import Sizes
 
@@ -31,11 +36,14 @@ It changes nothing: the remedies are yours to run."""
     parser.add_argument("--check", action="store_true", help="exit with 1 if there is a finding")
     options.add_json(parser)
     options.add_discovery(parser)
-    # Not served, since the daemon's warm answers would hide what is slow.
-    parser.runs(doctor, options.for_folders)
+    parser.runs(doctor, options.for_folders, served=lambda given: not given.sizes)
 
 
 async def doctor(caller: Caller, arguments: Namespace, console: Console) -> int:
+    if await has_resting_interpreters(caller, arguments.deadline):
+        # The daemon's callers are shared, and its other clients are not to wait again.
+        console.require_own_process("it runs again the interpreters that did not answer")
+        await retry_resting_interpreters(caller)
     async with console.waiting() as waiting:
         diagnosis = await diagnose(
             caller,
@@ -45,6 +53,7 @@ async def doctor(caller: Caller, arguments: Namespace, console: Console) -> int:
             measuring_time=options.measuring_time(arguments),
             on_measured=waiting.on_measured,
         )
+    check_health(diagnosis.managers, console)
     if arguments.json:
         console.print_json(diagnosis)
     else:

@@ -104,7 +104,7 @@ async def serve(line: CommandLine, open_caller: OpenCaller, write: Write) -> Exi
         arguments = _parse(console)
         if arguments.no_daemon:
             return Alone("--no-daemon was given")
-        if not _only_reads(arguments):
+        if not _is_served(arguments):
             return Alone("the daemon does not run this command")
         console.log("asking the daemon")
         ending = _prepare(arguments, console) or await _run(arguments, console)
@@ -172,8 +172,8 @@ def _run_on_own_runtime(
         except process.FAILURES as error:  # "there is none" is an answer too
             return Exit(process.report_failure(error, console))
 
-    lasting, may_write = arguments.to_run.lasting, not _only_reads(arguments)
-    ending = process.run_with_runtime(work, lasting=lasting, undoes=may_write)
+    may_write = arguments.to_run.changes or not _is_served(arguments)
+    ending = process.run_with_runtime(work, lasting=arguments.to_run.lasting, undoes=may_write)
     return ending, settings_allow_daemon
 
 
@@ -194,7 +194,7 @@ def _parse(console: Console) -> Namespace:
     return arguments
 
 
-def _only_reads(arguments: Namespace) -> bool:
+def _is_served(arguments: Namespace) -> bool:
     served = arguments.to_run.served
     return bool(served(arguments) if callable(served) else served)
 

@@ -72,7 +72,9 @@ class Command(NamedTuple):
     prepare: Callable[[Namespace, Console], Invocation | Exit] = for_project
     """Checks the arguments and names the caller. If none is needed, it does the work instead."""
     served: bool | Callable[[Namespace], bool] = False
-    """Whether the daemon may run it: it only reads, and nobody would wait long behind it."""
+    """Whether the daemon may run it, as far as it only reads."""
+    changes: bool = False
+    """Though it is served, it may go on to change something, in the user's own process."""
     ignores_hook: bool = False
     """It chooses an environment, and does so as if the shell hook had activated none."""
     lasting: bool = False

@@ -3,6 +3,7 @@ and plain lines in which they tell of records.
 """
 
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from msgspec.structs import replace
@@ -39,12 +40,17 @@ async def request(
         answer = await method.answer(caller, params, arguments.deadline, waiting.on_progress)
     if not console.is_served:
         return answer
-    for manager in getattr(answer, "managers", ()):
+    check_health(getattr(answer, "managers", ()), console)
+    return replace(answer, served_by="daemon") if hasattr(answer, "served_by") else answer
+
+
+def check_health(managers: Sequence[ManagerReport], console: Console) -> None:
+    """In the daemon, log how each manager did, and give up if the fault may be the daemon's."""
+    for manager in managers if console.is_served else ():
         if manager.code in UNWELL:
             console.require_own_process(f"in the daemon, {manager.name}: {manager.reason}")
         took = f" in {manager.elapsed:.3f} s" if manager.status == "ok" else f": {manager.reason}"
         console.log(f"{manager.name}: {manager.status}{took}")
-    return replace(answer, served_by="daemon") if hasattr(answer, "served_by") else answer
 
 
 def report_shortfalls(report: Findings, console: Console) -> int:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pyroost.actors.reports import DeadlineExceeded, PyroostError, Report
-from pyroost.features.requests import first_part
+from pyroost.features.requests import for_naming
 from pyroost.features.text import first_few
 from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.model.record import Environment, is_within, names_of, shown_names
@@ -29,6 +29,20 @@ _VERSION = re.compile(r"(\d+(?:\.\d+){1,2})(t?)")
 _MOST_LISTED = 20
 
 
+class Listing:
+    """One search for all the names of a command. It is made when the first of them needs it."""
+
+    def __init__(self, caller: Caller, deadline: Deadline, report: Report | None = None) -> None:
+        self._caller = caller
+        self._deadline = deadline
+        self._report = report
+
+    async def report(self) -> Report:
+        if self._report is None:
+            self._report = await self._caller.look("all", for_naming(self._deadline), fresh=True)
+        return self._report
+
+
 async def find_named(
     caller: Caller,
     named: str,
@@ -38,7 +52,7 @@ async def find_named(
     project: str | None = None,
     *,
     strict: bool = False,
-    listing: Report | None = None,
+    listing: Listing | None = None,
 ) -> Environment:
     """Find the environment that the user means, or raise a ``PyroostError`` that says why not.
 
@@ -56,14 +70,13 @@ async def find_named(
     is_here = (await caller.read(may_be_meant, path, deadline=deadline, cached=False)).value
     if is_here and not strict:
         return await caller.resolve(path, run, deadline)
-    if listing is None:
-        listing = await caller.look("all", first_part(deadline), fresh=True)
+    report = await (listing or Listing(caller, deadline)).report()
     if not is_here:
         project = project or next(iter(caller.context.workspaces), None)
-        return _only_match(named, listing, project, strict)
+        return _only_match(named, report, project, strict)
     here = await caller.resolve(path, run, deadline)
-    if others := [r for r in _called(named, listing.environments) if r.id != here.id]:
-        listed = _choices(others, listing.environments)
+    if others := [r for r in _called(named, report.environments) if r.id != here.id]:
+        listed = _choices(others, report.environments)
         message = f"{named} may mean {os.curdir}{os.sep}{named} or {listed}, so give a path"
         raise PyroostError(message, code="ambiguous")
     return here

@@ -15,8 +15,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pyroost.actors.reports import DeadlineExceeded, Match, Report, UsageError
-from pyroost.features.naming import find_named
-from pyroost.features.requests import Method, Params, falling_short, first_part
+from pyroost.features.naming import Listing, find_named
+from pyroost.features.requests import Method, Params, falling_short, for_naming, half_of_rest
 from pyroost.features.text import first_few
 from pyroost.features.which import chosen_by, which
 from pyroost.locators.disk.context import Context
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from pyroost.actors.caller import Caller, OnProgress
 
 
-_SHARE_OF_FIRST = 0.85
-"""Of a diff's time: all that naming may take, and half of the rest."""
 _READ_AT_ONCE = 125
 _REASONS_NAMED = 5
 _NO_INSTALLATION = frozenset(
@@ -99,7 +97,7 @@ async def packages(
     if isinstance(environment, str):
         environment = await caller.resolve(environment, "known", deadline)
     try:
-        outcome = await caller.read(all_packages, environment, deadline=deadline, cached=False)
+        outcome = await caller.read(all_packages, environment, deadline=deadline)
     except DeadlineExceeded as error:
         unread = (f"could not read {environment.prefix}: {error}",)
         return PackageReport(complete=False, unread=unread, environment=environment, packages=())
@@ -142,7 +140,7 @@ async def diff(
     caller: Caller, before: Environment | str, after: Environment | str, deadline: Deadline
 ) -> PackageDiff:
     """Read the packages of two environments, and compare them."""
-    first = await packages(caller, before, deadline.capped(deadline.length * _SHARE_OF_FIRST))
+    first = await packages(caller, before, half_of_rest(caller, deadline))
     return compare(first, await packages(caller, after, deadline))
 
 
@@ -265,12 +263,12 @@ async def keep_having(
 
     One that could not be read is left out, and makes the report incomplete.
     """
-    names = frozenset(each.name for each in wanted)
+    names = tuple(sorted({each.name for each in wanted}))
     found: dict[str, Installed] = {}
     blocked_on: set[str] = set()
 
     async def work(batch: tuple[Environment, ...]) -> None:
-        outcome = await caller.read(packages_named, batch, names, deadline=deadline, cached=False)
+        outcome = await caller.read(packages_named, batch, names, deadline=deadline)
         found.update(outcome.value)
         blocked_on.update(outcome.blocked_on)
 
@@ -292,12 +290,13 @@ async def keep_having(
 
 
 def packages_named(
-    context: Context, records: tuple[Environment, ...], names: frozenset[str]
+    context: Context, records: tuple[Environment, ...], names: tuple[str, ...]
 ) -> dict[str, Installed]:
     """The errand: by id, the packages of these names, for as many records as there is time for."""
     found: dict[str, Installed] = {}
     for record in records:
         if context.disk.out_of_time and found:
+            context.disk.never_reuse()
             break
         if record.prefix is None and record.problem and record.problem.code in _NO_INSTALLATION:
             found[record.id] = Installed(())  # a dangling link, or some other stray "python"
@@ -329,29 +328,27 @@ def _meets(
 # The daemon's methods
 
 
-async def _named(
-    caller: Caller, params: Params, name: str | None, deadline: Deadline
-) -> Environment:
-    """The environment of this name, or with none the one that the caller's folder uses."""
-    if name is not None:
-        return await find_named(caller, name, params.absolute(name, caller), "known", deadline)
-    here = params.absolute(".", caller)
-    return chosen_by(await which(caller, here, deadline, variables=params.variables))
-
-
 async def _packages(
     caller: Caller, params: PackagesParams, deadline: Deadline, _: OnProgress
 ) -> PackageReport:
-    record = await _named(caller, params, params.environment, first_part(deadline))
+    if (name := params.environment) is not None:
+        record = await find_named(caller, name, params.absolute(name, caller), "known", deadline)
+    else:
+        here, choosing = params.absolute(".", caller), for_naming(deadline)
+        record = chosen_by(await which(caller, here, choosing, variables=params.variables))
     return await packages(caller, record, deadline)
 
 
 async def _diff(
     caller: Caller, params: DiffParams, deadline: Deadline, _: OnProgress
 ) -> PackageDiff:
-    naming = first_part(deadline)
-    before = await _named(caller, params, params.before, naming.capped(naming.length / 2))
-    after = await _named(caller, params, params.after, naming)
+    listing = Listing(caller, deadline)
+    before, after = [
+        await find_named(
+            caller, name, params.absolute(name, caller), "known", deadline, listing=listing
+        )
+        for name in (params.before, params.after)
+    ]
     return await diff(caller, before, after, deadline)
 
 

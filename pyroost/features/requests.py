@@ -26,6 +26,8 @@ MEASURING_DEADLINE = 120.0
 """For sizes, which take a look at every file."""
 MAX_DEPTH = 64
 _FIRST_PART = 0.7
+_AFTER_NAMING = 2.0
+"""Seconds that are enough to read an environment or two, and to end a search that hangs."""
 
 RUN_MODES: dict[bool | None, Run] = {None: "trusted", True: "any", False: "never"}
 """What the public ``run`` argument of ``resolve`` means."""
@@ -129,6 +131,11 @@ def python_request(value: str | os.PathLike[str]) -> str:
 def first_part(deadline: Deadline) -> Deadline:
     """The deadline for a search, which must leave time to work on what it finds."""
     return deadline.capped(deadline.length * _FIRST_PART)
+
+
+def for_naming(deadline: Deadline) -> Deadline:
+    """The deadline for a search that only has to find what the user named."""
+    return deadline.capped(max(deadline.length * _FIRST_PART, deadline.length - _AFTER_NAMING))
 
 
 def half_of_rest(caller: Caller, deadline: Deadline) -> Deadline:

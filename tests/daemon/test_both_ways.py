@@ -32,6 +32,10 @@ LINES = {
     "pyroost hook": ["", "zsh --answer anew"],
     "pyroost packages": ["", "--freeze", "--json"],
     "pyroost diff": [".venv ../other/.venv", ".venv ~/science --json"],
+    "pyroost doctor": ["..", ".. --json"],
+    "pyroost rm": ["../other/.venv --dry-run", "science --dry-run --json", "nothing"],
+    "pyroost clean": [".. --broken --dry-run"],
+    "pyroost repair": [".venv --dry-run", "--all .. --dry-run --json"],
     "pyroost restore": ["", "--json"],
     "pyroost editor status": ["", "--json"],
     "pyroost script run": ["tied.py 'a b'"],
@@ -45,7 +49,7 @@ sys.modules["pyroost.cli.main"] = None  # so it cannot work alone
 from pyroost.client import main
 main()
 """
-_VARYING = re.compile(rb'"(elapsed|served_by)": ?[^,}\n]+')
+_VARYING = re.compile(rb'"(elapsed|served_by)": ?[^,}\n]+|(?s:Time by manager.*)')
 _SPINNER = re.compile(rb"\x1b\[K(\x1b\[\?7l.*?\x1b\[\?7h\r)?")
 
 

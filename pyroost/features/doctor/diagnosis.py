@@ -27,6 +27,7 @@ from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.sizes import Sizes
 from pyroost.locators.layouts.identify import identify
+from pyroost.locators.layouts.probe import is_any_resting
 from pyroost.locators.model.record import Environment, is_cached
 from pyroost.locators.packages.installed import editable_projects
 from pyroost.locators.tools import system
@@ -38,6 +39,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
+
+_SHARE_OF_CACHE = 0.1
+"""The longest wait for pyroost's own cache, which may be on a dead mount too."""
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):
@@ -54,6 +58,24 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     sizes: Sizes | None
 
 
+async def has_resting_interpreters(caller: Caller, deadline: Deadline) -> bool:
+    """Whether a listing may pass over an interpreter that did not answer an earlier one."""
+    timeout = deadline.length * _SHARE_OF_CACHE
+    try:
+        outcome = await caller.read(
+            is_any_resting, deadline=deadline, timeout=timeout, cached=False
+        )
+    except DeadlineExceeded:  # the diagnosis says what is blocked
+        return False
+    return outcome.value
+
+
+async def retry_resting_interpreters(caller: Caller) -> None:
+    """Have this caller's listings wait for those again."""
+    context = replace(caller.context, retry_unresponsive=True)
+    await caller.configure(replace(caller.setup, context=context))
+
+
 async def diagnose(
     caller: Caller,
     deadline: Deadline,
@@ -63,18 +85,17 @@ async def diagnose(
     measuring_time: float | None = None,
     on_measured: OnMeasured = None,
 ) -> Diagnosis:
-    """Examine the caller's machine. Interpreters that were unresponsive are tried again.
+    """Examine the caller's machine. Folders and interpreters are always timed anew.
 
     With ``measuring_time``, the sizes get that many seconds, whatever the deadline.
     """
-    context = replace(caller.context, retry_unresponsive=True)
-    await caller.configure(replace(caller.setup, context=context))
     examiner = _Examiner(caller)
     first = first_part(deadline)
+    timing = partial(examiner.read, fallback=dict[str, float](), deadline=first, cached=False)
     calls: list[Callable[[], Awaitable[Any]]] = [
         partial(caller.settle, "all", first, fresh=True, on_progress=on_progress),
-        partial(examiner.read, time_folders, fallback=dict[str, float](), deadline=first),
-        partial(examiner.read, time_interpreters, fallback=dict[str, float](), deadline=first),
+        partial(timing, time_folders),
+        partial(timing, time_interpreters),
     ]
     settled, folder_times, interpreter_times = await caller.gather(*calls)
     report: Report = settled.report
@@ -112,11 +133,16 @@ class _Examiner:
         self.blocked: set[str] = set()
 
     async def read(
-        self, check: Callable[[Context, *Ts], T], *arguments: *Ts, fallback: T, deadline: Deadline
+        self,
+        check: Callable[[Context, *Ts], T],
+        *arguments: *Ts,
+        fallback: T,
+        deadline: Deadline,
+        cached: bool = True,
     ) -> T:
         """Run one check in a worker. If it is cut short, note that and give ``fallback``."""
         try:
-            outcome = await self._caller.read(check, *arguments, deadline=deadline, cached=False)
+            outcome = await self._caller.read(check, *arguments, deadline=deadline, cached=cached)
         except DeadlineExceeded as error:
             self.shortfalls.append(f"a check ({check.__name__}) was cut short: {error}")
             return fallback
@@ -131,13 +157,15 @@ class _Examiner:
         share = partial(half_of_rest, self._caller, deadline)
 
         lost = await self.read(find_orphans, records, fallback=dict[str, str](), deadline=share())
-        advice = await self.read(find_remedies, records, fallback=Remedies(), deadline=share())
+        advice = await self.read(
+            find_remedies, records, fallback=Remedies(), deadline=share(), cached=False
+        )
         causes = await self.read(
             find_causes, records, fallback=dict[str, Cause](), deadline=share()
         )
         kernels = await self.read(kernels_without_python, fallback=list[Kernel](), deadline=share())
         finders = await self.read(
-            read_statuses, (), fallback=list[FinderStatus](), deadline=share()
+            read_statuses, (), fallback=list[FinderStatus](), deadline=share(), cached=False
         )
         in_use = tuple(record for record in records if record.id not in lost)
         sources = await self.read(

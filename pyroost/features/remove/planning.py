@@ -17,12 +17,13 @@ from msgspec.structs import replace
 from pyroost.actors.reports import Report
 from pyroost.features.changing import is_foreign, with_plugins_part
 from pyroost.features.kernels import SPEC, users_kernels
-from pyroost.features.naming import find_named
+from pyroost.features.naming import Listing, find_named
 from pyroost.features.projects import shared_with_others
 from pyroost.features.remove import refusals
 from pyroost.features.remove.receipts import make_receipt, missing_tree, trees_of, unemptied
 from pyroost.features.remove.refusals import as_the_systems, listed
 from pyroost.features.remove.selection import Candidate, Criteria, select
+from pyroost.features.requests import for_naming
 from pyroost.locators.common.related_files import removing_file, removing_links, saving_in_receipt
 from pyroost.locators.disk import sizes
 from pyroost.locators.disk.context import Context
@@ -94,7 +95,7 @@ async def plan_rm(
     With ``now``, they are emptied from the trash too.
     Reading every file may take ``measuring_time``, or without that, what the deadline leaves.
     """
-    report = await _listing(caller, deadline)
+    report = await _listing(caller, deadline, measuring_time)
     listed_records = {record.id: record for record in report.environments}
     spellings: dict[Environment, list[str]] = {}
     if isinstance(named, Mapping):
@@ -121,7 +122,7 @@ async def plan_clean(
     measuring_time: float | None = None,
 ) -> tuple[list[Plan], Report]:
     """A plan for each environment that is selected or in doubt, and the listing behind them."""
-    report = await _listing(caller, deadline)
+    report = await _listing(caller, deadline, None)  # choosing among them takes time too
     outside: frozenset[str] = frozenset()
     if only_workspaces:
         second = deadline.capped(deadline.length * _SHARE_OF_BOTH_LOOKS)
@@ -152,19 +153,19 @@ async def _find_all(
     if unlisted:
         outcome = await caller.read(environments_at, unlisted, deadline=deadline, cached=False)
         by_prefix |= {record.prefix: record for record in outcome.value}
-    found = {}
+    found, listing = {}, Listing(caller, deadline, report)
     for word, path in named.items():
         record = by_prefix.get(path) if os.sep in word else None
         found[word] = record or await find_named(
-            caller, word, path, "never", deadline, strict=True, listing=report
+            caller, word, path, "never", deadline, strict=True, listing=listing
         )
     return found
 
 
-async def _listing(caller: Caller, deadline: Deadline) -> Report:
-    return await caller.look(
-        "all", deadline.capped(deadline.length * _SHARE_OF_LISTING), fresh=True
-    )
+async def _listing(caller: Caller, deadline: Deadline, measuring_time: float | None) -> Report:
+    """Even a path needs the roots searched, since any project there may depend on it."""
+    share = deadline.capped(deadline.length * _SHARE_OF_LISTING)
+    return await caller.look("all", for_naming(deadline) if measuring_time else share, fresh=True)
 
 
 async def _plans(

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from pyroost.actors.reports import Report
 from pyroost.features.changing import whole
-from pyroost.features.naming import find_named
+from pyroost.features.naming import Listing, find_named
 from pyroost.features.projects import unsearched
 from pyroost.features.remove.containers import made_in_containers
 from pyroost.features.remove.planning import examined
@@ -75,8 +75,11 @@ async def repairs(
     ``python`` is an absolute path, or a request such as ``3.13``.
     """
     report, records = await list_in_time(caller, "all", deadline), {}
+    listing = Listing(caller, deadline, report)
     for word, path in named.items():
-        found = await find_named(caller, word, path, "known", deadline, strict=True, listing=report)
+        found = await find_named(
+            caller, word, path, "known", deadline, strict=True, listing=listing
+        )
         records[found.id] = found
     return await _plans(caller, list(records.values()), report, python, deadline)
 
