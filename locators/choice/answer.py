@@ -64,7 +64,8 @@ def select(
         for each in _distinct(_considered(chooser, chosen), chosen, clauses)
     ]
     considered += [Considered(None, each) for each in disk.notes.warnings if each not in clauses]
-    selection = Selection(chosen, "; ".join(dict.fromkeys(clauses)), tuple(considered))
+    reason = "; ".join(dict.fromkeys(clauses))
+    selection = replace(decision, environment=chosen, reason=reason, considered=tuple(considered))
     if not doubts:
         disk.wait_no_longer()
     return incomplete(selection, doubts), chooser.is_stated

@@ -1,6 +1,7 @@
 """The state of one choice, which the steps in ``order`` share, and the versions that it wants."""
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Self
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from pyroost.locators.choice import candidates
 from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.disk.formats import lookup_text, read_lines
-from pyroost.locators.layouts.locator import Locator, Preference
+from pyroost.locators.layouts.locator import SYNC, Locator, Preference
 from pyroost.locators.layouts.projects import (
     ancestors,
     pyproject,
@@ -20,6 +21,7 @@ from pyroost.locators.model.record import (
     Considered,
     Environment,
     Selection,
+    Source,
     is_base,
     is_cached,
     is_within,
@@ -61,8 +63,10 @@ class Chooser:
         self.notes: list[str] = []
         """What the reason has to add, such as anything that is wrong with the answer."""
         self.passed_over: list[Considered] = []
-        self.unmade: dict[str, str] = {}
-        """By folder, why the environment that it asks for is not there."""
+        self.unmade: dict[str, Selection] = {}
+        """By folder, the answer that says why the environment which it asks for is not there."""
+        self.script_remedy: str | None = None
+        """The command that makes the environment of the script that was asked about."""
         self.tool_has_none = False
         """The project's tool has been asked, and has not made its environment."""
         self.redirected: str | None = None
@@ -91,7 +95,18 @@ class Chooser:
         # A tool that falls back on an installation has looked for it on PATH.
         is_blind = tool is None or (tool.choice.ignores_path and not (record and is_base(record)))
         self.is_stated = stated and bool(inside or is_blind)
-        return Selection(record, reason)
+        if record is None:
+            return Selection(None, reason, remedy=_remedy(preference, folder))
+        return Selection(record, reason, source=self._source(preference, record, tool))
+
+    def _source(self, preference: Preference, record: Environment, tool: Locator | None) -> Source:
+        if tool and tool.choice.role == "version":
+            return "version-file"
+        # Poetry, for one, takes whatever is active, which need not be the project's own.
+        is_active = any(each.path == preference.path for each in candidates.of_shell(self.context))
+        owner = _owner(record)
+        is_borrowed = tool and is_active and not (owner and is_within(self.start, owner))
+        return "active" if is_borrowed else "project"
 
     def record(
         self, preference: Preference, tool: Locator | None = None, run: Run = "known"
@@ -109,7 +124,8 @@ class Chooser:
     def note_unmade(self, preference: Preference, folder: str) -> None:
         """Remember that ``folder`` asks for an environment which is not there."""
         self.notes.append(self.spell(preference, folder))
-        self.unmade.setdefault(folder, self.notes[-1])
+        answer = Selection(None, self.notes[-1], remedy=_remedy(preference, folder))
+        self.unmade.setdefault(folder, answer)
 
     @cached_property
     def active(self) -> Preference | None:
@@ -125,6 +141,13 @@ class Chooser:
             elif not (is_cached(record) or (record.kind == "conda" and is_base(record))):
                 return preference
         return None
+
+
+def _remedy(preference: Preference, folder: str | None) -> str | None:
+    """Our own command is given the folder, so that it works from anywhere."""
+    if preference.remedy == SYNC and folder:
+        return f"{SYNC} {shlex.quote(folder)}"
+    return preference.remedy
 
 
 def _owner(record: Environment) -> str | None:

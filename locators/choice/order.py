@@ -13,6 +13,8 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from pyroost.locators.choice import candidates
 from pyroost.locators.choice.chooser import Chooser, label
 from pyroost.locators.common.project_tools import Undecided, may_have_missed
@@ -24,7 +26,9 @@ from pyroost.locators.model.record import (
     Considered,
     Environment,
     Selection,
+    Source,
     is_base,
+    remedy_for,
     runs,
 )
 from pyroost.locators.model.versions import VersionRequest, names_on
@@ -43,7 +47,13 @@ def choose(chooser: Chooser, file: str | None) -> Selection:
             chooser.notes.append(f"it has Python {record.version}, but {objection}")
         if objection := wanted.unsupported(record):
             chooser.notes.append(objection)
-    return selection
+    remedy = remedy_for(record) if record and record.problem else selection.remedy
+    return replace(selection, remedy=chooser.script_remedy or remedy)
+
+
+def _from(source: Source, selection: Selection) -> Selection:
+    """Say what chose it, if anything was chosen."""
+    return replace(selection, source=source) if selection.environment else selection
 
 
 def asked_for(chooser: Chooser) -> Selection | None:
@@ -64,8 +74,10 @@ def _for_script(chooser: Chooser, file: str) -> Selection | None:
     unmade = []
     for preference in candidates.of_script(file, chooser.context):
         if preference.path:
-            return chooser.follow(preference)
+            chooser.script_remedy = None
+            return _from("script", chooser.follow(preference))
         unmade.append(preference.reason)
+        chooser.script_remedy = chooser.script_remedy or preference.remedy
     chooser.notes += unmade
     return None
 
@@ -162,7 +174,7 @@ def _preferred_by_plugin(chooser: Chooser, folder: str) -> Selection | None:
     real = chooser.context.disk.real(preference.path)
     for record in chooser.others:  # it may have claimed it, or know a layout that we do not
         if real == record.prefix or preference.path == record.executable:
-            return Selection(record, chooser.spell(preference, folder))
+            return Selection(record, chooser.spell(preference, folder), source="project")
     return chooser.follow(preference, folder)
 
 
@@ -181,7 +193,7 @@ def _none_for_project_tool(chooser: Chooser, folder: str) -> Selection | None:
 
 def _active_environment(chooser: Chooser) -> Selection | None:
     chooser.follows_shell = chooser.active is not None
-    return chooser.follow(chooser.active) if chooser.active else None
+    return _from("active", chooser.follow(chooser.active)) if chooser.active else None
 
 
 def _nearby(chooser: Chooser) -> Selection | None:
@@ -200,7 +212,7 @@ def _nearby(chooser: Chooser) -> Selection | None:
         return None
     preference = candidates.of_any_dot_venv(chooser.home, context)
     chooser.overrules_shims = preference is not None
-    return chooser.follow(preference, chooser.home) if preference else None
+    return _from("default", chooser.follow(preference, chooser.home)) if preference else None
 
 
 def _none_made(chooser: Chooser) -> Selection | None:
@@ -210,7 +222,7 @@ def _none_made(chooser: Chooser) -> Selection | None:
     if chooser.active:
         reason = f"{chooser.active.reason}, but the project's tool does not use it"
         chooser.passed_over.append(Considered(chooser.record(chooser.active), reason))
-    return Selection(None, next(iter(chooser.unmade.values())))
+    return next(iter(chooser.unmade.values()))
 
 
 def _of_outer_project(chooser: Chooser) -> Selection | None:
@@ -221,7 +233,8 @@ def _of_outer_project(chooser: Chooser) -> Selection | None:
         record = chooser.record(preference) if preference else None
         if record and record.prefix:
             if root in (each for _, each in editable_projects(record.prefix, context)):
-                return Selection(record, f"the project is installed in the .venv of {folder}")
+                reason = f"the project is installed in the .venv of {folder}"
+                return Selection(record, reason, source="project")
             reason = f"it is the .venv of {folder}, and {root} is a project of its own"
             chooser.passed_over.append(Considered(record, reason))
             chooser.notes.append(f"the .venv of {folder} is another project's")
@@ -267,7 +280,7 @@ def by_default(chooser: Chooser) -> Selection:
         default = chooser.follow(preference, None, tool, stated=False)
         record = default.environment
         if record is None or not (objection := wanted.unsupported(record)):
-            return default
+            return _from("default", default)
         chooser.passed_over.append(Considered(record, f"{default.reason}, but {objection}"))
         chooser.notes.append(f"{tool.manager} itself would start {label(record)}, but {objection}")
     required = wanted.requires_python
@@ -279,7 +292,8 @@ def by_default(chooser: Chooser) -> Selection:
         suitable = _installations(chooser, wanted.unsupported)
         record = VersionRequest.parse("default").first(suitable, path) or record
     if record:
-        return Selection(record, f"nothing selects one, so it is the first Python{suiting}")
+        reason = f"nothing selects one, so it is the first Python{suiting}"
+        return Selection(record, reason, source="default")
     return Selection(None, f"{'found' if _is_unsure(chooser) else 'there is'} no Python{suiting}")
 
 
@@ -288,12 +302,14 @@ def _requested(chooser: Chooser) -> Selection:
     asks = f"{wanted.version_file} asks for {wanted.requested}"
     for request in wanted.requests:
         if request.path:
-            return chooser.follow(Preference(asks, request.path), stated=False)
+            return _from(
+                "version-file", chooser.follow(Preference(asks, request.path), stated=False)
+            )
         installations = _installations(
             chooser, partial(_why_not_requested, request, chooser), request.series
         )
         if record := request.first(installations, chooser.context.path):
-            return Selection(record, asks)
+            return Selection(record, asks, source="version-file")
     for other in chooser.passed_over:
         record = other.environment
         if record and is_base(record) and any(each.describes(record) for each in wanted.requests):
@@ -364,7 +380,7 @@ def _only_one(chooser: Chooser, folder: str) -> Selection | None:
     if len(best) == 1:
         chooser.overrules_shims = True
         which = "only" if len(owned) == 1 else "only suitable"
-        return Selection(best[0], f"it is the {which} environment of {folder}")
+        return Selection(best[0], f"it is the {which} environment of {folder}", source="project")
     several = f"{folder} has {len(best)} environments: choose one with `pyroost use`"
     if general:
         return Selection(None, several)

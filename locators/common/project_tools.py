@@ -15,7 +15,7 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_lines
 from pyroost.locators.disk.places import find_tool
 from pyroost.locators.disk.syscalls import MAX_TOML_SIZE
-from pyroost.locators.layouts.locator import Claim, Layout, Preference
+from pyroost.locators.layouts.locator import SYNC, Claim, Layout, Preference
 from pyroost.locators.layouts.projects import pyproject
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Tool
@@ -159,10 +159,15 @@ def left_by_uv(layout: Layout, neighbours: Mapping[str, object]) -> bool:
 # Choosing
 
 
-def if_made(path: str, reason: str, command: str, context: Context) -> Preference:
+def unmade(reason: str, command: str = SYNC) -> Preference:
+    """Say that there is no environment, and that ``command`` would make it."""
+    return Preference(f"{reason}: run `{command}`", None, command)
+
+
+def if_made(path: str, reason: str, context: Context, command: str = SYNC) -> Preference:
     """Prefer ``path``, or say what would make it. A broken environment is still the choice."""
     if context.disk.kind(path) == "missing" and not context.disk.is_forbidden(path):
-        return Preference(f"{reason}, but {path} does not exist: run `{command}`", None)
+        return unmade(f"{reason}, but {path} does not exist", command)
     return Preference(reason, path)
 
 

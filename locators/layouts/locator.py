@@ -14,6 +14,9 @@ from pyroost.locators.disk.syscalls import Kind
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.record import Environment, Problem, Tool
 
+SYNC = "pyroost sync"
+"""The remedy for a project whose environment has not been made."""
+
 Style = Literal["venv", "conda", "base"]
 
 Role = Literal["project", "declaration", "version"]
@@ -77,6 +80,8 @@ class Preference(Struct, frozen=True):
     """A clause such as ``.pdm-python selects it``, or why there is no ``path``."""
     path: str | None
     """An interpreter or environment folder; ``None`` if the tool's choice is not installed."""
+    remedy: str | None = None
+    """With no ``path``: the command that would make it, to be run in the project."""
 
 
 class Redirect(Struct, frozen=True):

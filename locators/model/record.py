@@ -6,6 +6,7 @@ environment can be used, and the names by which people know it.
 
 import os
 import re
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
@@ -27,7 +28,13 @@ _BASE_KINDS_EXCLUDED = _CACHED_KINDS | {"pixi", "script"}
 
 TOLERABLE_PROBLEMS = ("moved", "broken-scripts", "not-run")
 """With these, an environment's interpreter may still start."""
-SEE_DOCTOR = "`pyroost doctor` gives the remedy"
+REPAIRABLE = (
+    *("base-missing", "base-changed", "library-missing", "moved"),
+    *("no-python", "not-a-program", "no-config"),
+)
+"""The problems that ``repair`` can cure."""
+
+Source = Literal["project", "active", "version-file", "script", "default"]
 
 _SAY_NOTHING = ("", "envs", "venvs", "versions", "virtualenvs")
 _SHORT_ID = 8
@@ -111,6 +118,10 @@ class Selection(Struct, frozen=True):
     considered: tuple[Considered, ...] = ()
     complete: bool = True
     """False if something that could change the answer did not finish. The reason names it."""
+    source: Source | None = None
+    """What chose it, or ``None`` if there is no environment."""
+    remedy: str | None = None
+    """The command to run next, if the environment is missing or faulty and one would help."""
 
 
 def incomplete(selection: Selection, causes: list[str]) -> Selection:
@@ -118,7 +129,7 @@ def incomplete(selection: Selection, causes: list[str]) -> Selection:
     if not causes:
         return selection
     reason = "; ".join(filter(None, [selection.reason, "incomplete: " + ", ".join(causes)]))
-    return replace(selection, reason=reason, complete=False)
+    return replace(selection, reason=reason, complete=False, remedy=None)
 
 
 def merge(sightings: Sequence[Environment]) -> Environment:
@@ -162,11 +173,19 @@ def is_broken(record: Environment) -> bool:
     )
 
 
+def remedy_for(record: Environment) -> str:
+    """The command for one that has a problem. ``doctor`` takes a closer look at the rest."""
+    is_venv = record.base_executable and record.kind != "script"
+    if is_venv and record.prefix and record.problem and record.problem.code in REPAIRABLE:
+        return shlex.join(["pyroost", "repair", record.prefix])
+    return "pyroost doctor"
+
+
 def why_broken(record: Environment) -> str:
-    """The error for one that cannot be used, which says where the remedy is."""
+    """The error for one that cannot be used, with its remedy."""
     assert record.problem
     path = record.prefix or record.executable
-    return f"{path} is broken: {record.problem.message}; {SEE_DOCTOR}"
+    return f"{path} is broken: {record.problem.message}; run `{remedy_for(record)}`"
 
 
 def short_name(record: Environment) -> str:

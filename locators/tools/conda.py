@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from pyroost.locators.common.project_tools import cannot_follow, may_have_missed, program_of
+from pyroost.locators.common.project_tools import cannot_follow, may_have_missed, program_of, unmade
 from pyroost.locators.common.related_files import unregistering
 from pyroost.locators.common.variables import expand_variables
 from pyroost.locators.disk.context import Context
@@ -410,7 +410,7 @@ def prefer(project: str, context: Context, *, quietly: bool = False) -> Preferen
                 context.disk.notes.notice("setting-not-followed", message, path)
             return None
         fault = "was not found" if may_have_missed(context) else "has not been created"
-        return Preference(f"{file} names {name or prefix}, which {fault}", None)
+        return unmade(f"{file} names {name or prefix}, which {fault}")
     return None
 
 

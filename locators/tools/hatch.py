@@ -31,6 +31,7 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_toml
 from pyroost.locators.disk.places import find_tool, real_folders, upwards
 from pyroost.locators.layouts.locator import (
+    SYNC,
     ChoiceRules,
     Claim,
     Discovery,
@@ -353,7 +354,7 @@ def _preference(name: str, reason: str, command: str, project: str, context: Con
         cause = "one of them may move the environment"
         return undecided("Hatch's overrides", cause, "hatch run COMMAND")
     _note_differences(name, declared, project, context)
-    return if_made(path, reason, command, context)
+    return if_made(path, reason, context, SYNC if name == "default" else command)
 
 
 def _note_differences(name: str, declared: Document, project: str, context: Context) -> None:

@@ -33,6 +33,7 @@ from pyroost.locators.common.project_tools import (
     program_of,
     supports,
     tool_table,
+    unmade,
 )
 from pyroost.locators.common.related_files import removing_file, removing_version
 from pyroost.locators.common.version_managers import python_on_path, pythons_on_offer, started_by
@@ -239,11 +240,11 @@ def _resolve(project: str, context: Context) -> Preference:
             if record and _suits(record, project, context):
                 reason = "it is the first Python that PDM would find for the project"
                 return Preference(reason, record.executable)
-        return Preference("PDM has no interpreter that suits it: run `pdm use`", None)
+        return unmade("PDM has no interpreter that suits it", "pdm use")
     if saved and saved.path and _python_at(saved.path, context) is None:
-        return if_made(saved.path, saved.reason, "pdm use", context)
+        return if_made(saved.path, saved.reason, context, "pdm use")
     has = "seems to have" if may_have_missed(context) else "has"
-    return Preference(f"PDM {has} no environment that suits it yet: run `{INSTALL}`", None)
+    return unmade(f"PDM {has} no environment that suits it yet")
 
 
 def _python_at(path: str | None, context: Context) -> Environment | None:

@@ -351,7 +351,7 @@ def _choose(project: str, context: Context) -> Preference:
     path, reason = location(named, context)
     if named != project:
         reason += f", as PIPENV_PIPFILE names one in {named}"
-    return if_made(path, reason, INSTALL, context)
+    return if_made(path, reason, context)
 
 
 def _uses_system(context: Context) -> bool:

@@ -16,6 +16,7 @@ from pyroost.locators.common.project_tools import (
     program_of,
     project_name,
     tool_table,
+    unmade,
     would_not_use,
 )
 from pyroost.locators.disk.context import Context
@@ -246,7 +247,7 @@ def prefer(project: str, context: Context) -> Preference | None:
     if name in made:
         return Preference(f"it is {label.rstrip(',')}", made[name])
     fault = "was not found" if may_have_missed(context) else "is not installed"
-    return Preference(f"{label} {fault}; run `pixi install`", None)
+    return unmade(f"{label} {fault}")
 
 
 def _in_use(project: str, context: Context) -> list[str]:

@@ -28,6 +28,7 @@ from pyroost.locators.common.project_tools import (
     program_of,
     project_name,
     tool_table,
+    unmade,
     would_not_use,
 )
 from pyroost.locators.common.related_files import removing_version, unregistering
@@ -266,7 +267,7 @@ def _checked(reason: str, path: str, project: str, context: Context) -> Preferen
 
 def _none_yet(detail: str, context: Context) -> Preference:
     has = "seems to have" if may_have_missed(context) else "has"
-    return Preference(f"Poetry {has} no environment {detail}: run `{INSTALL}`", None)
+    return unmade(f"Poetry {has} no environment {detail}")
 
 
 def _without_an_environment(project: str, context: Context) -> Preference | None:

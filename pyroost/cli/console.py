@@ -130,6 +130,8 @@ class Console:
     def __init__(self, line: CommandLine, write: Write) -> None:
         self.line = line
         self.verbose = False
+        self.owes_json = False
+        """``--json`` was given, and none has been printed yet."""
         self.notes = b""
         """What this command wrote to ``NOTES`` in the daemon, before it had to go on alone."""
         self.wants_daemon = self.is_terminal()
@@ -227,6 +229,7 @@ class Console:
         else:
             data = wire.encode(value)
         self.write(STDOUT, data + b"\n")
+        self.owes_json = False
 
     async def render(self, printing: Callable[[], None]) -> None:
         """Lay out what may be thousands of rows in a thread, so that other callers get turns."""

@@ -44,9 +44,9 @@ from pyroost.features.run.activation import Activation
 from pyroost.features.run.shells import check_folders
 from pyroost.features.text import literal
 from pyroost.locators.model.record import (
-    SEE_DOCTOR,
     Selection,
     is_base,
+    remedy_for,
 )
 from pyroost.supervision.deadlines import Deadline
 
@@ -205,7 +205,7 @@ def _activated(activation: Activation) -> str:
     record = activation.environment
     warnings = list(activation.warnings)
     if record.problem:
-        warnings.append(f"{record.problem.message}; {SEE_DOCTOR}")
+        warnings.append(f"{record.problem.message}; run `{remedy_for(record)}`")
     return "; warning: ".join([f"activated {record.prefix}", *warnings])
 
 

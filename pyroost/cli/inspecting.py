@@ -17,9 +17,9 @@ from pyroost.cli.reporting import count, location, python_label, request
 from pyroost.cli.tables import Cell, print_columns
 from pyroost.features.packages import PackageDiff, PackageReport
 from pyroost.features.text import literal
+from pyroost.features.which import why_none
 from pyroost.locators.model.credentials import MASK
 from pyroost.locators.model.record import (
-    SEE_DOCTOR,
     Environment,
     Package,
     Selection,
@@ -60,12 +60,13 @@ async def which(caller: Caller, arguments: Namespace, console: Console) -> int:
         console.print_json(selection)
     elif usable:
         console.print_paths([usable])
-    if not usable:
-        fault = f"cannot use {location(record)}" if record else "no environment"
-        advice = f"; {SEE_DOCTOR}" if record and record.problem else ""
-        console.say(f"{fault}: {selection.reason}{advice}")
-    elif not (arguments.json and selection.complete):
-        console.say(selection.reason)
+    said = selection.reason if record else why_none(selection)
+    if record and not usable:
+        said = f"cannot use {location(record)}: {said}"
+    if record and selection.remedy and f"`{selection.remedy}`" not in said:
+        said += f"; run `{selection.remedy}`"
+    if not (usable and arguments.json and selection.complete):
+        console.say(said)
     for other in selection.considered if arguments.explain else ():
         name = f"not {location(other.environment)}" if other.environment else "also"
         console.say(f"{name}: {other.reason}")

@@ -17,7 +17,7 @@ from pyroost.actors.jobs import Setup
 from pyroost.actors.messages import Added, Change, Removed, Selected
 from pyroost.actors.reports import Report
 from pyroost.cli import options
-from pyroost.cli.console import COMPLETE, NOTES, Console
+from pyroost.cli.console import COMPLETE, ERROR, NOTES, Console
 from pyroost.cli.options import Parser
 from pyroost.cli.process import exit_when_unread
 from pyroost.cli.reporting import (
@@ -70,6 +70,7 @@ examples:
         "--base", type=options.path, metavar="PATH", help="only those made from this Python"
     )
     parser.add_argument("--problems", action="store_true", help="only those with a problem")
+    parser.add_argument("--check", action="store_true", help="exit with 1 if anything is listed")
     parser.add_argument("-l", "--long", action="store_true", help="add size and last use")
     parser.add_argument(
         "--sort",
@@ -112,7 +113,8 @@ async def list_environments(caller: Caller, arguments: Namespace, console: Conso
     else:
         report = await request("refresh", caller, arguments, console, **filters)
     await console.render(partial(_print_report, report, arguments, console))
-    return report_shortfalls(report, console)
+    status = report_shortfalls(report, console)
+    return ERROR if arguments.check and report.environments else status
 
 
 def _measures(arguments: Namespace) -> bool:

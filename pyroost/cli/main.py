@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cache, partial
 from importlib import import_module
+from itertools import takewhile
 from typing import NoReturn
 
 import trio
@@ -189,8 +190,10 @@ def _wants_daemon(arguments: Namespace, console: Console) -> bool:
 def _parse(console: Console) -> Namespace:
     words = console.line.words
     name = next((word for word in words if word not in ("-v", "--verbose")), "")
+    # For a line that does not parse. What follows `--` or a script is another program's.
+    console.owes_json = "--json" in takewhile(lambda word: word not in ("--", "run"), words)
     arguments = build_parser(*[name] * (name in COMMANDS)).parse_args(words)
-    console.verbose = arguments.verbose
+    console.verbose, console.owes_json = arguments.verbose, getattr(arguments, "json", False)
     return arguments
 
 

@@ -129,14 +129,17 @@ def exit_after(program: Callable[[Console], int]) -> NoReturn:
 
 def report_failure(error: Exception, console: Console) -> int:
     """Say what went wrong, and return the exit status for it."""
+    message = str(error)
     if isinstance(error, UnicodeEncodeError):  # text from a project's file, in a narrow locale
         text, advice = error.object[error.start : error.end], "set PYTHONUTF8=1"
-        console.say(f"the locale's encoding, {error.encoding}, cannot hold {text!a}; {advice}")
-        return ERROR
-    console.say(str(error))
-    if isinstance(error, CommandError):
-        return error.status
-    return _STATUSES.get(type(error), ERROR)
+        message = f"the locale's encoding, {error.encoding}, cannot hold {text!a}; {advice}"
+    status = error.status if isinstance(error, CommandError) else _STATUSES.get(type(error), ERROR)
+    if console.owes_json:
+        code = getattr(error, "code", "usage" if status == USAGE else "failed")
+        with suppress(OSError):  # standard output may be what failed
+            console.print_json({"schema": 1, "error": {"code": code, "message": message}})
+    console.say(message)
+    return status
 
 
 def run_with_runtime(

@@ -6,6 +6,7 @@ from argparse import Namespace
 
 from pyroost.actors.caller import Caller
 from pyroost.actors.jobs import Invocation
+from pyroost.actors.worker.errands import follow_links
 from pyroost.cli import options
 from pyroost.cli.console import (
     COMPLETE,
@@ -17,18 +18,14 @@ from pyroost.cli.console import (
     Exec,
 )
 from pyroost.cli.options import Parser
-from pyroost.cli.reporting import (
-    request,
-)
+from pyroost.cli.reporting import request
 from pyroost.features.hook.layer import updated
 from pyroost.features.run import shells
 from pyroost.features.run.activation import Activation
 from pyroost.features.run.programs import find_program
 from pyroost.features.text import literal
 from pyroost.locators.disk.context import IN_WRAPPER
-from pyroost.locators.model.record import (
-    SEE_DOCTOR,
-)
+from pyroost.locators.model.record import remedy_for
 
 
 def declare_run(parser: Parser) -> None:
@@ -112,6 +109,7 @@ examples:
   eval "$(pyroost activate)"                          bash and zsh
   pyroost activate | source                           fish
   pyroost activate | Out-String | Invoke-Expression   PowerShell
+  eval "$(pyroost activate science)"                  by its name
   pyroost activate ~/code/app --json                  the command and variables, as data
 
 `deactivate` then undoes it."""
@@ -119,9 +117,9 @@ examples:
     target.add_argument(
         "path",
         nargs="?",
-        type=options.path,
-        metavar="PATH",
-        help="activate the environment of this file or folder (default: this folder)",
+        type=options.name_or_path,
+        metavar="ENV",
+        help="an environment's name, or a file or folder that uses it (default: this folder)",
     )
     _add_environment(target)
     form = parser.add_mutually_exclusive_group()
@@ -139,6 +137,11 @@ def _for_shell(arguments: Namespace, console: Console) -> Invocation:
 
 
 async def activate(caller: Caller, arguments: Namespace, console: Console) -> int:
+    if word := arguments.path:
+        path = options.absolute(word, console)
+        _, kind = (await caller.read(follow_links, path, deadline=arguments.deadline)).value
+        if kind == "missing" and word != path:
+            arguments.path, arguments.env = None, word
     activation = await _activation(caller, arguments, console, ignore_active=True)
     if arguments.json:
         console.print_json(activation)
@@ -186,7 +189,7 @@ async def _activation(
     record = activation.environment
     if record.problem:
         place, message = record.prefix or record.executable or "", record.problem.message
-        message += f"; {SEE_DOCTOR}"
-        console.warn(message if place in message else f"{place}: {message}")
+        message = message if place in message else f"{place}: {message}"
+        console.warn(f"{message}; run `{remedy_for(record)}`")
     console.warn(*activation.warnings)
     return activation

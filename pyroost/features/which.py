@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import re
+import shlex
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,10 +17,13 @@ from pyroost.actors.reports import DeadlineExceeded, PyroostError
 from pyroost.actors.worker.errands import ask_plugin
 from pyroost.features.requests import Method, Params
 from pyroost.locators.choice.answer import select
+from pyroost.locators.choice.candidates import of_tools
 from pyroost.locators.common.variables import with_all_variables
 from pyroost.locators.disk.context import Context
-from pyroost.locators.layouts.locator import Preference
-from pyroost.locators.model.record import Environment, Selection, incomplete
+from pyroost.locators.disk.formats import lookup
+from pyroost.locators.layouts.locator import SYNC, Preference
+from pyroost.locators.layouts.projects import project_around, pyproject, starting_at
+from pyroost.locators.model.record import Environment, Selection, incomplete, is_base
 from pyroost.supervision.deadlines import Deadline
 
 if TYPE_CHECKING:
@@ -26,6 +32,7 @@ if TYPE_CHECKING:
 
 _SHARE_OF_PLUGINS = 0.8
 """The rest of the time is for deciding again with what they found."""
+_DEPENDENCY_KEYS = ("dependencies", "optional-dependencies")
 
 
 class WhichParams(Params, frozen=True, kw_only=True):
@@ -88,20 +95,54 @@ def chosen_by(selection: Selection) -> Environment:
     if not selection.complete:
         raise DeadlineExceeded(selection.reason)
     if selection.environment is None:
-        raise PyroostError(f"no environment: {selection.reason}")
+        raise PyroostError(why_none(selection), code="no-environment")
     return selection.environment
+
+
+def why_none(selection: Selection) -> str:
+    """The message for an answer that has no environment."""
+    reason = selection.reason
+    return reason if " no environment" in reason else f"no environment: {reason}"
 
 
 def choose(context: Context, request: ChoiceRequest) -> tuple[Selection, bool]:
     """The errand: the answer, and whether it is final without any plug-in's word."""
     if request.variables is not None:
         context = with_all_variables(context, request.variables)
-    return select(
+    selection, is_final = select(
         request.path,
         context,
         request.others,
         request.preferences,
         ignore_active=request.ignore_active,
+    )
+    record = selection.environment
+    if record and is_base(record) and selection.complete and not selection.remedy:
+        project = project_without_environment(context, request.path)
+        if project and declares_dependencies(context, project):  # `run` would refuse it
+            selection = replace(selection, remedy=f"{SYNC} {shlex.quote(project)}")
+    return selection, is_final
+
+
+def project_without_environment(context: Context, path: str) -> str | None:
+    """The errand: the project around ``path``, unless its tool is told to do without one."""
+    context = starting_at(path, context)
+    project = project_around(context.start or path, context)
+    choices = of_tools("project", project, context) if project else ()
+    return None if any(preference.path for _, preference in choices) else project
+
+
+def declares_dependencies(context: Context, project: str) -> bool:
+    """The errand: whether the project names packages, in a file that ``sync`` installs from."""
+    document = pyproject(project, context)
+    dynamic = lookup(document, "project", "dynamic")
+    setup = (context.disk.text(os.path.join(project, f)) or "" for f in ("setup.py", "setup.cfg"))
+    return (
+        "requirements.txt" in context.disk.listing(project)
+        or any(lookup(document, "project", key) for key in _DEPENDENCY_KEYS)
+        or (isinstance(dynamic, list) and any(key in dynamic for key in _DEPENDENCY_KEYS))
+        or bool(document.get("dependency-groups"))
+        or any(re.search("install_requires|extras_require", text) for text in setup)
     )
 
 

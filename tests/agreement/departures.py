@@ -34,7 +34,7 @@ DEPARTURES = (
         _PROJECT_TOOLS,
         ("makes", "replaces", "refuses"),
         r"(does not exist|(has|have) no environment [^;]*|would find no Python [^;]*): run `"
-        r"|is not installed; run `",
+        r"|is not installed: run `",
     ),
     Departure(
         "Unsuitable",

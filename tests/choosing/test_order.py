@@ -234,7 +234,7 @@ def test_a_tool_that_has_made_nothing_gets_no_global_python(world):
     write(world.app / "uv.lock")
     selection = world.which()
     assert selection.environment is None
-    assert "uv sync" in selection.reason
+    assert "pyroost sync" in selection.reason
 
 
 def test_the_tool_with_a_lock_file_is_believed_first(world):

@@ -33,7 +33,14 @@ def test_the_json_holds_the_listings_record(machine):
     selection, _ = answer(machine, machine.workspace)
     report, _ = machine.report(machine.workspace)
     assert [selection["environment"]] == machine.own(report["environments"])
-    assert selection.keys() == {"environment", "reason", "considered", "complete"}
+    assert selection.keys() == {
+        "environment",
+        "reason",
+        "considered",
+        "complete",
+        "source",
+        "remedy",
+    }
 
 
 @pytest.mark.parametrize("name", HOSTILE_NAMES, ids=range(len(HOSTILE_NAMES)))

@@ -120,7 +120,7 @@ def test_which_projects_have_no_environment(tmp_path, bare):
     script(tmp_path / "bin/conda", "")
     installation(tmp_path / "home/.pyenv/versions/3.12.1")
     assert bare(path=[tmp_path / "bin"]).keys() == {path.rpartition("/")[0] for path in expected}
-    assert "poetry install" in bare()["poetry"].reason
+    assert "pyroost sync" in bare()["poetry"].reason
 
 
 def test_the_active_environment_serves_only_the_project_that_one_is_in(tmp_path, bare):

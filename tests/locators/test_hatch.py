@@ -51,7 +51,7 @@ def test_an_explicit_path_is_known_without_a_workspace(tmp_path, project):
 
 def test_a_missing_default_names_the_command_unless_another_tool_locks(tmp_path, project):
     choice = preference("hatch", project, context_for(tmp_path))
-    assert choice.path is None and "hatch env create" in choice.reason
+    assert choice.path is None and "pyroost sync" in choice.reason
     write(project / "uv.lock")
     assert preference("hatch", project, context_for(tmp_path)) is None
 

@@ -59,7 +59,7 @@ def test_an_orphan_is_still_pipenvs(tmp_path):
 def test_another_projects_environment_is_never_preferred(tmp_path, project):
     central(tmp_path / CENTRAL, tmp_path / "other/my (app)")
     choice = preference("pipenv", project, context_for(tmp_path))
-    assert choice.path is None and "pipenv install" in choice.reason
+    assert choice.path is None and "pyroost sync" in choice.reason
 
 
 def test_central_beats_dot_venv_unless_told_otherwise(tmp_path, project):

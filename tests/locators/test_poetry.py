@@ -139,7 +139,7 @@ def test_a_dot_venv_is_poetrys_before_there_is_a_lock_file(tmp_path):
 
 def test_without_an_environment_the_reason_names_the_command(tmp_path, project):
     choice = preference("poetry", project, context_for(tmp_path))
-    assert choice.path is None and "poetry install" in choice.reason
+    assert choice.path is None and "pyroost sync" in choice.reason
 
 
 @pytest.mark.zoo

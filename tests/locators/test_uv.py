@@ -54,7 +54,7 @@ def test_a_tool_and_its_managed_python_are_two_records(tmp_path, platform, state
 def test_members_share_the_roots_environment(tmp_path):
     root, context = write(tmp_path / "ws/pyproject.toml", WORKSPACE).parent, context_for(tmp_path)
     inside = member(root, "libs/a")
-    assert "uv sync" in preference("uv", inside, context).reason
+    assert "pyroost sync" in preference("uv", inside, context).reason
     prefix = venv(root / ".venv", uv="0.9")
     assert preference("uv", inside, context).path == str(prefix)
     assert call(workspace_root, str(inside), context) == str(root)

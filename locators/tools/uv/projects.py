@@ -116,10 +116,10 @@ def prefer(project: str, context: Context) -> Preference | None:
     if as_boolean(context.variable("UV_NO_PROJECT")):
         return _without_the_project(start, context)
     if moved := as_path(context.variable(MOVED), root, context):
-        choice = if_made(moved, f"{MOVED} selects it", "uv sync", context)
+        choice = if_made(moved, f"{MOVED} selects it", context)
     else:
         path = dot_venv_target(root, context) or os.path.join(root, DOT_VENV)
-        choice = if_made(path, f"uv uses {whose}", "uv sync", context)
+        choice = if_made(path, f"uv uses {whose}", context)
     if choice.path and (cause := _objection(choice.path, root, context)):
         would_not_use("uv", cause, context)
     return choice

@@ -10,7 +10,13 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from pyroost.locators.common.project_tools import as_boolean, as_path, cannot_follow, folders_in
+from pyroost.locators.common.project_tools import (
+    as_boolean,
+    as_path,
+    cannot_follow,
+    folders_in,
+    unmade,
+)
 from pyroost.locators.common.related_files import removing_links_in, removing_version
 from pyroost.locators.common.version_managers import on_path, programs_on_path, started_by
 from pyroost.locators.disk import places
@@ -206,7 +212,7 @@ def find_installation(start: str, context: Context) -> Preference:
     found = _first_installation(request, start, context)
     if found is None:
         lack = f"{request}, which uv would not find" if request else "uv would find no Python"
-        return Preference(f"{lack}: run `uv python install`", None)
+        return unmade(lack, "uv python install")
     reason = f"{request}, and uv finds this one first" if request else "uv finds this one first"
     return Preference(reason, found.executable)
 

@@ -108,7 +108,7 @@ def kept_by_uv(script: str, metadata: ScriptMetadata, context: Context) -> Prefe
         return Preference(f"uv keeps it for the script, to follow {cause}", made)
     install = "" if uv_tool(context).executable else "install uv, and "
     command = f"pyroost script create {shlex.quote(script)}"
-    return Preference(f"{cause} has no environment yet: {install}run `{command}`", None)
+    return Preference(f"{cause} has no environment yet: {install}run `{command}`", None, command)
 
 
 def lock_file(script: str, context: Context) -> str | None:

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from pyroost.features.repair.planning import NOT_BROKEN, REPAIRABLE, plan_repairs
+from pyroost.features.repair.planning import NOT_BROKEN, plan_repairs
 from pyroost.features.text import quote_posix
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.model.plan import Plan
-from pyroost.locators.model.record import Environment
+from pyroost.locators.model.record import REPAIRABLE, Environment
 
 DEAD_PATH = "mend or unmount what holds it, or take it off PATH and out of the searched folders"
 SLOW_PATH = "take it off PATH and out of the searched folders, or move it to a local disk"

@@ -42,7 +42,7 @@ from pyroost.locators.layouts.probe import supplied_by_workspace
 from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
 from pyroost.locators.layouts.venv import scripts_folder
 from pyroost.locators.model.plan import ASIDE, Link, Plan, Replace, Write
-from pyroost.locators.model.record import Environment, is_cached, is_within, runs
+from pyroost.locators.model.record import REPAIRABLE, Environment, is_cached, is_within, runs
 from pyroost.locators.model.versions import pep440, series
 from pyroost.locators.packages.installed import Installed, read_packages
 from pyroost.locators.packages.reinstall import former_place
@@ -53,11 +53,6 @@ from pyroost.supervision.processes.usage import processes_using
 if TYPE_CHECKING:
     from pyroost.actors.caller import Caller
 
-REPAIRABLE = (
-    *("base-missing", "base-changed", "library-missing", "moved"),
-    *("no-python", "not-a-program", "no-config"),
-)
-"""The problems that a plan can cure."""
 _FOR_ANOTHER_MACHINE = ("wrong-architecture", "wrong-platform")
 """It may still be in use there, so only the user's choice of a Python gets it rebuilt."""
 NOT_BROKEN = ("installation", "never-had-python", "cached", "library-path")

@@ -23,14 +23,18 @@ from pyroost.features.naming import find_named
 from pyroost.features.requests import Method
 from pyroost.features.run.pixi import pixi_additions
 from pyroost.features.text import POSIX_SUFFIXES, is_variable_name, posix_expression
-from pyroost.features.which import WhichParams, chosen_by, which
-from pyroost.locators.choice.candidates import of_tools
+from pyroost.features.which import (
+    WhichParams,
+    chosen_by,
+    declares_dependencies,
+    project_without_environment,
+    which,
+)
 from pyroost.locators.common.project_tools import as_table
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.formats import lookup, read_json
+from pyroost.locators.disk.formats import read_json
 from pyroost.locators.layouts.identify import environment_style
 from pyroost.locators.layouts.launchers import wrapper_on_path
-from pyroost.locators.layouts.projects import project_around, pyproject, starting_at
 from pyroost.locators.layouts.pyvenv import CONFIG, former_prefix, parse_config
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Environment, is_base, runs, why_broken
@@ -47,7 +51,6 @@ _PIP_GUARD = "PIP_REQUIRE_VIRTUALENV"
 _READ_BY_ACTIVATION = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_SHLVL")
 _UNSET = "***unset***"  # how conda records `conda env config vars unset`
 _MSYS2_VARIANTS = ("ucrt64", "clang64", "mingw64", "clangarm64")
-_DEPENDENCY_KEYS = ("dependencies", "optional-dependencies")
 
 Changes = dict[str, str | None]
 
@@ -230,28 +233,6 @@ def read_activation(context: Context, record: Environment, current: dict[str, st
         assignments=assignments,
         warnings=disk.notes.warnings,
         copy_of=_original(record, context),
-    )
-
-
-def project_without_environment(context: Context, path: str) -> str | None:
-    """The errand: the project around ``path``, unless its tool is told to do without one."""
-    context = starting_at(path, context)
-    project = project_around(context.start or path, context)
-    choices = of_tools("project", project, context) if project else ()
-    return None if any(preference.path for _, preference in choices) else project
-
-
-def declares_dependencies(context: Context, project: str) -> bool:
-    """The errand: whether the project names packages, in a file that ``sync`` installs from."""
-    document = pyproject(project, context)
-    dynamic = lookup(document, "project", "dynamic")
-    setup = (context.disk.text(os.path.join(project, f)) or "" for f in ("setup.py", "setup.cfg"))
-    return (
-        "requirements.txt" in context.disk.listing(project)
-        or any(lookup(document, "project", key) for key in _DEPENDENCY_KEYS)
-        or (isinstance(dynamic, list) and any(key in dynamic for key in _DEPENDENCY_KEYS))
-        or bool(document.get("dependency-groups"))
-        or any(re.search("install_requires|extras_require", text) for text in setup)
     )
 
 

@@ -87,7 +87,9 @@ def select(context: Context, script: str) -> Selection:
         return Selection(None, f"{script} changed while it was being read", complete=False)
     path = preference.path
     record = identify(path, context, "known", as_alias=False) if path else None
-    return Selection(record, preference.reason)
+    return Selection(
+        record, preference.reason, source="script" if record else None, remedy=preference.remedy
+    )
 
 
 def association(context: Context, script: str) -> str | None:
