@@ -162,7 +162,7 @@ class Roost:
 
         ``action`` is ``"remove"``, ``"repair"``, ``"restore"``, ``"sync"``, ``"undo"`` or
         ``"empty"``. With no ``environment``, those two take the last change and the whole trash.
-        ``python``, a version or a path, gives a repair or a restore another base.
+        ``python``, a version or a path, gives a repair, a restore or a sync its base.
         """
         named = None if environment is None else record_or_path(environment)
         base = None if python is None else python_request(python)

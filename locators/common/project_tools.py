@@ -215,3 +215,23 @@ def program_of(tool: Tool) -> str:
         message = f"the project uses {tool.name}, which is not installed, or not on PATH"
         raise BadInput(message, "tool-missing")
     return tool.executable
+
+
+def each_with(option: str, values: Iterable[str]) -> list[str]:
+    """An option that is given once for each value. Joined to it, no value can pass for another."""
+    return [f"{option}={value}" for value in values]
+
+
+def no_python(reason: str, version: str | None, context: Context) -> BadInput:
+    """The error for a missing Python, with a command that gets it by a tool that the user has."""
+    commands = {
+        "uv": "uv python install {}",
+        "mise": "mise install python@{}",
+        "pyenv": "pyenv install {}",
+    }
+    named = [tool for tool in commands if re.search(rf"\b{tool}(?: has|'s)", reason)]
+    installed = (tool for tool in commands if find_tool(tool, context).executable)
+    tool = named[0] if named else next(installed, "uv")
+    number = re.search(r"\d+(\.\d+)+t?", version or "")
+    command = commands[tool].format(number[0] if number else "3")
+    return BadInput(f"{reason}: get one with `{command}`", "no-python")

@@ -124,8 +124,24 @@ class SyncRequest(Struct, frozen=True):
     project: str
     existing: Environment | None
     """The one that it has now."""
-    base: Callable[[], Environment]
-    """Finds the Python that it asks for, for a tool that has to be told. Raises ``BadInput``."""
+    base: Callable[[str | None], Environment]
+    """Finds a Python for it: of this version, or as the project asks. Raises ``BadInput``."""
+    python: Environment | None = None
+    """The user's choice, on which it is to be made. What is in its place is taken away first."""
+    place: str | None = None
+    """Where the user's shell will look for it, if the project has no tool to decide that."""
+    wanted: Wanted = Wanted()
+    locked: bool = False
+    """The tool is to fail rather than change its lock file."""
+    arguments: tuple[str, ...] = ()
+    """The user's own words for the tool."""
+
+
+class Place(Struct, frozen=True):
+    """Where a tool that activates a project's environment expects it, and on which Python."""
+
+    prefix: str
+    python: str | None = None
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -141,6 +157,14 @@ class Recipe(Struct, frozen=True, kw_only=True):
     """The packages that they would uninstall."""
     unfit: str | None = None
     """Why they would delete the environment that is there, and make another."""
+    leaves: tuple[Literal["dependencies", "project", "groups", "extras"], ...] = ()
+    """What pip is to install afterwards, as it does any requirements files."""
+    pip: Literal["seeded", "missing", "unwanted"] = "seeded"
+    """Whether a new environment has pip. Where it is unwanted, uv stands in if it can."""
+    python: str | None = None
+    """Where a new environment's interpreter is, if not where a venv's would be."""
+    follows_pylock: bool = False
+    """The tool goes by ``pylock.toml``, though that is not its usual lock file."""
 
 
 class Discovery(Struct, frozen=True, kw_only=True):
@@ -227,6 +251,8 @@ class Upkeep(Struct, frozen=True, kw_only=True):
     """What the tool would do after ``use``. Without this, a project's tool ignores ``.venv``."""
     sync: Callable[[SyncRequest, Context], Recipe | None] | None = None
     """How to sync a project, if it is the tool's. Raises ``BadInput`` if that cannot be done."""
+    place: Callable[[str, Context], Place | None] | None = None
+    """For a tool that only activates: where a new environment must lie. Raises ``BadInput``."""
 
 
 class Locator(Struct, frozen=True, kw_only=True, eq=False):

@@ -11,7 +11,7 @@ from msgspec import Struct
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.interpreters import prefix_of
 from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
-from pyroost.locators.model.record import Environment
+from pyroost.locators.model.record import Environment, Tool
 from pyroost.locators.model.versions import series, version_key
 
 VARIABLES = ("PYTHONUSERBASE", "PYTHONNOUSERSITE", "APPDATA")
@@ -74,6 +74,17 @@ def folders_in(prefix: str, context: Context, library: str | None = None) -> lis
     if not folders:  # as on Windows, and in PyPy before 3.8
         folders = [os.path.join(prefix, *parts, "site-packages") for parts in (["Lib"], [])]
     return folders
+
+
+def release_of(tool: Tool, context: Context) -> tuple[int, int] | None:
+    """The first two numbers of a Python program's version. A shim or a wrapper does not tell."""
+    if tool.executable:
+        prefix = os.path.dirname(os.path.dirname(context.disk.real(tool.executable)))
+        for folder in folders_in(prefix, context):
+            for name in context.disk.listing(folder):
+                if release := re.fullmatch(rf"{tool.name}-(\d+)\.(\d+)\..*dist-info", name):
+                    return int(release[1]), int(release[2])
+    return None
 
 
 def _libraries_in(parent: str, context: Context) -> list[str]:

@@ -44,6 +44,7 @@ from pyroost.locators.layouts.locator import (
 from pyroost.locators.layouts.probe import supplied_by_workspace
 from pyroost.locators.layouts.projects import PIP_FILES, REPOSITORY_FOLDERS, folders_above
 from pyroost.locators.layouts.shebang import python_named_by
+from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan, Run, Unregister, Write
 from pyroost.locators.model.record import Tool, is_within
 from pyroost.locators.packages import reinstall
@@ -67,6 +68,8 @@ _INSTALL_NAMES = (
     *("mambaforge", "micromamba", "conda"),
 )
 _PROJECT_FILES = ("environment.yml", "environment.yaml")
+_OWN_FOLDER = re.compile(r"""- +["']?(?:-e *|--editable +)?\.""")
+"""An entry by which an environment.yml has pip install the project."""
 _COMMAND = re.compile(rb"^# cmd: (.*)", re.MULTILINE)
 _PROGRAM = re.compile(
     rb"(?:^|[/\\])_?(micromamba|mamba|conda)(?:-env)?(?:\.exe|-script\.py|[/\\]__main__\.py)?\s",
@@ -493,22 +496,39 @@ def sync(request: SyncRequest, context: Context) -> Recipe | None:
     installed = [tool for tool in tools if tool.executable]
     if not installed and any(name in names for name in PIP_FILES):
         return None
-    program = program_of(installed[0] if installed else Tool("conda"))
-    prefix = existing.prefix if existing and existing.prefix else _new_prefix(files[0], context)
-    action = "update" if existing else "create"
+    tool = installed[0] if installed else Tool("conda")
+    program = program_of(tool)
+    if request.python:
+        raise BadInput(f"{files[0]} chooses the Python: name it there", "unsuitable")
+    if existing is None and name_and_prefix(files[0], context)[0] in ("base", "root"):
+        reason = f"{files[0]} names the shared base, which pyroost does not install into"
+        raise BadInput(f"{reason}: give it another name", "system")
+    prefix = (existing and existing.prefix) or _new_prefix(files[0], tool, context)
+    command = (program, "env", "update" if existing else "create", "--file", files[0])
+    # pip resolves nothing of the project's own, or it might replace conda's packages.
+    text = context.disk.text(files[0]) or ""
+    needs_project = re.search(r"\b(python|pip)\b", text) and not _OWN_FOLDER.search(text)
     return Recipe(
         prefix=prefix,
-        commands=((program, "env", action, "--file", files[0], "--prefix", prefix),),
+        commands=((*command, "--prefix", prefix, *request.arguments),),
         variables={"CONDA_ALWAYS_YES": "true", "MAMBA_ALWAYS_YES": "true"},
+        leaves=("project", "groups", "extras") if needs_project else ("groups", "extras"),
+        pip="missing",
+        python=os.path.join(prefix, "python.exe") if context.windows else None,
     )
 
 
-def _new_prefix(file: str, context: Context) -> str:
+def _new_prefix(file: str, tool: Tool, context: Context) -> str:
     """The first place in which ``prefer`` will look, of those that this user can write to."""
     project = os.path.dirname(file)
     name, prefix = name_and_prefix(file, context)
     if name:
         for candidate in _places_for_name(name, project, context):
+            if tool.name == "micromamba" and candidate == context.in_home(".conda", "envs", name):
+                # It does not look there, and has no root yet, or that would have come first.
+                data = roaming_app_data(context) if context.windows else xdg_data(context)
+                root = context.variable_path("MAMBA_ROOT_PREFIX") or os.path.join(data, "mamba")
+                return os.path.join(root, "envs", name)
             folders = [each for each in upwards(candidate) if context.disk.is_folder(each)]
             if any(context.disk.call(_is_writable, each) for each in folders[:1]):
                 return candidate

@@ -6,8 +6,10 @@ that folder. ``.envrc`` is a shell script, so it is only searched for those plai
 
 import os
 import re
+from typing import NamedTuple
 
-from pyroost.locators.common.project_tools import undecided
+from pyroost.locators.common.project_tools import no_python, undecided
+from pyroost.locators.common.version_managers import started_by
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
 from pyroost.locators.disk.places import find_tool, xdg_config
@@ -17,13 +19,16 @@ from pyroost.locators.layouts.locator import (
     Discovery,
     Layout,
     Locator,
+    Place,
     Preference,
     ProjectRules,
     Upkeep,
 )
+from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.versions import series, version_key
 
 _FOLDER = os.sep + ".direnv"
+_MAX_SIZE = 64 << 20
 _LAYOUT = re.compile(r"layout[ _\t]+(python[23]?|pyenv)(?:\s+([^\s#-]\S*))?(?:\s.*)?")
 _ANY_LAYOUT = re.compile(
     r"(?:^|[;&|){]|\bthen|\belse|\bdo)\s*layout[ _\t]+(?:python[23]?|pyenv)(?![\w-]|\s*\()"
@@ -52,7 +57,50 @@ def owned(project: str, context: Context) -> list[str]:
     ]
 
 
+class PythonLayout(NamedTuple):
+    """A ``layout`` line, with the ``VIRTUAL_ENV`` that was set before it."""
+
+    name: str
+    argument: str
+    moved: str | None
+
+
 def prefer(project: str, context: Context) -> Preference | None:
+    layout = _read_layout(project, context)
+    if not isinstance(layout, PythonLayout):
+        return layout
+    path = layout.moved or _made_by(layout.name, layout.argument, project, context)
+    if path and (context.disk.is_folder(path) or context.disk.is_forbidden(path)):
+        return Preference(f".envrc has `layout {layout.name}`", path)
+    return Preference(f"direnv has not yet made .envrc's `layout {layout.name}`", None)
+
+
+def place(project: str, context: Context) -> Place | None:
+    """The folder that the layout would make, and then finds made."""
+    direnv = find_tool("direnv", context).executable
+    layout = _read_layout(project, context) if direnv else None
+    if direnv is None or layout is None:
+        return None
+    if not isinstance(layout, PythonLayout):
+        raise BadInput(layout.reason, "unsuitable")
+    if layout.name == "pyenv":
+        root = context.variable_path("PYENV_ROOT") or context.in_home(".pyenv")
+        command = os.path.join(root, "versions", layout.argument, "bin", "python")
+    else:
+        command = layout.argument if layout.name == "python" and layout.argument else layout.name
+    program = context.expand(command) or find_tool(command, context).executable
+    python = started_by(program, project, context) if program else None
+    if not (python and python.version):
+        reason = f".envrc's layout needs {command}, which was not found"
+        raise no_python(reason, layout.argument, context)
+    # Later releases name it by the series alone. The program holds the text of its layouts.
+    is_by_series = b"python_version_tuple" in context.disk.read_bytes(direnv, _MAX_SIZE, keep=False)
+    name = f"python-{series(python.version) if is_by_series else python.version}"
+    return Place(layout.moved or os.path.join(project + _FOLDER, name), python.executable)
+
+
+def _read_layout(project: str, context: Context) -> PythonLayout | Preference | None:
+    """A ``Preference`` says why only direnv can tell."""
     lines = read_lines(os.path.join(project, ".envrc"), context)
     moved, unknown, depth = None, None, 0
     for number, line in enumerate(lines):
@@ -70,11 +118,7 @@ def prefer(project: str, context: Context) -> Preference | None:
                 return _left_to_direnv(unknown or "the condition on .envrc's layout")
             if not moved and _moves_layouts(lines[:number], context):
                 return _left_to_direnv("direnv_layout_dir")
-            argument = (layout[2] or "").strip("\"'")
-            path = moved or _made_by(layout[1], argument, project, context)
-            if path and (context.disk.is_folder(path) or context.disk.is_forbidden(path)):
-                return Preference(f".envrc has `layout {layout[1]}`", path)
-            return Preference(f"direnv has not yet made .envrc's `layout {layout[1]}`", None)
+            return PythonLayout(layout[1], (layout[2] or "").strip("\"'"), moved)
     return None
 
 
@@ -121,5 +165,5 @@ LOCATOR = Locator(
     discovery=Discovery(styles=("venv",), claim=claim),
     projects=ProjectRules(markers=(".direnv",), owned=owned),
     choice=ChoiceRules(prefer=prefer, role="declaration"),
-    upkeep=Upkeep(create="direnv reload"),
+    upkeep=Upkeep(create="direnv reload", place=place),
 )

@@ -395,11 +395,29 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
     if lookup(declared, name, "matrix"):
         reason = f"Hatch's environment {name} is a matrix: `hatch env create` makes them all"
         raise BadInput(reason, "several")
+    is_locked = inherited("locked", name, declared) or _locks_all(project, context)
+    if is_locked and request.locked:
+        raise BadInput("Hatch cannot be kept from locking again: run `hatch env lock --check`")
+    variables: dict[str, str | None] = {"HATCH_ENV": name}
+    if request.python:
+        variables["HATCH_PYTHON"] = request.python.executable
     return Recipe(
         prefix=location(name, project, context),
-        commands=((hatch, "run", "python", "--version"),),
-        variables={"HATCH_ENV": name},
+        commands=((hatch, *request.arguments, "run", "python", "--version"),),
+        variables=variables,
+        files=(os.path.join(project, "pylock.toml"),) if is_locked else (),
+        leaves=("groups", "extras"),
+        pip="unwanted" if inherited("installer", name, declared) == "uv" else "seeded",
+        follows_pylock=bool(is_locked),
     )
+
+
+def _locks_all(project: str, context: Context) -> bool:
+    tables = (
+        read_toml(os.path.join(project, "hatch.toml"), context),
+        tool_table("hatch", project, context),
+    )
+    return any(lookup(each, "lock-envs") for each in tables)
 
 
 LOCATOR = Locator(

@@ -19,6 +19,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -64,11 +65,13 @@ from pyroost.locators.layouts.locator import (
     Discovery,
     Layout,
     Locator,
+    Place,
     Preference,
     ProjectRules,
     Upkeep,
 )
 from pyroost.locators.layouts.projects import is_shared
+from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import is_within
 
 PYTHON_VERSION = ".python-version"
@@ -417,6 +420,16 @@ def prefer(project: str, context: Context) -> Preference | None:
     return config.choice(project)
 
 
+def place(project: str, context: Context) -> Place | None:
+    """The environment that the project's ``_.python.venv`` names, on the Python that mise has."""
+    if not (may_have_files(project, context) and _is_installed(context)):
+        return None
+    try:
+        return context.cached(_configuration, project).place(project)
+    except CannotFill as error:
+        raise BadInput(f"{error}; run `{_EXEC}` to make the environment", "unsuitable") from None
+
+
 def default(context: Context) -> Preference | None:
     if not shims_lead(shims(context), context):
         return None
@@ -461,16 +474,42 @@ class Configuration:
             self._note_differences(choice, folder)
         return choice
 
+    def place(self, folder: str) -> Place | None:
+        """Where ``sync`` is to make the environment that a file of this folder names."""
+        file = self._file_with_venv()
+        path = self._venv_path(file, folder) if file and file.folder == folder else None
+        if file is None or path is None:
+            return None
+        version = lookup_text(self._venv_settings(file)[-1], "python")
+        if version:
+            locate = partial(self._locate, file=file)
+            python = first_installed(
+                "mise", _origin(file, folder), [version], locate, self._context
+            )
+        elif (installation := self._installation(folder)) is None:
+            return Place(path)
+        else:
+            python = installation
+        if python.path is None:
+            raise BadInput(f"{python.reason}: get it with `mise install`", "no-python")
+        return Place(path, python.path)
+
+    def _file_with_venv(self) -> ConfigFile | None:
+        return next((each for each in self.files if self._venv_settings(each)), None)
+
+    def _venv_path(self, file: ConfigFile, folder: str) -> str | None:
+        venv = self._venv_settings(file)[-1]
+        spelled = venv if isinstance(venv, str) else lookup_text(venv, "path") or ""
+        return self._context.expand(self._fill(spelled, file, folder), file.root)
+
     def _named_environment(self, folder: str) -> Preference | None:
         """Only the strongest ``_.python.venv`` counts, even if it does not exist."""
-        context = self._context
-        file = next((each for each in self.files if self._venv_settings(each)), None)
+        context, file = self._context, self._file_with_venv()
         if file is None:
             return None
         venv, origin = self._venv_settings(file)[-1], _origin(file, folder)
-        spelled = venv if isinstance(venv, str) else lookup_text(venv, "path") or ""
         try:
-            path = context.expand(self._fill(spelled, file, folder), file.root)
+            path = self._venv_path(file, folder)
         except CannotFill as error:
             return Undecided(f"{error}; run `{_EXEC}`, or choose with `pyroost use`", None)
         if path is None:
@@ -705,5 +744,5 @@ LOCATOR = Locator(
     discovery=Discovery(find=find, styles=("base",), claim=claim, shims=shims),
     projects=ProjectRules(project_files=("mise.toml", ".mise.toml")),
     choice=ChoiceRules(prefer=prefer, default=default, role="version"),
-    upkeep=Upkeep(plan_removal=removing_version),
+    upkeep=Upkeep(plan_removal=removing_version, place=place),
 )

@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from pyroost.locators.common.project_tools import (
     active_environment,
     as_path,
+    each_with,
     folders_in,
     if_made,
     is_member,
@@ -58,7 +59,7 @@ from pyroost.locators.layouts.locator import (
 )
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan, Write
-from pyroost.locators.model.record import Environment, is_base, is_within, runs
+from pyroost.locators.model.record import Environment, is_base, is_within, normalised, runs
 from pyroost.locators.model.versions import VersionRequest, series
 from pyroost.locators.packages.reinstall import former_place, python_in
 
@@ -356,9 +357,9 @@ def on_redirect(redirect: Redirect, context: Context) -> Consequence | None:
 def sync(request: SyncRequest, context: Context) -> Recipe:
     pdm, existing = program_of(find_tool("pdm", context)), request.existing
     root = workspace_root(request.project, context) or request.project
-    commands: list[tuple[str, ...]] = [(pdm, "install")]
+    commands: list[tuple[str, ...]] = []
     unfit = None
-    if existing and existing.prefix:
+    if existing and existing.prefix and (not request.python or is_within(existing.prefix, root)):
         prefix = existing.prefix
     elif not is_enabled("venv", root, context):
         raise BadInput("with python.use_venv off, PDM makes no environment", "system")
@@ -366,16 +367,34 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
         # It has passed over whatever is there, and will clear that.
         prefix, unfit = os.path.join(root, ".venv"), "its Python does not suit requires-python"
     else:  # the name depends on the Python, so that is settled here
-        base = request.base()
+        base = request.base(None)
         name = series(base.version or "")
         prefix = os.path.join(central_folders(context)[0], central_stem(root) + name)
-        commands.insert(0, (pdm, "venv", "create", "--name", name, str(base.executable)))
+        commands.append((pdm, "venv", "create", "--name", name, str(base.executable)))
+    if request.python:
+        python = str(request.python.executable)
+        commands = commands or [(python, "-m", "venv", "--without-pip", prefix)]
+        commands.append((pdm, "use", "--first", "--no-version-file", prefix))
+    wanted, lock = request.wanted, os.path.join(root, "pdm.lock")
+    groups = [*wanted.groups, *wanted.extras]
+    covered = lookup(read_toml(lock, context), "metadata", "groups")
+    covered = [normalised(str(each)) for each in covered] if isinstance(covered, list) else []
+    if covered and not request.locked and not set(map(normalised, groups)) <= set(covered):
+        # It installs no group that the lock file lacks.
+        commands.append((pdm, "lock", "--update-reuse", *each_with("--group", covered + groups)))
+    # Where no development group is named, it would take them all.
+    options = [*each_with("--group", groups), *["--prod"] * (not wanted.groups)]
+    commands.append((pdm, "install", *options, *["--check"] * request.locked, *request.arguments))
+    pylock = os.path.join(root, "pylock.toml")
+    has_pylock = lookup_text(read_toml(pylock, context), "created-by") == "pdm"
     return Recipe(
         prefix=prefix,
         commands=tuple(commands),
         variables={"PDM_PROJECT": None},
-        files=(os.path.join(root, "pdm.lock"), os.path.join(root, SELECTION)),
+        files=(lock, os.path.join(root, SELECTION), *[pylock] * has_pylock),
         unfit=unfit,
+        pip="unwanted",
+        follows_pylock=has_pylock,
     )
 
 

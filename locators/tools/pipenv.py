@@ -37,7 +37,7 @@ from pyroost.locators.common.project_tools import (
 from pyroost.locators.common.variables import expand_variables
 from pyroost.locators.common.version_managers import behind_shim, python_on_path
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.formats import Document, lookup, read_toml
+from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_toml
 from pyroost.locators.disk.places import find_tool, real_folders, xdg_data
 from pyroost.locators.disk.syscalls import MAX_TOML_SIZE
 from pyroost.locators.layouts.locator import (
@@ -166,13 +166,8 @@ def follows_pep_832(project: str, context: Context) -> bool | None:
     """Whether the installed Pipenv is 2026.20 or later. A shim or a wrapper does not tell."""
     if has_pyproject(project, context):
         return True
-    if program := find_tool("pipenv", context).executable:
-        prefix = os.path.dirname(os.path.dirname(context.disk.real(program)))
-        for folder in site_folders.folders_in(prefix, context):
-            for name in context.disk.listing(folder):
-                if release := re.fullmatch(r"pipenv-(\d+)\.(\d+)\..*dist-info", name):
-                    return (int(release[1]), int(release[2])) >= (2026, 20)
-    return None
+    release = site_folders.release_of(find_tool("pipenv", context), context)
+    return release and release >= (2026, 20)
 
 
 def is_used_by(project: str, context: Context) -> bool:
@@ -447,7 +442,7 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
     pipenv = program_of(find_tool("pipenv", context))
     project, existing = _project_in_use(request.project, context), request.existing
     context = with_dot_env(project, context)
-    if existing and not _looks_made(existing, context):
+    if existing and not (request.python or _looks_made(existing, context)):
         reason = f"Pipenv would build on top of {existing.prefix}, which has no activate script"
         raise BadInput(reason, "unsuitable")
     if _is_in_ram(context):
@@ -456,11 +451,33 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
     prefix, written = location(project, context)[0], [*lock_files(project, context)]
     if DOT_VENV not in context.disk.listing(project) and not is_within(prefix, project):
         written.append(DOT_VENV)  # a redirect to the new environment
+    wanted, is_standard = request.wanted, has_pyproject(project, context)
+    command = [pipenv, "install", *["--deploy"] * request.locked]
+    if wanted.unusual_groups:
+        groups = ["dev-packages" if name == "dev" else name for name in wanted.groups]
+        command.append(f"--categories=packages,{','.join(groups)}")
+    elif not wanted.no_dev:
+        command.append("--dev")
+    if wanted.extras and is_standard:
+        command.append(f"--extras={','.join(wanted.extras)}")
+    requires = lookup(read_toml(manifest(project, context), context), "requires")
+    version = lookup_text(requires, "python_full_version") or lookup_text(
+        requires, "python_version"
+    )
+    if request.python or (version and not existing and not context.variable("PIPENV_PYTHON")):
+        command.append(f"--python={request.base(version).executable}")
     return Recipe(
         prefix=prefix,
-        commands=((pipenv, "install", "--dev"),),
+        commands=((*command, *request.arguments),),
+        # Without its old .venv to go by, it would make a central one.
+        variables={"PIPENV_VENV_IN_PROJECT": "1"} if _is_remade_inside(request, prefix) else {},
         files=tuple(os.path.join(project, name) for name in written),
+        leaves=() if is_standard else ("extras",),
     )
+
+
+def _is_remade_inside(request: SyncRequest, prefix: str) -> bool:
+    return bool(request.python) and prefix == os.path.join(request.project, DOT_VENV)
 
 
 def _looks_made(record: Environment, context: Context) -> bool:

@@ -44,6 +44,7 @@ from pyroost.locators.layouts.locator import (
     Upkeep,
 )
 from pyroost.locators.layouts.projects import folders_above
+from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan, Remove, Run
 from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import Environment, Tool, is_within
@@ -298,6 +299,13 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
     """A new detached environment is named by the link that pixi leaves to it."""
     project = workspace_root(request.project, context) or request.project
     pixi, existing = program_of(pixi_tool(context)), request.existing
+    if request.python or request.wanted.files:
+        raise BadInput("pixi installs only what its manifest says: run `pixi add`", "unsuitable")
+    locked = ["--locked"] * request.locked
+    commands = [(pixi, "install", *locked, *request.arguments)]
+    # By custom, this task installs the project itself.
+    if lookup(_tables(project, context), "tasks", "postinstall"):
+        commands.append((pixi, "run", *locked, "--environment=default", "postinstall"))
     files = [os.path.join(project, "pixi.lock")]
     for folder in (os.path.join(project, ".pixi"), project + IN_PROJECT):
         if context.disk.kind(folder) == "missing":
@@ -305,7 +313,7 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
     prefix = existing.prefix if existing else None
     return Recipe(
         prefix=prefix or os.path.join(project + IN_PROJECT, "default"),
-        commands=((pixi, "install"),),
+        commands=tuple(commands),
         variables={"PIXI_PROJECT_MANIFEST": None},
         files=tuple(files),
         removes=_unwanted(existing, project, context) if existing else (),
@@ -318,7 +326,8 @@ def _unwanted(record: Environment, project: str, context: Context) -> tuple[str,
     locked = {*re.findall(r"/([^/\s]+)-[^-/\s]+-[^-/\s]+\s*$", lock, re.MULTILINE)}
     locked.update(re.findall(r"name: (\S+)", lock))
     packages = read_packages(record, context, inherited=False).packages
-    return tuple(sorted({each.name for each in packages} - locked)) if lock else ()
+    names = {each.name for each in packages if each.editable != project}
+    return tuple(sorted(names - locked)) if lock else ()
 
 
 def plan_repair(draft: Plan, context: Context) -> Plan:

@@ -16,12 +16,15 @@ from collections.abc import Iterator
 
 from pyroost.locators.common.project_tools import (
     active_environment,
+    as_table,
     cannot_follow,
+    each_with,
     folders_in,
     left_by_uv,
     managed_python,
     may_have_missed,
     named_like,
+    no_python,
     path_hash,
     path_setting,
     path_variable,
@@ -57,6 +60,8 @@ from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan, Unregister, Write
 from pyroost.locators.model.record import Environment, Tool, normalised
 from pyroost.locators.model.versions import pep440, satisfies, series, version_key
+from pyroost.locators.packages.installed import read_packages
+from pyroost.locators.packages.site_folders import release_of
 
 INSTALL = "poetry install"
 VARIABLES = (
@@ -64,6 +69,8 @@ VARIABLES = (
     *("POETRY_VIRTUALENVS_*", "POETRY_PYTHON_INSTALLATION_DIR", "CONDA_DEFAULT_ENV"),
 )
 _TERM = re.compile(r"(\^|~=?|[<>=!]=?)?\s*(\d+(?:\.\d+)*)(\.\*)?")
+_SUFFIXES_BEFORE_2 = ("3", *(f"3.{minor}" for minor in (9, 8, 7, 6, 13, 12, 11, 10)))
+"""The order in which Poetry 1 tries ``python3`` and so on, when its own Python does not suit."""
 _CENTRAL = re.compile(r"(.+)-[\w-]{8}-py\d+\.\d+")
 _PROMPT = re.compile(r"(.+)-py\d+\.\d+\"?")
 
@@ -73,6 +80,10 @@ _PROMPT = re.compile(r"(.+)-py\d+\.\d+\"?")
 
 def poetry_tool(context: Context) -> Tool:
     return places.find_tool("poetry", context, os.path.join(_default_data(context), "bin"))
+
+
+def _is_before_2(context: Context) -> bool:
+    return (release_of(poetry_tool(context), context) or (2, 0)) < (2, 0)
 
 
 def flag(key: str, project: str, context: Context) -> bool | None:
@@ -307,13 +318,22 @@ def _by_python(
 
 
 def _allowed_versions(project: str, context: Context) -> list[str]:
-    versions = [record.version or "" for record in _all_pythons(project, context)]
+    if _is_before_2(context):
+        programs = filter(None, (on_path(f"python{each}", context) for each in _SUFFIXES_BEFORE_2))
+        records = [started_by(each, context.start or project, context) for each in programs]
+    else:
+        records = [*_all_pythons(project, context)]
+    versions = [record.version or "" for record in records if record]
     return [each for each in versions if _allows(each, project, context)]
 
 
 def _preferred_python(project: str, context: Context) -> Environment | None:
     """It never tries ``python3``. So on Debian it is usually left with its own."""
-    if not flag("virtualenvs.use-poetry-python", project, context):
+    if _is_before_2(context):
+        program = on_path("python", context)
+        if program and flag("virtualenvs.prefer-active-python", project, context):
+            return started_by(program, context.start or project, context)
+    elif not flag("virtualenvs.use-poetry-python", project, context):
         if program := on_path("python", context):
             return started_by(program, context.start or project, context)
         for record in _all_pythons(project, context):
@@ -340,9 +360,13 @@ def _own_python(project: str, context: Context) -> Environment | None:
     return started_by(python_named_by(script, context) or beside, project, context)
 
 
-def _allows(version: str, project: str, context: Context) -> bool:
+def _constraint(project: str, context: Context) -> str | None:
     wanted = lookup_text(tool_table("poetry", project, context), "dependencies", "python")
-    wanted = wanted or lookup_text(pyproject(project, context), "project", "requires-python")
+    return wanted or lookup_text(pyproject(project, context), "project", "requires-python")
+
+
+def _allows(version: str, project: str, context: Context) -> bool:
+    wanted = _constraint(project, context)
     release = ".".join(map(str, version_key(version)[:3]))  # it overlooks "rc1"
     for alternative in re.split(r"\|\|?", wanted or ""):
         specifiers = [_as_specifier(*term) for term in _TERM.findall(alternative)]
@@ -384,32 +408,63 @@ def on_redirect(redirect: Redirect, context: Context) -> Consequence | None:
 
 
 def sync(request: SyncRequest, context: Context) -> Recipe:
-    project, existing = request.project, request.existing
+    """Poetry never changes a lock file that is there, so ``locked`` needs no option."""
+    project, existing, wanted = request.project, request.existing, request.wanted
     poetry = program_of(poetry_tool(context))
-    if existing and existing.version and not _allows(existing.version, project, context):
-        misfit = f"the project does not allow Python {existing.version}, as in {existing.prefix}"
-        raise BadInput(f"{misfit}: `pyroost rm` that, or run `poetry env use`", "unsuitable")
+    python = request.python or existing
+    if python and python.version and not _allows(python.version, project, context):
+        misfit = f"the project does not allow Python {python.version}, as in {python.prefix}"
+        raise BadInput(f"{misfit}: choose another with --python", "unsuitable")
+    command = [poetry, "install", "--no-interaction"]
+    if wanted.no_dev:
+        command += each_with("--only", ["main", *wanted.groups])
+    else:
+        command += each_with("--with", wanted.unusual_groups)
+    extras = dict.fromkeys([*wanted.extras, *_extras_at_risk(project, existing, context)])
+    commands = [(*command, *each_with("--extras", extras), *request.arguments)]
+    variables: dict[str, str | None] = {}
+    if request.python:
+        commands.insert(0, (poetry, "env", "use", str(request.python.executable)))
+    prefix = existing.prefix if existing else None
+    if request.python and prefix == os.path.join(project, DOT_VENV):
+        variables["POETRY_VIRTUALENVS_IN_PROJECT"] = "true"  # it has no old .venv to go by
+    elif request.python or prefix is None:
+        prefix = _new_prefix(project, request.python, context)
     return Recipe(
-        prefix=existing.prefix if existing and existing.prefix else _new_prefix(project, context),
-        commands=((poetry, "install", "--no-interaction"),),
+        prefix=str(prefix),
+        commands=tuple(commands),
+        variables=variables,
         files=(os.path.join(project, "poetry.lock"),),
     )
 
 
-def _new_prefix(project: str, context: Context) -> str:
+def _extras_at_risk(project: str, existing: Environment | None, context: Context) -> list[str]:
+    """The installed extras, for Poetry 1 uninstalls any that it is not asked for."""
+    if existing is None or not _is_before_2(context):
+        return []
+    installed = {each.name for each in read_packages(existing, context, inherited=False).packages}
+    extras = as_table(lookup(tool_table("poetry", project, context), "extras"))
+    return [
+        name
+        for name, packages in extras.items()
+        if isinstance(packages, list) and any(normalised(str(p)) in installed for p in packages)
+    ]
+
+
+def _new_prefix(project: str, chosen: Environment | None, context: Context) -> str:
     if flag("virtualenvs.create", project, context) is False:
         raise BadInput("with virtualenvs.create off, Poetry makes no environment", "system")
     if in_project(project, context):
         return os.path.join(project, DOT_VENV)
-    current = _preferred_python(project, context)
+    current = chosen or _preferred_python(project, context)
     if current and current.version and _allows(current.version, project, context):
         versions = [current.version]
     else:
         versions = _allowed_versions(project, context)
     folder = central_folder(project, context)
     if not (versions and folder):
-        reason = "Poetry would find no Python that the project allows: run `poetry env use`"
-        raise BadInput(reason, "no-python")
+        reason = "Poetry would find no Python that the project allows, unless --python names it"
+        raise no_python(reason, _constraint(project, context), context)
     return os.path.join(folder, f"{central_stem(project, context)}-py{series(versions[0])}")
 
 

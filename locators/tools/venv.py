@@ -8,9 +8,11 @@ virtualenvwrapper keeps ``WORKON_HOME/<name>``, by default under ``~/.virtualenv
 import os
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from pyroost.locators.common.project_tools import supports
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.formats import lookup, read_lines
+from pyroost.locators.disk.formats import read_lines
 from pyroost.locators.disk.places import real_folders, xdg_data
 from pyroost.locators.layouts.locator import (
     ChoiceRules,
@@ -23,21 +25,14 @@ from pyroost.locators.layouts.locator import (
     SyncRequest,
     Upkeep,
 )
-from pyroost.locators.layouts.projects import DOT_VENV, PIP_FILES, pyproject
+from pyroost.locators.layouts.projects import DOT_VENV
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Tool
-from pyroost.locators.model.versions import satisfies, version_key
-from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.packages.reinstall import lacks_ensurepip
-from pyroost.locators.scripts.cache import launcher_of
-from pyroost.locators.scripts.metadata import requirement_fault
-from pyroost.locators.tools.uv.settings import uv_tool
 
 _VENV = Claim("venv", Tool("venv"))
 _VIRTUALENV = Claim("virtualenv", Tool("virtualenv"))
 _HABITUAL_FOLDERS = (".virtualenvs", ".venvs", "venvs", "envs", "Envs", ".envs")
-_EDITABLE_PIP = ">=21.3"
-"""The pips that can install a project with no ``setup.py`` as editable (PEP 660)."""
 
 
 def _wrapper_homes(context: Context) -> frozenset[str]:
@@ -81,62 +76,24 @@ def _linked_project(layout: Layout, context: Context) -> str | None:
     return context.disk.real(project) if project else None
 
 
-def sync(request: SyncRequest, context: Context) -> Recipe | None:
-    """A project with no tool gets venv and pip. uv stands in only where there is no pip."""
+def sync(request: SyncRequest, context: Context) -> Recipe:
+    """A project with no tool gets a plain venv, and leaves all the rest to pip."""
     project, existing = request.project, request.existing
-    if not any(name in context.disk.listing(project) for name in PIP_FILES):
-        return None
-    commands: list[tuple[str, ...]] = []
-    uv = uv_tool(context).executable
-    if existing and existing.prefix and existing.executable:
-        prefix, python = existing.prefix, existing.executable
+    prefix = (existing and existing.prefix) or request.place or os.path.join(project, DOT_VENV)
+    recipe = Recipe(
+        prefix=prefix, commands=(), leaves=("dependencies", "project", "groups", "extras")
+    )
+    if existing and existing.executable and not request.python:
         if not supports(project, existing.version, context):
             misfit = f"{prefix} has Python {existing.version}, which requires-python rules out"
-            raise BadInput(f"{misfit}: `pyroost rm` it first", "unsuitable")
-        packages = read_packages(existing, context, inherited=True).packages
-        has_pip = any("pip" in (each.name, *each.provides) for each in packages)
-        pips = [each.version for each in packages if each.name == "pip"]
-        version = existing.version
-    else:
-        prefix = os.path.join(project, DOT_VENV)
-        python, has_pip = launcher_of(prefix, context), False
-        pips, version = [], request.base().version
-        commands.append((str(request.base().executable), "-m", "venv", "--without-pip", prefix))
-    wanted = _to_install(project, context)
-    # Whoever made an environment without pip wants none in it.
-    if not has_pip and uv and (existing or lacks_ensurepip(request.base(), context)):
-        install = [uv, "pip", "install", "--python", python]
-    else:
-        commands += [] if has_pip else [(python, "-m", "ensurepip", "--default-pip")]
-        install = [python, "-m", "pip", "install", "--no-input", "--disable-pip-version-check"]
-        if "--editable" in wanted and "setup.py" not in context.disk.listing(project):
-            commands += [(*install, f"pip{_EDITABLE_PIP}")] if _may_be_old(pips, version) else []
-    if wanted:
-        commands.append((*install, *wanted))
-    return Recipe(prefix=prefix, commands=tuple(commands), variables={"PIP_USER": "0"})
-
-
-def _may_be_old(pips: list[str], python: str | None) -> bool:
-    """Whether pip may be too old for an editable project. With no ``pips``, it is ensurepip's."""
-    if pips:
-        return not satisfies(pips[0], _EDITABLE_PIP)
-    return version_key(python) < (3, 11)
-
-
-def _to_install(project: str, context: Context) -> list[str]:
-    """A project that says nothing of how it is built is no package, and only has dependencies."""
-    names, document = context.disk.listing(project), pyproject(project, context)
-    words = ["--requirement", "requirements.txt"] if "requirements.txt" in names else []
-    is_package = "build-system" in document or "setup.py" in names
-    if is_package or lookup(document, "project", "dynamic"):
-        return [*words, "--editable", os.curdir]
-    dependencies = lookup(document, "project", "dependencies") or []
-    if not isinstance(dependencies, list):
-        raise BadInput("in pyproject.toml, dependencies must be a list of strings")
-    for each in dependencies:
-        if fault := requirement_fault(each):
-            raise BadInput(f"in pyproject.toml, {each!r} {fault}")
-    return [*words, *(each.strip() for each in dependencies)]
+            raise BadInput(f"{misfit}: give --python, or `pyroost rm` it first", "unsuitable")
+        return recipe
+    base = request.base(None)
+    return replace(
+        recipe,
+        commands=((str(base.executable), "-m", "venv", "--without-pip", prefix),),
+        pip="unwanted" if lacks_ensurepip(base, context) else "missing",
+    )
 
 
 LOCATOR = Locator(

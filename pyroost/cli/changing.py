@@ -24,7 +24,8 @@ from pyroost.features.remove.selection import Criteria
 from pyroost.features.remove.trash import Row, emptying, list_trash
 from pyroost.features.repair.planning import all_repairs, repairs
 from pyroost.features.repair.restore import receipts, restoration, undoing
-from pyroost.features.sync.planning import plan_sync
+from pyroost.features.sync.planning import Options, plan_sync
+from pyroost.features.sync.wanted import Choices
 from pyroost.features.text import literal
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.receipt import Receipt
@@ -39,7 +40,9 @@ def declare_sync(parser: Parser) -> None:
 examples:
   pyroost sync                    take a fresh clone to a working environment
   pyroost sync services/api       another project's
+  pyroost sync --group docs       that group too, now and in later syncs
   pyroost sync --dry-run          only show what would be run
+  pyroost sync -- --offline       what follows -- goes to the tool
 
 It runs the project's own tool, and so the project's code. It asks only if that would remove
 something."""
@@ -47,19 +50,56 @@ something."""
     parser.add_argument(
         "path", nargs="?", default=".", type=options.path, metavar="PATH", help=about
     )
+    for kind in ("group", "extra"):
+        about = f"install this {kind} too, now and in later syncs"
+        parser.add_argument(f"--{kind}", action="append", default=[], metavar="NAME", help=about)
+    parser.add_argument(
+        "-r",
+        dest="files",
+        action="append",
+        default=[],
+        type=options.path,
+        metavar="FILE",
+        help="install this requirements file too, now and in later syncs",
+    )
+    extent = parser.add_mutually_exclusive_group()
+    extent.add_argument("--all", action="store_true", help="install every group and extra")
+    about = "leave out the development dependencies, and forget what was added before"
+    extent.add_argument("--no-dev", action="store_true", help=about)
+    _add_python(parser)
+    about = "fail rather than change the lock file"
+    parser.add_argument("--locked", action="store_true", help=about)
+    parser.passes_on = True
     add_options(parser)
     parser.runs(sync, options.for_machine, ignores_hook=True)
 
 
 async def sync(caller: Caller, arguments: Namespace, console: Console) -> int:
     async with open_change(caller, arguments, console) as change:
-        plan = await caller.read(plan_sync, arguments.path, deadline=change.deadline, cached=False)
+        asked = _sync_options(arguments)
+        plan = await caller.read(
+            plan_sync, arguments.path, asked, deadline=change.deadline, cached=False
+        )
         status = await change.carry_out([plan.value], asks=lambda plan: plan.needs_consent)
         if status == COMPLETE and not arguments.dry_run:
             seconds = arguments.deadline.length
             for line in await allow_after_change(caller, arguments.path, seconds, around=True):
                 console.say(line)
     return status
+
+
+def _sync_options(arguments: Namespace) -> Options:
+    choices = Choices(
+        groups=tuple(arguments.group),
+        extras=tuple(arguments.extra),
+        files=tuple(arguments.files),
+        all=arguments.all,
+        no_dev=arguments.no_dev,
+    )
+    words = tuple(arguments.words)
+    return Options(
+        choices=choices, python=arguments.python, locked=arguments.locked, arguments=words
+    )
 
 
 def declare_rm(parser: Parser) -> None:

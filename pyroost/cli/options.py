@@ -100,6 +100,8 @@ class Parser(ArgumentParser):
 
     def __init__(self, **options: Any) -> None:
         self.arguments: list[Action] = []
+        self.passes_on = False
+        """Whatever follows ``--`` is for another program, and becomes ``words``."""
         if sys.version_info >= (3, 14):  # it would go by the daemon's terminal
             options["color"] = False
         # No abbreviations: an option added later would make them ambiguous.
@@ -114,6 +116,14 @@ class Parser(ArgumentParser):
             options |= {"action": _Version, "nargs": 0, "const": options.pop("version")}
             options |= {"default": argparse.SUPPRESS, "help": "show the version and exit"}
         return self._record(super().add_argument(*names, **options))
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if not self.passes_on:
+            return super().parse_known_args(args, namespace)
+        end = [*args, "--"].index("--")
+        arguments, unknown = super().parse_known_args(args[:end], namespace)
+        arguments.words = args[end + 1 :]
+        return arguments, unknown
 
     def add_subparsers(self, **options: Any) -> Any:
         return self._record(super().add_subparsers(**options))

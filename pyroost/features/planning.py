@@ -13,7 +13,7 @@ from pyroost.features.remove.planning import plan_rm
 from pyroost.features.remove.trash import emptying, expire
 from pyroost.features.repair.planning import repairs
 from pyroost.features.repair.restore import restoration, undoing
-from pyroost.features.sync.planning import plan_sync
+from pyroost.features.sync.planning import Options, plan_sync
 from pyroost.locators.model.plan import Action, Plan, Result
 from pyroost.locators.model.record import Environment
 from pyroost.supervision.deadlines import Deadline
@@ -56,7 +56,9 @@ async def plan(
         )
     else:
         project = path if isinstance(named, str) else named.project or path
-        planned = (await caller.read(plan_sync, project, deadline=deadline, cached=False)).value
+        options = Options(python=python)
+        outcome = await caller.read(plan_sync, project, options, deadline=deadline, cached=False)
+        planned = outcome.value
     return planned.forced() if force else planned
 
 

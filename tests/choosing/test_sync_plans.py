@@ -4,8 +4,9 @@ import os
 
 import pytest
 
-from pyroost.features.sync.planning import plan_sync
-from pyroost.locators.model.plan import Run
+from pyroost.features.sync.planning import Options, plan_sync
+from pyroost.features.sync.wanted import FILE, Choices
+from pyroost.locators.model.plan import Replace, Run, Write
 from tests.choosing.support import project
 from tests.support.inprocess import call, context_for
 from tests.support.trees import conda_environment, installation, link, script, venv, write
@@ -17,12 +18,12 @@ def app(tmp_path):
     return write(tmp_path / "home/app/README").parent
 
 
-def planned(app, *tools, path=None, **variables):
+def planned(app, *tools, path=None, options=None, **variables):
     top = app.parent.parent
     for tool in tools:
         script(top / "bin" / tool, "exit 1")
     context = context_for(top, path=[top / "bin"], variables=variables)
-    return call(plan_sync, context, str(path or app))
+    return call(plan_sync, context, str(path or app), options)
 
 
 def commands(plan):
@@ -107,7 +108,7 @@ def test_a_dependency_never_becomes_an_option(app, dependency):
 
 def test_a_project_that_is_no_package_gets_only_its_dependencies(app):
     project(app, 'dependencies = ["six >= 1"]')
-    assert commands(planned(app))[-1][-1] == "six >= 1"
+    assert commands(planned(app))[-1][-1] == "six>=1"
 
 
 @pytest.mark.parametrize(
@@ -178,3 +179,174 @@ def test_so_is_the_pip_that_an_old_python_brings(app):
     python = installation(app.parent / "old", "3.9.6")
     link(app.parent.parent / "bin" / python.name, python)
     assert [each[-1] for each in commands(planned(app))[-2:]] == ["pip>=21.3", "."]
+
+
+def asking(**choices):
+    return Options(choices=Choices(**choices))
+
+
+def written(plan):
+    return {os.path.basename(s.path): s.text for s in plan.steps if isinstance(s, Write)}
+
+
+OFFERS = """
+optional-dependencies = {test = ["a"], gpu = ["b"]}
+[dependency-groups]
+dev = ["c"]
+docs = ["d"]
+"""
+POETRY = OFFERS + "[tool.poetry.group.docs]\noptional = true"
+DOCS, NO_DEV = asking(groups=("Docs",)), asking(no_dev=True)
+
+
+@pytest.mark.parametrize(
+    ("tool", "tables", "options", "ending"),
+    [
+        ("uv", OFFERS + "[tool.uv]", DOCS, "sync --group=docs --extra=test"),
+        ("uv", OFFERS + "[tool.uv]", NO_DEV, "sync --no-default-groups"),
+        ("uv", "[tool.uv]", Options(arguments=("--offline",)), "sync --offline"),
+        ("poetry", POETRY, DOCS, "--no-interaction --with=docs --extras=test"),
+        ("poetry", POETRY, NO_DEV, "--no-interaction --only=main"),
+        ("pdm", OFFERS + "[tool.pdm]", None, "install --group=dev --group=docs --group=test"),
+        ("pdm", OFFERS + "[tool.pdm]", NO_DEV, "install --prod"),
+        ("pipenv", OFFERS + "[tool.pipenv]", DOCS, "packages,dev-packages,docs --extras=test"),
+        ("pipenv", OFFERS + "[tool.pipenv]", NO_DEV, "pipenv install"),
+        ("hatch", OFFERS + "[tool.hatch.envs.t]\nfeatures = ['gpu']", asking(all=True), "c d b a"),
+        (
+            "pixi",
+            "[tool.pixi.workspace]\n[tool.pixi.tasks]\npostinstall = 'x'",
+            None,
+            "postinstall",
+        ),
+        ("git", OFFERS + "[build-system]", DOCS, "--editable .[test] c d"),
+        ("git", OFFERS, asking(no_dev=True, extras=("gpu",)), "-check b"),
+    ],
+)
+def test_each_tool_is_told_what_is_wanted(app, tool, tables, options, ending):
+    project(app, tables)
+    assert " ".join(commands(planned(app, tool, options=options))[-1]).endswith(ending)
+
+
+def test_one_line_names_the_tool_and_what_is_left_out(app):
+    project(app, OFFERS)
+    assert (
+        planned(app).why == "the project uses pip; this leaves out the group docs and the extra gpu"
+    )
+
+
+def test_a_group_that_the_project_lacks_is_refused(app):
+    project(app, OFFERS)
+    [only] = planned(app, options=asking(groups=("dcos",))).refusals
+    assert only.message == "the project has no group 'dcos': it has dev, docs"
+
+
+def test_a_workspace_is_synced_with_its_members(app):
+    project(project(app, "[tool.uv.workspace]\nmembers = ['lib']") / "lib", OFFERS)
+    assert commands(planned(app, "uv"))[0][2:] == ("--all-packages", "--extra=test")
+
+
+def test_what_was_asked_for_is_stored_once_and_then_kept(app, own):
+    project(app, OFFERS + "[tool.uv]")
+    write(own / FILE, written(planned(app, "uv", options=DOCS))[FILE])
+    later = planned(app, "uv")
+    assert ("--group=docs" in commands(later)[0], written(later)) == (True, {})
+
+
+def test_settings_alone_are_nothing_to_install(app):
+    write(app / "pyproject.toml", "[tool.pytest.ini_options]")
+    assert refusal(planned(app)) == "not-a-project"
+
+
+@pytest.mark.parametrize("line", ["six==1 --hash=sha256:0", "App==1"])
+def test_a_file_that_would_rule_out_the_editable_project_is_installed_first(app, line):
+    write(project(app, "[build-system]") / "requirements.txt", line)
+    assert [each[-1] for each in commands(planned(app))[-2:]] == ["requirements.txt", "."]
+
+
+@pytest.mark.parametrize(
+    ("tables", "lock"),
+    [("", "conda-lock.yml"), ("", "pylock.gpu.toml"), ("[tool.uv]", "pylock.toml")],
+)
+def test_a_lock_file_that_would_not_be_followed_is_refused(app, tables, lock):
+    write(project(app, f"dependencies = ['six']\n{tables}") / lock)
+    plan = planned(app, "uv")
+    assert ([each.code for each in plan.refusals], plan.forced().refusals) == (
+        ["lock-not-followed"],
+        (),
+    )
+
+
+def test_locked_creates_no_lock_file(app):
+    project(app, "[tool.poetry]")
+    assert refusal(planned(app, "poetry", options=Options(locked=True))) == "no-lock"
+
+
+@pytest.mark.parametrize(
+    "package",
+    ["version = '1'", "version = '1\t--pre'\nsdist = {url = 'x', hashes = {sha256 = '0'}}"],
+)
+def test_a_locked_package_that_cannot_be_checked_is_refused(app, package):
+    write(app / "pylock.toml", f"lock-version = '1.0'\n[[packages]]\nname = 'a'\n{package}")
+    assert refusal(planned(app)) == "lock-not-followed"
+
+
+def test_another_python_replaces_the_environment_only_with_consent(app, own):
+    write(app / "requirements.txt")
+    python = installation(app.parent / "new", "3.98.0")
+    link(app.parent.parent / "bin" / python.name, python)
+    assert not planned(app, options=Options(python="3.12")).needs_consent
+    plan = planned(app, options=Options(python="3.98"))
+    assert (plan.needs_consent, plan.steps[0]) == (True, Replace(str(own)))
+    assert os.path.realpath(commands(plan)[0][0]) == str(python)
+
+
+def test_a_missing_python_comes_with_the_command_that_gets_it(app):
+    write(app / "requirements.txt")
+    write(app / ".python-version", "3.98")
+    assert "`uv python install 3.98`" in planned(app, "uv").refusals[0].message
+
+
+def test_mise_decides_the_place_and_the_python(app):
+    write(app / "requirements.txt")
+    write(
+        app / "mise.toml", "tools.python = '3.98'\nenv._.python.venv = {path = 'v', create = true}"
+    )
+    assert "`mise install`" in planned(app, "mise").refusals[0].message
+    python = installation(app.parent / ".local/share/mise/installs/python/3.98.0", "3.98.0")
+    made = commands(planned(app, "mise"))[0]
+    assert (os.path.realpath(made[0]), made[-1]) == (str(python), str(app / "v"))
+
+
+@pytest.mark.parametrize(("text", "name"), [("", "3.12.1"), ("python_version_tuple", "3.12")])
+def test_direnv_decides_the_place_as_its_release_does(app, text, name):
+    write(app / "requirements.txt")
+    write(app / ".envrc", "layout python")
+    script(app.parent.parent / "bin/direnv", f"# {text}")
+    plan = planned(app)
+    assert (plan.prefix, written(plan)) == (
+        str(app / f".direnv/python-{name}"),
+        {".gitignore": "*\n"},
+    )
+
+
+def test_a_micromamba_with_no_root_yet_gets_the_environment_in_its_root(app):
+    write(app / "environment.yml", "name: churn")
+    root = app.parent / "mm"
+    assert planned(app, "micromamba", MAMBA_ROOT_PREFIX=root).prefix == str(root / "envs/churn")
+    write(app / "environment.yml", "name: base")
+    assert refusal(planned(app, "micromamba", MAMBA_ROOT_PREFIX=root)) == "system"
+
+
+def test_poetry_1_builds_on_its_own_python_and_keeps_installed_extras(app):
+    tool = app.parent / "poetry"
+    venv(tool, installation(app.parent / "old", "3.9.6"), "3.9.6")
+    write(tool / "lib/python3.9/site-packages/poetry-1.8.5.dist-info/METADATA")
+    program = write(tool / "bin/poetry", f"#!{tool}/bin/python\n")
+    link(app.parent.parent / "bin/poetry", program)
+    project(app, "[tool.poetry.extras]\nyaml = ['PyYAML']\ntoml = ['tomli']")
+    assert planned(app).prefix.endswith("-py3.9")
+    (app / ".venv/lib/python3.12/site-packages").mkdir(parents=True)
+    installed(
+        venv(app / ".venv", app.parent.parent / "python/bin/python3.12", "3.12.1"), ("pyyaml", "1")
+    )
+    assert commands(planned(app))[0][-2:] == ("--no-interaction", "--extras=yaml")

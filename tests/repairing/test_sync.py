@@ -1,5 +1,6 @@
 """``sync``, with each real tool on a tiny project."""
 
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.repairing.channel import SUBDIR
+from tests.repairing.index import write_wheel
 from tests.repairing.workshop import PYPROJECT, contents
 from tests.support.trees import script, write
 
@@ -62,6 +64,7 @@ def pixi_detached(shop, channel, wanted="1"):
 def micromamba(shop, channel, wanted="1", name="name: science\n"):
     packages = f"channels: [{channel}]\ndependencies: [python, hello={wanted}]\n"
     write(shop.project / "environment.yml", name + packages)
+    (shop.project / "pyproject.toml").unlink(missing_ok=True)  # this Python cannot have pip
     quiet = "notify_outdated_conda: false\nnumber_channel_notices: 0\n"
     write(shop.home / ".condarc", f"channels: [{channel}] #!final\n{quiet}")
 
@@ -187,3 +190,32 @@ def test_a_failure_leaves_the_project_as_it_was(shop, exists):
     [change], done = shop.change("sync")
     assert (change["status"], done.returncode) == ("failed", 1)
     assert ("cannot be built" in done.stderr, contents(shop.project)) == (True, before)
+
+
+def test_what_was_asked_for_is_remembered_until_it_is_undone(shop):
+    groups = "[dependency-groups]\ntests = ['hello==1']\ndocs = ['plugin==1']\n"
+    declare(shop, "[tool.uv]\n" + groups, wanted="")
+    prefix = sync(shop)
+    assert shop.survey(prefix)["packages"].keys() == {"app", "hello"}
+    sync(shop, "--group", "docs")
+    [change], _ = shop.change("sync", "--dry-run")
+    assert (change["reason"], (prefix / "bin/plugin").exists()) == ("the project uses uv", True)
+    shop.apply("undo")
+    sync(shop)
+    assert shop.survey(prefix)["packages"].keys() == {"app", "hello"}
+
+
+def test_pip_installs_what_a_pylock_holds_for_the_groups_that_are_wanted(shop):
+    lock = "lock-version = '1.0'\ndependency-groups = ['dev', 'docs']\n"
+    for name, group in (("hello", "dev"), ("plugin", "docs")):
+        wheel = write_wheel(shop.home, name, "0.5", {f"{name}.py": ""})  # which no index has
+        digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
+        lock += f"[[packages]]\nname = '{name}'\nversion = '0.5'\n"
+        lock += f"marker = \"'{group}' in dependency_groups\"\n"
+        lock += f"wheels = [{{path = '{wheel}', hashes = {{sha256 = '{digest}'}}}}]\n"
+    write(shop.project / "pylock.toml", lock)
+    declare(shop, "[dependency-groups]\ndev = ['hello']\ndocs = ['plugin']\n", wanted="")
+    prefix = sync(shop)
+    packages = shop.survey(prefix)["packages"]
+    assert (packages["hello"], packages["app"], "plugin" in packages) == ("0.5", "1", False)
+    assert list(prefix.glob("pyroost-*")) == []

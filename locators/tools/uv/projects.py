@@ -19,6 +19,7 @@ from pyroost.locators.common.project_tools import (
     as_boolean,
     as_path,
     as_table,
+    each_with,
     if_made,
     is_member,
     left_to_the_tool,
@@ -51,6 +52,7 @@ from pyroost.locators.layouts.locator import (
 )
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target, pyproject
 from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
+from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import SEEDS, Environment, is_within, runs
 from pyroost.locators.model.versions import satisfies
 from pyroost.locators.packages.installed import read_packages
@@ -289,11 +291,22 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
     prefix = as_path(context.variable(MOVED), root, context) or dot_venv_target(root, context)
     prefix = prefix or os.path.join(root, DOT_VENV)
     # Not the request's, which is another project's while UV_PROJECT is set.
-    existing = identify(prefix, context, "known")
-    lock = os.path.join(root, "uv.lock")
-    removes = _unlocked(existing, lock, context) if existing else ()
+    existing = None if request.python else identify(prefix, context, "known")
+    lock, wanted = os.path.join(root, "uv.lock"), request.wanted
+    # What a requirements file has brought is in no lock file.
+    removes = _unlocked(existing, lock, context) if existing and not wanted.files else ()
     unfit = why_unfit(existing, root, context) if existing else None
-    commands: list[tuple[str, ...]] = [(uv, "sync", "--inexact") if existing else (uv, "sync")]
+    command = [uv, "sync", *["--inexact"] * bool(existing), *["--locked"] * request.locked]
+    if python := request.python:
+        pin = pythons.request_in([root], _required_pythons(root, context), context)
+        if pin and not pin.is_met_by(python, context):
+            cause = f"`uv run` would replace Python {python.version}, as {pin}"
+            raise BadInput(f"{cause}: run `uv python pin` first", "unsuitable")
+        command.append(f"--python={python.executable}")
+    command += ["--all-packages"] * any(members(root, context))
+    command += ["--no-default-groups"] * wanted.no_dev
+    command += each_with("--group", wanted.unusual_groups) + each_with("--extra", wanted.extras)
+    commands = [(*command, *request.arguments)]
     if removes and not unfit:
         # Settings under [tool.uv.pip] could name another place to uninstall from.
         uninstall = (uv, "pip", "uninstall", "--no-config", "--python", prefix)
@@ -306,6 +319,7 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
         files=(lock,),
         removes=removes,
         unfit=unfit,
+        pip="unwanted",
     )
 
 

@@ -45,9 +45,9 @@ class Declared(Struct, kw_only=True):
 
 def declared_by(project: str, manager: str, context: Context) -> Declared:
     """What the project offers, as this manager reads it. A uv workspace offers its members' too."""
-    declared = Declared(files=_requirements_files(project, context))
     if manager == "pixi":  # its other environments are no part of the default one
         return Declared()
+    declared = Declared(files=_requirements_files(project, context))
     for folder in (project, *(members(project, context) if manager == "uv" else ())):
         document = pyproject(folder, context)
         _add(declared.groups, document.get("dependency-groups"))
