@@ -175,6 +175,8 @@ class Call(_Step, frozen=True):
     description: str
     function: str
     arguments: tuple[Any, ...] = ()
+    is_notable: bool = False
+    """Even a short plan shows it, since it says what will be fetched."""
 
     @classmethod
     def of(cls, description: str, function: Callable[..., None], *arguments: object) -> Self:

@@ -9,7 +9,7 @@ import csv
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -53,7 +53,7 @@ def read_packages(
     context: Context,
     *,
     inherited: bool = True,
-    names: Collection[str] | None = None,
+    names: Container[str] | None = None,
 ) -> Installed:
     """The packages that an environment sees, or without ``inherited``, those installed in it.
 
@@ -63,7 +63,7 @@ def read_packages(
 
 
 def editable_projects(
-    prefix: str, context: Context, names: Collection[str] | None = None
+    prefix: str, context: Context, names: Container[str] | None = None
 ) -> Iterator[tuple[str, str]]:
     """The normalised name and the real folder, which may be gone, of each editable project."""
     reading = _Reading(context, None)
@@ -110,7 +110,7 @@ class _CondaRecord(Struct, frozen=True):
 class _Reading:
     """One environment being read, with what could not be."""
 
-    def __init__(self, context: Context, names: Collection[str] | None) -> None:
+    def __init__(self, context: Context, names: Container[str] | None) -> None:
         self._context = context
         self._disk = context.disk
         self._names = names
@@ -131,7 +131,7 @@ class _Reading:
         found = list(self.find_metadata(prefix, folders, self._names, inherited=inherited))
         if conda_records and self._names is not None:
             named = {normalised(_conda_name_and_version(path)[0]) for path in conda_records}
-            if found or not named.isdisjoint(self._names):
+            if found or any(name in self._names for name in named):
                 # Only all of conda's records, beside all the metadata, say whose a package is.
                 found = list(self.find_metadata(prefix, folders, None, inherited=inherited))
             else:
@@ -152,7 +152,7 @@ class _Reading:
         self,
         prefix: str,
         folders: list[SiteFolder],
-        names: Collection[str] | None,
+        names: Container[str] | None,
         *,
         inherited: bool,
     ) -> Iterator[_Metadata]:
@@ -356,7 +356,7 @@ def _conda_name_and_version(path: str) -> tuple[str, str]:
     return name, version
 
 
-def _is_among(package: Package, names: Collection[str]) -> bool:
+def _is_among(package: Package, names: Container[str]) -> bool:
     return normalised(package.name) in names or any(n in names for n, _ in package.provides)
 
 

@@ -332,7 +332,7 @@ def prefer(project: str, context: Context) -> Preference | None:
         if not is_made and (has_other_tool or not declared):
             return None
         reason = "it is Hatch's default environment"
-        choice = _preference(DEFAULT, reason, "hatch env create", project, context)
+        choice = _preference(DEFAULT, reason, SYNC, project, context)
     if not _may_be_known(name, declared):
         would_not_use("Hatch", f"{variable} names {name}, which the project lacks", context)
     return choice
@@ -354,7 +354,7 @@ def _preference(name: str, reason: str, command: str, project: str, context: Con
         cause = "one of them may move the environment"
         return undecided("Hatch's overrides", cause, "hatch run COMMAND")
     _note_differences(name, declared, project, context)
-    return if_made(path, reason, context, SYNC if name == "default" else command)
+    return if_made(path, reason, context, command)
 
 
 def _note_differences(name: str, declared: Document, project: str, context: Context) -> None:

@@ -4,6 +4,7 @@ Plans and results go to standard output. The question, the progress and what too
 standard error. The daemon may plan, but only the user's own process asks and applies.
 """
 
+import os
 from argparse import Namespace
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -22,7 +23,8 @@ from pyroost.features.changing import apply, settle_journal
 from pyroost.features.hook.allowing import leave_note
 from pyroost.features.remove.trash import expire
 from pyroost.features.text import literal
-from pyroost.locators.model.plan import Delete, Empty, Plan, Result
+from pyroost.locators.model.plan import Call, Delete, Empty, Link, Plan, Result, Run, Write
+from pyroost.locators.model.record import is_below
 from pyroost.supervision import wire
 from pyroost.supervision.deadlines import Deadline
 
@@ -105,9 +107,9 @@ class Change:
         status = COMPLETE if passes_over or len(ready) == len(plans) else ERROR
         must_ask = not (arguments.yes or arguments.dry_run) and any(map(asks, ready))
         if not arguments.json:
-            console.print_lines(_plan_lines(plans, in_full=must_ask or arguments.dry_run))
+            console.print_text(_plan_lines(plans, console, in_full=must_ask or arguments.dry_run))
         elif must_ask and console.can_ask:
-            console.print_lines(_plan_lines(plans, in_full=True), STDERR)
+            console.print_text(_plan_lines(plans, console, in_full=True), STDERR)
         if arguments.dry_run or not ready:
             return status
         assert not console.is_served
@@ -120,7 +122,7 @@ class Change:
         results = await apply(self._caller, ready, self._hear, arguments.invocation.variables)
         done = [result for result in results if result.status == "done"]
         if not arguments.json and len(results) > 1:
-            console.print_lines(_summary(done))
+            console.print_text(_summary(done))
         if any(plan.uses_trash for plan in ready):
             await expire(self._caller, partial(show_event, console))
             console.write(STDERR, console.status_line(""))
@@ -134,7 +136,7 @@ class Change:
         self.results[self._outstanding.pop(0)] = event.result
         if not self._arguments.json:
             console.write(STDERR, console.status_line(""))
-            console.print_lines(_result_lines(event.result, is_alone=self._is_alone))
+            console.print_text(_result_lines(event.result, is_alone=self._is_alone))
 
 
 @asynccontextmanager
@@ -168,12 +170,12 @@ def show_event(console: Console, event: Event) -> None:
         case Remark(message):
             console.say(message)
         case StepBegan(_, description) if console.takes_escapes(STDERR):
-            console.write(STDERR, console.status_line(description))
-        case StepBegan(_, description) if console.is_terminal(STDERR):
-            console.print_lines([literal(description)], STDERR)
+            console.write(STDERR, console.status_line(console.for_people(description, STDERR)))
+        case StepBegan(_, description) if console.is_terminal(STDERR) and console.verbose:
+            console.print_text([description], STDERR)
 
 
-def _plan_lines(plans: Sequence[Plan], *, in_full: bool) -> list[str]:
+def _plan_lines(plans: Sequence[Plan], console: Console, *, in_full: bool) -> list[str]:
     """Unless ``in_full``, only the refusals: the other plans' results are about to follow."""
     lines = [] if plans else ["nothing to do"]
     for plan in plans:
@@ -184,13 +186,37 @@ def _plan_lines(plans: Sequence[Plan], *, in_full: bool) -> list[str]:
                 lines.append("  --force overrides this")
         elif in_full:
             lines.append(f"{plan.action} {plan.prefix}{_gain(plan.bytes, [plan])}")
-            lines += [f"  because {plan.why}"] if plan.why else []
-            lines += [f"  {step}" for step in plan.steps]
             lines += [f"  warning: {warning}" for warning in plan.warnings]
+            lines += [f"  because {plan.why}"] if plan.why else []
+            lines += [f"  {step}" for step in (plan.steps if console.verbose else _gist(plan))]
     freed = [plan.bytes for plan in plans if plan.bytes and not plan.refusals]
     if in_full and len(freed) > 1:
         lines.append(f"{len(freed)} environments in all{_gain(sum(freed), plans)}")
-    return [literal(line) for line in lines]
+    return lines
+
+
+def _gist(plan: Plan) -> list[str]:
+    """The steps that bear on consent. Whatever is touched outside the prefix is always named."""
+    rebuilds = plan.action in ("repair", "restore")
+    inner = [
+        s for s in plan.path_steps if isinstance(s, Write | Link) and is_below(s.path, plan.prefix)
+    ]
+    lines = []
+    for step in plan.steps:
+        match step:
+            case Write() | Link() if len(inner) > 1 and step in inner:
+                lines.append(f"write {len(inner)} files in it")
+            case Run(command) if rebuilds:
+                lines.append(f"run {os.path.basename(command[0])}")
+            case Run(command, folder):
+                words = (word.removeprefix(folder + os.sep) if folder else word for word in command)
+                is_own = folder is None or is_below(plan.prefix, folder)
+                lines.append(str(Run(tuple(words), None if is_own else folder)))
+            case Call(is_notable=False) if rebuilds or plan.action == "sync":
+                pass
+            case _ if str(step) != f"{plan.action} {plan.prefix}":
+                lines.append(str(step))
+    return list(dict.fromkeys(lines))
 
 
 def _gain(size: int, plans: Sequence[Plan]) -> str:
@@ -225,4 +251,4 @@ def _result_lines(result: Result, *, is_alone: bool) -> list[str]:
     if is_alone and result.status == "done":
         line = ". ".join([line, *_summary([result])])
     warnings = result.warnings if result.status == "done" else ()
-    return [literal(line), *(literal(f"  warning: {warning}") for warning in warnings)]
+    return [line, *(f"  warning: {warning}" for warning in warnings)]

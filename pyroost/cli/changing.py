@@ -267,7 +267,8 @@ async def _list_receipts(caller: Caller, arguments: Namespace, console: Console)
         entries = [_receipt_fields(path, receipt) for path, receipt in stored.items()]
         console.print_json({"schema": SCHEMA, "receipts": entries, "warnings": warnings})
     else:
-        console.print_lines([literal(_receipt_line(receipt)) for receipt in stored.values()])
+        lines = (literal(_receipt_line(receipt)) for receipt in stored.values())
+        console.print_lines(map(console.for_people, lines))
     for warning in warnings:
         console.say(warning)
     if not (stored or warnings or arguments.json):
@@ -341,7 +342,7 @@ async def trash(caller: Caller, arguments: Namespace, console: Console) -> int:
         report = {"complete": complete, "items": rows, "warnings": warnings}
         console.print_json({"schema": SCHEMA, **report})
     else:
-        console.print_lines([literal(line) for line in _trash_lines(rows)])
+        console.print_lines(console.for_people(literal(line)) for line in _trash_lines(rows))
     for warning in warnings:
         console.say(warning)
     return COMPLETE if complete else INCOMPLETE

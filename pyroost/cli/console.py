@@ -6,6 +6,7 @@ variables, folder and terminal from its ``Console``, and prints through that.
 
 import json
 import os
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import cache
@@ -182,6 +183,36 @@ class Console:
         home = self.home.rstrip(os.sep) + os.sep
         return "~" + path[len(home) - 1 :] if len(home) > 1 and path.startswith(home) else path
 
+    def for_people(self, text: str, descriptor: int = STDOUT) -> str:
+        """At a terminal, ``text`` with ``~`` for home, except where a shell would not expand it."""
+        home = self.home.rstrip(os.sep) + os.sep if self.is_terminal(descriptor) else os.sep
+        if home == os.sep:
+            return text
+        quoted_or_home = rf"('/[^']*')|(?<![^\s(`]){re.escape(home)}"
+        return re.sub(quoted_or_home, lambda found: found[1] or "~" + os.sep, text)
+
+    def paragraph(self, text: str, descriptor: int = STDOUT) -> list[str]:
+        """``text`` as literal lines that fit a terminal. A pipe gets one, with paths in full.
+
+        No path or command in backticks is broken, so that it can be copied.
+        """
+        text = self.for_people(literal(text), descriptor)
+        if not (self.is_terminal(descriptor) and self.line.columns):
+            return [text]
+        first, *words = re.findall(r"\s*(?:`[^`]*`|\S)+", text) or [""]
+        lines, indent = [first], " " * (len(first) - len(first.lstrip()) + 2)
+        for word in words:
+            if len(lines[-1] + word) <= self.columns or len(indent + word) > self.columns:
+                lines[-1] += word
+            else:
+                lines.append(indent + word.lstrip())
+        return lines
+
+    def print_text(self, texts: Iterable[str], descriptor: int = STDOUT) -> None:
+        """Print each as a ``paragraph``."""
+        lines = (line for text in texts for line in self.paragraph(text, descriptor))
+        self.print_lines(lines, descriptor)
+
     def visible(self, text: str) -> str:
         """``text`` as it is printed: what the terminal cannot encode is spelled out, and wider."""
         return self._encode(literal(text)).decode(self.line.encoding)
@@ -238,7 +269,7 @@ class Console:
     # Everything else goes to standard error.
 
     def say(self, message: str) -> None:
-        self.print_lines([f"pyroost: {literal(message)}"], STDERR)
+        self.print_text([f"pyroost: {message}"], STDERR)
 
     def warn(self, *warnings: str) -> None:
         for warning in warnings:

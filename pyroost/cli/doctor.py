@@ -1,5 +1,6 @@
 """``doctor``: what is broken or slow, with the remedy for each."""
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 
@@ -16,9 +17,12 @@ from pyroost.features.doctor.diagnosis import (
     retry_resting_interpreters,
 )
 from pyroost.features.doctor.findings import Finding, Group
+from pyroost.features.text import first_few
 from pyroost.locators.disk.sizes import Sizes
 
 _BAR_WIDTH = 30
+_CLONES_NAMED = 3
+_SLOW_MANAGER = 2.0
 _MILD = ("slow", "orphaned", "not-run", "no-environment")
 """How the codes begin of what may well be in order."""
 
@@ -57,16 +61,18 @@ async def doctor(caller: Caller, arguments: Namespace, console: Console) -> int:
     if arguments.json:
         console.print_json(diagnosis)
     else:
-        # The terminal's own wrapping keeps a remedy in one piece when it is copied.
         console.print_styled(_findings(diagnosis, console))
-        console.print_styled(_timings(diagnosis.managers, console))
+        if console.verbose or _is_slow(diagnosis):
+            console.print_styled(_timings(diagnosis.managers, console))
         console.print_styled(_sizes(diagnosis.sizes, console) if diagnosis.sizes else ())
     status = report_shortfalls(diagnosis, console)
     return ERROR if arguments.check and diagnosis.findings else status
 
 
 def _findings(diagnosis: Diagnosis, console: Console) -> Iterator[Line]:
-    findings = diagnosis.findings
+    clones = [each for each in diagnosis.findings if each.code == "no-environment" and each.cause]
+    clones = [] if console.verbose else clones
+    findings = [each for each in diagnosis.findings if each not in clones]
     examined = count(diagnosis.examined, "environment")
     summary = count(len(findings), "problem") if findings else "no problems"
     unless = "" if diagnosis.complete else " in what answered"
@@ -81,18 +87,37 @@ def _findings(diagnosis: Diagnosis, console: Console) -> Iterator[Line]:
             yield from _group(groups[first.code, first.cause], [first, *others], console)
         else:
             yield _heading(first.code, _place(first.path, console))
-            yield [("  " + first.message, "")]
-            yield [("  remedy: ", "green"), (first.remedy, "")]
+            yield from _prose(first.message, console)
+            yield from _remedy(first.remedy, console)
+    if clones:
+        names = first_few([os.path.basename(each.path) for each in clones], _CLONES_NAMED)
+        line = f"{len(clones)} projects ({names}) need `pyroost sync` before you work on them."
+        yield from ([], [(line, "yellow")])
+
+
+def _prose(text: str, console: Console) -> list[Line]:
+    return [[(line, "")] for line in console.paragraph("  " + text)]
+
+
+def _remedy(text: str, console: Console) -> list[Line]:
+    label = "  remedy:"
+    first, *rest = console.paragraph(f"{label} {text}")
+    return [[(label, "green"), (first.removeprefix(label), "")], *([(line, "")] for line in rest)]
+
+
+def _is_slow(diagnosis: Diagnosis) -> bool:
+    late = any(each.status != "ok" or each.elapsed >= _SLOW_MANAGER for each in diagnosis.managers)
+    return late or any(each.code.startswith("slow") for each in diagnosis.findings)
 
 
 def _group(group: Group, members: list[Finding], console: Console) -> Iterator[Line]:
     noun = "environment" if members[0].environment else "project"
     yield _heading(group.code, f"{_place(group.cause, console)} ({count(len(members), noun)})")
-    yield [(f"  {group.message}:", "")]
+    yield from _prose(f"{group.message}:", console)
     for finding in members:
         yield [("    " + _place(finding.path, console), "")]
     for remedy in group.remedies:
-        yield [("  remedy: ", "green"), (remedy, "")]
+        yield from _remedy(remedy, console)
 
 
 def _heading(code: str, subject: str) -> Line:

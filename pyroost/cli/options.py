@@ -7,9 +7,11 @@ process: a path is only marked as one, and ``resolve_paths`` then makes it absol
 import argparse
 import difflib
 import os
+import re
 import sys
+import textwrap
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -25,6 +27,7 @@ from pyroost.supervision.processes.tree import program_name
 
 _LONGEST_WAIT = 365 * 86400.0
 """JSON has no infinity, and a year will do as well."""
+_ROOM_FOR_WORDS = 20
 _ELSEWHERE_CALLED = {
     **dict.fromkeys(("remove", "delete", "uninstall"), "rm"),
     **dict.fromkeys(("install", "create", "venv"), "sync"),
@@ -149,7 +152,25 @@ class Parser(ArgumentParser):
     def show_help(self, console: Console, descriptor: int) -> None:
         width = console.columns - 2
         self.formatter_class = partial(argparse.RawDescriptionHelpFormatter, width=width)
-        console.print_lines(self.format_help().splitlines(), descriptor)
+        console.print_lines(_fitted(self.format_help(), console.columns), descriptor)
+
+    def parse_args(self, *words: Any, **options: Any) -> Any:
+        arguments, unknown = self.parse_known_args(*words, **options)
+        if unknown:
+            parser = self._last_named(arguments)
+            known = [word for each in parser.arguments for word in each.option_strings]
+            near = difflib.get_close_matches(unknown[0].partition("=")[0], known, cutoff=0.75)
+            advice = f": did you mean {near[0]}?" if near else ""
+            parser.error(f"unrecognized arguments: {' '.join(unknown)}{advice}")
+        return arguments
+
+    def _last_named(self, arguments: Namespace) -> "Parser":
+        """The parser of the command, or of its action, that these arguments name."""
+        for each in self.arguments:
+            if isinstance(each.choices, dict) and (name := getattr(arguments, each.dest, None)):
+                named: Parser = each.choices[name]
+                return named._last_named(arguments)
+        return self
 
     def print_help(self, file: object = None) -> NoReturn:
         raise Help(self)
@@ -177,6 +198,28 @@ class Parser(ArgumentParser):
         return super()._parse_optional(word)
 
 
+def _fitted(help: str, columns: int) -> Iterator[str]:
+    """Wrap what argparse leaves as it is: the prose and the examples at the end."""
+    for number, block in enumerate(help.strip().split("\n\n")):
+        yield from [""] if number else []
+        if "\n " not in block and not block.startswith("usage:"):
+            yield from textwrap.wrap(block, columns, break_on_hyphens=False)
+            continue
+        for line in block.splitlines():
+            example = re.fullmatch(r"(  \S.*?  +)(\S.*)", line)
+            if len(line) <= columns or not example:
+                yield line
+                continue
+            command, about = example.groups()
+            if columns - len(command) < _ROOM_FOR_WORDS:
+                yield command.rstrip()
+                command = " " * 6
+            hanging = " " * len(command)
+            yield from textwrap.wrap(
+                about, columns, initial_indent=command, subsequent_indent=hanging
+            )
+
+
 class _Version(Action):
     def __call__(self, *_: object, **__: object) -> NoReturn:
         raise Help(self.const)
@@ -191,7 +234,7 @@ def add_verbose(parser: Parser) -> None:
         "--verbose",
         action="store_true",
         default=argparse.SUPPRESS,  # or it would undo a -v before the command
-        help="log each manager's work and timings",
+        help="show every step, and each manager's work and timings",
     )
 
 

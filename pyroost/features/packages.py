@@ -9,6 +9,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from difflib import get_close_matches
+from functools import cache
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from pyroost.actors.caller import Caller, OnProgress
 
 
+_ALIKE = 0.8
 _READ_AT_ONCE = 125
 _REASONS_NAMED = 5
 _NO_INSTALLATION = frozenset(
@@ -273,7 +276,7 @@ async def keep_having(
         blocked_on.update(outcome.blocked_on)
 
     await caller.in_batches(work, report.environments, deadline, least=_READ_AT_ONCE)
-    kept, matches, doubts = [], [], []
+    listed, kept, matches, doubts = report.environments, [], [], []
     for record in report.environments:
         installed = found.get(record.id, Installed((), ("the deadline came",)))
         met, reasons = _meets(record, installed, wanted)
@@ -284,9 +287,45 @@ async def keep_having(
             doubts.append(f"{record.prefix or record.executable} ({reasons[0]})")
     report = replace(report, environments=tuple(kept), matches=tuple(matches))
     if not doubts:
-        return report
+        packages = [package for each in found.values() for package in each.packages]
+        absent = tuple(each.name for each in wanted if not any(each.versions_among(packages)))
+        slips = await _slips(caller, listed, absent, deadline) if absent else []
+        return replace(report, warnings=(*report.warnings, *slips))
     reason = f"cannot tell for {first_few(doubts, _REASONS_NAMED)}"
     return falling_short(report, "packages", reason, tuple(sorted(blocked_on)))
+
+
+async def _slips(
+    caller: Caller, records: tuple[Environment, ...], absent: tuple[str, ...], deadline: Deadline
+) -> list[str]:
+    """A warning for each name that no environment has, if one has a name very like it."""
+    known: set[str] = set()
+
+    async def work(batch: tuple[Environment, ...]) -> None:
+        known.update((await caller.read(names_like, batch, absent, deadline=deadline)).value)
+
+    await caller.in_batches(work, records, deadline, least=_READ_AT_ONCE)
+    nearest = ((name, get_close_matches(name, known - {name}, cutoff=_ALIKE)) for name in absent)
+    return [f"found no {name}: did you mean {near[0]}?" for name, near in nearest if near]
+
+
+def names_like(
+    context: Context, records: tuple[Environment, ...], names: tuple[str, ...]
+) -> set[str]:
+    """The errand: the installed packages whose names are nearly one of these."""
+    alike = _Alike(names)
+    found = (read_packages(each, context, names=alike) for each in records if each.prefix)
+    return {normalised(package.name) for each in found for package in each.packages}
+
+
+class _Alike:
+    """Holds every name that is near one of ``names``, so that no other package need be read."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._is_near = cache(lambda name: bool(get_close_matches(name, names, cutoff=_ALIKE)))
+
+    def __contains__(self, name: object) -> bool:
+        return self._is_near(name)
 
 
 def packages_named(

@@ -37,7 +37,7 @@ def test_without_a_terminal_or_yes_it_only_shows_the_plan(machine):
     for options, status in (([], 2), (["--dry-run", "--yes"], 0)):
         done = machine.run("rm", env, *options)
         assert (done.returncode, snapshot(machine.home)) == (status, before)
-        assert f"  remove {env}\n" in done.stdout
+        assert done.stdout.startswith(f"remove {env}")
 
 
 @pytest.mark.parametrize(("answer", "status"), [("y", 0), ("", 1)])
@@ -54,15 +54,18 @@ def test_at_a_terminal_it_asks(machine, answer, status):
     assert "Go ahead? [y/N]" in shown and "\x1b[2J" not in shown
 
 
-def test_a_dumb_terminal_gets_each_step_on_a_line_of_its_own(machine):
+def test_a_dumb_terminal_gets_each_step_on_a_line_of_its_own_with_v(machine):
     env = venv(machine.home / ".venvs/work")
     terminal, device = pty.openpty()
-    command, variables = machine.command("rm", "--yes", env), machine.variables | {"TERM": "dumb"}
+    command, variables = (
+        machine.command("rm", "-v", "--yes", env),
+        machine.variables | {"TERM": "dumb"},
+    )
     subprocess.run(command, env=variables, stdout=device, stderr=device, timeout=60, check=True)
     shown = os.read(terminal, 1 << 16).decode()
     os.close(terminal)
     os.close(device)
-    assert shown.startswith(f"remove {env}\r\n") and "\x1b" not in shown
+    assert "\nremove ~/.venvs/work\r\n" in shown and "\x1b" not in shown
 
 
 def test_one_refusal_stops_no_other_removal_and_force_has_its_limits(machine):

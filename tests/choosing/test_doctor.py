@@ -123,7 +123,7 @@ def test_the_text_has_a_bar_for_each_manager_and_keeps_names_literal(machine):
     for name in HOSTILE_NAMES:
         venv(machine.workspace / name / ".venv", machine.folder / "gone")
     diagnosis, _, _ = doctor(machine)
-    text = machine.run("doctor", machine.workspace, "--sizes", "--deadline=50").stdout
+    text = machine.run("doctor", machine.workspace, "--sizes", "-v", "--deadline=50").stdout
     bars = {line.split()[0] for line in text.splitlines() if line.endswith("█")}
     assert bars == {manager["name"] for manager in diagnosis["managers"]}
     members = [line for line in text.splitlines() if line.startswith(f"    {machine.workspace}")]

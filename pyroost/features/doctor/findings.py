@@ -21,6 +21,7 @@ from pyroost.features.editors import FinderStatus
 from pyroost.features.kernels import Kernel
 from pyroost.features.projects import BareProject
 from pyroost.locators.disk.context import Context
+from pyroost.locators.layouts.locator import SYNC
 from pyroost.locators.model.notices import Notice
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.model.versions import series
@@ -155,6 +156,7 @@ class Findings:
         around = _common_folder(plain) if len(plain) > 1 else None
         for project in projects:
             message = project.reason or "it says what to install, and has no environment"
+            message = message.removesuffix(f": run `{SYNC}`")  # the remedy says that
             remedy, cause = for_bare_project(project.path), None
             if project.namesakes:
                 message += f"; if it was moved, it left behind {', '.join(project.namesakes)}"

@@ -107,7 +107,8 @@ def installing_steps(
     names = ", ".join(package.name for package in batch.packages)
     place = batch.wheels or ", ".join(batch.indexes)
     description = f"ask for {names}" + (f" from {place}" if place else "")
-    yield Call.of(description, write_requirements, receipt, batch, installer.uv is not None)
+    asking = Call.of(description, write_requirements, receipt, batch, installer.uv is not None)
+    yield replace(asking, is_notable=True)
     folder = staging_folder(receipt.prefix)
     options = ["--requirement", os.path.join(folder, "requirements.txt")]
     options += [] if batch.with_dependencies else ["--no-deps"]
