@@ -11,6 +11,7 @@ from tests.support.trees import write
 APP = '[project]\nname = "app"\ndependencies = ["six"]\n'
 EXTRAS = APP + "[project.optional-dependencies]\n"
 GROUPS = APP + "[dependency-groups]\ndev = []\ntests = []\ndocs = []\n"
+TOX = "[testenv]\ndeps =\n  pytest\n  py27: mock\n"
 
 
 def read(folder, files, function):
@@ -60,6 +61,8 @@ def test_requirements_files_are_known_by_their_usual_names(tmp_path, names, expe
             {"setup.py": "X = {'tests': []}\nX['dev'] = []\nsetup(extras_require=X)"},
             "[dev] [tests]",
         ),
+        ("venv", {"tox.ini": TOX}, "test"),
+        ("venv", {"tox.ini": TOX, "dev-requirements.txt": "pytest"}, "dev-requirements.txt"),
         ("uv", {"pyproject.toml": GROUPS, "requirements-dev.txt": ""}, "dev tests"),
         ("uv", {"pyproject.toml": APP, "requirements-dev.txt": ""}, "requirements-dev.txt"),
         ("uv", {"pyproject.toml": GROUPS + "[tool.uv]\ndefault-groups = 'all'"}, "dev tests docs"),

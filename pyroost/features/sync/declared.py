@@ -16,6 +16,7 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, read_ini, read_toml
 from pyroost.locators.layouts.projects import pyproject
 from pyroost.locators.model.record import normalised
+from pyroost.locators.scripts.metadata import requirement_fault
 from pyroost.locators.tools import hatch, pipenv
 from pyroost.locators.tools.uv.projects import members
 
@@ -184,10 +185,31 @@ def _hatch(declared: Declared, project: str, context: Context) -> None:
             _add(declared.groups, {group: entries})
 
 
+def _tox(declared: Declared, project: str, context: Context) -> None:
+    """If pytest is named nowhere else, what tox installs counts as the group ``test``."""
+    ini = read_ini(os.path.join(project, "tox.ini"), context, mentioning=("deps",))
+    own = read_toml(os.path.join(project, "tox.toml"), context)
+    entries = lookup(own or tool_table("tox", project, context), "env_run_base", "deps")
+    entries = entries or (lookup(ini, "testenv", "deps") or "").splitlines()
+    # What holds only for some of tox's environments, or is an option, is no requirement.
+    plain = [each for each in _as_list(entries) if not requirement_fault(each)]
+    if "pytest" in str(plain):
+        texts = [context.disk.text(os.path.join(project, path)) for path in declared.files]
+        if "pytest" not in str((declared.groups, declared.extras, texts)):
+            _add(declared.groups, {"test": plain})
+
+
 def _among(names: Iterable[str], chosen: object) -> set[str]:
     listed = chosen if isinstance(chosen, list | dict) else ()
     spellings = {normalised(str(each)) for each in listed}
     return {name for name in names if normalised(name) in spellings}
 
 
-_TOOLS = {"uv": _uv, "poetry": _poetry, "pdm": _pdm, "pipenv": _pipenv, "hatch": _hatch}
+_TOOLS = {
+    "uv": _uv,
+    "poetry": _poetry,
+    "pdm": _pdm,
+    "pipenv": _pipenv,
+    "hatch": _hatch,
+    "venv": _tox,
+}
