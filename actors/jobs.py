@@ -222,6 +222,9 @@ class Setup(Struct, frozen=True, kw_only=True):
     """Caps on single managers, in seconds."""
     daemon: bool = True
     """Whether a command may start the daemon unasked."""
+    advisories: str | None = None
+    """The address or absolute path from which an audit takes them."""
+    ignore_advisories: tuple[str, ...] = ()
     notices: tuple[Notice, ...] = ()
     dead: tuple[DeadPath, ...] = ()
     """What earlier runs found dead. The holders may since have gone."""

@@ -17,6 +17,7 @@ import msgspec
 import pyroost
 from bench import (
     agreement,
+    audit,
     choosing,
     faults,
     hindrances,
@@ -49,6 +50,10 @@ ROWS: dict[str, Callable[[Lab, Row], None]] = {
     "run": choosing.run,
     "has": inventory.has,
     "long": inventory.long,
+    "audit-agreement": audit.agreement,
+    "audit": audit.speed,
+    "audit-files": audit.files,
+    "audit-scale": audit.scale,
     "removal": removal.removal,
     "trash": removal.trash,
     "hook": hook.hook,

@@ -28,6 +28,8 @@ def parse(rows: Collection[str]) -> argparse.Namespace:
     add = parser.add_argument
     for name, option in PEERS.items():
         add(f"--{option}", type=_program, metavar="PATH", help=f"{name}'s executable")
+    add("--osv-scanner", type=_program, metavar="PATH", help="the judge of the audit's rows")
+    add("--advisories", type=_folder, metavar="ZIP", help="OSV's records for PyPI, for those rows")
     zoo = os.environ.get("PYROOST_ZOO") or None
     add("--zoo", type=_zoo, default=zoo, metavar="FOLDER", help="the zoo (default: PYROOST_ZOO)")
     add("--only", nargs="+", choices=rows, default=rows, metavar="ROW", help="run just these")

@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False  # importing typing would take the daemon's client longer than its call does
 if TYPE_CHECKING:
     from pyroost import aio as aio
+    from pyroost._blocking import audit as audit
     from pyroost._blocking import discover as discover
     from pyroost._blocking import packages as packages
     from pyroost._blocking import resolve as resolve
@@ -33,6 +34,10 @@ if TYPE_CHECKING:
     from pyroost.actors.reports import StageStatistics as StageStatistics
     from pyroost.actors.reports import Statistics as Statistics
     from pyroost.actors.worker.plugins import Manager as Manager
+    from pyroost.features.audit.auditing import Audit as Audit
+    from pyroost.features.audit.database import Database as Database
+    from pyroost.features.audit.findings import AuditFinding as AuditFinding
+    from pyroost.features.audit.findings import Unchecked as Unchecked
     from pyroost.features.packages import ChangedPackage as ChangedPackage
     from pyroost.features.packages import PackageDiff as PackageDiff
     from pyroost.features.packages import PackageReport as PackageReport
@@ -52,7 +57,7 @@ if TYPE_CHECKING:
     from pyroost.locators.model.record import Tool as Tool
 
 _EXPORTS = {
-    "pyroost._blocking": "discover packages resolve to_json which",
+    "pyroost._blocking": "audit discover packages resolve to_json which",
     "pyroost._roost": "Roost open_roost",
     "pyroost.actors.messages": "Added Change Removed Resync Selected Snapshot",
     "pyroost.actors.reports": (
@@ -60,6 +65,9 @@ _EXPORTS = {
         "Report StageStatistics Statistics"
     ),
     "pyroost.actors.worker.plugins": "Manager",
+    "pyroost.features.audit.auditing": "Audit",
+    "pyroost.features.audit.database": "Database",
+    "pyroost.features.audit.findings": "AuditFinding Unchecked",
     "pyroost.features.packages": "ChangedPackage PackageDiff PackageReport",
     "pyroost.features.run.activation": "Activation",
     "pyroost.locators.disk.calls": "Cancelled",

@@ -8,11 +8,19 @@ from typing import Any, TypeVar
 
 import trio
 
-from pyroost._roost import StrPath, list_params, make_invocation, optional_text, record_or_path
+from pyroost._roost import (
+    StrPath,
+    audit_params,
+    list_params,
+    make_invocation,
+    optional_text,
+    record_or_path,
+)
 from pyroost.actors.caller import Caller, open_caller, starting_now
 from pyroost.actors.jobs import Invocation
 from pyroost.actors.reports import Report
 from pyroost.actors.runtime import open_runtime
+from pyroost.features.audit import auditing
 from pyroost.features.listing import list_environments
 from pyroost.features.packages import PackageReport
 from pyroost.features.packages import packages as read_packages
@@ -96,6 +104,28 @@ def packages(
         return await read_packages(caller, named, limit)
 
     return _run_once(read, make_invocation(workspaces, **options), deadline, python)
+
+
+def audit(
+    workspaces: Iterable[StrPath] = (),
+    *,
+    environment: Environment | StrPath | None = None,
+    db: StrPath | None = None,
+    offline: bool = False,
+    files: bool = False,
+    ignore: Iterable[str] = (),
+    deadline: float = auditing.AUDIT_DEADLINE,
+    python: StrPath | None = None,
+    **options: Any,
+) -> auditing.Audit:
+    """``Roost.audit``, for a caller without Trio. ``options`` are those of ``open_roost``."""
+    invocation = make_invocation(workspaces, **options)
+    params = audit_params(invocation, environment, db, offline, files, ignore)
+
+    async def examine(caller: Caller, limit: Deadline) -> auditing.Audit:
+        return await auditing.audit(caller, params, limit)
+
+    return _run_once(examine, invocation, deadline, python)
 
 
 def to_json(value: object) -> str:

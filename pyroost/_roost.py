@@ -17,6 +17,7 @@ from pyroost.actors.jobs import Invocation
 from pyroost.actors.messages import Change
 from pyroost.actors.reports import Progress, Report, Statistics
 from pyroost.actors.runtime import open_runtime
+from pyroost.features.audit.auditing import AUDIT_DEADLINE, Audit, AuditParams, audit
 from pyroost.features.listing import ListParams, list_environments
 from pyroost.features.packages import PackageDiff, PackageReport, diff, packages
 from pyroost.features.planning import apply_one, plan
@@ -120,6 +121,23 @@ class Roost:
         """The packages that two environments do not have in common."""
         pair = record_or_path(before), record_or_path(after)
         return await diff(self._caller, *pair, starting_now(deadline))
+
+    async def audit(
+        self,
+        environment: Environment | StrPath | None = None,
+        *,
+        db: StrPath | None = None,
+        offline: bool = False,
+        files: bool = False,
+        ignore: Iterable[str] = (),
+        deadline: float = AUDIT_DEADLINE,
+    ) -> Audit:
+        """Malware, known faults and unknown start-up code, in one environment or in all.
+
+        ``db`` is the file or address of the advisories. ``files`` also checks installed files.
+        """
+        params = audit_params(self._invocation, environment, db, offline, files, ignore)
+        return await audit(self._caller, params, starting_now(deadline))
 
     async def script_environment(
         self, script: StrPath, *, deadline: float = DEFAULT_DEADLINE
@@ -283,6 +301,27 @@ def list_params(scope: StrPath, has: Iterable[str]) -> ListParams:
     if not (isinstance(scope, str) and scope in SCOPES):
         scope = absolute_path(scope)
     return ListParams(scope=scope, has=tuple(_several(has)))
+
+
+def audit_params(
+    invocation: Invocation,
+    environment: Environment | StrPath | None,
+    db: StrPath | None,
+    offline: bool,
+    files: bool,
+    ignore: Iterable[str],
+) -> AuditParams:
+    if isinstance(environment, Environment):
+        environment = environment.executable or environment.prefix
+    return AuditParams(
+        variables=invocation.variables,
+        cwd=current_directory(),
+        environment=None if environment is None else absolute_path(environment),
+        db=optional_text(db),
+        offline=offline,
+        files=files,
+        ignore=tuple(_several(ignore)),
+    )
 
 
 def record_or_path(environment: Environment | StrPath) -> Environment | str:

@@ -16,7 +16,7 @@ class Order(Struct, frozen=True):
     variables: dict[str, str]
     """All of the caller's, for the tools. The context has only those that locators read."""
     minor: bool = False
-    """It only stores a setting, for a caller with a deadline. So it settles no other prefix's
+    """It only stores one file, for a caller with a deadline. So it settles no other prefix's
     change, which a daemon must not, and gets only a moment to stop."""
 
 
@@ -39,6 +39,13 @@ class Remark(Struct, frozen=True, tag=True):
     message: str
 
 
+class Advanced(Struct, frozen=True, tag=True):
+    """How far a step has come, and of how much, or of 0 if that is unknown."""
+
+    done: int
+    total: int
+
+
 class PlanCommitted(Struct, frozen=True, tag=True):
     """From here on, the plan for this prefix is done even if the child is killed."""
 
@@ -51,5 +58,5 @@ class PlanEnded(Struct, frozen=True, tag=True):
     result: Result
 
 
-Event = StepBegan | ToolOutput | Remark | PlanCommitted | PlanEnded
+Event = StepBegan | ToolOutput | Remark | Advanced | PlanCommitted | PlanEnded
 OnEvent = Callable[[Event], None]

@@ -61,6 +61,7 @@ class CallScope(NamedTuple):
     """All of the caller's. The context has only those that locators read."""
     asides: Mapping[str, str]
     """For each path that the plan replaces, where the old one lies."""
+    tell: OnEvent
 
 
 current_call: ContextVar[CallScope] = ContextVar("current_call")
@@ -188,7 +189,7 @@ class Steps:
         function, arguments = Errand(step.function, step.arguments).load()
         read_afresh()
         asides = {each.path: each.aside for each in self._journal.entries if each.aside}
-        current_call.set(CallScope(self._cancelled, self._order.variables, asides))
+        current_call.set(CallScope(self._cancelled, self._order.variables, asides, self._tell))
         function(self._order.context, *arguments)
 
     def _run(self, step: Run) -> None:

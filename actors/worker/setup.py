@@ -47,6 +47,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     scripts: bool = True
     daemon: bool = True
     trash_days: Annotated[int, msgspec.Meta(ge=0, le=36500)] = DEFAULT_TRASH_DAYS
+    advisories: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+    ignore_advisories: tuple[str, ...] = ()
     deadlines: dict[str, Annotated[float, msgspec.Meta(gt=0)]] = {}
     executables: dict[str, str] = {}
 
@@ -178,12 +180,17 @@ def prepare(invocation: Invocation) -> Setup:
     dead = tuple(read_dead_paths(context))
     if silent_roots and context.disk.blocked_paths.issubset(silent_roots):
         context.disk.wait_no_longer()
+    advisories = settings.advisories
+    if advisories and "://" not in advisories:
+        (advisories,) = _absolute([advisories], os.path.dirname(file), context)
     return Setup(
         context=context,
         managers=managers,
         settings_search_paths=_absolute(settings.search_paths, os.path.dirname(file), context),
         deadlines=settings.deadlines | invocation.deadlines,
         daemon=settings.daemon,
+        advisories=advisories,
+        ignore_advisories=settings.ignore_advisories,
         dead=dead,
         silent_roots=silent_roots,
     )

@@ -12,7 +12,7 @@ import stat
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -104,20 +104,58 @@ def file_lists(prefix: str, context: Context, folders: list[str] | None = None) 
 
 def is_as_installed(path: str, listed: ListedFile) -> bool:
     """Whether a file is what its package installed. Not if there is no hash, or no reading it."""
+    try:
+        return os.path.islink(path) == listed.is_link and _has_hash(path, listed)
+    except OSError:
+        return False
+
+
+def state_of(path: str, package: FileList) -> Literal["intact", "altered", "missing", "unknown"]:
+    """What has become of one of a package's files. Raises ``OSError`` if it cannot be read.
+
+    Unlike ``is_as_installed``, this allows for what installers themselves do.
+    """
+    listed = package.files[path]
+    if path.endswith((".pyc", ".pyo", "__pycache__")) and is_listed_bytecode(path, package):
+        return "unknown"
+    if not listed.hash or listed.is_link:  # what a link leads to is listed by itself
+        return "unknown" if os.path.lexists(path) else "missing"
+    try:
+        if _has_hash(path, listed) or _has_hash(path, listed, _before_pipx):
+            return "intact"
+    except (FileNotFoundError, NotADirectoryError):
+        return "missing"
+    except _NotAFile:
+        pass
+    return "altered"
+
+
+def _has_hash(
+    path: str, listed: ListedFile, hasher: Callable[[str, str], bytes] | None = None
+) -> bool:
     algorithm, _, recorded = (listed.hash or "").partition("=")
     try:
-        if not recorded or os.path.islink(path) != listed.is_link:
-            return False
-        digest = file_hash(path, algorithm)  # for a link, conda records that of its target
-    except (OSError, ValueError, TypeError):  # the last two for an algorithm that is not one
+        digest = (hasher or file_hash)(path, algorithm)  # conda records a link's target's
+    except (ValueError, TypeError):  # there is no such algorithm
         return False
     return recorded.rstrip("=") in (digest.hex(), urlsafe_b64encode(digest).decode().rstrip("="))
+
+
+def _before_pipx(path: str, algorithm: str) -> bytes:
+    """The hash that a script had before pipx added ``-E`` to its first line."""
+    with open(path, "rb", opener=syscalls.open_quietly) as file:
+        script = file.read(syscalls.MAX_FILE_SIZE)
+    return hashlib.new(algorithm, re.sub(rb"\A(#!.*) -E\n", rb"\1\n", script)).digest()
+
+
+class _NotAFile(OSError):
+    """Something else, such as a folder or a pipe, lies where a file should."""
 
 
 def file_hash(path: str, algorithm: str = "sha256") -> bytes:
     """The hash of a regular file of any size. Raises ``OSError``."""
     if not stat.S_ISREG(os.stat(path).st_mode):
-        raise OSError(f"{path} is not a regular file")
+        raise _NotAFile(f"{path} is not a regular file")
     with open(path, "rb", buffering=0, opener=syscalls.open_quietly) as file:
         return hashlib.file_digest(file, algorithm).digest()
 

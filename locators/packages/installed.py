@@ -22,6 +22,7 @@ from pyroost.locators.disk.reader import Reader, decode_text
 from pyroost.locators.disk.syscalls import Kind
 from pyroost.locators.model.credentials import without_credentials
 from pyroost.locators.model.record import Environment, Package, is_within, normalised
+from pyroost.locators.packages import startup
 from pyroost.locators.packages.origins import Origin, read_origin
 from pyroost.locators.packages.site_folders import SiteFolder, folders_in, site_folders
 
@@ -30,10 +31,6 @@ _MAX_COMPARED = 50
 _METADATA_SUFFIXES = (".dist-info", ".egg-info")
 _ADDING_PATHS = (".pth", ".egg-link")
 _OF_INTEREST = (*_METADATA_SUFFIXES, *_ADDING_PATHS)
-_CODE = ("import ", "import\t")
-_USUAL_HOOKS = ("__editable__", "_distutils_hack", "_virtualenv")
-_IMPORTED = re.compile(r"(?:\bimport\s+|\bfrom\s+|__import__\(['\"])([\w.]+(?:\s*,\s*[\w.]+)*)")
-_CHANGES_THE_PATH = re.compile(r"sys(?:['\"]\))?\.path\b|addsitedir|from sys import .*\bpath\b")
 _HEADER = re.compile(r"^(name|version):[ \t]*(\S[^\r\n]*)\r?\n", re.IGNORECASE | re.MULTILINE)
 _END_OF_HEADERS = re.compile(r"\n\r?\n")
 _CONDA_METADATA = re.compile(r"site-packages[/\\]([^/\\]+\.(?:dist|egg)-info)(?:[/\\]|$)")
@@ -189,16 +186,11 @@ class _Reading:
             yield from _truest_first(folder, rivals, self._disk) if len(rivals) > 1 else rivals
 
     def _may_add_paths(self, folder: str, code: str) -> bool:
-        """Whether this line of a ``.pth`` file, or a module that it imports, is seen to."""
-        sources = [code]
-        for imported in _IMPORTED.findall(code):
-            for module in map(str.strip, imported.split(",")):
-                if not module.startswith(_USUAL_HOOKS):
-                    stem = os.path.join(folder, *module.split("."))
-                    files = (stem + ".py", os.path.join(stem, "__init__.py"))
-                    present = filter(self._disk.is_file, files)
-                    sources += [decode_text(self._bytes(file) or b"") for file in present]
-        return any(_CHANGES_THE_PATH.search(source) for source in sources)
+        try:
+            return startup.may_add_paths(code, folder, self._context)
+        except OSError as error:
+            self._note(error.filename or folder, error)
+            return False
 
     def _paths_added_by(
         self, folder: str, entry: str, earlier: Mapping[str, str | None], *, doubt_code: bool
@@ -210,13 +202,13 @@ class _Reading:
             # The second line leads from the folder of the metadata to that of setup.py.
             path = os.path.normpath(os.path.join(folder, lines[0]))
             return {path: os.path.normpath(os.path.join(path, *lines[1:2]))}
-        code = [line for line in lines if line.startswith(_CODE)]
+        code = [line for line in lines if line.startswith(startup.CODE)]
         if doubt_code and any(self._may_add_paths(folder, line) for line in code):
             self._unread[f"{os.path.join(folder, entry)} runs code that may add packages"] = None
         paths = [
             os.path.normpath(os.path.join(folder, line))
             for line in lines
-            if not line.startswith(("#", *_CODE))
+            if not line.startswith(("#", *startup.CODE))
         ]
         return {path: earlier.get(path) for path in paths}
 

@@ -59,6 +59,15 @@ def own_folders(record: Environment, context: Context) -> list[str]:
     return folders_in(record.prefix, context, None if changed else library)
 
 
+def library_folder(record: Environment) -> str | None:
+    """The standard library of its Python, which comes before every site folder."""
+    library, base = _library_name(record), record.base_executable
+    prefix = prefix_of(base) if base else record.prefix
+    if not (prefix and library):
+        return None
+    return os.path.join(prefix, "Lib") if os.name == "nt" else os.path.join(prefix, "lib", library)
+
+
 def folders_in(prefix: str, context: Context, library: str | None = None) -> list[str]:
     """A prefix's ``site-packages``: those of ``library``, or without it, of every Python."""
     disk = context.disk

@@ -60,6 +60,7 @@ class Roost:
     activation = _method(_roost.Roost.activation)
     packages = _method(_roost.Roost.packages)
     diff = _method(_roost.Roost.diff)
+    audit = _method(_roost.Roost.audit)
     script_environment = _method(_roost.Roost.script_environment)
     associate_script = _method(_roost.Roost.associate_script)
     script_association = _method(_roost.Roost.script_association)

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import cycle, groupby
 from typing import NamedTuple
 
@@ -113,7 +113,15 @@ class Waiting(NamedTuple):
     """The callbacks through which slow work tells the console how far it is."""
 
     on_progress: OnProgress = None
-    on_measured: Callable[[int, int], None] | None = None
+    on_bar: Callable[[str, int, str, int, int], None] | None = None
+
+    def bar(self, label: str, scale: int = 1, unit: str = "") -> Callable[[int, int], None] | None:
+        """The callback for a bar, which takes how much is done, and of how much."""
+        return self.on_bar and partial(self.on_bar, label, scale, unit)
+
+    @property
+    def on_measured(self) -> Callable[[int, int], None] | None:
+        return self.bar("measuring")
 
 
 class Console:
@@ -300,10 +308,10 @@ class Console:
             nonlocal outstanding
             outstanding = progress.outstanding
 
-        def on_measured(done: int, total: int) -> None:
+        def on_bar(label: str, scale: int, unit: str, done: int, total: int) -> None:
             nonlocal bar
-            filled = ("━" if self.is_unicode else "#") * (_BAR_WIDTH * done // max(total, 1))
-            bar = f"measuring {filled:{_BAR_WIDTH}} {done}/{total}"
+            filled = ("━" if self.is_unicode else "#") * (total and _BAR_WIDTH * done // total)
+            bar = f"{label} {filled:{_BAR_WIDTH}} {done // scale}/{total // scale or '?'}{unit}"
 
         async def show() -> None:
             nonlocal is_shown
@@ -318,7 +326,7 @@ class Console:
             with ungrouped():
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(show)
-                    yield Waiting(on_progress, on_measured)
+                    yield Waiting(on_progress, on_bar)
                     nursery.cancel_scope.cancel()
         finally:
             if is_shown:

@@ -48,6 +48,7 @@ COMMANDS = {
     "resolve": (_SEE, "inspecting", "Describe one interpreter or environment"),
     "packages": (_SEE, "inspecting", "List an environment's packages"),
     "diff": (_SEE, "inspecting", "Compare the Pythons and packages of two environments"),
+    "audit": (_SEE, "audit", "Find malware, known faults and unknown start-up code"),
     "watch": (_SEE, "listing", "Print changes as they happen"),
     "sync": (_WORK, "changing", "Make or update this project's environment, with its own tool"),
     "which": (_WORK, "inspecting", "Print the interpreter for a file or folder, and the reason"),

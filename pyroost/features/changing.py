@@ -36,10 +36,17 @@ async def apply(
     return await _carry_out(caller, order, on_event)
 
 
-async def apply_in_time(caller: Caller, plan: Plan, deadline: Deadline) -> None:
-    """Store a setting, for a call that keeps a deadline. Raises ``PyroostError`` if it cannot."""
+async def apply_in_time(
+    caller: Caller,
+    plan: Plan,
+    deadline: Deadline,
+    on_event: OnEvent | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> None:
+    """Store one file, for a call that keeps a deadline. Raises ``PyroostError`` if it cannot."""
+    order = Order((plan,), caller.context, dict(variables or {}), minor=True)
     with caller.until(deadline):
-        (result,) = await _carry_out(caller, Order((plan,), caller.context, {}, minor=True), None)
+        (result,) = await _carry_out(caller, order, on_event)
         if result.status != "done":
             raise PyroostError(f"cannot write {plan.prefix}: {result.reason}", code=result.code)
         return

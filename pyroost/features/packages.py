@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
+from packaging.version import Version
 
 from pyroost.actors.reports import DeadlineExceeded, Match, Report, UsageError
 from pyroost.features.naming import Listing, find_named
@@ -236,19 +237,19 @@ class Wanted:
 
     def allows(self, version: str) -> bool | None:
         """``None`` if this version cannot be compared."""
-        from packaging.version import Version
-
         if not self._allowed:
             return True
-        try:
-            parsed = Version(version)
-        except ValueError:  # not only InvalidVersion: int() refuses thousands of digits
-            # Such as conda's openssl 1.1.1w, or Debian's 2.4.0ubuntu1: the numbers decide.
-            numbers = re.match(r"\d{1,20}(?:\.\d{1,20})*", version, re.ASCII)
-            if numbers is None:
-                return None
-            parsed = Version(numbers[0])
-        return self._allowed.contains(parsed, prereleases=True)
+        parsed = comparable_version(version)
+        return None if parsed is None else self._allowed.contains(parsed, prereleases=True)
+
+
+def comparable_version(text: str) -> Version | None:
+    """Of one such as conda's openssl 1.1.1w, or Debian's 2.4.0ubuntu1, the numbers decide."""
+    try:
+        return Version(text)
+    except ValueError:  # not only InvalidVersion: int() refuses thousands of digits
+        numbers = re.match(r"\d{1,20}(?:\.\d{1,20})*", text, re.ASCII)
+        return Version(numbers[0]) if numbers else None
 
 
 def parse_requirements(texts: Sequence[str]) -> list[Wanted]:
@@ -337,11 +338,16 @@ def packages_named(
         if context.disk.out_of_time and found:
             context.disk.never_reuse()
             break
-        if record.prefix is None and record.problem and record.problem.code in _NO_INSTALLATION:
-            found[record.id] = Installed(())  # a dangling link, or some other stray "python"
+        if has_no_installation(record):
+            found[record.id] = Installed(())
         else:
             found[record.id] = read_packages(record, context, names=names)
     return found
+
+
+def has_no_installation(record: Environment) -> bool:
+    """Whether it is a dangling link, or some other stray "python", and so has no packages."""
+    return not record.prefix and bool(record.problem and record.problem.code in _NO_INSTALLATION)
 
 
 def _meets(

@@ -31,6 +31,12 @@ def quote_posix(text: str) -> str:
     )
 
 
+def shell_word(text: str | None) -> str:
+    """Quoted for pasting into a POSIX shell, unless it needs no quotes."""
+    text = text or ""
+    return text if text and all(c.isalnum() or c in "/._-" for c in text) else quote_posix(text)
+
+
 def quote_fish(text: str) -> str:
     """One word for fish."""
     return _quote(

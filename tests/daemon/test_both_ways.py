@@ -15,6 +15,7 @@ import pytest
 
 from pyroost.cli.main import COMMANDS, build_parser
 from pyroost.features.hook.texts import FOLDER_VARIABLE
+from tests.auditing.support import advisory, write_database
 from tests.choosing.support import project, real_venv
 from tests.hook.support import allow
 from tests.scripts.support import write_script
@@ -36,6 +37,7 @@ LINES = {
     "pyroost rm": ["../other/.venv --dry-run", "science --dry-run --json", "nothing"],
     "pyroost clean": [".. --broken --dry-run"],
     "pyroost repair": [".venv --dry-run", "--all .. --dry-run --json"],
+    "pyroost audit": [".. --db ~/all.zip", "--env .venv --db ~/all.zip --json", "--db nothing"],
     "pyroost restore": ["", "--json"],
     "pyroost editor status": ["", "--json"],
     "pyroost script run": ["tied.py 'a b'"],
@@ -78,6 +80,7 @@ def app(machine, daemon):
     script(app / "local", "echo local >&2")
     write(machine.home / ".config/pyroost/config.toml", 'roots = ["~/gone"]')
     allow(machine, app)
+    write_database(machine.home / "all.zip", advisory("PYSEC-1", "six", fixed="2.0"))
     tied = write_script(app / "tied.py", "six")
     tied.write_text(tied.read_text() + "\nimport sys; print(sys.prefix, sys.argv)\n")
     fields = {"script": str(tied), "environment": str(app / ".venv")}

@@ -219,7 +219,7 @@ def test_of_two_metadata_folders_the_one_that_fits_the_code_wins(tmp_path, prese
         ("import site; site.addsitedir('/more')", True),
         ("import sys; sys.path.append('/more')", True),
         ("import os, hook", True),
-        ("import __editable___app_finder; __editable___app_finder.install()", False),
+        ("import __editable___app_finder; __editable___app_finder.install()", True),
         ("import os; os.environ.get('COVERAGE')", False),
     ],
 )

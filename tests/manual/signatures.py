@@ -28,6 +28,7 @@ MEANINGS = {
     ),
     "Choices": ("choosing.md", "Selection Considered"),
     "Activation": ("running.md#activate", "Activation"),
+    "Audits": ("audit.md#from-a-program", "audit Audit AuditFinding Unchecked Database"),
     "Packages": ("inventory.md", "Package PackageReport PackageDiff ChangedPackage"),
     "Plans": ("changing.md#from-python", "Plan Refusal Result"),
     "Changes": ("api.md#changes", "Change Snapshot Added Removed Selected Resync"),

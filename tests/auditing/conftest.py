@@ -1,0 +1,1 @@
+from tests.repairing.conftest import caches, channel, index, shop  # noqa: F401
