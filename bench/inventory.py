@@ -38,23 +38,24 @@ def has(lab: Lab, row: Row) -> None:
 
 def long(lab: Lab, row: Row) -> None:
     scene = lab.zoo()
-    # du counts a folder once, even if another that it is given holds it.
-    du = ["du", "-sck", *sorted(scene.prefixes - {"/usr"})]
-    totals: dict[str, int] = {}
+    ours, prefixes = _ours(lab, scene, "--long"), sorted(scene.prefixes - {"/usr"})
+    report = json.loads(subprocess.check_output(ours, env=lab.variables(scene.variables)))
+    caches = [each["path"] for each in report["caches"]]
+    # A cache inside an environment is no part of its size.
+    inner = [f"--exclude={each}" for each in caches if each.startswith(tuple(prefixes))]
+    total = int(subprocess.check_output(["du", "-sck", *inner, *prefixes]).split()[-2])
 
     def check_ours(printed: bytes, scene: Scene) -> None:
         _check_long(printed, scene)
-        totals[OURS] = json.loads(printed)["total_bytes"] // 1024
+        if (own := json.loads(printed)["total_bytes"] // 1024) != total:
+            raise WrongAnswer(f"the total is {own} KiB, and du's is {total}")
 
-    def check_du(printed: bytes, _: Scene) -> None:
-        totals["du"] = int(printed.split()[-2])
-        if totals["du"] != totals[OURS]:
-            raise WrongAnswer(f"the totals differ, in KiB: {totals}")
-
+    # du counts a folder once, even if another that it is given holds it.
+    du = ["du", "-sck", *prefixes, *caches]
     samples = lab.interleave(
         {
-            OURS: partial(_time, lab, scene, _ours(lab, scene, "--long"), check_ours),
-            "du": partial(_time, lab, scene, du, check_du),
+            OURS: partial(_time, lab, scene, ours, check_ours),
+            "du": partial(_time, lab, scene, du, lambda printed, scene: None),
         }
     )
     row.figures.append(_share("The zoo with its sizes, whole command", samples, "du", 3.0))

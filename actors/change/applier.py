@@ -113,6 +113,7 @@ class Applier:
         transaction = Transaction.begun_for(plan, store, self._order.context.home)
         journal = transaction.journal
         steps = Steps(plan, self._order, transaction, lock, self._cancelled, self._tell)
+        before = size_of([plan.prefix]) if plan.action == "prune" else 0
         try:
             steps.take_all()
             plan = plan.warning(*steps.losses())
@@ -135,6 +136,8 @@ class Applier:
             raise
         self._tell(PlanCommitted(plan.prefix))
         result = Result.of(plan.warning(*transaction.finish()), "done")
+        if before:  # only the tool knew what it would delete
+            return replace(result, bytes=max(0, before - size_of([plan.prefix])))
         if journal.empty:
             return replace(result, bytes=transaction.freed)
         if item:

@@ -7,13 +7,14 @@ file system is entered, and no folder's access time moves.
 import os
 import stat
 import sys
-from collections.abc import Callable, Container
-from typing import TypeVar
+from collections.abc import Callable, Container, Iterable
+from typing import Self, TypeVar
 
 from msgspec import Struct
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.syscalls import open_quietly
+from pyroost.locators.model.record import is_within
 
 T = TypeVar("T")
 
@@ -53,15 +54,20 @@ class Tree(Struct):
     """Each file that also has links elsewhere: inode, bytes, all its links, and those here."""
     mounts: list[str] = []
     """Where other file systems are mounted in it."""
+    links: set[str] = set()
+    """The paths outside it that its symbolic links name."""
     measured: bool = False
     shortfall: str | None = None
     """Why there may be more."""
 
     @property
+    def is_whole(self) -> bool:
+        return self.measured and self.shortfall is None
+
+    @property
     def size(self) -> Size:
         total = self.exclusive_bytes + sum(size for _, size, _, _ in self.shared)
-        complete = self.measured and self.shortfall is None
-        return Size(self.prefix, total, self.exclusive_bytes, complete, self.measured)
+        return Size(self.prefix, total, self.exclusive_bytes, self.is_whole, self.measured)
 
 
 class Ledger:
@@ -71,6 +77,17 @@ class Ledger:
         self.freed = 0
         self._still_linked: dict[tuple[int, int], tuple[int, int]] = {}
         """By device and inode: the links that remain, and the size."""
+
+    @classmethod
+    def of(cls, trees: Iterable[Tree]) -> Self:
+        ledger = cls()
+        for tree in trees:
+            ledger.add(tree)
+        return ledger
+
+    def is_kept(self, device: int, inode: int) -> bool:
+        """Whether this file of the trees has a link outside them."""
+        return (device, inode) in self._still_linked
 
     @property
     def kept(self) -> int:
@@ -133,6 +150,7 @@ def walk(
             tree.measured, tree.device = True, folder.device
         tree.exclusive_bytes += folder.bytes
         tree.mounts += folder.mounts
+        tree.links.update(each for each in folder.links if not is_within(each, prefix))
         paths += [each for each in folder.folders if each not in apart]
         for inode, size, links in folder.linked:
             linked.setdefault(inode, [size, links, 0])[2] += 1
@@ -154,6 +172,7 @@ class _Folder(Struct):
     """The other files: inode, bytes and links."""
     folders: list[str] = []
     mounts: list[str] = []
+    links: list[str] = []
 
 
 def _read_folder(path: str) -> _Folder:
@@ -184,10 +203,14 @@ def _sum_up(path: str, own: os.stat_result, names: list[str], descriptor: int | 
             is_junction = status.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
         else:
             size, is_junction = status.st_blocks * _BLOCK, False
-        if stat.S_ISDIR(status.st_mode) and not is_junction:
-            inside = folder.folders if status.st_dev == own.st_dev else folder.mounts
-            inside.append(os.path.join(path, name))
-            continue
+        if not stat.S_ISREG(status.st_mode):
+            if is_junction or stat.S_ISLNK(status.st_mode):
+                target = os.readlink(name, dir_fd=descriptor).removeprefix("\\\\?\\")
+                folder.links.append(os.path.normpath(os.path.join(path, target)))
+            elif stat.S_ISDIR(status.st_mode):
+                inside = folder.folders if status.st_dev == own.st_dev else folder.mounts
+                inside.append(os.path.join(path, name))
+                continue
         if status.st_nlink > 1:
             folder.linked.append((status.st_ino, size, status.st_nlink))
         else:

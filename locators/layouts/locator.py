@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.disk.syscalls import Kind
+from pyroost.locators.model.cache import ToolCache
 from pyroost.locators.model.plan import Plan
 from pyroost.locators.model.record import Environment, Problem, Tool
 
@@ -253,6 +254,8 @@ class Upkeep(Struct, frozen=True, kw_only=True):
     """How to sync a project, if it is the tool's. Raises ``BadInput`` if that cannot be done."""
     place: Callable[[str, Context], Place | None] | None = None
     """For a tool that only activates: where a new environment must lie. Raises ``BadInput``."""
+    caches: Callable[[Context], Iterable[ToolCache]] | None = None
+    """Where it may keep packages, and how it prunes them."""
 
 
 class Locator(Struct, frozen=True, kw_only=True, eq=False):

@@ -21,7 +21,7 @@ from pyroost.locators.model.credentials import scrubbed
 from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import Environment
 
-Action = Literal["remove", "restore", "repair", "sync", "undo", "empty", "use", "build"]
+Action = Literal["remove", "restore", "repair", "sync", "undo", "empty", "use", "build", "prune"]
 Status = Literal["planned", "done", "refused", "failed", "interrupted"]
 
 ASIDE = ".pyroost-"

@@ -13,7 +13,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from pyroost.locators.common.project_tools import cannot_follow, may_have_missed, program_of, unmade
+from pyroost.locators.common.project_tools import (
+    as_boolean,
+    cannot_follow,
+    may_have_missed,
+    program_of,
+    unmade,
+)
 from pyroost.locators.common.related_files import unregistering
 from pyroost.locators.common.variables import expand_variables
 from pyroost.locators.disk.context import Context
@@ -44,6 +50,7 @@ from pyroost.locators.layouts.locator import (
 from pyroost.locators.layouts.probe import supplied_by_workspace
 from pyroost.locators.layouts.projects import PIP_FILES, REPOSITORY_FOLDERS, folders_above
 from pyroost.locators.layouts.shebang import python_named_by
+from pyroost.locators.model.cache import Pruning, ToolCache
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan, Run, Unregister, Write
 from pyroost.locators.model.record import Tool, is_within
@@ -53,7 +60,10 @@ TOOLS = ("conda", "mamba", "micromamba")
 _ROOT_VARIABLES = ("CONDA_ROOT", "CONDA_ROOT_PREFIX", "MAMBA_ROOT_PREFIX")
 _PROGRAM_VARIABLES = ("CONDA_EXE", "CONDA_PYTHON_EXE", "MAMBA_EXE")
 _FOLDER_VARIABLES = ("CONDA_ENVS_PATH", "CONDA_ENVS_DIRS", "MAMBA_ENVS_DIRS")
+_SOFTLINKS = ("allow_softlinks", "always_softlink")
 VARIABLES = (
+    *("CONDA_PKGS_DIRS", "CONDA_ALLOW_SOFTLINKS", "CONDA_ALWAYS_SOFTLINK"),
+    *("MAMBA_ALLOW_SOFTLINKS", "MAMBA_ALWAYS_SOFTLINK"),
     *(*_ROOT_VARIABLES, *_PROGRAM_VARIABLES, *_FOLDER_VARIABLES),
     *("CONDA_PREFIX", "CONDA_PREFIX_*", "CONDARC", "MAMBARC"),
     *("USER", "USERNAME", "SCRATCH", "WORK"),  # as envs_dirs names them on shared machines
@@ -574,6 +584,36 @@ def _tool_for(draft: Plan, context: Context) -> Tool:
     return Tool("conda")
 
 
+def caches(context: Context) -> Iterator[ToolCache]:
+    """Each ``pkgs`` folder. conda merges its settings, so it may clean the others at once."""
+    disk, settings = context.disk, conda_settings(context)
+    keys = ("pkgs_dirs", *_SOFTLINKS)
+    documents = [read_yaml(file, context, mentioning=keys) for file in settings.rc_files]
+    spelled: list[object] = [*(context.variable("CONDA_PKGS_DIRS") or "").split(",")]
+    for value in (document.get("pkgs_dirs") for document in documents):
+        spelled += value if isinstance(value, list) else []
+    usual = (*settings.roots, context.in_home(".conda"), context.in_home(".mamba"))
+    folders = [*(_expand(each, context) for each in spelled), *_each_in(usual, ["pkgs"])]
+    symlinks = None
+    for key in _SOFTLINKS:
+        variables = (context.variable(f"{name}_{key.upper()}") for name in ("CONDA", "MAMBA"))
+        if any(map(as_boolean, (*variables, *(document.get(key) for document in documents)))):
+            symlinks = key
+    for folder in _existing(folders, context):
+        if not disk.is_file(os.path.join(folder, "urls.txt")):
+            continue
+        tools = [_tool(name, os.path.dirname(folder), context) for name in TOOLS]
+        tool = next((each for each in tools if each.executable), tools[0])
+        packages = [each for each in disk.children(folder) if "info" in disk.listing(each)]
+        clean = ("clean", "--yes")
+        prunings = (
+            Pruning(clean, (folder,), "--tarballs"),
+            Pruning(clean, (os.path.join(folder, "cache"),), "--index-cache"),
+            Pruning(clean, tuple(packages), "--packages", linkable=True),
+        )
+        yield ToolCache("conda", folder, tool, prunings, {"CONDA_PKGS_DIRS": folder}, (), symlinks)
+
+
 LOCATOR = Locator(
     manager="conda",
     kinds={"conda": "Conda"},
@@ -585,5 +625,5 @@ LOCATOR = Locator(
         markers=_PROJECT_FILES, owned=owned, project_files=_PROJECT_FILES, lies_anywhere=True
     ),
     choice=ChoiceRules(prefer=prefer, role="declaration", active_variables=("CONDA_PREFIX",)),
-    upkeep=Upkeep(plan_removal=plan_removal, sync=sync, plan_repair=plan_repair),
+    upkeep=Upkeep(caches=caches, plan_removal=plan_removal, sync=sync, plan_repair=plan_repair),
 )

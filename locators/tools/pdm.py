@@ -57,6 +57,7 @@ from pyroost.locators.layouts.locator import (
     Upkeep,
     locator_of,
 )
+from pyroost.locators.model.cache import Pruning, ToolCache
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan, Write
 from pyroost.locators.model.record import Environment, is_base, is_within, normalised, runs
@@ -70,6 +71,7 @@ VARIABLES = (
     *("PDM_CONFIG_FILE", "PDM_PROJECT", "PDM_USE_VENV", "XDG_CONFIG_DIRS"),
     *("PDM_PYTHON", "PDM_PYTHON_VERSION", "PDM_USE_PYTHON_VERSION", "CONDA_DEFAULT_ENV"),
     *("PDM_IGNORE_SAVED_PYTHON", "PDM_IGNORE_ACTIVE_VENV", "PDM_VENV_IN_PROJECT"),
+    "PDM_CACHE_DIR",
 )
 _PACKAGES = "__pypackages__"
 # A project that is only built with pdm-backend has these tables too.
@@ -145,14 +147,17 @@ def _site_folder(context: Context) -> str:
     return context.expand(moved) or context.root + usual
 
 
-def _setting(section: str, key: str, context: Context, *project_files: str) -> object:
+def _settings_files(context: Context) -> tuple[str, str]:
     site = _site_folder(context)
     user, system = (
         os.path.join(_own_folder(parent, context), "config.toml")
         for parent in (places.user_config(context), site)
     )
-    user = path_variable("PDM_CONFIG_FILE", None, context) or user
-    for file in (*project_files, user, system):
+    return path_variable("PDM_CONFIG_FILE", None, context) or user, system
+
+
+def _setting(section: str, key: str, context: Context, *project_files: str) -> object:
+    for file in (*project_files, *_settings_files(context)):
         value = lookup(read_toml(file, context), section, key)
         if value is not None:
             return value
@@ -421,6 +426,22 @@ def plan_repair(draft: Plan, context: Context) -> Plan:
     return draft
 
 
+def caches(context: Context) -> Iterator[ToolCache]:
+    """``packages`` is never cleared: PDM takes what only the trash links to for unused."""
+    values = (read_toml(file, context).get("cache_dir") for file in _settings_files(context))
+    value = context.variable("PDM_CACHE_DIR") or next(filter(None, values), None)
+    usual = _own_folder(places.user_cache(context), context)
+    usual = os.path.join(usual, "Cache") if context.windows else usual
+    folder = context.disk.real(path_setting("PDM's cache_dir", value, None, context) or usual)
+    prunings = tuple(
+        Pruning(("cache", "clear", name), (os.path.join(folder, name),))
+        for name in ("hashes", "http", "metadata", "wheels")
+    )
+    variables: dict[str, str | None] = {"PDM_CACHE_DIR": folder, "PDM_CHECK_UPDATE": "false"}
+    homes = (os.path.join(folder, "packages"),)
+    yield ToolCache("pdm", folder, find_tool("pdm", context), prunings, variables, homes)
+
+
 LOCATOR = Locator(
     manager="pdm",
     kinds={"pdm": "Venv", "pdm-python": None},
@@ -435,6 +456,7 @@ LOCATOR = Locator(
     ),
     choice=ChoiceRules(prefer=prefer, role="project", lock_file="pdm.lock", ignores_path=True),
     upkeep=Upkeep(
+        caches=caches,
         create=INSTALL,
         on_redirect=on_redirect,
         plan_removal=plan_removal,

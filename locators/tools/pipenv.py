@@ -17,6 +17,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from pyroost.locators.common.pip_cache import pip_cache
 from pyroost.locators.common.project_tools import (
     as_boolean,
     as_path,
@@ -56,6 +57,7 @@ from pyroost.locators.layouts.locator import (
 )
 from pyroost.locators.layouts.projects import DOT_VENV, dot_venv_target, redirect_text
 from pyroost.locators.layouts.pyvenv import CONFIG
+from pyroost.locators.model.cache import ToolCache
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.packages import site_folders
@@ -486,11 +488,16 @@ def _looks_made(record: Environment, context: Context) -> bool:
     return "activate" in scripts or "activate.bat" in scripts
 
 
+def caches(context: Context) -> list[ToolCache]:
+    """pip prunes it. ``pipenv --clear`` would delete all that is there, and pip's cache too."""
+    return [pip_cache("pipenv", context.variable_path("PIPENV_CACHE_DIR"), context)]
+
+
 LOCATOR = Locator(
     manager="pipenv",
     kinds={"pipenv": "Pipenv"},
     pet_tools={"pipenv": "Pipenv"},
-    variables=VARIABLES,
+    variables=(*VARIABLES, "PIPENV_CACHE_DIR"),
     discovery=Discovery(find=find, styles=("venv",), claim=claim),
     projects=ProjectRules(
         markers=MANIFESTS, owned=owned, root_files=(PIPFILE,), root_table="pipenv"
@@ -504,5 +511,5 @@ LOCATOR = Locator(
         own_names_in_redirects=True,
         outranks_redirect=outranks_redirect,
     ),
-    upkeep=Upkeep(create=INSTALL, on_redirect=on_redirect, sync=sync),
+    upkeep=Upkeep(caches=caches, create=INSTALL, on_redirect=on_redirect, sync=sync),
 )

@@ -44,6 +44,7 @@ from pyroost.locators.layouts.locator import (
     Upkeep,
 )
 from pyroost.locators.layouts.projects import folders_above
+from pyroost.locators.model.cache import Pruning, ToolCache
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan, Remove, Run
 from pyroost.locators.model.receipt import Receipt
@@ -55,6 +56,7 @@ from pyroost.locators.tools import conda
 
 IN_PROJECT = os.sep + os.path.join(".pixi", "envs")
 _IN_SCRATCH = "pixi-cache-"
+_CACHE_PARTS = {"--conda": "pkgs", "--pypi": "uv-cache", "--repodata": "repodata"}
 
 
 # Settings
@@ -78,31 +80,36 @@ def config_files(context: Context) -> list[str]:
     return [os.path.join(folder, "config.toml") for folder in (pixi_home(context), *folders)]
 
 
+def _cache_setting(key: str, context: Context) -> str | None:
+    """A project's own settings cannot move the cache."""
+    values = (lookup_text(read_toml(file, context), "cache", key) for file in config_files(context))
+    return next((context.expand(value) for value in values if value), None)
+
+
+def cache_roots(context: Context) -> list[str]:
+    """Where the cache may be, with the one that pixi would use first."""
+    own = os.path.join(user_cache(context), ".pixi")  # its docs leave out the dot
+    roots = [
+        *map(context.variable_path, ("PIXI_CACHE_DIR", "RATTLER_CACHE_DIR")),
+        _cache_setting("root", context),
+        own if context.disk.is_folder(own) else None,
+        os.path.join(user_cache(context), "rattler", "cache"),
+        os.path.join(xdg_cache(context), "pixi"),
+    ]
+    return [root for root in roots if root]
+
+
 def cache_folders(
     context: Context, part: str = "detached-environments", folder: str = "envs"
 ) -> list[str]:
     """Where a ``part`` of the cache may be, with the place that pixi would use first.
 
-    Unless a setting moves it, it is this ``folder`` there. A project's own settings cannot.
+    Unless a setting moves it, it is this ``folder`` there.
     """
-
-    def configured(key: str) -> str | None:
-        files = config_files(context)
-        values = (lookup_text(read_toml(file, context), "cache", key) for file in files)
-        return next((context.expand(value) for value in values if value), None)
-
-    own = os.path.join(user_cache(context), ".pixi")  # its docs leave out the dot
-    caches = [
-        *map(context.variable_path, ("PIXI_CACHE_DIR", "RATTLER_CACHE_DIR")),
-        configured("root"),
-        own if context.disk.is_folder(own) else None,
-        os.path.join(user_cache(context), "rattler", "cache"),
-        os.path.join(xdg_cache(context), "pixi"),
-    ]
     folders = [
         context.variable_path(f"PIXI_CACHE_{part.upper().replace('-', '_')}_DIR"),
-        configured(part),
-        *(os.path.join(cache, folder) for cache in caches if cache),
+        _cache_setting(part, context),
+        *(os.path.join(root, folder) for root in cache_roots(context)),
     ]
     return list(filter(None, folders))
 
@@ -358,6 +365,17 @@ def _is_locked(receipt: Receipt, project: str, context: Context) -> bool:
     return is_listed and all((each.digest or "") in lock for each in packages)
 
 
+def caches(context: Context) -> Iterator[ToolCache]:
+    """pixi empties a whole part, used or not. Told of no part, it deletes environments too."""
+    for root in real_folders(cache_roots(context), context):
+        prunings = tuple(
+            Pruning(("clean", "cache"), (os.path.join(root, name),), option, name != "repodata")
+            for option, name in _CACHE_PARTS.items()
+        )
+        homes = tuple(os.path.join(root, name) for name in ("envs", "cached-envs-v0"))
+        yield ToolCache("pixi", root, pixi_tool(context), prunings, {"PIXI_CACHE_DIR": root}, homes)
+
+
 LOCATOR = Locator(
     manager="pixi",
     kinds={"pixi": "Pixi"},
@@ -382,6 +400,10 @@ LOCATOR = Locator(
         active_variables=("PIXI_ENVIRONMENT_NAME",),
     ),
     upkeep=Upkeep(
-        create="pixi install", plan_removal=plan_removal, sync=sync, plan_repair=plan_repair
+        caches=caches,
+        create="pixi install",
+        plan_removal=plan_removal,
+        sync=sync,
+        plan_repair=plan_repair,
     ),
 )

@@ -56,6 +56,7 @@ from pyroost.locators.layouts.locator import (
 )
 from pyroost.locators.layouts.projects import DOT_VENV, pyproject
 from pyroost.locators.layouts.shebang import python_named_by
+from pyroost.locators.model.cache import Pruning, ToolCache
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Plan, Unregister, Write
 from pyroost.locators.model.record import Environment, Tool, normalised
@@ -496,6 +497,19 @@ def plan_repair(draft: Plan, context: Context) -> Plan:
     return draft.adding(Write(path, f"{context.disk.text(path) or ''}\n{entry}"))
 
 
+def caches(context: Context) -> Iterator[ToolCache]:
+    """No command of Poetry's deletes the wheels in ``artifacts``."""
+    if chosen := _folder("cache-dir", _default_cache(context), None, context):
+        folder = context.disk.real(chosen)
+        prunings = tuple(
+            Pruning(("cache", "clear", "--all", "-n", "--", os.path.basename(each)), (each,))
+            for each in context.disk.children(os.path.join(folder, "cache", "repositories"))
+            if ":" not in os.path.basename(each)
+        )
+        homes, tool = (os.path.join(folder, "virtualenvs"),), poetry_tool(context)
+        yield ToolCache("poetry", folder, tool, prunings, {"POETRY_CACHE_DIR": folder}, homes)
+
+
 LOCATOR = Locator(
     manager="poetry",
     kinds={"poetry": "Poetry", "poetry-python": None},
@@ -510,6 +524,7 @@ LOCATOR = Locator(
     ),
     choice=ChoiceRules(prefer=prefer, role="project", lock_file="poetry.lock"),
     upkeep=Upkeep(
+        caches=caches,
         plan_repair=plan_repair,
         create=INSTALL,
         on_redirect=on_redirect,

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from pyroost.locators.common.pip_cache import pip_cache
 from pyroost.locators.common.project_tools import supports
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import read_lines
@@ -26,6 +27,7 @@ from pyroost.locators.layouts.locator import (
     Upkeep,
 )
 from pyroost.locators.layouts.projects import DOT_VENV
+from pyroost.locators.model.cache import ToolCache
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Tool
 from pyroost.locators.packages.reinstall import lacks_ensurepip
@@ -96,13 +98,17 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
     )
 
 
+def caches(context: Context) -> list[ToolCache]:
+    return [pip_cache("pip", context.variable_path("PIP_CACHE_DIR"), context)]
+
+
 LOCATOR = Locator(
     manager="venv",
     # On a resolve, the extension's venv manager refuses VirtualEnv.
     kinds={"venv": "Venv", "virtualenv": "Venv", "virtualenvwrapper": "VirtualEnvWrapper"},
-    variables=("WORKON_HOME", "VIRTUALENVWRAPPER_PROJECT_FILENAME"),
+    variables=("WORKON_HOME", "VIRTUALENVWRAPPER_PROJECT_FILENAME", "PIP_CACHE_DIR"),
     discovery=Discovery(find=find, styles=("venv",), claim=claim),
     projects=ProjectRules(lies_anywhere=True),
     choice=ChoiceRules(active_variables=("VIRTUAL_ENV",)),
-    upkeep=Upkeep(sync=sync),
+    upkeep=Upkeep(caches=caches, sync=sync),
 )

@@ -191,7 +191,10 @@ def _plan_lines(plans: Sequence[Plan], console: Console, *, in_full: bool) -> li
             lines += [f"  {step}" for step in (plan.steps if console.verbose else _gist(plan))]
     freed = [plan.bytes for plan in plans if plan.bytes and not plan.refusals]
     if in_full and len(freed) > 1:
-        lines.append(f"{len(freed)} environments in all{_gain(sum(freed), plans)}")
+        noun = "caches" if plans[0].action == "prune" else "environments"
+        lines.append(f"{len(freed)} {noun} in all{_gain(sum(freed), plans)}")
+    if any(plan.action == "prune" and not plan.refusals for plan in plans):
+        lines.append("This has no undo: a tool downloads or builds again what it needs.")
     return lines
 
 
@@ -222,6 +225,7 @@ def _gist(plan: Plan) -> list[str]:
 def _gain(size: int, plans: Sequence[Plan]) -> str:
     """Only hashing tells how much of an environment is the user's own, and so stays."""
     frees = any(isinstance(step, Empty | Delete) for plan in plans for step in plan.steps)
+    frees = frees or plans[0].action == "prune"
     clause = f"freeing up to {amount(size)}" if frees else f"moving {amount(size)} to the trash"
     return f", {clause}" if size else ""
 

@@ -15,10 +15,12 @@ from pyroost.actors.jobs import Invocation
 from pyroost.actors.reports import Report
 from pyroost.cli import options
 from pyroost.cli.applying import SCHEMA, add_now, add_options, open_change
-from pyroost.cli.console import COMPLETE, INCOMPLETE, USAGE, CommandError, Console
+from pyroost.cli.console import COMPLETE, ERROR, INCOMPLETE, STDERR, USAGE, CommandError, Console
 from pyroost.cli.options import Parser
 from pyroost.cli.reporting import amount, count, report_shortfalls
+from pyroost.features.caches import plan_pruning
 from pyroost.features.hook.allowing import allow_after_change
+from pyroost.features.offers import make_offers
 from pyroost.features.remove.planning import plan_clean, plan_rm
 from pyroost.features.remove.selection import Criteria
 from pyroost.features.remove.trash import Row, emptying, list_trash
@@ -135,6 +137,8 @@ async def rm(caller: Caller, arguments: Namespace, console: Console) -> int:
 def declare_clean(parser: Parser) -> None:
     parser.epilog = """\
 examples:
+  pyroost clean                            at a terminal, tick them in a list
+  pyroost clean --caches                   prune the tools' caches, which has no undo
   pyroost clean --orphaned                 those whose project is gone
   pyroost clean ~/code --unused 180d       those of the projects under ~/code, if long idle
   pyroost clean --broken --dry-run         only show the plan
@@ -147,18 +151,29 @@ It removes no Python installation. What it removes goes to the trash, and --now 
     parser.add_argument(
         "--unused", type=_age, metavar="AGE", help="those not used for this long, such as 180d"
     )
+    parser.add_argument("--caches", action="store_true", help="prune the tools' caches instead")
     add_now(parser)
     add_options(parser)
-    parser.runs(clean, _for_cleaning, served=True, changes=True)
+    parser.runs(clean, _for_cleaning, served=_has_criteria, changes=True)
 
 
 def _for_cleaning(arguments: Namespace, console: Console) -> Invocation:
-    if not (arguments.orphaned or arguments.broken or arguments.unused is not None):
-        raise CommandError("say what to remove: --orphaned, --broken or --unused AGE", USAGE)
+    if arguments.caches and _has_criteria(arguments):
+        raise CommandError("--caches has no undo, so run it apart from a removal", USAGE)
+    can_tick = console.can_ask and console.takes_escapes(STDERR)
+    if not (arguments.caches or _has_criteria(arguments) or can_tick):
+        message = "say what to remove: --orphaned, --broken, --unused AGE or --caches"
+        raise CommandError(message, USAGE)
     return options.for_folders(arguments, console)
 
 
+def _has_criteria(arguments: Namespace) -> bool:
+    return bool(arguments.orphaned or arguments.broken or arguments.unused is not None)
+
+
 async def clean(caller: Caller, arguments: Namespace, console: Console) -> int:
+    if not _has_criteria(arguments):
+        return await (_prune if arguments.caches else _clean_ticked)(caller, arguments, console)
     async with open_change(caller, arguments, console) as change:
         since = None if arguments.unused is None else time.time() - arguments.unused
         planning = partial(
@@ -174,6 +189,45 @@ async def clean(caller: Caller, arguments: Namespace, console: Console) -> int:
         plans, report = await change.planned(tuple[list[Plan], Report], planning)
         coverage = report_shortfalls(report, console)
         return await change.carry_out(plans, passes_over=True) or coverage
+
+
+async def _prune(caller: Caller, arguments: Namespace, console: Console) -> int:
+    async with open_change(caller, arguments, console) as change:
+        async with console.waiting() as waiting:
+            plans, report = await plan_pruning(
+                caller, change.deadline, options.measuring_time(arguments), waiting.on_measured
+            )
+        coverage = report_shortfalls(report, console)
+        return await change.carry_out(plans, passes_over=True) or coverage
+
+
+async def _clean_ticked(caller: Caller, arguments: Namespace, console: Console) -> int:
+    from pyroost.cli.ticking import tick  # its library is slow to load
+
+    measuring_time = options.measuring_time(arguments)
+    async with open_change(caller, arguments, console) as change:
+        async with console.waiting() as waiting:
+            offers, report = await make_offers(
+                caller,
+                change.deadline,
+                only_workspaces=bool(arguments.folders),
+                measuring_time=measuring_time,
+                on_measured=waiting.on_measured,
+            )
+        coverage = report_shortfalls(report, console)
+        ticked = await tick(offers, console, is_complete=report.complete) if offers else []
+        if ticked is None:
+            console.say("nothing was changed")
+            return ERROR
+        plans = await plan_rm(
+            caller,
+            ticked,
+            caller.deadline_after(change.deadline.length),  # the user's time does not count
+            force=arguments.force,
+            now=arguments.now,
+            measuring_time=measuring_time,
+        )
+        return await change.carry_out(plans) or coverage
 
 
 def _age(text: str) -> int:

@@ -71,7 +71,7 @@ examples:
     )
     parser.add_argument("--problems", action="store_true", help="only those with a problem")
     parser.add_argument("--check", action="store_true", help="exit with 1 if anything is listed")
-    parser.add_argument("-l", "--long", action="store_true", help="add size and last use")
+    parser.add_argument("-l", "--long", action="store_true", help="add sizes, last use and caches")
     parser.add_argument(
         "--sort",
         choices=("name", "version", "size", "used"),
@@ -163,18 +163,19 @@ def _print_table(report: Report, arguments: Namespace, console: Console) -> None
 
 
 def _long_lines(report: Report) -> list[str]:
-    """The plain line, and then name, bytes, last use and state."""
+    """The plain line, and then name, bytes, last use, state and the bytes that it would free."""
     inventory = cast(Inventory, report)
     names = shown_names(inventory.environments) | inventory.names
     orphans = lost_projects(inventory)
     lines = []
     for record in inventory.environments:
         lost = orphans.get(record.id)
-        size = "-" if record.kind == "system" else "not measured"
+        size = frees = "-" if record.kind == "system" else "not measured"
         if record.bytes is not None:
-            size = f"{record.bytes}{'' if record.size_complete else '+'}"
+            more = "" if record.size_complete else "+"
+            size, frees = f"{record.bytes}{more}", f"{record.exclusive_bytes}{more}"
         state = state_of(record, lost) or ("active" if record.id == inventory.active else "ok")
-        fields = (names[record.id], size, record.last_used or "unknown", state)
+        fields = (names[record.id], size, record.last_used or "unknown", state, frees)
         lines.append("\t".join([plain_line(record, lost), *map(literal, fields)]))
     return lines
 

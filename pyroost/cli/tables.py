@@ -22,7 +22,8 @@ from pyroost.cli.reporting import (
     python_label,
     state_of,
 )
-from pyroost.features.inventory import Inventory, Measured
+from pyroost.features.caches import CacheSize
+from pyroost.features.inventory import Inventory, Measured, by_gain
 from pyroost.locators.model.record import Environment, is_below, shown_names
 
 _GAP = 2
@@ -57,11 +58,13 @@ def print_environments(
     report: Report, console: Console, *, sizes: bool, used: bool, ordered: bool, explained: bool
 ) -> None:
     """``sizes`` and ``used`` need an ``Inventory``. ``explained`` spells out each problem."""
-    mark = "…" if console.is_unicode else "..."
+    mark = ellipsis(console)
     names = shown_names(report.environments) | report.names
     records, orphans = list(report.environments), lost_projects(report)
     if not ordered:
         records.sort(key=lambda record: (record.kind, names[record.id].casefold()))
+        if sizes:
+            cast(list[Measured], records).sort(key=by_gain)
     matches: dict[str, list[str]] = {}
     for match in report.matches:
         matches.setdefault(match.id, []).append(f"{match.name} {match.version}")
@@ -72,10 +75,19 @@ def print_environments(
     if matches:
         _add_column(rows, "Has", [Cell(", ".join(matches[r.id]), "magenta") for r in records])
     if sizes:
-        _add_column(rows, "Size", [_size(record) for record in measured], right=True)
+        cells = [
+            Cell("-") if r.kind == "system" else size_cell(r.bytes, r.size_complete)
+            for r in measured
+        ]
+        _add_column(rows, "Size", cells, right=True)
+        cells = [
+            size_cell(r.exclusive_bytes, r.size_complete) if r.bytes else Cell("-")
+            for r in measured
+        ]
+        _add_column(rows, "Frees", cells, right=True)
     if used:
         now = datetime.now(UTC)
-        _add_column(rows, "Last use", [_age(record.last_used, now) for record in measured])
+        _add_column(rows, "Last use", [age_cell(record.last_used, now) for record in measured])
     rows = _visible(rows, console)
     widths = _fit(rows, console.columns, mark)
 
@@ -93,6 +105,8 @@ def print_environments(
         if explained and lost:
             lines.append([("    " + console.visible(f"its project, {lost}, is gone"), "dim")])
     console.print_styled(map(_trimmed, [*lines, [], _total(report, sizes=sizes)]))
+    if sizes and (caches := cast(Inventory, report).caches):
+        console.print_styled(_caches(caches, console))
 
 
 def _cells(record: Environment, shown: str, active: str | None, lost: str | None) -> list[Cell]:
@@ -125,7 +139,7 @@ def _fit(rows: list[list[Cell]], total: int, mark: str) -> list[int]:
         widths[_NAME] = max(w for row in rows if (w := row[_NAME].width) <= _NARROW_NAME)
     widths[_KIND] = max(widths[_KIND] - missing(), min(widths[_KIND], _NARROW_KIND))
     for row in rows:
-        row[_KIND] = row[_KIND]._replace(text=_cut(row[_KIND].text, widths[_KIND], mark))
+        row[_KIND] = row[_KIND]._replace(text=cut(row[_KIND].text, widths[_KIND], mark))
     return widths
 
 
@@ -144,21 +158,38 @@ def _whereabouts(
         both = f"{text} for {project}"
         text = both if cell_len(both) <= room else f"for {project}"
     if cell_len(text) > room:
-        text = _elide(project or text, room, mark)
+        text = elide(project or text, room, mark)
         # The stub of a path tells nothing, and would only distract from the state.
         text = "" if state and text.endswith(mark) else text
     return [*line, (text, "dim")]
 
 
-def _size(record: Measured) -> Cell:
-    if record.bytes is None:
-        return Cell("-") if record.kind == "system" else Cell("not measured", "yellow")
-    if not record.size_complete:
-        return Cell(">" + amount(record.bytes), "yellow")
-    return Cell(amount(record.bytes))
+def _caches(caches: Sequence[CacheSize], console: Console) -> list[Line]:
+    rows = [[Cell("  Cache", "bold"), *(Cell(title, "bold", True) for title in ("Size", "Unused"))]]
+    for cache in caches:
+        sizes = (size_cell(size, cache.size_complete) for size in (cache.bytes, cache.unused_bytes))
+        rows.append([Cell(f"  {cache.tool}", "cyan"), *sizes])
+    widths = _widths(rows)
+    room, mark = console.columns - sum(widths) - _GAP * len(widths), ellipsis(console)
+    paths = (elide(console.visible(console.shorten(each.path)), room, mark) for each in caches)
+    places = [Cell("Where", "bold"), *(Cell(path, "dim") for path in paths)]
+    lines = [_lay_out([*row, place], [*widths, 0]) for row, place in zip(rows, places, strict=True)]
+    unused = amount(sum(cache.unused_bytes for cache in caches))
+    total = f"No environment uses {unused} of the caches: see `pyroost clean --caches`."
+    return [[], *lines, [], [(total, "bold")]]
 
 
-def _age(last_used: str | None, now: datetime) -> Cell:
+def ellipsis(console: Console) -> str:
+    return "…" if console.is_unicode else "..."
+
+
+def size_cell(size: int | None, is_whole: bool) -> Cell:
+    if size is None:
+        return Cell("not measured", "yellow", True)
+    return Cell(amount(size), "", True) if is_whole else Cell(">" + amount(size), "yellow", True)
+
+
+def age_cell(last_used: str | None, now: datetime) -> Cell:
     if last_used is None:
         return Cell("unknown", "dim")
     days = (now - datetime.fromisoformat(last_used)).days
@@ -211,14 +242,14 @@ def _lay_out(row: Sequence[Cell], widths: Sequence[int]) -> Line:
     return line
 
 
-def _cut(text: str, width: int, mark: str) -> str:
+def cut(text: str, width: int, mark: str) -> str:
     """``text``, or its start and a mark."""
     if cell_len(text) <= width:
         return text
     return set_cell_size(text, width - len(mark)).rstrip() + mark if width > len(mark) else ""
 
 
-def _elide(path: str, width: int, mark: str) -> str:
+def elide(path: str, width: int, mark: str) -> str:
     """A path in this width. Whole folders go from its start, since its end says the most."""
     if cell_len(path) <= width:
         return path
@@ -228,4 +259,4 @@ def _elide(path: str, width: int, mark: str) -> str:
         shorter = os.sep.join([home + mark, *parts[first:]])
         if cell_len(shorter) <= width:
             return shorter
-    return _cut(parts[-1], width, mark)
+    return cut(parts[-1], width, mark)

@@ -1,23 +1,23 @@
 """``list --long``: a listing, with the size and the last use of each environment.
 
-Workers measure in batches, so a blocked path costs only its batch. A size that is not the whole
-size says so, and makes the report incomplete.
+A size that is not the whole size says so, and makes the report incomplete.
 """
 
 from __future__ import annotations
 
-import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import asdict, replace
 
 from pyroost.actors.reports import Report
 from pyroost.features import last_use
+from pyroost.features.caches import CacheSize, Places, cache_sizes, look_for_caches, survey
 from pyroost.features.listing import ListParams, list_environments
+from pyroost.features.measuring import OnMeasured, measurable, measure_sizes, sizes_of
 from pyroost.features.requests import falling_short, first_part, half_of_rest
-from pyroost.locators.disk.sizes import Ledger, Size, Sizes, Tree, measure
+from pyroost.locators.disk.sizes import Size
 from pyroost.locators.model.record import Environment
 from pyroost.supervision.deadlines import Deadline
 
@@ -25,13 +25,7 @@ if TYPE_CHECKING:
     from pyroost.actors.caller import Caller, OnProgress
 
 
-# The reader keeps nothing of these errands, so one stall of the disk repeats a whole batch.
-_MOST_WALKS = 16
 _TRACED_AT_ONCE = 32
-
-OnMeasured = Callable[[int, int], None] | None
-"""Told how many folders have been measured, and of how many."""
-_Folder = tuple[str, tuple[str, ...]]
 
 
 class Measured(Environment, frozen=True, kw_only=True):
@@ -50,6 +44,8 @@ class Inventory(Report, frozen=True, kw_only=True):
 
     environments: tuple[Measured, ...]
     total_bytes: int
+    caches: tuple[CacheSize, ...] | None = None
+    """Only a listing of all environments tells what none uses, so a narrower one has ``None``."""
 
 
 async def take_inventory(
@@ -78,56 +74,38 @@ async def take_inventory(
     users = {r.id: r for r in others if r.base_executable in pythons} | {r.id: r for r in records}
     times = await last_uses(caller, list(users.values()), half_of_rest(caller, deadline))
     prefixes = measurable(records) if sizes else []
-    found = await measure_sizes(
-        caller, prefixes, deadline, apart=measurable(others), on_measured=on_measured
-    )
+    places = await look_for_caches(caller, half_of_rest(caller, deadline)) if sizes else Places()
+    caches = None
+    if sizes and not params.narrows:
+        seen = await survey(caller, prefixes, places, deadline, on_measured)
+        found, caches = sizes_of([seen.trees[each] for each in prefixes]), tuple(cache_sizes(seen))
+    else:
+        apart = [*measurable(others), *(each.cache.folder for each in places.caches)]
+        found = await measure_sizes(
+            caller, prefixes, deadline, apart=apart, on_measured=on_measured
+        )
     by_prefix = {size.prefix: size for size in found.environments if size.measured}
     measured = [_measured(r, by_prefix.get(r.prefix or ""), times[r.id]) for r in records]
     if order == "size":
-        measured.sort(key=lambda each: -1 if each.bytes is None else each.bytes, reverse=True)
+        measured.sort(key=by_gain)
     elif order == "used":
         measured.sort(key=lambda each: each.last_used or "", reverse=True)
-    if short := [size.prefix for size in found.environments if not size.complete]:
+    short = [size.prefix for size in found.environments if not size.complete]
+    if short := short + [cache.path for cache in caches or () if not cache.size_complete]:
         what = short[0] + (f" and {len(short) - 1} more" if len(short) > 1 else "")
         reason = f"could not measure all of {what}: see --deadline, and check permissions"
         report = falling_short(report, "sizes", reason)
+    elif caches is not None and places.gaps:
+        report = falling_short(
+            report, "sizes", f"could not see all of the caches: {places.gaps[0]}"
+        )
     fields = asdict(replace(report, environments=tuple(measured)))
-    return Inventory(**fields, total_bytes=found.total_bytes)
+    return Inventory(**fields, total_bytes=found.total_bytes, caches=caches)
 
 
-async def measure_sizes(
-    caller: Caller,
-    prefixes: Sequence[str],
-    deadline: Deadline,
-    *,
-    apart: Iterable[str] = (),
-    on_measured: OnMeasured = None,
-) -> Sizes:
-    """Measure these prefixes, largest first.
-
-    A prefix inside another, as in a conda root, counts only as itself. So do those ``apart``.
-    """
-    sizes = {prefix: Tree(prefix).size for prefix in prefixes}
-    ledger = Ledger()
-    done = 0
-
-    async def work(folders: tuple[_Folder, ...]) -> None:
-        nonlocal done
-        for tree in (await caller.read(measure, folders, deadline=deadline, cached=False)).value:
-            sizes[tree.prefix] = tree.size
-            ledger.add(tree)
-        done += len(folders)
-        if on_measured:
-            on_measured(done, len(sizes))
-
-    if on_measured:
-        on_measured(0, len(sizes))
-    inner = _inner_folders({*prefixes, *apart})
-    folders = [(prefix, tuple(inner.get(prefix, ()))) for prefix in sizes]
-    await caller.in_batches(work, folders, deadline, least=1, most=_MOST_WALKS)
-    ordered = sorted(sizes.values(), key=lambda size: (-size.bytes, size.prefix))
-    complete = all(size.complete for size in ordered)
-    return Sizes(tuple(ordered), ledger.freed + ledger.kept, complete)
+def by_gain(record: Measured) -> tuple[bool, int, int]:
+    """The key that puts first the environment whose removal would free the most."""
+    return record.bytes is None, -(record.exclusive_bytes or 0), -(record.bytes or 0)
 
 
 async def last_uses(
@@ -150,23 +128,6 @@ async def last_uses(
         if base and (own := times[base]) is not None:
             times[base] = max(own, times[record.id] or 0)
     return times
-
-
-def measurable(records: Iterable[Environment]) -> list[str]:
-    """The prefixes to measure, each once. The system's is all of ``/usr``, so it is left out."""
-    return sorted({r.prefix for r in records if r.prefix and r.kind != "system"})
-
-
-def _inner_folders(folders: set[str]) -> dict[str, list[str]]:
-    """For each folder, those that lie in it with no other between."""
-    inner: dict[str, list[str]] = {}
-    for folder in sorted(folders):
-        child, parent = folder, os.path.dirname(folder)
-        while parent != child and parent not in folders:
-            child, parent = parent, os.path.dirname(parent)
-        if parent != child:
-            inner.setdefault(parent, []).append(folder)
-    return inner
 
 
 def _measured(record: Environment, size: Size | None, used: float | None) -> Measured:

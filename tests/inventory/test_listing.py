@@ -108,9 +108,9 @@ def test_the_long_table_says_what_it_does_not_know(table):
         total_bytes=3 << 29,
     )
     assert table(inventory, sizes=True, used=True)[1:] == [
-        "  e1    3.12.1  venv       1.5 GiB  today     /e1",
-        "  e2    3.12.1  venv      >5.0 MiB  200 days  /e2",
-        "  e3    3.12.1  venv  not measured  unknown   /e3",
+        "  e1    3.12.1  venv       1.5 GiB   1.5 GiB  today     /e1",
+        "  e2    3.12.1  venv      >5.0 MiB  >5.0 MiB  200 days  /e2",
+        "  e3    3.12.1  venv  not measured         -  unknown   /e3",
         "",
         "3 environments, over 1.5 GiB.",
     ]

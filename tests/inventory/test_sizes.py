@@ -5,7 +5,7 @@ import pytest
 import trio
 
 from pyroost.cli.doctor import _sizes
-from pyroost.features.inventory import measure_sizes
+from pyroost.features.measuring import measure_sizes
 from pyroost.locators.disk.sizes import Ledger, Sizes, Tree, walk
 from pyroost.supervision.deadlines import Deadline
 from tests.support.console import KeptConsole

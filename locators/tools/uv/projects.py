@@ -57,6 +57,7 @@ from pyroost.locators.model.record import SEEDS, Environment, is_within, runs
 from pyroost.locators.model.versions import satisfies
 from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.tools.uv import pythons
+from pyroost.locators.tools.uv.cache import caches
 from pyroost.locators.tools.uv.scripts import label
 from pyroost.locators.tools.uv.settings import ENVIRONMENTS, MOVED, setting, uv_tool, workspace_root
 
@@ -337,6 +338,7 @@ LOCATOR = Locator(
     variables=(
         MOVED,
         *_ELSEWHERE,
+        "UV_LINK_MODE",
         "UV_NO_PROJECT",
         "UV_NO_SYNC",
         "UV_ISOLATED",
@@ -350,7 +352,7 @@ LOCATOR = Locator(
         ignores_path=True,
         outranks_redirect=lambda project, context: any(map(context.variable, (MOVED, *_ELSEWHERE))),
     ),
-    upkeep=Upkeep(on_redirect=on_redirect, sync=sync),
+    upkeep=Upkeep(caches=caches, on_redirect=on_redirect, sync=sync),
 )
 
 

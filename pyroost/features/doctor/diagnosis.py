@@ -18,8 +18,8 @@ from pyroost.actors.reports import DeadlineExceeded, ManagerReport, Report
 from pyroost.features.doctor.findings import Cause, Finding, Findings, Group, find_causes
 from pyroost.features.doctor.remedies import Remedies, find_remedies
 from pyroost.features.editors import FinderStatus, read_statuses
-from pyroost.features.inventory import OnMeasured, measurable, measure_sizes
 from pyroost.features.kernels import Kernel, kernels_without_python
+from pyroost.features.measuring import OnMeasured, measurable, measure_sizes
 from pyroost.features.orphans import find_orphans
 from pyroost.features.projects import BareProject, find_bare_projects
 from pyroost.features.requests import first_part, half_of_rest
