@@ -133,7 +133,7 @@ class Job:
     def _work(self) -> Iterable[Any]:
         task, context = self.start.task, self.start.context
         earlier, self._earlier = self._earlier, None  # a later pass means that the check stalled
-        if earlier and not self._dead and earlier.fingerprint.still_holds(self.reader.calls):
+        if earlier and not self._dead and self.reader.finds_unchanged(earlier.fingerprint):
             self._unchanged, self.memory = True, earlier
             return ()
         if isinstance(task, Errand):

@@ -6,7 +6,8 @@ A fingerprint is what a scan consulted, absences included. While that holds, so 
 import math
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.calls import Calls
@@ -19,6 +20,8 @@ Signatures = dict[str, Signature | int]
 
 Two keys are not paths, but what else an answer rests on.
 """
+Call = Callable[[Callable[[str], Any], str], Any]
+"""Makes a system call on a path, as ``Calls.make`` does."""
 MOUNTS = "<mounts>"
 """The checksum of the mounts. A remount, as with ``noexec``, changes no file's status."""
 EXPIRY = "<expiry>"
@@ -77,22 +80,18 @@ class Fingerprint:
 
 def still_hold(signatures: Signatures, calls: Calls) -> bool:
     """Whether every path is as a scan found it, so that its answer may be given again."""
-    if not time_left(signatures):
-        return False
-    if MOUNTS in signatures and signatures[MOUNTS] != mounts_checksum():
-        return False
-    for path, expected in signatures.items():
-        if path in NOT_PATHS:
-            continue
-        try:
-            status = calls.make(os.lstat, path)
-        except OSError as error:
-            if expected != -(error.errno or 0):
-                return False
-        else:
-            if expected not in (signature(status), status.st_mode):
-                return False
-    return True
+    return all(holds(path, expected, calls.make) for path, expected in signatures.items())
+
+
+def holds(path: str, expected: Signature | int, call: Call) -> bool:
+    """Whether one entry of a fingerprint is still true."""
+    if path in NOT_PATHS:
+        return expected == mounts_checksum() if path == MOUNTS else time_left({path: expected}) > 0
+    try:
+        status = call(os.lstat, path)
+    except OSError as error:
+        return expected == -(error.errno or 0)
+    return expected in (signature(status), status.st_mode)
 
 
 def time_left(signatures: Signatures) -> float:

@@ -34,6 +34,7 @@ OPTIONAL_TIMEOUT = 0.3
 """The wait for what an answer can do without: enough for a slow disk, and no more."""
 OPTIONAL_PROBE_TIMEOUT = 1.0
 CANCEL_TIMEOUT = 0.15
+READ_AHEAD_TIMEOUT = 0.1
 MAX_REPEATS = 4
 """How often a scan starts afresh because of a rename. After that, it names the folder."""
 REPEAT_WITHIN = 2.0
@@ -107,6 +108,7 @@ class Passes(Generic[T]):
         self._late: dict[CallKey, Any] = {}
         self._timeout = FIRST_TIMEOUT
         self._pass: _Pass[T] | None = None
+        self._reads_ahead = False
 
     def wrap_up(self) -> None:
         """Stop waiting for stalled calls and probes, and finish with the rest."""
@@ -129,7 +131,7 @@ class Passes(Generic[T]):
     def ended(self) -> bool:
         """Whether every thread of this scan has finished."""
         running = self._pass is not None and not self._pass.ended
-        return not (running or self._stalled or self._calls.background)
+        return not (running or self._reads_ahead or self._outstanding)
 
     def run(self, start: StartWork | None = None) -> list[T]:
         """Return the scan's items. Raises ``Cancelled``, or whatever the scan raised.
@@ -147,6 +149,8 @@ class Passes(Generic[T]):
                 has_time = time.monotonic() < repeat_until and not self._calls.closing
                 if ended and missed and has_time and repeats < MAX_REPEATS:
                     repeats += 1
+                    self._calls.skipped_places.clear()
+                    self._reader.reads.forget()
                     self._reader.start_afresh()
                 elif ended:
                     if current.error is not None and not self._outstanding:
@@ -157,6 +161,9 @@ class Passes(Generic[T]):
                 self._take_in_news()
         finally:
             self._end_background_work()
+            # A worker that has a stalled thread is killed in any case.
+            timeout = 0 if self._stalled else READ_AHEAD_TIMEOUT
+            self._reads_ahead = not self._reader.reads.end(timeout)
         if current.error is not None:
             raise current.error
         # A pass that ran out of time may not have caught up with the one before it.
@@ -237,6 +244,7 @@ class Passes(Generic[T]):
             if self._late.keys() & self._stalled.keys():  # slow, then, rather than dead
                 self._timeout = min(self._timeout * 2, MAX_TIMEOUT)
             self._calls.late_results.update(self._late)
+            self._calls.skipped_places.clear()
             self._reader.forget_conclusions()
         self._retire_finished_threads()
 

@@ -16,8 +16,9 @@ import unicodedata
 from collections.abc import Collection, Mapping
 
 from pyroost.locators.disk import syscalls
-from pyroost.locators.disk.calls import Calls, Cancelled, PathBlocked
+from pyroost.locators.disk.calls import Cancelled, PathBlocked
 from pyroost.locators.disk.fingerprint import Fingerprint, Renames
+from pyroost.locators.disk.overlap import Reads
 from pyroost.locators.disk.syscalls import MAX_LINKS, MAX_PATH_LENGTH, Kind, Listing
 from pyroost.locators.model.notices import ScanNotes
 from pyroost.locators.model.record import is_within
@@ -41,8 +42,9 @@ class PathResolver:
     folder that has been listed answers for all its names, and this is discovery's hottest path.
     """
 
-    def __init__(self, calls: Calls) -> None:
-        self.calls = calls
+    def __init__(self, reads: Reads) -> None:
+        self.reads = reads
+        self.calls = reads.calls
         self.notes = ScanNotes()
         self.start_afresh()
 
@@ -52,7 +54,7 @@ class PathResolver:
         self._renames = Renames()
         # What the disk said, by real path. It lasts through all the passes of the scan.
         self._listings: dict[str, Listing] = {}
-        self._spellings = _Spellings(self.calls, self._listings)
+        self._spellings = _Spellings(self.reads, self._listings)
         self._kinds: dict[str, Kind] = {}
         self._links: dict[str, str] = {}
         self._forbidden: set[str] = set()
@@ -62,7 +64,6 @@ class PathResolver:
         """Keep what the disk said, but not what was inferred while some path was blocked."""
         self._resolved: dict[str, tuple[str, Kind]] = {}
         self.notes.clear()
-        self.calls.skipped_places.clear()
 
     def real(self, path: str) -> str:
         """``path`` with its links followed as far as they lead, in the disk's own spelling."""
@@ -238,7 +239,7 @@ class PathResolver:
         # Only the system knows junctions, substituted drives and a name's true case.
         self.never_reuse()
         try:
-            real = self.calls.make(os.path.realpath, path)
+            real = self.reads.get(os.path.realpath, path)
         except OSError as error:
             return path, self._note_failure(path, error)
         return real, self._kind_in(*os.path.split(real), real)
@@ -254,7 +255,7 @@ class PathResolver:
         if path in self._kinds:
             return self._kinds[path]
         try:
-            status = self.calls.make(os.lstat, path)
+            status = self.reads.get(os.lstat, path)
         except OSError as error:
             if (kind := self._note_failure(path, error)) == "unknown":
                 return kind
@@ -272,7 +273,7 @@ class PathResolver:
         # A link cannot be edited, so its folder's listing or its own status covers it.
         if path not in self._links:
             try:
-                self._links[path] = self.calls.make(os.readlink, path)
+                self._links[path] = self.reads.get(os.readlink, path)
             except OSError as error:
                 self._note_failure(path, error)
                 self._note_if_vanished(path, error)
@@ -301,8 +302,8 @@ class PathResolver:
 class _Spellings:
     """Finds how the disk itself spells a name, for one scan. Folders are real paths."""
 
-    def __init__(self, calls: Calls, listings: Mapping[str, Collection[str]]) -> None:
-        self._calls = calls
+    def __init__(self, reads: Reads, listings: Mapping[str, Collection[str]]) -> None:
+        self._reads = reads
         self._listings = listings
         self._devices: dict[str, int] = {}
         self._is_exact: dict[str, bool] = {}
@@ -323,7 +324,7 @@ class _Spellings:
             if not _ALWAYS_LOOK and self._takes_exactly(folder, name, path):
                 return name
             try:
-                names = frozenset(self._calls.make(os.listdir, folder))
+                names = frozenset(self._reads.get(os.listdir, folder))
             except (PermissionError, FileNotFoundError, NotADirectoryError):
                 names = ()
             self._names[folder] = names
@@ -337,7 +338,7 @@ class _Spellings:
             if name == name.swapcase() or self._devices.get(folder, device) != device:
                 return True
             try:
-                self._calls.make(os.lstat, path.removesuffix(name) + name.swapcase())
+                self._reads.get(os.lstat, path.removesuffix(name) + name.swapcase())
                 self._is_exact[folder] = False
             except (FileNotFoundError, NotADirectoryError):
                 self._is_exact[folder] = True

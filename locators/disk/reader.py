@@ -12,7 +12,7 @@ The rules:
 import codecs
 import errno
 import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -20,6 +20,8 @@ from msgspec import Struct
 
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.calls import Calls, PathBlocked
+from pyroost.locators.disk.fingerprint import Fingerprint, Signature, holds
+from pyroost.locators.disk.overlap import Reads
 from pyroost.locators.disk.paths import PathResolver
 from pyroost.locators.disk.programs import Programs, Runner
 from pyroost.locators.disk.syscalls import MAX_FILE_SIZE, Kind, larger_than
@@ -48,9 +50,9 @@ class Reader(PathResolver):
     """
 
     def __init__(
-        self, calls: Calls | None = None, runner: Runner | None = None, tools: Tools | None = None
+        self, reads: Reads | None = None, runner: Runner | None = None, tools: Tools | None = None
     ) -> None:
-        super().__init__(calls or Calls())
+        super().__init__(reads or Reads(Calls()))
         self.programs = Programs(self.calls, runner)
         self._tools = tools
 
@@ -91,7 +93,23 @@ class Reader(PathResolver):
         """Say that the answer can do without the calls and programs that are outstanding."""
         self.calls.satisfied = True
 
+    def overlapped(self, read: Callable[[T], object], items: Sequence[T]) -> Iterator[T]:
+        """Yield the items, and on a slow disk have ``read`` done early for those still to come.
+
+        That is in other threads, so ``read`` must reach the disk by ``context.disk`` each time,
+        and change nothing. Its result is dropped: the loop repeats it, and finds the reads done.
+        """
+        return self.reads.ahead(
+            read, items, lambda reads: active_reader.set(Reader(reads, None, self._tools))
+        )
+
     # When the answer may be given again without a scan.
+
+    def finds_unchanged(self, fingerprint: Fingerprint) -> bool:
+        """Whether an earlier scan's fingerprint still holds."""
+        entries = self.overlapped(_check, list(fingerprint.signatures.items()))
+        get = self.reads.get
+        return fingerprint.reliable and all(holds(path, seen, get) for path, seen in entries)
 
     def mark_provisional(self) -> None:
         """Say that a program may answer otherwise next time, though no file has changed."""
@@ -181,7 +199,7 @@ class Reader(PathResolver):
             return None
         if real not in self._statuses:
             try:
-                self._statuses[real] = self.calls.make(os.lstat, real)
+                self._statuses[real] = self.reads.get(os.lstat, real)
             except OSError as error:
                 self._note_failure(real, error)
                 self._note_if_vanished(real, error)
@@ -213,7 +231,7 @@ class Reader(PathResolver):
 
     def _read_mode(self, real: str) -> int:
         try:
-            status = self.calls.make(os.lstat, real)
+            status = self.reads.get(os.lstat, real)
         except OSError as error:
             self._note_failure(real, error)
             self._note_if_vanished(real, error)
@@ -238,7 +256,7 @@ class Reader(PathResolver):
         if self._refusals and (operation, real) in self._refusals:
             raise self._refusals[operation, real]
         try:
-            result = self.calls.make(operation, real)
+            result = self.reads.get(operation, real)
         except OSError as error:
             if self._note_failure(real, error) != "unknown":
                 self._refusals[operation, real] = error
@@ -249,6 +267,10 @@ class Reader(PathResolver):
             raise
         self.fingerprint.saw_contents(real, result[0])
         return result
+
+
+def _check(entry: tuple[str, Signature | int]) -> bool:
+    return holds(*entry, active_reader.get().reads.get)
 
 
 class Memo:

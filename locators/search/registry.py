@@ -1,6 +1,7 @@
 """The table of tools, and the reader that carries it down to the layers below."""
 
 from pyroost.locators.disk.calls import Calls
+from pyroost.locators.disk.overlap import Reads
 from pyroost.locators.disk.programs import Runner
 from pyroost.locators.disk.reader import Reader, Tools
 from pyroost.locators.layouts.identify import identify
@@ -77,7 +78,7 @@ LOCATORS = (
 
 def new_reader(calls: Calls | None = None, runner: Runner | None = None) -> Reader:
     """A reader for one scan, with which environments can be identified."""
-    return Reader(calls, runner, Tools(LOCATORS, identify))
+    return Reader(Reads(calls or Calls()), runner, Tools(LOCATORS, identify))
 
 
 def locators_for(platform: str) -> list[Locator]:

@@ -24,9 +24,15 @@ def scan(manager: str, workspaces: Sequence[str], context: Context) -> Iterator[
     if manager == WORKSPACE:
         yield from walk(workspaces, context)
     else:
-        quick, slow = (_candidates_of(manager, context, slow=each) for each in (False, True))
-        for path, run in chain(quick, slow):
-            environment = None if os.sep + ASIDE in path else identify(path, context, run)
+
+        def record_of(candidate: Candidate) -> Environment | None:
+            path, run = candidate
+            return None if os.sep + ASIDE in path else identify(path, context, run)
+
+        quick = context.disk.overlapped(record_of, [*_candidates_of(manager, context, slow=False)])
+        for environment in map(
+            record_of, chain(quick, _candidates_of(manager, context, slow=True))
+        ):
             # Only its own manager knows whether a script's environment is finished.
             if environment and (environment.kind != SCRIPT or manager == SCRIPT):
                 yield MACHINE, environment

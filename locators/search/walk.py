@@ -6,6 +6,7 @@ Links are looked at, in case they lead to an environment, but never walked throu
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -33,7 +34,35 @@ SKIPPED = frozenset(
 )
 _INNARDS = frozenset({"bin", "Scripts", "lib", "Lib", "include", "Include", "share", "pkgs"})
 
-_Visit = tuple[str, str, str, int]  # the workspace, its real base, a real folder, levels left
+
+class _Visit(NamedTuple):
+    """A real folder that is waiting to be searched."""
+
+    workspace: str
+    base: str
+    """The real folder at which the workspace's walk began."""
+    folder: str
+    levels: int
+    """How many more may be searched, with this one."""
+
+
+class _Found(NamedTuple):
+    """An environment that a folder is, holds or points to."""
+
+    prefix: str
+    record: Environment
+    is_owned: bool
+    """The folder's project claims it."""
+
+
+class _Findings(NamedTuple):
+    """All that a walk learns from one folder. It does not depend on the rest of the walk."""
+
+    found: Sequence[_Found] = ()
+    subfolders: Sequence[str] = ()
+    conda_envs: str | None = None
+    """A conda root's ``envs``, which is searched however deep it lies."""
+    is_project: bool = False
 
 
 def walk(
@@ -50,7 +79,7 @@ def project_folders(workspaces: Sequence[str], context: Context) -> list[str]:
     """The real folders, among those that a walk searches, that hold a project's files."""
     search = _Walk(context, only="")
     deque(search.run(workspaces), maxlen=0)
-    return [f for f in search.searched if is_project(context.disk.listing(f), context)]
+    return search.projects
 
 
 class _Walk:
@@ -61,18 +90,13 @@ class _Walk:
     """
 
     def __init__(self, context: Context, only: str | None) -> None:
-        self.searched: list[str] = []
+        self.projects: list[str] = []
         self._only = only
         self._context = context
         self._disk = context.disk
-        self._queue: deque[_Visit] = deque()
+        self._queue: list[_Visit] = []
         self._owners: dict[tuple[str, str], str] = {}
         self._owned_from_above: dict[str, dict[str, str]] = {}
-        self._by_marker: dict[str, list[Locator]] = {}
-        for locator in locators_of(context):
-            for marker in locator.projects.markers:
-                self._by_marker.setdefault(marker, []).append(locator)
-        self._suffixes = tuple(m[1:] for m in self._by_marker if m.startswith("*"))
 
     def run(self, workspaces: Sequence[str]) -> Iterator[tuple[str, Environment]]:
         for workspace in workspaces:
@@ -84,13 +108,13 @@ class _Walk:
                 base = self._disk.real(literal_base(workspace, self._context))
                 for match in matches(workspace, self._context):
                     if self._disk.is_folder(match):
-                        self._queue.append((workspace, base, self._disk.real(match), 1))
+                        self._queue.append(_Visit(workspace, base, self._disk.real(match), 1))
                         yield from self._drain()
 
     def _enter(self, workspace: str) -> None:
         real, kind = self._disk.resolve(workspace)
         if kind == "folder":
-            self._queue.append((workspace, real, real, self._context.depth))
+            self._queue.append(_Visit(workspace, real, real, self._context.depth))
         elif kind != "unknown":
             fault = "does not exist" if kind == "missing" else "is not a folder"
             what = "root" if workspace in self._context.roots else "workspace"
@@ -98,96 +122,42 @@ class _Walk:
 
     def _drain(self) -> Iterator[tuple[str, Environment]]:
         while self._queue:
-            if self._disk.out_of_time:
-                for _, base, _, _ in self._queue:
-                    self._disk.notes.leave_undecided(
-                        base, f"ran out of time while searching {base}"
-                    )
-                self._queue.clear()
-                return
-            visit = self._queue.popleft()
-            for environment in self._visit(*visit):
-                yield visit[0], environment
+            level, self._queue = self._queue, []
+            for number, visit in enumerate(self._disk.overlapped(self._search, level)):
+                if self._disk.out_of_time:
+                    return self._give_up(level[number:])
+                findings = self._search(visit)
+                self._follow(visit, findings)
+                for found in findings.found:
+                    yield visit.workspace, self._with_project(found, visit)
+        return None
 
-    def _visit(self, workspace: str, base: str, folder: str, levels: int) -> Iterable[Environment]:
-        try:
-            names = self._disk.read_listing(folder)
-        except OSError as error:
-            if not isinstance(error, PathBlocked | FileNotFoundError):
-                self._disk.notes.notice(
-                    "unreadable", f"could not search {folder}: {error.strerror}", folder
-                )
-            return ()
-        found, skipped = [], SKIPPED
-        if not TELLING_NAMES.isdisjoint(names) and environment_style(folder, names, self._context):
-            found, skipped = self._environment(workspace, base, folder), SKIPPED | _INNARDS
-            if "conda-meta" in names and names.get("envs") == "folder":
-                self._queue.append((workspace, base, os.path.join(folder, "envs"), 1))
-            # "python -m venv ." makes a project an environment too.
-            if not (folder == base or ".git" in names or is_project(names, self._context)):
-                return found
-        if levels:
-            self.searched.append(folder)
-            found += self._of_project(workspace, base, folder, names)
-            inside = folder.rstrip(os.sep) + os.sep
-            for name, kind in sorted(names.items()):
-                if name.startswith(ASIDE):
-                    continue
-                if kind == "folder" and name not in skipped:
-                    self._queue.append((workspace, base, inside + name, levels - 1))
-                elif kind == "link":
-                    found += self._environment(workspace, base, inside + name)
-        return found
+    def _give_up(self, rest: list[_Visit]) -> None:
+        for base in dict.fromkeys(visit.base for visit in rest + self._queue):
+            self._disk.notes.leave_undecided(base, f"ran out of time while searching {base}")
+        self._queue = []
 
-    def _owned_by(self, folder: str, markers: Iterable[str]) -> Iterator[str]:
-        marked = {each for marker in markers for each in self._by_marker[marker]}
-        for locator in locators_of(self._context):
-            if locator in marked and locator.projects.owned:
-                yield from locator.projects.owned(folder, self._context)
+    def _search(self, visit: _Visit) -> _Findings:
+        _, base, folder, levels = visit
+        return _search(folder, folder == base, levels > 0, self._only, self._context)
 
-    def _owners_above(self, base: str) -> dict[str, str]:
-        """What projects above a workspace own, so that naming a part of one changes no record."""
-        parent = os.path.dirname(base)  # which many workspaces may share
-        if parent not in self._owned_from_above:
-            owners = self._owned_from_above[parent] = {}
-            for folder in possible_projects(parent, self._context):
-                present = (m for m in self._by_marker if self._disk.is_file(f"{folder}/{m}"))
-                owners |= {
-                    self._disk.real(path): folder for path in self._owned_by(folder, present)
-                }
-        return self._owned_from_above[parent]
+    def _follow(self, visit: _Visit, findings: _Findings) -> None:
+        workspace, base, folder, levels = visit
+        if findings.is_project:
+            self.projects.append(folder)
+        if findings.conda_envs:
+            self._queue.append(_Visit(workspace, base, findings.conda_envs, 1))
+        for each in findings.subfolders:
+            self._queue.append(_Visit(workspace, base, each, levels - 1))
 
-    def _of_project(
-        self, workspace: str, base: str, folder: str, names: Mapping[str, Kind]
-    ) -> list[Environment]:
-        found = []
-        markers = self._by_marker.keys() & names.keys()
-        markers.update("*" + s for s in self._suffixes for name in names if name.endswith(s))
-        for path in self._owned_by(folder, markers) if markers else ():
-            found += self._environment(workspace, base, path, owner=folder)
-        redirects = names.get(DOT_VENV) in ("file", "link")
-        if redirects and (target := dot_venv_target(folder, self._context)):
-            pointed_at = self._environment(workspace, base, target)
-            if not (pointed_at or found) and self._disk.kind(target) != "unknown":
-                file = os.path.join(folder, DOT_VENV)
-                self._disk.notes.notice("leads-nowhere", f"{file} leads to no environment", file)
-            found += pointed_at
-        return found
-
-    def _environment(
-        self, workspace: str, base: str, path: str, owner: str | None = None
-    ) -> list[Environment]:
-        prefix, kind = self._disk.resolve(path)
-        wanted = kind == "folder" and self._only in (None, prefix)
-        record = environment_at(prefix, "known", self._context) if wanted else None
-        if record is None or record.kind == "script":  # only its manager knows if it is finished
-            return []
-        is_owned = owner is not None or (workspace, prefix) in self._owners
-        if is_owned and record.project and self._disk.kind(record.project) == "missing":
+    def _with_project(self, found: _Found, visit: _Visit) -> Environment:
+        (prefix, record, is_owned), (workspace, base, folder, _) = found, visit
+        has_owner = is_owned or (workspace, prefix) in self._owners
+        if has_owner and record.project and self._disk.kind(record.project) == "missing":
             record = replace(record, project=None)  # it has moved, and still uses the environment
         if record.project is None:
-            if owner is not None:
-                self._owners.setdefault((workspace, prefix), owner)
+            if is_owned:
+                self._owners.setdefault((workspace, prefix), folder)
             project = self._owners.get((workspace, prefix))
             # A link or redirect from outside gives no ownership: others may point there too.
             plain = (
@@ -198,4 +168,97 @@ class _Walk:
                 project = self._owners_above(base).get(prefix) or os.path.dirname(prefix)
             if project is not None:
                 record = replace(record, project=project)
-        return [record]
+        return record
+
+    def _owners_above(self, base: str) -> dict[str, str]:
+        """What projects above a workspace own, so that naming a part of one changes no record."""
+        parent, context = os.path.dirname(base), self._context  # which many workspaces may share
+        if parent not in self._owned_from_above:
+            owners = self._owned_from_above[parent] = {}
+            for folder in possible_projects(parent, context):
+                markers = context.cached(_by_marker)
+                present = (each for each in markers if self._disk.is_file(f"{folder}/{each}"))
+                owned = _owned_by(folder, present, context)
+                owners |= {self._disk.real(path): folder for path in owned}
+        return self._owned_from_above[parent]
+
+
+def _search(
+    folder: str, is_base: bool, looks_inside: bool, only: str | None, context: Context
+) -> _Findings:
+    try:
+        names = context.disk.read_listing(folder)
+    except OSError as error:
+        if not isinstance(error, PathBlocked | FileNotFoundError):
+            message = f"could not search {folder}: {error.strerror}"
+            context.disk.notes.notice("unreadable", message, folder)
+        return _Findings()
+    found, skipped, conda_envs = [], SKIPPED, None
+    if not TELLING_NAMES.isdisjoint(names) and environment_style(folder, names, context):
+        found, skipped = _environment(folder, only, context), SKIPPED | _INNARDS
+        if "conda-meta" in names and names.get("envs") == "folder":
+            conda_envs = os.path.join(folder, "envs")
+        # "python -m venv ." makes a project an environment too.
+        looks_inside &= is_base or ".git" in names or is_project(names, context)
+    if not looks_inside:
+        return _Findings(found, (), conda_envs)
+    found += _of_project(folder, names, only, context)
+    subfolders, inside = [], folder.rstrip(os.sep) + os.sep
+    for name in sorted([name for name, kind in names.items() if kind != "file"]):
+        if name.startswith(ASIDE):
+            continue
+        if names[name] == "folder" and name not in skipped:
+            subfolders.append(inside + name)
+        elif names[name] == "link":
+            found += _environment(inside + name, only, context)
+    return _Findings(found, subfolders, conda_envs, is_project(names, context))
+
+
+def _of_project(
+    folder: str, names: Mapping[str, Kind], only: str | None, context: Context
+) -> list[_Found]:
+    found = []
+    markers = context.cached(_by_marker).keys() & names.keys()
+    listed = "\0".join(names) + "\0"
+    markers.update("*" + each for each in context.cached(_suffixes) if each + "\0" in listed)
+    for path in _owned_by(folder, markers, context) if markers else ():
+        found += _environment(path, only, context, is_owned=True)
+    redirects = names.get(DOT_VENV) in ("file", "link")
+    if redirects and (target := dot_venv_target(folder, context)):
+        pointed_at = _environment(target, only, context)
+        if not (pointed_at or found) and context.disk.kind(target) != "unknown":
+            file = os.path.join(folder, DOT_VENV)
+            context.disk.notes.notice("leads-nowhere", f"{file} leads to no environment", file)
+        found += pointed_at
+    return found
+
+
+def _environment(
+    path: str, only: str | None, context: Context, *, is_owned: bool = False
+) -> list[_Found]:
+    prefix, kind = context.disk.resolve(path)
+    wanted = kind == "folder" and only in (None, prefix)
+    record = environment_at(prefix, "known", context) if wanted else None
+    if record is None or record.kind == "script":  # only its manager knows if it is finished
+        return []
+    return [_Found(prefix, record, is_owned)]
+
+
+def _owned_by(folder: str, markers: Iterable[str], context: Context) -> Iterator[str]:
+    by_marker = context.cached(_by_marker)
+    marked = {each for marker in markers for each in by_marker[marker]}
+    for locator in locators_of(context):
+        if locator in marked and locator.projects.owned:
+            yield from locator.projects.owned(folder, context)
+
+
+def _by_marker(context: Context) -> dict[str, list[Locator]]:
+    by_marker: dict[str, list[Locator]] = {}
+    for locator in locators_of(context):
+        for marker in locator.projects.markers:
+            by_marker.setdefault(marker, []).append(locator)
+    return by_marker
+
+
+def _suffixes(context: Context) -> list[str]:
+    return [marker[1:] for marker in context.cached(_by_marker) if marker.startswith("*")]
