@@ -78,6 +78,8 @@ class Start(Struct, frozen=True, tag=True):
     """Seconds until it will be told to wrap up, as far as the host knows now."""
     paths_wanted: int = 0
     """Send the fingerprint if it has no more paths than this. A poll wants it at any size."""
+    in_pieces: bool = False
+    """This is a walk, and others may follow. So the worker is to remember it in pieces."""
 
 
 class WrapUp(Struct, frozen=True, tag=True):

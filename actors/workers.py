@@ -1,5 +1,6 @@
 """The backend of every manager but a finder: start a job, hear it out, and end it for certain."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -26,7 +27,7 @@ from pyroost.actors.manager import ManagerError, Operation, Work
 from pyroost.actors.messages import Ask
 from pyroost.actors.pools import Worker, WorkerPool
 from pyroost.actors.reports import StageLog, StageStatistics, Status
-from pyroost.locators.model.record import Environment
+from pyroost.locators.model.record import WORKSPACE, Environment
 from pyroost.supervision import wire
 from pyroost.supervision.deadlines import KILL_TIMEOUT, STOP_TIMEOUT
 from pyroost.supervision.errors import Explained
@@ -207,6 +208,7 @@ class _WorkerJob:
 
     def _start_order(self, worker: Worker, key: int) -> Start:
         time_left = self._operation.closing_time - trio.current_time()
+        is_walk = self._backend.spec.name == WORKSPACE
         return Start(
             self._task,
             self._operation.request.context,
@@ -217,6 +219,8 @@ class _WorkerJob:
             self._backend.spec.plugin,
             time_allowed=min(time_left, _A_DAY),
             paths_wanted=MAX_PATHS if self._answers else 0,
+            # On Windows no fingerprint is reliable, so no piece could be kept.
+            in_pieces=is_walk and self._answers is not None and os.name != "nt",
         )
 
     async def _listen(self, worker: Worker) -> None:

@@ -19,8 +19,11 @@ from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.fingerprint import (
     MOUNTS,
     Fingerprint,
+    Seen,
     Signature,
     Signatures,
+    holds,
+    is_of_names,
     is_settled,
     signature,
 )
@@ -81,9 +84,12 @@ class Checklist:
                 summary.signatures[folder] = quiet[folder]
             elif isinstance(summary.signatures.get(path, 0), int):
                 summary.signatures[path] = expected
+
+        def is_true(path: str, seen: Seen) -> bool:
+            return holds(path, seen, Calls().make) if is_of_names(seen) else seen in state_of(path)
+
         self._verdicts = bytes(
-            line is not None and all(expected in state_of(path) for path, expected in line.items())
-            for line in lines
+            line is not None and all(map(is_true, line, line.values())) for line in lines
         )
         summary.reliable = self._verdicts == bytes(line is not None for line in lines)
         self._summary = summary

@@ -22,6 +22,7 @@ from pyroost.locators.disk.fingerprint import Fingerprint, Signatures
 from pyroost.locators.disk.globs import literal_base
 from pyroost.locators.disk.mounts import mount_of, mounts_checksum
 from pyroost.locators.disk.passes import Passes, StartWork
+from pyroost.locators.disk.pieces import Pieces
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Environment, merge
 from pyroost.locators.search.registry import new_reader
@@ -65,6 +66,7 @@ class Job:
         start: Start,
         memory: Memory | None,
         send: Callable[[Batch], None],
+        pieces: Pieces | None = None,
     ) -> None:
         dead = frozenset(each.path for each in start.dead if mount_of(each.path)[1] == each.mount)
         self.start = start
@@ -77,6 +79,10 @@ class Job:
         self._earlier = memory if memory and memory.could_answer(start) else None
         self._dead = dead
         self._mounts = mounts_checksum()  # before the scan, so that no change falls between
+        self._pieces = pieces if start.in_pieces else None
+        if self._pieces:
+            self._pieces.note_mounts(self._mounts)
+            self.reader.reads.share()
         self._send = send
         self._sent: dict[tuple[str, str], Environment] = {}
         self._unchanged = False
@@ -146,7 +152,7 @@ class Job:
         context = self.start.context
         for workspace in filter(None, task.workspaces):
             self._real_workspaces[workspace] = context.disk.real(literal_base(workspace, context))
-        return scan(task.manager, task.workspaces, context)
+        return scan(task.manager, task.workspaces, context, self._pieces)
 
     def _plugin_sightings(self, target: str) -> Iterator[Sighting]:
         manager = plugins.load(target)

@@ -35,6 +35,7 @@ from pyroost.actors.worker.setup import dead_path_file, remove_outdated_files
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.calls import StandingThread
 from pyroost.locators.disk.passes import Passes
+from pyroost.locators.disk.pieces import Pieces
 from pyroost.locators.disk.syscalls import replace_file
 from pyroost.locators.model.notices import Notice
 from pyroost.locators.model.record import is_within
@@ -83,6 +84,7 @@ class _WorkerProcess:
         self._orders: SimpleQueue[Job | Save | WaitOnPath | Become] = SimpleQueue()
         self._passes: Passes[Any] | None = None
         self._memories: dict[int, Memory] = {}
+        self._pieces = Pieces()
         self._unsaved: dict[str, bytes | None] = {}
         self._cache_dir: str | None = None
         self._scanner = StandingThread()
@@ -122,7 +124,7 @@ class _WorkerProcess:
         match order:
             case Start():
                 self._memories = {k: v for k, v in self._memories.items() if k in order.remembered}
-                job = Job(order, self._memories.pop(order.key, None), self._send)
+                job = Job(order, self._memories.pop(order.key, None), self._send, self._pieces)
                 self._passes = job.passes
                 self._orders.put(job)
             case WrapUp() if passes:

@@ -5,6 +5,8 @@ that something may have changed: what did is for a checked refresh to find.
 
 - Each watch ends with its first answer. Calling one off is answered too, as a sign of life.
 - A fingerprint is checked once its folders are watched, so no change falls between the two.
+- Where only a folder's names matter, files that come and go there are no change if, a moment later,
+  the names are as they were. So an editor's save wakes nobody.
 - Whatever it cannot vouch for is answered at once as ``unwatchable``, and is left to polling: a
   file system that others change without this kernel's knowing, or one folder too many.
 """
@@ -13,6 +15,7 @@ import errno
 import os
 import select
 import sys
+import time
 from collections import defaultdict
 from contextlib import suppress
 
@@ -23,6 +26,8 @@ from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.fingerprint import (
     NOT_PATHS,
     Signatures,
+    holds,
+    is_of_names,
     still_hold,
 )
 from pyroost.locators.disk.mounts import (
@@ -38,6 +43,8 @@ from pyroost.supervision.wire import Deframer, frame
 _LISTING_EVENTS = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 _EVENTS = _LISTING_EVENTS | flags.MODIFY | flags.ATTRIB
 _ANY_NAME = ""
+SAVING_TIME = 0.03
+"""How long an editor may take to put a new file in place of the old."""
 _NO_FOLDER = (errno.ENOENT, errno.ENOTDIR)
 
 
@@ -54,8 +61,9 @@ def serve(incoming: int, outgoing: int, _: object) -> None:
         poll.register(mounts, select.POLLPRI)
         os.write(outgoing, frame(b"ready"))
         while True:
-            ready = dict(poll.poll())
+            ready = dict(poll.poll(watches.milliseconds_to_wait()))
             answers = watches.follow_mounts() if mounts.fileno() in ready else watches.read_events()
+            answers += watches.settle_doubts()
             if incoming in ready:
                 if not (data := os.read(incoming, 1 << 20)):
                     return
@@ -75,8 +83,12 @@ class _Watches:
         """By folder, and then by watch."""
         self._folders: dict[int, set[int]] = {}
         """By watch."""
-        self._paths: dict[int, list[str]] = {}
+        self._signatures: dict[int, Signatures] = {}
         """By watch, all that it consulted."""
+        self._listed: dict[int, dict[int, str]] = {}
+        """By watch and then by folder, the entry for a folder of which only the names matter."""
+        self._doubts: dict[tuple[int, str], float] = {}
+        """Each watch and entry that an event may have made false, with the time to find out."""
         self._mounts = set(described_mounts())
 
     def obey(self, order: Watch) -> list[Changed]:
@@ -100,7 +112,24 @@ class _Watches:
                 alters_listing = event.mask & _LISTING_EVENTS and _ANY_NAME in names
                 if alters_listing or not event.name or event.name in names:
                     changed.add(number)
+                elif event.mask & _LISTING_EVENTS and (entry := self._listed[number].get(event.wd)):
+                    if event.mask & flags.ISDIR:
+                        changed.add(number)
+                    self._doubts.setdefault((number, entry), time.monotonic() + SAVING_TIME)
         return [self._end(number) for number in changed]
+
+    def milliseconds_to_wait(self) -> float | None:
+        due = min(self._doubts.values(), default=None)
+        return None if due is None else max(0, due - time.monotonic()) * 1000
+
+    def settle_doubts(self) -> list[Changed]:
+        answers, now = [], time.monotonic()
+        for number, entry in [doubt for doubt, due in self._doubts.items() if due <= now]:
+            del self._doubts[number, entry]
+            signatures = self._signatures.get(number)
+            if signatures and not holds(entry, signatures[entry], Calls().make):
+                answers.append(self._end(number))
+        return answers
 
     def follow_mounts(self) -> list[Changed]:
         """Containers mount and unmount all day, mostly where nobody is watching."""
@@ -109,7 +138,7 @@ class _Watches:
         points = [point for point, _ in before ^ self._mounts] or [os.sep]
         affected = [
             number
-            for number, paths in self._paths.items()
+            for number, paths in self._signatures.items()
             if any(is_within(path, point) for point in points for path in paths)
         ]
         return [self._end(number) for number in affected]
@@ -119,13 +148,17 @@ class _Watches:
 
     def _add(self, number: int, signatures: Signatures) -> None:
         wanted = defaultdict(set)
-        paths = [path for path in signatures if path not in NOT_PATHS]
-        for path in paths:
-            parent, name = os.path.split(path)
-            wanted[parent].add(name)
-            if isinstance(signatures[path], tuple):  # its contents matter, and it may be a folder
-                wanted[path].add(_ANY_NAME)
-        self._folders[number], self._paths[number] = set(), paths
+        listed = {path[:-1]: path for path, seen in signatures.items() if is_of_names(seen)}
+        for path, seen in signatures.items():
+            if path not in NOT_PATHS:
+                parent, name = os.path.split(path[:-1] if is_of_names(seen) else path)
+                wanted[parent].add(name)
+                if is_of_names(seen):
+                    wanted.setdefault(path[:-1], set())
+                elif isinstance(seen, tuple):  # its contents matter, and it may be a folder
+                    wanted[path].add(_ANY_NAME)
+        self._folders[number], self._listed[number] = set(), {}
+        self._signatures[number] = signatures
         for path, names in wanted.items():
             try:
                 folder = self._inotify.add_watch(path, _EVENTS | flags.ONLYDIR | flags.DONT_FOLLOW)
@@ -134,10 +167,13 @@ class _Watches:
                     continue
                 raise
             self._folders[number].add(folder)
+            if path in listed:
+                self._listed[number][folder] = listed[path]
             self._names[folder].setdefault(number, set()).update(names)
 
     def _end(self, number: int) -> Changed:
-        self._paths.pop(number, None)
+        self._signatures.pop(number, None)
+        self._listed.pop(number, None)
         for folder in self._folders.pop(number, ()):
             del self._names[folder][number]
             if not self._names[folder]:

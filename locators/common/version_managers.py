@@ -35,6 +35,10 @@ _INSTALLERS = ("pyenv", "asdf", "uv")
 
 def shim_folders_on_path(context: Context) -> list[str]:
     """The folders on PATH that are called ``shims``. No other, perhaps dead, is touched."""
+    return context.per_caller(_shim_folders_on_path)
+
+
+def _shim_folders_on_path(context: Context) -> list[str]:
     return [folder for folder in context.path if os.path.basename(folder.rstrip("/\\")) == "shims"]
 
 

@@ -50,6 +50,7 @@ class Calls:
         self.blocked: set[str] = set(dead)
         self.skipped_places: set[str] = set()
         """The blocked paths that the present answer is missing."""
+        self.refusals = 0
         self.late_results: dict[CallKey, Any] = {}
         self.background: dict[CallKey, threading.Thread] = {}
         self.events: SimpleQueue[tuple[CallKey, Any] | None] = SimpleQueue()
@@ -107,6 +108,7 @@ class Calls:
         places = [place for place in self.blocked if is_within(path, place)]
         if places:
             self.skipped_places.add(place := min(places))
+            self.refusals += 1
             raise PathBlocked(place)
 
 

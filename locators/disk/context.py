@@ -127,6 +127,15 @@ class Context(Struct, frozen=True, kw_only=True):
         """Return ``function(*arguments, self)``, computed once in a scan for all equal contexts."""
         return active_reader.get().memo.per_context(function, arguments, self)
 
+    def per_caller(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """Like ``cached``, for a small answer that is drawn from PATH or the workspaces.
+
+        Callers for whom it is equal can then share what rests on it, though those differ.
+        """
+        ask = active_reader.get().ask_caller
+        answer: T = ask((function, arguments), self) if ask else self.cached(function, *arguments)
+        return answer
+
     def in_home(self, *parts: str) -> str:
         return os.path.join(self.home, *parts)
 

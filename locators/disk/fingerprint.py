@@ -5,8 +5,10 @@ A fingerprint is what a scan consulted, absences included. While that holds, so 
 
 import math
 import os
+import stat
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from hashlib import blake2b
 from typing import Any
 
 from pyroost.locators.disk import syscalls
@@ -15,8 +17,12 @@ from pyroost.locators.disk.mounts import mounts_checksum
 from pyroost.locators.disk.syscalls import Listing
 
 Signature = tuple[int, int, int, int]
-Signatures = dict[str, Signature | int]
+Seen = tuple[int, ...] | int
+Signatures = dict[str, Seen]
 """By path: the signature of its contents, or else only its mode, or its error, negated.
+
+A folder of which only the names matter has a separator after its path, and their digest after its
+signature. It holds while the names do, so saving a file by way of a new one leaves it true.
 
 Two keys are not paths, but what else an answer rests on.
 """
@@ -60,6 +66,16 @@ class Fingerprint:
         if earlier is not None and earlier != seen and earlier != status.st_mode:
             self.reliable = False
 
+    def saw_names(self, folder: str, status: os.stat_result, listing: Listing) -> None:
+        """The answer depends only on which names this folder holds, and on their kinds."""
+        if "link" in listing.values():  # which may come to lead elsewhere under the same name
+            self.saw_contents(folder, status)
+            return
+        seen = signature(status)
+        if not is_settled(seen, time.time_ns()):
+            seen = (status.st_ino, -1, 0, 0)  # so each check lists it
+        self.signatures[folder + os.sep] = (*seen, _digest(status, listing))
+
     def saw_mode(self, path: str, status: os.stat_result) -> None:
         """The answer depends only on what sort of thing this is."""
         self.signatures.setdefault(path, status.st_mode)
@@ -74,6 +90,18 @@ class Fingerprint:
     def expire_after(self, seconds: float) -> None:
         self.signatures[EXPIRY] = time.monotonic_ns() + round(seconds * 1e9)
 
+    def include(self, other: "Fingerprint", calls: Calls) -> None:
+        """The answer also depends on all that another reader consulted."""
+        own, theirs = self.signatures, other.signatures
+        differing = {path: own[path] for path in own.keys() & theirs if own[path] != theirs[path]}
+        # If both are true now, the one that says more stands for both.
+        pairs = ((path, seen) for path in differing for seen in (own[path], theirs[path]))
+        agree = all(holds(path, seen, calls.make) for path, seen in pairs)
+        self.reliable &= other.reliable and agree
+        self.provisional |= other.provisional
+        own.update(theirs)
+        own.update({path: seen for path, seen in differing.items() if isinstance(seen, tuple)})
+
     def still_holds(self, calls: Calls) -> bool:
         return self.reliable and still_hold(self.signatures, calls)
 
@@ -83,15 +111,36 @@ def still_hold(signatures: Signatures, calls: Calls) -> bool:
     return all(holds(path, expected, calls.make) for path, expected in signatures.items())
 
 
-def holds(path: str, expected: Signature | int, call: Call) -> bool:
+def holds(path: str, expected: Seen, call: Call) -> bool:
     """Whether one entry of a fingerprint is still true."""
     if path in NOT_PATHS:
         return expected == mounts_checksum() if path == MOUNTS else time_left({path: expected}) > 0
     try:
+        if isinstance(expected, tuple) and is_of_names(expected):
+            return _has_same_names(path[:-1], expected, call)
         status = call(os.lstat, path)
     except OSError as error:
         return expected == -(error.errno or 0)
     return expected in (signature(status), status.st_mode)
+
+
+def is_of_names(seen: Seen) -> bool:
+    """Whether this entry is for a folder's names alone."""
+    return isinstance(seen, tuple) and len(seen) == 5
+
+
+def _has_same_names(folder: str, expected: tuple[int, ...], call: Call) -> bool:
+    status = call(os.lstat, folder)
+    if signature(status) == expected[:4]:
+        return True
+    is_same_folder = status.st_ino == expected[0] and stat.S_ISDIR(status.st_mode)
+    return is_same_folder and _digest(*call(syscalls.list_folder_quietly, folder)) == expected[4]
+
+
+def _digest(status: os.stat_result, listing: Listing) -> int:
+    names = "/".join(map("/".join, sorted(listing.items())))
+    text = f"{status.st_mode} {status.st_uid} {status.st_gid} {names}"
+    return int.from_bytes(blake2b(os.fsencode(text), digest_size=7).digest())
 
 
 def time_left(signatures: Signatures) -> float:
@@ -135,15 +184,20 @@ class Renames:
         if status.st_mtime_ns >= self._began_ns:
             self._busy.add(path)
 
-    def review(self, listings: Mapping[str, Listing], calls: Calls) -> tuple[bool, set[str]]:
+    @property
+    def saw_a_sign(self) -> bool:
+        return bool(self._vanished or self._busy)
+
+    def review(
+        self, folders: Iterable[str], listings: Mapping[str, Listing], call: Call
+    ) -> tuple[bool, set[str]]:
         """Whether another pass may find more, and the folders that this one cannot vouch for."""
-        if not (self._vanished or self._busy):
-            return False, set()
         lost: set[str] = set()
         arrived: set[str] = set()
-        for folder, then in list(listings.items()):
+        for folder in folders:
+            then = listings[folder]
             try:
-                now = self._listing_now(folder, then, calls)
+                now = self._listing_now(folder, then, call)
             except (FileNotFoundError, NotADirectoryError):
                 # Only a listing shows at one moment both what has left it and what has come.
                 if os.path.dirname(folder) not in listings:
@@ -164,10 +218,11 @@ class Renames:
             doubted |= {path for path in arrived if os.path.dirname(path) not in doubted}
         return may_have_moved or bool(doubted), doubted
 
-    def _listing_now(self, folder: str, then: Listing, calls: Calls) -> Listing:
-        changed = calls.make(os.lstat, folder).st_mtime_ns >= self._began_ns
+    def _listing_now(self, folder: str, then: Listing, call: Call) -> Listing:
+        changed = call(os.lstat, folder).st_mtime_ns >= self._began_ns
         if changed or folder in self.disturbed:
-            return calls.make(syscalls.list_folder, folder)[1]
+            listing: Listing = call(syscalls.list_folder, folder)[1]
+            return listing
         return then
 
 

@@ -155,13 +155,6 @@ class PathResolver:
                 self._note_if_vanished(folder, error)
         return folder in self._renames.disturbed
 
-    def may_have_missed(self) -> bool:
-        """Whether a rename may have hidden something from the pass that has just ended."""
-        worth_repeating, doubted = self._renames.review(self._listings, self.calls)
-        for folder in sorted(doubted):
-            self.notes.leave_undecided(folder, f"{folder} changed while it was being searched")
-        return worth_repeating or not self._renames.disturbed.isdisjoint(self.notes.undecided)
-
     # Following links.
 
     def resolve(self, path: str, links_left: int = MAX_LINKS) -> tuple[str, Kind]:

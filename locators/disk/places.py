@@ -81,7 +81,7 @@ def upwards(folder: str) -> Iterator[str]:
 
 def find_tool(name: str, context: Context, *usual_folders: str) -> Tool:
     """The tool as configured, else on PATH, else in one of its usual folders."""
-    return context.cached(_find_tool, name, usual_folders)
+    return context.per_caller(_find_tool, name, usual_folders)
 
 
 def _find_tool(name: str, usual_folders: tuple[str, ...], context: Context) -> Tool:

@@ -20,11 +20,11 @@ from msgspec import Struct
 
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.calls import Calls, PathBlocked
-from pyroost.locators.disk.fingerprint import Fingerprint, Signature, holds
+from pyroost.locators.disk.fingerprint import Fingerprint, Seen, holds
 from pyroost.locators.disk.overlap import Reads
 from pyroost.locators.disk.paths import PathResolver
 from pyroost.locators.disk.programs import Programs, Runner
-from pyroost.locators.disk.syscalls import MAX_FILE_SIZE, Kind, larger_than
+from pyroost.locators.disk.syscalls import MAX_FILE_SIZE, Kind, Listing, larger_than
 from pyroost.locators.model.notices import MAX_WARNINGS
 from pyroost.locators.model.record import Environment
 
@@ -55,9 +55,12 @@ class Reader(PathResolver):
         super().__init__(reads or Reads(Calls()))
         self.programs = Programs(self.calls, runner)
         self._tools = tools
+        self.ask_caller: Callable[..., Any] | None = None
+        """Set if this reads a piece of a scan, which other callers may come to share."""
 
     def start_afresh(self) -> None:
         super().start_afresh()
+        self._listed_by_pieces: list[Mapping[str, Listing]] = []
         self._statuses: dict[str, os.stat_result] = {}
         self._contents: dict[str, bytes] = {}
         self._heads: dict[str, bytes] = {}
@@ -119,6 +122,51 @@ class Reader(PathResolver):
         """Say that these decided what might be run, so the answer suits no caller with others."""
         self.fingerprint.workspaces = workspaces
 
+    def may_have_missed(self) -> bool:
+        """Whether a rename may have hidden something from the pass that has just ended."""
+        if not self._renames.saw_a_sign:
+            return False
+        listings = dict(self._listings)
+        for each in self._listed_by_pieces:
+            listings.update(each)
+        self.reads.forget()
+        folders = self.overlapped(_look_at, list(listings))
+        worth_repeating, doubted = self._renames.review(folders, listings, self.reads.get)
+        for folder in sorted(doubted):
+            self.notes.leave_undecided(folder, f"{folder} changed while it was being searched")
+        return worth_repeating or not self._renames.disturbed.isdisjoint(self.notes.undecided)
+
+    # A scan that is done in pieces: see ``pieces``.
+
+    def for_piece(self, ask_caller: Callable[..., Any]) -> "Reader":
+        """A reader for a part of this scan, which has read nothing yet."""
+        reader = Reader(self.reads, None, self._tools)
+        reader.ask_caller = ask_caller
+        reader.programs, reader._renames = self.programs, self._renames
+        reader.notes.pending_writes = self.notes.pending_writes
+        return reader
+
+    @property
+    def listings(self) -> Mapping[str, Listing]:
+        return self._listings
+
+    @property
+    def has_news(self) -> bool:
+        """Whether the scan's report must say something of what this has read."""
+        notes = self.notes
+        return bool(notes.notices or notes.undecided or notes.unsettled or self._forbidden)
+
+    def take_news_from(self, piece: "Reader") -> None:
+        self.notes.notices |= piece.notes.notices
+        self.notes.undecided = piece.notes.undecided | self.notes.undecided
+        self.notes.unsettled |= piece.notes.unsettled
+        self._forbidden |= piece.forbidden
+
+    def rest_on(self, fingerprint: Fingerprint, listings: Mapping[str, Listing]) -> None:
+        """Make what a piece has read a part of what this scan has."""
+        self.fingerprint.include(fingerprint, self.calls)
+        self._listed_by_pieces.append(listings)
+
     # Folders and files.
 
     def listing(self, folder: str) -> Mapping[str, Kind]:
@@ -143,7 +191,11 @@ class Reader(PathResolver):
             listing = self._listings.get(real)
             if listing is None:
                 operation = syscalls.list_folder_quietly if quietly else syscalls.list_folder
-                status, listing = self._read(operation, real)
+                status, listing = self._fetch(operation, real)
+                if self.ask_caller:
+                    self.fingerprint.saw_names(real, status, listing)
+                else:
+                    self.fingerprint.saw_contents(real, status)
                 self._listings[real] = listing
                 self._renames.saw_folder(real, status)
         return listing
@@ -253,10 +305,15 @@ class Reader(PathResolver):
     def _read(
         self, operation: Callable[[str], tuple[os.stat_result, T]], real: str
     ) -> tuple[os.stat_result, T]:
+        result = self._fetch(operation, real)
+        self.fingerprint.saw_contents(real, result[0])
+        return result
+
+    def _fetch(self, operation: Callable[[str], T], real: str) -> T:
         if self._refusals and (operation, real) in self._refusals:
             raise self._refusals[operation, real]
         try:
-            result = self.reads.get(operation, real)
+            return self.reads.get(operation, real)
         except OSError as error:
             if self._note_failure(real, error) != "unknown":
                 self._refusals[operation, real] = error
@@ -265,12 +322,14 @@ class Reader(PathResolver):
                 if self.status(real) is None:
                     self.never_reuse()
             raise
-        self.fingerprint.saw_contents(real, result[0])
-        return result
 
 
-def _check(entry: tuple[str, Signature | int]) -> bool:
+def _check(entry: tuple[str, Seen]) -> bool:
     return holds(*entry, active_reader.get().reads.get)
+
+
+def _look_at(path: str) -> os.stat_result:
+    return active_reader.get().reads.get(os.lstat, path)
 
 
 class Memo:

@@ -103,6 +103,10 @@ def not_run(path: str) -> Problem:
 
 def may_run(path: str, run: Run, context: Context) -> bool:
     """Whether ``path`` may be run to learn what it is, under the policy ``run``."""
+    return context.per_caller(_may_run, path, run)
+
+
+def _may_run(path: str, run: Run, context: Context) -> bool:
     if run == "never" or context.variable(PROBING):
         return False
     if run == "any":

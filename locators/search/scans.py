@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from pyroost.locators.disk.context import Context, Run
+from pyroost.locators.disk.pieces import Pieces
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.locator import Locator, locators_of
 from pyroost.locators.model.plan import ASIDE
@@ -19,10 +20,12 @@ Candidate = tuple[str, Run]
 _FIND_NO_INSTALLATIONS = (WORKSPACE, "conda")
 
 
-def scan(manager: str, workspaces: Sequence[str], context: Context) -> Iterator[Sighting]:
+def scan(
+    manager: str, workspaces: Sequence[str], context: Context, pieces: Pieces | None = None
+) -> Iterator[Sighting]:
     """Find and identify the environments of one manager, or of the workspaces."""
     if manager == WORKSPACE:
-        yield from walk(workspaces, context)
+        yield from walk(workspaces, context, pieces=pieces)
     else:
 
         def record_of(candidate: Candidate) -> Environment | None:

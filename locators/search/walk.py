@@ -6,13 +6,14 @@ Links are looked at, in case they lead to an environment, but never walked throu
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
 from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.globs import is_pattern, literal_base, matches
+from pyroost.locators.disk.pieces import Pieces, Question, Recall
 from pyroost.locators.disk.syscalls import Kind
 from pyroost.locators.layouts.identify import TELLING_NAMES, environment_at, environment_style
 from pyroost.locators.layouts.locator import Locator, locator_of, locators_of
@@ -44,6 +45,8 @@ class _Visit(NamedTuple):
     folder: str
     levels: int
     """How many more may be searched, with this one."""
+    project: str | None = None
+    """The outermost project, below the base, that it lies in."""
 
 
 class _Found(NamedTuple):
@@ -66,13 +69,17 @@ class _Findings(NamedTuple):
 
 
 def walk(
-    workspaces: Sequence[str], context: Context, only: str | None = None
+    workspaces: Sequence[str],
+    context: Context,
+    only: str | None = None,
+    pieces: Pieces | None = None,
 ) -> Iterator[tuple[str, Environment]]:
     """Yield each workspace with each of its environments, some of them more than once.
 
-    With ``only``, a real prefix, no other environment is looked into.
+    With ``only``, a real prefix, no other environment is looked into. With ``pieces``, what
+    earlier walks learned is used where it still holds, and what this one learns is kept.
     """
-    return _Walk(context, only).run(workspaces)
+    return _Walk(context, only, pieces).run(workspaces)
 
 
 def project_folders(workspaces: Sequence[str], context: Context) -> list[str]:
@@ -89,11 +96,12 @@ class _Walk:
     that it lies in. Out of time, it names what is left as undecided.
     """
 
-    def __init__(self, context: Context, only: str | None) -> None:
+    def __init__(self, context: Context, only: str | None, pieces: Pieces | None = None) -> None:
         self.projects: list[str] = []
         self._only = only
         self._context = context
         self._disk = context.disk
+        self._recall = Recall(pieces, context) if pieces else None
         self._queue: list[_Visit] = []
         self._owners: dict[tuple[str, str], str] = {}
         self._owned_from_above: dict[str, dict[str, str]] = {}
@@ -110,6 +118,8 @@ class _Walk:
                     if self._disk.is_folder(match):
                         self._queue.append(_Visit(workspace, base, self._disk.real(match), 1))
                         yield from self._drain()
+        if self._recall:
+            self._recall.finish()
 
     def _enter(self, workspace: str) -> None:
         real, kind = self._disk.resolve(workspace)
@@ -123,7 +133,7 @@ class _Walk:
     def _drain(self) -> Iterator[tuple[str, Environment]]:
         while self._queue:
             level, self._queue = self._queue, []
-            for number, visit in enumerate(self._disk.overlapped(self._search, level)):
+            for number, visit in enumerate(self._disk.overlapped(self._read_ahead, level)):
                 if self._disk.out_of_time:
                     return self._give_up(level[number:])
                 findings = self._search(visit)
@@ -137,21 +147,33 @@ class _Walk:
             self._disk.notes.leave_undecided(base, f"ran out of time while searching {base}")
         self._queue = []
 
+    def _question(self, visit: _Visit) -> Question:
+        return _search, (visit.folder, visit.folder == visit.base, visit.levels > 0, self._only)
+
     def _search(self, visit: _Visit) -> _Findings:
-        _, base, folder, levels = visit
-        return _search(folder, folder == base, levels > 0, self._only, self._context)
+        function, arguments = question = self._question(visit)
+        if self._recall is None:
+            return cast(_Findings, function(*arguments, self._context))
+        family = visit.project or visit.folder
+        return cast(_Findings, self._recall.answer(visit.workspace, family, question))
+
+    def _read_ahead(self, visit: _Visit) -> None:
+        function, arguments = question = self._question(visit)
+        if not (self._recall and self._recall.has(visit.workspace, question)):
+            function(*arguments, self._context)
 
     def _follow(self, visit: _Visit, findings: _Findings) -> None:
-        workspace, base, folder, levels = visit
+        workspace, base, folder, levels, project = visit
         if findings.is_project:
             self.projects.append(folder)
+            project = project or (folder if folder != base else None)
         if findings.conda_envs:
-            self._queue.append(_Visit(workspace, base, findings.conda_envs, 1))
+            self._queue.append(_Visit(workspace, base, findings.conda_envs, 1, project))
         for each in findings.subfolders:
-            self._queue.append(_Visit(workspace, base, each, levels - 1))
+            self._queue.append(_Visit(workspace, base, each, levels - 1, project))
 
     def _with_project(self, found: _Found, visit: _Visit) -> Environment:
-        (prefix, record, is_owned), (workspace, base, folder, _) = found, visit
+        (prefix, record, is_owned), (workspace, base, folder, _, _) = found, visit
         has_owner = is_owned or (workspace, prefix) in self._owners
         if has_owner and record.project and self._disk.kind(record.project) == "missing":
             record = replace(record, project=None)  # it has moved, and still uses the environment
