@@ -20,6 +20,10 @@ STRANGER = "stranger"
 RESTLESS = "restless"
 """A watcher's folder. Its workspace is replaced whole, and its settings are edited."""
 
+_DEEDS = (
+    *("settings edited", "workspaces replaced"),
+    *("venvs renamed or added", "redirects saved or removed"),
+)
 _ENTRY_POINTS = """\
 [pyroost.managers]
 unruly = stress_plugins:Unruly
@@ -45,6 +49,7 @@ class World:
         self._lay_bait()
         self._searched: list[Path] = []
         make_venv(root / RESTLESS / "extra/found-by-setting")
+        make_venv(root / RESTLESS / "redirected/env")
         (root / RESTLESS / "work").mkdir()
 
     def add_context(self, name: str, *, with_share: bool = False) -> str:
@@ -92,6 +97,8 @@ class World:
         """Read from the disk, and not from the ledger. Never call it while the mount is dead."""
         if context == RESTLESS:
             folders = [self.root / RESTLESS / "work", *self._searched]
+            if (folders[0] / ".venv").exists():
+                folders.append(self.root / RESTLESS / "redirected")
         else:
             places = self.places[context]
             folders = [self.root / each / (".venvs" if each == HOME else "") for each in places]
@@ -107,8 +114,14 @@ class World:
         """Change what the restless watcher should know, and say how."""
         folder, name = self.root / RESTLESS, f"e{next(self._numbers)}"
         work = folder / "work"
-        deed = dice.choice(["settings edited", "workspaces replaced", "venvs renamed or added"])
-        if deed == "settings edited":
+        deed = dice.choice(_DEEDS)
+        _save(work / "main.py", name)  # which is no news, and must hide none
+        if deed == "redirects saved or removed":
+            if (work / ".venv").exists():
+                (work / ".venv").unlink()
+            else:
+                _save(work / ".venv", str(folder / "redirected/env"))
+        elif deed == "settings edited":
             self._searched = [] if self._searched else [folder / "extra"]
             paths = json.dumps(list(map(str, self._searched)))
             (folder / "config.toml").write_text(f"search_paths = {paths}\n")
@@ -117,7 +130,7 @@ class World:
             work.rename(folder / "old")
             (folder / "new").rename(work)
             shutil.rmtree(folder / "old")
-        elif (present := sorted(work.iterdir())) and dice.random() < 0.5:
+        elif (present := sorted(work.glob("e*"))) and dice.random() < 0.5:
             dice.choice(present).rename(work / name)
         else:
             make_venv(work / name)
@@ -193,3 +206,9 @@ class World:
                 key = (words[0], words[1], words[2], float(words[3]))
                 last_seen[key] = max(last_seen.get(key, 0.0), float(words[4]))
         return [Scan(*key, seen) for key, seen in last_seen.items()]
+
+
+def _save(file: Path, text: str) -> None:
+    """As an editor does, by way of a new file."""
+    file.with_name("saving").write_text(text)
+    file.with_name("saving").replace(file)

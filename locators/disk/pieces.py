@@ -45,15 +45,16 @@ class Piece:
         self.listings: Mapping[str, Listing] = {}
         """By which a scan can tell that a folder was renamed meanwhile."""
 
-    @property
     def size(self) -> int:
+        """In paths. A name in a listing takes far less room than one."""
         return len(self.fingerprint.signatures) + sum(map(len, self.listings.values())) // 8
 
 
 class Pieces:
     """The pieces that a worker keeps between scans. The least recently used make room."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int = MAX_PATHS) -> None:
+        self.limit = limit
         self.by_step: dict[Step, Piece] = {}
         self._sizes: dict[Piece, int] = {}
         self._mounts: int | None = None
@@ -64,9 +65,9 @@ class Pieces:
             self._mounts, self.by_step, self._sizes = checksum, {}, {}
 
     def keep(self, piece: Piece) -> None:
-        self._sizes[piece] = piece.size
+        self._sizes[piece] = piece.size()
         self.by_step.update(dict.fromkeys(piece.results, piece))
-        while sum(self._sizes.values()) > MAX_PATHS:
+        while sum(self._sizes.values()) > self.limit:
             self.drop(next(iter(self._sizes)))
 
     def use(self, piece: Piece) -> None:

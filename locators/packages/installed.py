@@ -9,9 +9,9 @@ import csv
 import hashlib
 import os
 import re
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -25,6 +25,8 @@ from pyroost.locators.model.record import Environment, Package, is_within, norma
 from pyroost.locators.packages import startup
 from pyroost.locators.packages.origins import Origin, read_origin
 from pyroost.locators.packages.site_folders import SiteFolder, folders_in, site_folders
+
+T = TypeVar("T")
 
 _MAX_COMPARED = 50
 
@@ -230,7 +232,7 @@ class _Reading:
         own = {each.entry: each for each in reversed(found) if not each.inherited}
         claimed: set[_Metadata] = set()
         packages = []
-        for path in conda_files:
+        for path in self._overlapped(_Reading._read_conda_record, conda_files):
             record = self._read_conda_record(path)
             if record is None:
                 continue
@@ -252,13 +254,17 @@ class _Reading:
                 )
             )
         visible: set[str] = set()
-        for each in found:
+        for each in self._overlapped(_Reading._read, found):
             if each in claimed:
                 visible.add(each.name)
             elif (package := self._read(each)) and package.name not in visible:
                 visible.add(package.name)
                 packages.append(package)
         return packages
+
+    def _overlapped(self, read: Callable[["_Reading", T], object], items: list[T]) -> Iterator[T]:
+        """Whoever reads ahead has a reading of its own, so that only this one notes faults."""
+        return self._disk.overlapped(lambda item: read(_Reading(self._context, None), item), items)
 
     def _read_conda_record(self, path: str) -> _CondaRecord | None:
         data = self._bytes(path)

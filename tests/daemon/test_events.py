@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import asynccontextmanager
 
 import psutil
@@ -16,13 +17,16 @@ from inotify_simple import INotify
 import pyroost
 from pyroost.actors import freshness as watcher
 from pyroost.actors.jobs import Changed, Watch
+from pyroost.actors.worker.checks import Checklist
 from pyroost.actors.worker.job import INCOMPLETE_LIFETIME
 from pyroost.actors.worker.watches import _Watches
 from pyroost.features.which import ChoiceRequest, choose
 from pyroost.locators.disk.calls import Calls
-from pyroost.locators.disk.fingerprint import MOUNTS, signature, still_hold
+from pyroost.locators.disk.fingerprint import MOUNTS, Fingerprint, signature, still_hold
 from pyroost.locators.disk.mounts import mounts_checksum
+from pyroost.locators.disk.syscalls import list_folder
 from pyroost.locators.search.registry import new_reader
+from pyroost.supervision import wire
 from tests.support.hung_mount import can_mount
 from tests.support.inprocess import call, context_for
 from tests.support.needs import need, program
@@ -56,6 +60,33 @@ def test_only_a_change_to_what_was_consulted_ends_a_watch(watches, tmp_path, cha
     assert watches.obey(Watch(7, consulted | {str(tmp_path / "absent"): -2})) == []
     change(tmp_path)
     assert watches.read_events() == ([Changed(7)] if noticed else [])
+
+
+def replace_with_link(path):
+    link(path.with_name("new"), "elsewhere").replace(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "noticed"),
+    [
+        (lambda folder: write(folder / "new", "saved").replace(folder / "main.py"), False),
+        (lambda folder: write(folder / "uv.lock"), True),
+        (lambda folder: (folder / "main.py").unlink(), True),
+        (lambda folder: replace_with_link(folder / "main.py"), True),
+        (lambda folder: (folder / "env").mkdir(), True),
+        (lambda folder: folder.rename(folder.with_name("elsewhere")), True),
+        (lambda folder: folder.chmod(0o700), True),
+    ],
+)
+def test_where_only_names_matter_a_save_is_no_change(watches, tmp_path, change, noticed):
+    folder, consulted = write(tmp_path / "listed/main.py").parent, Fingerprint()
+    consulted.saw_names(str(folder), *list_folder(str(folder)))
+    assert watches.obey(Watch(7, consulted.signatures)) == []
+    change(folder)
+    answers = watches.read_events()
+    time.sleep((watches.milliseconds_to_wait() or 0) / 1000)
+    assert answers + watches.settle_doubts() == ([Changed(7)] if noticed else [])
+    assert Checklist([wire.encode(consulted.signatures)]).check() == bytes([not noticed])
 
 
 def test_a_change_between_the_scan_and_the_watch_is_not_lost(watches, tmp_path):
