@@ -210,7 +210,7 @@ class _Variables(Mapping[str, str]):
         return value
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._ask(_variable_names))
+        yield from self._ask(_variable_names)
 
     def __len__(self) -> int:
         return len(self._ask(_variable_names))
