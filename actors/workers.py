@@ -163,6 +163,9 @@ class _WorkerJob:
         self._draft = _Draft()
         self._dead = backend.dead_paths.current()
         self._began = trio.current_time()
+        # On Windows no fingerprint is reliable, so no piece could be kept.
+        is_walk = backend.spec.name == WORKSPACE
+        self._in_pieces = is_walk and self._answers is not None and os.name != "nt"
 
     async def run(self) -> Outcome:
         if self._backend.is_held_up():
@@ -208,7 +211,6 @@ class _WorkerJob:
 
     def _start_order(self, worker: Worker, key: int) -> Start:
         time_left = self._operation.closing_time - trio.current_time()
-        is_walk = self._backend.spec.name == WORKSPACE
         return Start(
             self._task,
             self._operation.request.context,
@@ -219,8 +221,7 @@ class _WorkerJob:
             self._backend.spec.plugin,
             time_allowed=min(time_left, _A_DAY),
             paths_wanted=MAX_PATHS if self._answers else 0,
-            # On Windows no fingerprint is reliable, so no piece could be kept.
-            in_pieces=is_walk and self._answers is not None and os.name != "nt",
+            in_pieces=self._in_pieces,
         )
 
     async def _listen(self, worker: Worker) -> None:
@@ -263,7 +264,8 @@ class _WorkerJob:
         worker.remembered[key] = findings
         worker.unshared = {each for each in worker.unshared - {key} if each in worker.remembered}
         is_small = findings.consulted is not None and len(findings.consulted) <= MAX_PATHS
-        if finished.repeatable and not is_small:
+        is_unfinished = self._in_pieces and bool(finished.undecided)  # the next walk gets further
+        if is_unfinished or (finished.repeatable and not is_small):
             worker.unshared.add(key)
         return findings
 

@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -334,7 +334,8 @@ def packages_named(
 ) -> dict[str, Installed]:
     """The errand: by id, the packages of these names, for as many records as there is time for."""
     found: dict[str, Installed] = {}
-    for record in records:
+    ahead = partial(read_packages, context=context, names=names)
+    for record in context.disk.overlapped(ahead, records):
         if context.disk.out_of_time and found:
             context.disk.never_reuse()
             break
