@@ -55,6 +55,7 @@ class World:
         for name in _NAMES:
             venv(self._root / name / "env", self._python, "3.12.1", uv="0.9")
         (self._root / "c/link").symlink_to("env")
+        write(self._root / "astray/.venv", "nowhere")
 
     def caller(self) -> Context:
         pick, root = self._dice.choice, self._root

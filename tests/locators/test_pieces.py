@@ -126,7 +126,7 @@ def test_every_tool_gives_the_same_records_in_pieces(tmp_path):
 def test_the_simulation_passes():
     tally = Counter()
     assert [breach for number in range(3) for breach in play(1, number, tally)] == []
-    assert tally["steps remembered"] and len(tally) == 6
+    assert all(tally[each] for each in ("steps remembered", "slow walks", "stalled walks"))
 
 
 def keeps_what_an_abandoned_thread_read(sound, self, *arguments):
