@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -170,5 +169,5 @@ def test_the_starter_tries_again_if_a_rival_came_first(root, base, rival):
     if rival == "prune":
         editors_lock(prefix, os.getpid())
     claim = [f"{prefix}/.meta.json", f"{prefix}.lock", "ours", ["/bin/echo", "again"]]
-    command = [sys.executable, "-I", "-S", starter.__file__, json.dumps(claim), "/bin/echo", "ran"]
+    command = [*starter.words_for(*claim), "/bin/echo", "ran"]
     assert subprocess.check_output(command) == (b"again\n" if rival else b"ran\n")

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pyroost.features.scripts.indexes import index_digest, is_from_other_indexes
-from pyroost.features.scripts.starter import LAST_USED, SOURCES_NOTE
+from pyroost.features.scripts.starter import SOURCES_NOTE, dates_in
 from pyroost.locators.common.project_tools import MISLEADING
 from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context
@@ -150,7 +150,7 @@ def read_script(script: str, context: Context) -> bytes:
 def _can_be_claimed(prefix: str, indexes: str | None, context: Context) -> bool:
     """A date that is spelt unusually cannot be overwritten in place, so a plan writes it afresh."""
     sidecar = (context.disk.text(os.path.join(prefix, SIDECAR)) or "").encode(errors="replace")
-    can_be_dated = len(LAST_USED.findall(sidecar)) == 1
+    can_be_dated = len(dates_in(sidecar)) == 1
     return can_be_dated and not is_from_other_indexes(prefix, indexes, context)
 
 

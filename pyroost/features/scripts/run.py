@@ -14,7 +14,6 @@ Those words date the entry and protect it from ``prune`` and ``clear``, in the u
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -110,10 +109,9 @@ async def starter_command(
     survey = await _survey(caller, script, deadline, to_run=True)
     if not survey.value.is_in_cache(record):
         return []
-    again = None if survey.value.associated else [sys.executable, "-P", "-m", "pyroost", *retry]
-    claim = [os.path.join(record.prefix, SIDECAR), record.prefix + LOCK_SUFFIX]
-    request = json.dumps([*claim, survey.value.indexes, again])
-    return [sys.executable, "-I", "-S", starter.__file__, request]
+    again = [] if survey.value.associated else [sys.executable, "-P", "-m", "pyroost", *retry]
+    sidecar, lock = os.path.join(record.prefix, SIDECAR), record.prefix + LOCK_SUFFIX
+    return starter.words_for(sidecar, lock, survey.value.indexes, again)
 
 
 async def find_needs(caller: Caller, script: str, deadline: Deadline, *, to_run: bool) -> Needs:

@@ -1,6 +1,7 @@
-"""Claim an entry of the script cache, and become the script: ``starter.py CLAIM COMMAND...``.
+"""Claim an entry of the script cache, and become the script: ``starter.py CLAIM... COMMAND...``.
 
-This runs in the user's own process, by its path, so it imports nothing of pyroost. The claim keeps
+This runs in the user's own process, by its path, before every script. So it imports nothing of
+pyroost, nor ``json`` or ``re``, which would take longer than all the rest. The claim keeps
 ``prune``, ``clear`` and a rebuild away from a script that is about to start:
 
 - No lock is taken, since everyone who looked at that moment would find the entry undecided.
@@ -9,22 +10,28 @@ This runs in the user's own process, by its path, so it imports nothing of pyroo
 - ``clear`` heeds no date, so the sidecar stays open until the script takes this process over.
 """
 
-import json
 import os
-import re
 import sys
 import time
-from typing import NoReturn
 
 SOURCES_NOTE = ".pyroost-sources-v1"
 """In a script's environment, the digest of the sources from which it was last filled."""
-LAST_USED = re.compile(rb'"lastUsedAt"\s*:\s*"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)"')
+_DATE = b'"0000-00-00T00:00:00.000Z"'
+_ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
 
 
-def main() -> NoReturn:
-    """``CLAIM`` is JSON: the arguments of ``claim``, and what to run if that fails, or null."""
-    *arguments, retry = json.loads(sys.argv[1])
-    command = sys.argv[2:] if claim(*arguments) or not retry else retry
+def words_for(sidecar: str, lock: str, indexes: str | None, retry: list[str]) -> list[str]:
+    """What to put before a command. ``retry``, if any, is run in its place if the claim fails."""
+    starter = [sys.executable, "-I", "-S", __file__]
+    return [*starter, sidecar, lock, indexes or "", str(len(retry)), *retry]
+
+
+def main() -> None:
+    """Do as ``words_for`` says."""
+    sidecar, lock, indexes, length, *words = sys.argv[1:]
+    retry, command = words[: int(length)], words[int(length) :]
+    if not claim(sidecar, lock, indexes) and retry:
+        command = retry
     if sys.platform == "win32":  # where no process can become another
         import signal
         import subprocess
@@ -41,9 +48,9 @@ def claim(sidecar: str, lock: str, indexes: str | None = None) -> bool:
     """Date an entry that was valid a moment ago, and return whether it can still be used."""
     try:
         with open(sidecar, "r+b", opener=_without_following) as file:
-            dates = list(LAST_USED.finditer(file.read()))
+            dates = dates_in(file.read())
             if len(dates) == 1:
-                file.seek(dates[0].start(1))
+                file.seek(dates[0])
                 file.write(_now())
             if os.name == "posix":  # on Windows, an open file could not be replaced
                 os.dup(file.fileno())
@@ -56,6 +63,16 @@ def claim(sidecar: str, lock: str, indexes: str | None = None) -> bool:
             return not indexes or note.read() in (b"", indexes.encode())
     except OSError:
         return True
+
+
+def dates_in(sidecar: bytes) -> list[int]:
+    """Where each time of last use begins, if it has the form that can be overwritten in place."""
+    places, rest = [], sidecar
+    while rest := rest.partition(b'"lastUsedAt"')[2].lstrip():
+        value = rest.removeprefix(b":").lstrip()
+        if rest.startswith(b":") and value.translate(_ZEROED).startswith(_DATE):
+            places.append(len(sidecar) - len(value) + 1)
+    return places
 
 
 def _without_following(path: str, flags: int) -> int:
