@@ -11,6 +11,7 @@ The exchange is private. The client sends one message, and the daemon answers wi
 ``write``, number, bytes   Output, for that descriptor
 ``write``, 3, bytes        Notes, from which the command can go on alone after printing
 ``alive``, seconds         It is at work, and frozen if it says no more for that long
+``may-exec``               It may end in ``exec``: get ready for that meanwhile
 ``exit``, status           The end
 ``exec``, and its fields   The end: become this program
 ``alone``, reason          The end: run the command yourself
@@ -233,6 +234,8 @@ class _Relay:
                     self._connection.settimeout(seconds)
                     if self._has_printed and _is_unread():
                         return BROKEN_PIPE
+                case ("may-exec",):
+                    import signal  # noqa: F401  # it takes as long as the daemon does
                 case "exit", int(status):
                     return status
                 case "exec", dict(fields):

@@ -69,7 +69,7 @@ async def run(caller: Caller, arguments: Namespace, console: Console) -> Exec:
             raise CommandError(f"there is no {name} in {record.prefix}", NOT_FOUND)
         return exec_in(activation, [activation.command[-1], *rest], console)
     outcome = await caller.read(
-        find_program, name, activation, console.line.cwd, deadline=arguments.deadline, cached=False
+        find_program, name, activation, console.line.cwd, deadline=arguments.deadline
     )
     program = outcome.value
     if not program.is_own:

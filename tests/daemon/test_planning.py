@@ -8,7 +8,7 @@ import pytest
 
 from tests.changing.support import package
 from tests.support.machine import eventually
-from tests.support.trees import conda_environment, link, venv, write
+from tests.support.trees import conda_environment, link, script, venv, write
 
 pytestmark = pytest.mark.slow
 
@@ -71,6 +71,20 @@ def test_remembered_packages_follow_installs_and_removals(machine, app):
     assert answers() == ([str(app)], ["six"])
     shutil.rmtree(next(app.glob("lib/*/site-packages/six-*")))
     assert answers() == ([], [])
+
+
+def test_run_follows_the_programs_that_come_and_go(machine, app):
+    def statuses():
+        return {machine.run("run", "--env", app, "--", "tool").returncode for _ in range(2)}
+
+    outside = script(machine.bin / "tool", "exit 5")
+    assert statuses() == {5}
+    script(outside, "", shebang=venv(machine.workspace / "other/.venv") / "bin/python")
+    assert statuses() == {126}
+    own = script(app / "bin/tool", "exit 7")
+    assert statuses() == {7}
+    own.chmod(0o644)
+    assert statuses() == {126}
 
 
 def test_the_global_scope_does_not_depend_on_whether_the_roots_were_searched(machine, app):

@@ -43,19 +43,24 @@ class Program(Struct, frozen=True):
 
 
 def find_program(context: Context, name: str, activation: Activation, cwd: str | None) -> Program:
-    """The errand that finds the environment's own program of this name, or else PATH's."""
+    """The errand that finds the environment's own program of this name, or else PATH's.
+
+    The reader sees each candidate before the system is asked about it, so that the daemon can
+    remember the answer. It does not remember one that rests on a script's Python.
+    """
     record, cwd = activation.environment, cwd or os.devnull  # nothing is in a folder that is gone
     if sys.platform == "win32" and record.executable and re.fullmatch(r"pip[\d.]*", name):
         # Not through pip.cmd, which would take the ">" of a requirement for a redirection.
         launcher = os.path.join(PIP_LAUNCHERS, "own_pip.py")
         return Program((record.executable, launcher, name), True, True)
     is_path, foreign = bool(os.path.dirname(name)), None
-    path = _own_program(os.path.normpath(os.path.join(cwd, name)) if is_path else name, activation)
+    wanted = os.path.normpath(os.path.join(cwd, name)) if is_path else name
+    path = _own_program(wanted, activation, context)
     # The system's Pythons share one folder, so what lies there may be another's.
     if (path is None or record.kind == "system") and not is_path:
         entries = (activation.variables["PATH"] or "").split(os.pathsep)
         search_path = os.pathsep.join(os.path.join(cwd, entry) for entry in entries)
-        found = shutil.which(name, path=search_path)
+        found = _on_path(name, search_path, context)
         foreign = found if found and is_foreign(found, record, search_path) else None
     if path is None:
         return Program((name,), False, os.path.isabs(name) and os.path.exists(name), foreign)
@@ -67,11 +72,23 @@ def find_program(context: Context, name: str, activation: Activation, cwd: str |
     return Program((name if by_name else path,), True, not by_name, foreign)
 
 
-def _own_program(name: str, activation: Activation) -> str | None:
+def _on_path(name: str, search_path: str, context: Context) -> str | None:
+    for folder in filter(os.path.isabs, search_path.split(os.pathsep)):
+        context.disk.status(os.path.join(folder, name))
+        if found := shutil.which(name, path=folder):
+            is_shim = os.path.basename(os.path.dirname(found)) == "shims"
+            if is_shim or re.fullmatch(_PYTHON_NAME, name) or python_of(found):
+                context.disk.never_reuse()
+            return found
+    return None
+
+
+def _own_program(name: str, activation: Activation, context: Context) -> str | None:
     """``name`` is bare, or an absolute path."""
     for folder in activation.folders:
         path = os.path.join(folder, name)
-        is_inside = os.path.realpath(os.path.dirname(path)) == os.path.realpath(folder)
+        context.disk.status(path)
+        is_inside = context.disk.real(os.path.dirname(path)) == context.disk.real(folder)
         if is_inside and os.path.isfile(path) and os.access(path, os.X_OK):
             return path
     return None
