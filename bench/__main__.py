@@ -19,6 +19,7 @@ from bench import (
     agreement,
     audit,
     choosing,
+    chores,
     faults,
     hindrances,
     hook,
@@ -67,6 +68,13 @@ ROWS: dict[str, Callable[[Lab, Row], None]] = {
     "home-save": large_home.list_after_a_save,
     "home-watch": large_home.watch_under_saves,
     "home-slow": large_home.list_on_a_slow_disk,
+    "home-has": chores.has,
+    "home-doctor": chores.doctor,
+    "home-packages": chores.packages,
+    "home-script": chores.script,
+    "home-long": chores.long,
+    "home-rm": chores.removal,
+    "sync": chores.sync,
     "faults": faults.faults,
 }
 

@@ -11,9 +11,10 @@ from statistics import median
 from bench.commands import PYROOST, running_daemon
 from bench.lab import Lab
 from bench.layouts import make_venv
-from bench.results import DIRENV, MISE, OURS, Figure, Row, WrongAnswer
+from bench.results import DIRENV, MISE, OURS, Figure, Row, WrongAnswer, share_of
 
 QUARTER_SECOND = 250
+OF_DIRENV = {"enter": 0.7, "leave": 1.0}
 STEPS = {
     "enter": "Entering a project, until it is activated",
     "idle": "A prompt with no change of folder",
@@ -73,6 +74,10 @@ def hook(lab: Lab, row: Row) -> None:
     for step, what in STEPS.items():
         counted = {name: times[1:] for name, times in samples[step].items()}
         row.figures.append(_figure(what, median(counted[OURS]), counted))
+        if step in OF_DIRENV and DIRENV in counted:
+            share = share_of(DIRENV, what, counted, "of direnv's time", OF_DIRENV[step])
+            share.sample_unit = "ms"
+            row.figures.append(share)
     entering = alone["enter"]
     row.figures.append(_figure("Entering with no daemon", median(entering), {OURS: entering}))
     worst = max(map(max, longest.values()))

@@ -45,6 +45,7 @@ def parse(rows: Collection[str]) -> argparse.Namespace:
         ("--scale-venvs", _sizes, "1000,10000,100000", "sizes for scale-venvs"),
         ("--scale-files", _sizes, "2000,20000,200000", "sizes for scale-files"),
         ("--trash-files", _sizes, "600,30000", "files in the venvs of the trash row"),
+        ("--sync-files", _sizes, "600,32000", "files in the venvs of the sync row"),
         ("--visits", _count, "10", "times that each run of hook enters the project"),
         ("--idle", _seconds, "10", "seconds for which the idle daemon is watched"),
         ("--fault-limit", _seconds, "40", "seconds after which a finder counts as hung"),

@@ -58,6 +58,14 @@ def test_the_large_home_is_listed_watched_and_slowed(machine):
     assert [len(rows[name]["figures"]) for name in names] == [1, 1, 1]
 
 
+def test_the_chores_are_timed_in_a_home(machine):
+    names = ["home-has", "home-doctor", "home-packages", "home-script", "home-long", "home-rm"]
+    sizes = ("--home-projects", "2", "--sync-files", "3,6")
+    done, rows, _ = bench(machine, "--uv", program("uv"), *sizes, "--only", *names, "sync")
+    assert done.returncode == 0, done.stdout
+    assert all(row["figures"][0]["samples"]["pyroost"] for row in rows.values())
+
+
 def test_a_wrong_answer_is_not_timed(machine):
     liar = script(machine.bin / "pet", """echo '{"environments": []}'""")
     done, rows, _ = bench(machine, "--pet", liar, "--only", "venvs-cold")
