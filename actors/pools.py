@@ -58,6 +58,8 @@ class WorkerPool:
         self._at_work -= 1
         if reusable:
             self.idle.append(worker)
+            # The last is used first and dismissed last, so it is the one that would be missed most.
+            self.idle.sort(key=lambda each: len(each.unshared))
         if not self._at_work:
             self._rested.set()
             await self.dismiss_idle(keep=self._warm)

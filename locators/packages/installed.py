@@ -129,12 +129,16 @@ class _Reading:
         conda_records = self._conda_files(prefix)
         found = list(self.find_metadata(prefix, folders, self._names, inherited=inherited))
         if conda_records and self._names is not None:
-            named = {normalised(_conda_name_and_version(path)[0]) for path in conda_records}
-            if found or any(name in self._names for name in named):
-                # Only all of conda's records, beside all the metadata, say whose a package is.
+            names = self._names
+            named = [p for p in conda_records if normalised(_conda_name_and_version(p)[0]) in names]
+            records = filter(None, map(self._read_conda_record, named))
+            held = {entry for each in records for entry in _metadata_among(each.files)}
+            is_settled = all(each.entry in held for each in found)
+            if found or held:
                 found = list(self.find_metadata(prefix, folders, None, inherited=inherited))
-            else:
-                conda_records = []
+            # Otherwise only all of conda's records, beside all the metadata, say whose it is.
+            if is_settled:
+                conda_records, found = named, [each for each in found if each.entry in held]
         packages = self._join(conda_records, found)
         if self._names is not None:
             packages = [each for each in packages if _is_among(each, self._names)]

@@ -61,8 +61,10 @@ def shared_with_others(
         own = {each for path in paths if (each := _project_named(path, prefix, context))}
         projects = known_projects(listed, context) - own if own else frozenset()
         # A project's parts, such as the members of a workspace, are not others.
-        outside = (p for p in projects if candidates.workspace_of(p, context) not in own)
-        others = ", ".join(sorted(p for p in outside if selects(p, prefix, context)))
+        users = (p for p in projects if selects(p, prefix, context))
+        others = ", ".join(
+            sorted(p for p in users if candidates.workspace_of(p, context) not in own)
+        )
         is_link = any(disk.own_kind(os.path.join(p, DOT_VENV)) != "folder" for p in own)
         advice = "; `pyroost use --unset` removes only the link" if is_link else ""
         if others:

@@ -72,7 +72,7 @@ _LAUNCHER = """
 set +Ceu; unset -f cd echo printf read
 cd / && exec </dev/null 2>/dev/null
 case $@NOTE_VARIABLE@ in /*) ;; *) @NOTE_VARIABLE@=/tmp/@NOTE_NAME@ ;; esac
-@RM@ -f -- "$@NOTE_VARIABLE@" "$2"
+if [ -n "$2" ] || [ -e "$@NOTE_VARIABLE@" ]; then @RM@ -f -- "$@NOTE_VARIABLE@" "$2"; fi
 set -- "$1" "$(@MKTEMP@ "$@NOTE_VARIABLE@.XXXXXXXX")" "$3"
 [ -n "$2" ] || { echo _pyroost_failed; exit; }
 if {

@@ -179,10 +179,10 @@ async def _plans(
         return []
     if options.measuring_time is not None:
         deadline = caller.deadline_after(options.measuring_time)
-    records = tuple({*report.environments, *(target.record for target in targets)})
-    needed_by = (await caller.read(dependents, records, deadline=deadline, cached=False)).value
+    records = tuple(dict.fromkeys([*report.environments, *(each.record for each in targets)]))
+    needed_by = (await caller.read(dependents, records, deadline=deadline)).value
     named = {t.record.prefix: t.named for t in targets if t.record.prefix and t.named}
-    sharing = await caller.read(shared_with_others, named, records, deadline=deadline, cached=False)
+    sharing = await caller.read(shared_with_others, named, records, deadline=deadline)
     removals: dict[Target, Removal] = {}
 
     async def work(batch: tuple[Target, ...]) -> None:
