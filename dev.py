@@ -26,6 +26,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 DEV = ROOT / ".dev"
 PINS = ROOT / "tests/pins/pypi.txt"
+NODE_PINS = ROOT / "tests/pins/npm.json"
+NPX = (shutil.which("npx"), "--no", "--")
+LINT_RULES = ("--deny=correctness", "--deny=suspicious", "--deny=perf")
 LAYERS = ("actors", "locators", "supervision")
 PLATFORMS = ("linux", "darwin", "win32")
 QUICK = ("-m", "not slow", "--numprocesses=auto", "--dist=loadfile")
@@ -224,12 +227,14 @@ def lint(arguments):
     user_code = stubs.folder / "program"
     shutil.rmtree(user_code, ignore_errors=True)
     shutil.copytree(ROOT / "tests/typing", user_code)
-    staged = staged_copy()
+    staged, extension = staged_copy(), staged_extension()
     checks = {
         "ruff check": ([tools.program("ruff"), "check"], ROOT),
         "ruff format": ([tools.program("ruff"), "format", "--check"], ROOT),
         **{f"mypy for {name}": (mypy_for(name, tools), staged) for name in PLATFORMS},
         "import-linter": ([tools.program("lint-imports"), "--no-cache", "--no-logo"], staged),
+        "tsc": ([*NPX, "tsc", "--project", "vscode"], extension),
+        "oxlint": ([*NPX, "oxlint", *LINT_RULES, ROOT / "pyroost/vscode"], extension),
         "trio-typing": (
             [stubs.program("mypy"), "--config-file=", "--strict", "program"],
             stubs.folder,
@@ -261,6 +266,19 @@ def staged_copy():
     for settings in ("pyproject.toml", ".importlinter"):
         shutil.copy(ROOT / settings, staged)
     return staged
+
+
+def staged_extension():
+    """A folder with a copy of the VS Code extension, and the tools and typings that check it."""
+    folder = DEV / "node"
+    if not shutil.which("npm"):
+        raise SetupError("checking the VS Code extension takes Node and npm")
+    shutil.rmtree(folder / "vscode", ignore_errors=True)
+    shutil.copytree(ROOT / "pyroost/vscode", folder / "vscode")
+    shutil.copy(NODE_PINS, folder / "package.json")
+    options = ("--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")
+    quietly(shutil.which("npm"), "install", "--prefix", folder, *options)
+    return folder
 
 
 def with_trio_typing():

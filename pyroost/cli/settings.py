@@ -22,9 +22,9 @@ from pyroost.features.text import literal
 from pyroost.locators.model.plan import Plan
 
 _EDITOR_ACTIONS = {
-    "install": "Make the editors run pyroost-pet, keeping their own finder",
-    "status": "Say which finder each editor runs",
-    "uninstall": "Give the editors their own finder back",
+    "install": "Put pyroost in the editors",
+    "status": "Say whether each editor has it",
+    "uninstall": "Leave the editors as they were",
 }
 
 
@@ -150,11 +150,13 @@ def declare_editor(parser: Parser) -> None:
     parser.epilog = """\
 examples:
   pyroost editor install                     in VS Code, VSCodium, Cursor and their relatives
-  pyroost editor status                      has an update of the extension undone it?
-  pyroost editor uninstall                   give each editor its own finder back
+  pyroost editor status                      does each editor have it?
+  pyroost editor uninstall                   leave each editor as it was
   pyroost editor install --extensions-dir D  only in the editor that keeps its extensions in D
+  pyroost editor package pyroost.vsix        the extension as a file, to install by hand
 
-These editors find environments by running a program, PET. This puts pyroost-pet in its place."""
+It installs pyroost's extension. An editor that cannot take that, or that lacks Microsoft's
+finder, gets pyroost-pet as its finder."""
     add_action = parser.add_actions()
     for name, summary in _EDITOR_ACTIONS.items():
         action = add_action(name, summary)
@@ -173,6 +175,16 @@ These editors find environments by running a program, PET. This puts pyroost-pet
         options.add_json(action)
         options.add_discovery(action)
         action.runs(editor, options.for_machine, served=name == "status")
+    package = add_action("package", "Write the VS Code extension as a VSIX")
+    package.add_argument("file", type=options.path, metavar="FILE", help="such as pyroost.vsix")
+    options.add_discovery(package)
+    package.runs(package_extension, options.for_machine)
+
+
+async def package_extension(caller: Caller, arguments: Namespace, console: Console) -> int:
+    await editors.package(caller, arguments.file, arguments.deadline)
+    console.say(f"wrote {arguments.file}: in the editor, run `Extensions: Install from VSIX`")
+    return COMPLETE
 
 
 async def editor(caller: Caller, arguments: Namespace, console: Console) -> int:

@@ -1,11 +1,13 @@
-"""``editor``: put ``pyroost-pet`` in the place of an editor's own finder, PET, or take it out.
+"""``editor``: put pyroost in VS Code and its relatives, or take it out.
 
-The new finder is made beside the old one, and is tried there. One rename then swaps them, so the
-editor never finds the place empty or half written.
+An editor with the Python Environments extension gets pyroost's own extension. One without it, or
+without Microsoft's finder, PET, gets ``pyroost-pet`` in that one's place. The new finder is made
+beside the old one, and is tried there. One rename then swaps them, so the editor never finds the
+place empty or half written.
 
-An update of the extension brings a new folder with the editor's own finder in it, and deletes the
-old folder with every trace of ours. Only a *note* that is kept elsewhere can tell that from an
-editor which was never set up. Notes are a stored format (see docs/editors.md).
+An update deletes the folder that held our finder, with every trace of it. Only a *note* that is
+kept elsewhere can tell that from an editor which was never set up. Notes are a stored format (see
+docs/editors.md).
 """
 
 from __future__ import annotations
@@ -24,7 +26,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pyroost.actors.change.steps import Interrupted, current_call
-from pyroost.features.changing import apply, settle_journal
+from pyroost.features import vscode
+from pyroost.features.changing import apply, apply_in_time, settle_journal
 from pyroost.features.text import quote_posix
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, lookup_text, read_json
@@ -107,10 +110,14 @@ class Extension(Struct, frozen=True):
     """The path that it runs, whether or not anything is there."""
     in_use: bool
     """It is not an old version that awaits deletion, nor one whose work another has taken over."""
+    takes_managers: bool
+    """pyroost's own extension can register with it."""
+    needs_our_finder: bool
+    """It has no finder of Microsoft's to run, or there is no other way into it."""
 
 
 class FinderStatus(Struct, frozen=True):
-    """What one extension of one editor would run."""
+    """How far pyroost is set up in one Python extension of one editor."""
 
     editor: str | None
     extension: str
@@ -120,10 +127,12 @@ class FinderStatus(Struct, frozen=True):
     """The ``pyroost-pet`` that ``finder`` links to."""
     problem: str | None = None
     remedy: str | None = None
+    manager: str | None = None
+    """The folder of pyroost's own extension."""
 
 
 class EditorReport(Struct, frozen=True, kw_only=True):
-    """What each editor runs as its finder, and what was changed."""
+    """How far pyroost is set up in each editor, and what was changed."""
 
     schema: int = 1
     complete: bool
@@ -143,7 +152,7 @@ class Swaps(Struct, frozen=True):
 
 
 async def status(caller: Caller, named: tuple[str, ...], deadline: Deadline) -> EditorReport:
-    """Tell which finder each editor runs.
+    """Tell how far pyroost is set up in each editor.
 
     ``named`` are the extensions folders to look in. With none, it is the usual ones.
     """
@@ -157,7 +166,7 @@ async def status(caller: Caller, named: tuple[str, ...], deadline: Deadline) -> 
 async def install(
     caller: Caller, named: tuple[str, ...], scripts: str, deadline: Deadline, *, dry_run: bool
 ) -> EditorReport:
-    """Put ``pyroost-pet`` in each editor. ``scripts`` is where ``pyroost`` was started from."""
+    """Put pyroost in each editor. ``scripts`` is where ``pyroost`` was started from."""
     if not dry_run:
         deadline = await settle_journal(caller, deadline)
     planned = await caller.read(plan_installing, named, scripts, deadline=deadline, cached=False)
@@ -167,11 +176,17 @@ async def install(
 async def uninstall(
     caller: Caller, named: tuple[str, ...], deadline: Deadline, *, dry_run: bool
 ) -> EditorReport:
-    """Give each editor its own finder back."""
+    """Take pyroost's extension out of each editor, and give it its own finder back."""
     if not dry_run:
         deadline = await settle_journal(caller, deadline)
     planned = await caller.read(plan_uninstalling, named, deadline=deadline, cached=False)
     return await _swap(caller, planned.value, named, deadline, dry_run)
+
+
+async def package(caller: Caller, path: str, deadline: Deadline) -> None:
+    """Write pyroost's extension to the absolute ``path``, as a VSIX."""
+    planned = await caller.read(vscode.plan_packaging, path, deadline=deadline, cached=False)
+    await apply_in_time(caller, planned.value, deadline)
 
 
 async def _swap(
@@ -261,16 +276,29 @@ def _extensions(folder: str, context: Context) -> list[Extension]:
     # The editor lists here what it has updated or uninstalled, and deletes that at a later start.
     obsolete = read_json(os.path.join(folder, ".obsolete"), context) if held else {}
     current = {name for name in held if not obsolete.get(name)}
+    finders = {
+        name: os.path.join(folder, name, *_finder_within(extension, windows=context.windows))
+        for name, extension in held.items()
+    }
+    has_pet = any(_has_pet(finders[name], context) for name in current)
     if any(held[name] == ENVIRONMENTS for name in current):
         current = {name for name in current if held[name] != PYTHON}
     return [
         Extension(
             folder=os.path.join(folder, name),
-            finder=os.path.join(folder, name, *_finder_within(extension, windows=context.windows)),
+            finder=finders[name],
             in_use=name in current,
+            takes_managers=extension == ENVIRONMENTS,
+            needs_our_finder=extension != ENVIRONMENTS or not has_pet,
         )
         for name, extension in held.items()
     ]
+
+
+def _has_pet(finder: str, context: Context) -> bool:
+    """Whether PET is there, or has been kept beside ours. Builds on Open VSX have none."""
+    paths = (finder, _original_of(finder))
+    return any(context.disk.is_file(path) and not _is_ours(path, context) for path in paths)
 
 
 def _note_of(editor: Editor, context: Context) -> str:
@@ -298,7 +326,7 @@ def _notes(context: Context) -> str:
     return os.path.join(state_folder(context), "editors")
 
 
-# Which finder each one runs
+# How far each one is set up
 
 
 def read_statuses(context: Context, named: tuple[str, ...]) -> list[FinderStatus]:
@@ -315,17 +343,26 @@ def read_statuses(context: Context, named: tuple[str, ...]) -> list[FinderStatus
 
 
 def _status(editor: Editor, extension: Extension, wanted: bool, context: Context) -> FinderStatus:
-    finder = extension.finder
-    state: State = "not-installed"
-    target = problem = None
-    if _is_ours(finder, context):
-        state, target = "installed", context.disk.link_target(finder)
-        if fault := _why_it_cannot_start(finder, context):
-            state, problem = "broken", f"its finder cannot start: {fault}"
-    elif wanted:
+    finder, is_ours = extension.finder, _is_ours(extension.finder, context)
+    manager = vscode.installed_in(editor.folder, context) if extension.takes_managers else None
+    program = (manager and vscode.program_of(manager, context)) or ""
+    state: State = "installed"
+    problem = None
+    if not (wanted or manager):
+        state = "not-installed"
+    elif is_ours and (fault := _why_it_cannot_start(finder, context)):
+        state, problem = "broken", f"its finder cannot start: {fault}"
+    elif os.path.isabs(program) and (fault := _why_it_cannot_start(program, context)):
+        state, problem = "broken", f"its extension cannot start pyroost: {fault}"
+    elif extension.takes_managers and not manager:
+        state, problem = "undone", "it does not have pyroost's extension"
+    elif wanted and extension.needs_our_finder and not is_ours:
         state, problem = "undone", f"it no longer runs {PROGRAM}, as happens after an update"
+    target = context.disk.link_target(finder) if is_ours else None
     remedy = f"run `{_install_command(editor)}`, and reload the window" if problem else None
-    return FinderStatus(editor.name, extension.folder, finder, state, target, problem, remedy)
+    return FinderStatus(
+        editor.name, extension.folder, finder, state, target, problem, remedy, manager
+    )
 
 
 def _is_ours(finder: str, context: Context) -> bool:
@@ -339,8 +376,8 @@ def _is_ours(finder: str, context: Context) -> bool:
         return False
 
 
-def _why_it_cannot_start(finder: str, context: Context) -> str | None:
-    real, kind = context.disk.resolve(finder)
+def _why_it_cannot_start(program: str, context: Context) -> str | None:
+    real, kind = context.disk.resolve(program)
     if kind == "missing":
         return f"{real} is gone"
     problem = inspect_program(real, context).problem
@@ -348,30 +385,25 @@ def _why_it_cannot_start(finder: str, context: Context) -> str | None:
 
 
 def _install_command(editor: Editor) -> str:
-    """The command that installs the drop-in in this editor, and in no other."""
+    """The command that installs pyroost in this editor, and in no other."""
     return f"pyroost editor install --extensions-dir {quote_posix(editor.folder)}"
 
 
-# Planning a swap
+# Planning
 
 
 def plan_installing(context: Context, named: tuple[str, ...], scripts: str) -> Swaps:
     """The errand behind ``install``."""
-    program = _our_program(scripts, context)
     plans, passed_over = [], []
     for editor, extensions in _editors_with_extensions(context, named):
-        finders = [each.finder for each in extensions if each.in_use]
-        note = _note_of(editor, context)
-        if not finders:
+        if not any(each.in_use for each in extensions):
             if named and not context.disk.blocked_paths:
                 raise BadInput(f"{editor.folder} holds no Python extension that runs PET")
         elif editor.shared and not named:
             command = _install_command(editor)
             passed_over.append(f"all users share {editor.name}, so only `{command}` changes it")
         else:
-            steps = [step for finder in finders for step in _swap_in(program, finder, context)]
-            text = json.dumps({"format": NOTE_FORMAT, "folder": editor.folder}) + "\n"
-            plans.append(_plan(editor, [*steps, Write(note, text)], context))
+            plans.append(_plan(editor, _installing(editor, extensions, scripts, context), context))
     return Swaps(tuple(plans), tuple(passed_over))
 
 
@@ -379,35 +411,61 @@ def plan_uninstalling(context: Context, named: tuple[str, ...]) -> Swaps:
     """The errand behind ``uninstall``. It takes in old versions, which an editor may go back to."""
     plans = []
     for editor, extensions in _editors_with_extensions(context, named):
-        note = _note_of(editor, context)
-        noted = context.disk.is_file(note)
+        noted = context.disk.is_file(_note_of(editor, context))
         if editor.shared and not (named or noted):
             continue
-        steps = [step for each in extensions for step in _swap_out(each.finder, context)]
-        if noted:
-            steps.append(Remove(note))
-        if steps:
-            plans.append(_plan(editor, steps, context))
+        if noted or extensions or vscode.installed_in(editor.folder, context):
+            plan = _plan(editor, _uninstalling(editor, extensions, context), context)
+            plans += [plan] if plan.steps or plan.refusals else []
     return Swaps(tuple(plans))
 
 
-def _our_program(scripts: str, context: Context) -> str:
-    """Find ``pyroost-pet``, preferring the one beside ``pyroost`` as it was started.
+def _installing(
+    editor: Editor, extensions: list[Extension], scripts: str, context: Context
+) -> Iterator[Step]:
+    in_use = [each for each in extensions if each.in_use]
+    if any(each.takes_managers for each in in_use):
+        program = _our_program("pyroost", scripts, context)
+        yield from vscode.installing(editor.folder, program, context)
+    for each in extensions:
+        if not each.needs_our_finder:
+            yield from _swap_out(each.finder, context)
+        elif each.in_use:
+            yield from _swap_in(_our_program(PROGRAM, scripts, context), each.finder, context)
+    text = json.dumps({"format": NOTE_FORMAT, "folder": editor.folder}) + "\n"
+    yield Write(_note_of(editor, context), text)
+
+
+def _uninstalling(editor: Editor, extensions: list[Extension], context: Context) -> Iterator[Step]:
+    yield from vscode.uninstalling(editor.folder, context)
+    for each in extensions:
+        yield from _swap_out(each.finder, context)
+    if context.disk.is_file(note := _note_of(editor, context)):
+        yield Remove(note)
+
+
+def _our_program(name: str, scripts: str, context: Context) -> str:
+    """Find one of our programs, preferring the one beside ``pyroost`` as it was started.
 
     Where that is an installer's link, such as pipx's in ``~/.local/bin``, it outlasts an upgrade,
     and the file behind it may not.
     """
     for folder in (scripts, sysconfig.get_path("scripts")):
-        path = os.path.join(folder, PROGRAM + (".exe" if context.windows else ""))
+        path = os.path.join(folder, name + (".exe" if context.windows else ""))
         if context.disk.is_file(path):
             return path
-    if on_path := find_tool(PROGRAM, context).executable:
+    if on_path := find_tool(name, context).executable:
         return on_path
-    raise BadInput(f"{PROGRAM} is neither beside pyroost nor on PATH: install pyroost again")
+    raise BadInput(f"{name} is neither in {scripts} nor on PATH: install pyroost again")
 
 
-def _plan(editor: Editor, steps: list[Step], context: Context) -> Plan:
-    plan = Plan(action="use", prefix=context.disk.real(editor.folder), steps=tuple(steps))
+def _plan(editor: Editor, steps: Iterator[Step], context: Context) -> Plan:
+    """What is wrong with one editor refuses its plan, and holds up no other's."""
+    plan = Plan(action="use", prefix=context.disk.real(editor.folder))
+    try:
+        plan = plan.adding(*steps)
+    except BadInput as error:
+        return plan.refusing("bad-input", str(error))
     # What did not answer would look absent, and an original could then be overwritten.
     for place in sorted(context.disk.blocked_paths):
         if is_within(place, plan.prefix) or is_within(plan.prefix, place):
@@ -447,7 +505,16 @@ def _swap_out(finder: str, context: Context) -> list[Step]:
         return []
     if context.disk.own_kind(original) != "missing":
         return [Update(original), *_rename(original, finder)]
-    return [] if is_empty else [Remove(finder)]
+    if is_empty:
+        return []
+    made = finder  # with the folders that hold nothing else
+    while os.path.basename(made) != _TOOLS and _is_alone(made, context):
+        made = os.path.dirname(made)
+    return [Remove(made)]
+
+
+def _is_alone(path: str, context: Context) -> bool:
+    return list(context.disk.listing(os.path.dirname(path))) == [os.path.basename(path)]
 
 
 def _original_of(finder: str) -> str:

@@ -15,7 +15,7 @@ from pyroost.locators.layouts.probe import supplied_by_workspace
 from pyroost.locators.model.plan import Plan, Remove
 from pyroost.locators.model.record import Environment, Tool, is_within
 from pyroost.locators.tools.conda import conda_settings
-from pyroost.pet.steering import Spellings, Steering, read_spellings, read_steering, scripts_on_path
+from pyroost.pet.presenting import Spellings, read_spellings, scripts_on_path
 
 _PROBE_FILE = re.compile(r"[0-9a-f]{32}\.json(\.\d+\.tmp|\.tmp-[0-9a-f]+)?")
 
@@ -36,7 +36,6 @@ class Presentation(Struct, frozen=True):
     """What a search needs besides the environments. One errand reads it all, as each has a cost."""
 
     spellings: Spellings = Spellings()
-    steering: Steering = Steering()
     tools: list[Tool] = []
     scripts: frozenset[str] = frozenset()
     """Those on PATH that may be wrappers; or the path that was asked about, if it is a script."""
@@ -59,18 +58,10 @@ def is_supplied(context: Context, path: str) -> bool:
     return supplied_by_workspace(path, context)
 
 
-def read_presentation(
-    context: Context, asked: str | None, steered: tuple[str, ...], with_tools: bool
-) -> Presentation:
-    """Read what decides how records are spelled for the client.
-
-    ``asked`` is as for ``read_spellings``, and ``steered`` are the workspaces to choose for.
-    """
+def read_presentation(context: Context, asked: str | None, with_tools: bool) -> Presentation:
+    """Read what decides how records are spelled. ``asked`` is as for ``read_spellings``."""
     spellings = read_spellings(context, asked)
-    spelled = not context.disk.blocked_paths
-    steering = read_steering(context, steered)
-    chosen = all(choice.environment for choice in steering.choices)
-    settled = spelled and (chosen or not context.disk.blocked_paths)
+    settled = not context.disk.blocked_paths
     tools = _installed_tools(context) if with_tools else []
     other_roots = other_conda_roots(context) if with_tools else ()
     if asked:
@@ -80,7 +71,7 @@ def read_presentation(
     # No environment is announced before this, so a dead entry on PATH is not waited out.
     if settled:
         context.disk.wait_no_longer()
-    return Presentation(spellings, steering, tools, scripts, other_roots)
+    return Presentation(spellings, tools, scripts, other_roots)
 
 
 def _installed_tools(context: Context) -> list[Tool]:

@@ -21,16 +21,8 @@ from pyroost.pet import errands
 from pyroost.pet.announcer import Present, Records
 from pyroost.pet.errands import Presentation
 from pyroost.pet.labels import Labels
-from pyroost.pet.records import (
-    is_complete,
-)
-from pyroost.pet.steering import (
-    marked_workspace,
-    read_choice,
-    spelled_as,
-    through,
-    with_wrappers_apart,
-)
+from pyroost.pet.presenting import through, with_wrappers_apart, without_test_environments
+from pyroost.pet.records import is_complete
 from pyroost.supervision.deadlines import Deadline
 from pyroost.supervision.errors import describe
 from pyroost.supervision.processes.fork_server import current_directory
@@ -101,22 +93,22 @@ class DropIn:
         paths: Iterable[str] = (),
         *,
         everywhere: bool,
-        steer: bool = False,
+        for_picker: bool = False,
         on_progress: OnNews = None,
     ) -> SearchResult:
         """Identify ``paths``. Walk either those alone, or the workspaces and the machine.
 
-        With ``steer``, the records lead the extension to each project's choice.
+        ``for_picker`` leaves out the workspaces' test environments.
         """
         paths = absolute(paths)
         caller = await self.caller(deadline)
-        steered = caller.context.workspaces if steer else ()
+        guarded = caller.context.workspaces if for_picker else ()
         if everywhere:
-            return await self._search(caller, paths, steered, deadline, on_progress, whole=True)
+            return await self._search(caller, paths, guarded, deadline, on_progress, whole=True)
         self._remember(paths)
         walker = Caller(self._runtime, _walking_only(paths, caller.setup))
         try:
-            return await self._search(walker, paths, steered, deadline, on_progress, whole=False)
+            return await self._search(walker, paths, guarded, deadline, on_progress, whole=False)
         finally:
             with trio.CancelScope(shield=True):  # bounded by GRACE
                 await walker.aclose()
@@ -132,20 +124,14 @@ class DropIn:
         record = presentation.spellings.apply((record,))[0]
         return through(path, record) if path in presentation.scripts else record
 
-    async def resolve_steered(self, path: str, deadline: Deadline) -> Environment:
-        """Like ``resolve``, for a path that a steered search may have given the client."""
-        if workspace := marked_workspace(path):
-            # The extension may ask before it has named its workspaces, so trust nothing.
-            choice = await self.read(read_choice, absolute_path(workspace), deadline=deadline)
-            record = choice.environment if choice else None
-            record = record or await self.resolve(path, deadline, wary=True)
-            return choice.marked(record) if choice else record
+    async def resolve_for_picker(self, path: str, deadline: Deadline) -> Environment:
+        """Like ``resolve``, for a record that is to be labelled."""
         record = await self.resolve(path, deadline)
         if record.kind == "conda":  # it may be labelled before any search has been made
             with suppress(PyroostError):
                 roots = await self.read(errands.other_conda_roots, deadline=deadline)
                 self.labels.other_conda_roots = roots
-        return spelled_as(path, record)
+        return record
 
     async def clear(self, deadline: Deadline) -> None:
         """Forget what interpreters have answered, and which of them did not."""
@@ -179,7 +165,7 @@ class DropIn:
         self,
         caller: Caller,
         paths: tuple[str, ...],
-        steered: tuple[str, ...],
+        guarded: tuple[str, ...],
         deadline: Deadline,
         on_progress: OnNews,
         *,
@@ -197,12 +183,14 @@ class DropIn:
 
         def present(records: Records) -> Records:
             assert presentation is not None
-            records = with_wrappers_apart(records, presentation.scripts)
-            return presentation.steering.apply(presentation.spellings.apply(records))
+            records = presentation.spellings.apply(
+                with_wrappers_apart(records, presentation.scripts)
+            )
+            return without_test_environments(records, guarded)
 
         async def read_presentation() -> None:
             nonlocal presentation
-            presentation = await self._presentation(caller, deadline, steered, with_tools=whole)
+            presentation = await self._presentation(caller, deadline, with_tools=whole)
             if whole:
                 self.labels.other_conda_roots = presentation.other_conda_roots
             for progress in unspelled:
@@ -235,10 +223,7 @@ class DropIn:
         report = settled.report
         assert presentation is not None
         records = report.environments + found.environments
-        if whole:
-            records += presentation.steering.missing_from(records)
-        records = presentation.spellings.apply(with_wrappers_apart(records, presentation.scripts))
-        found.environments = presentation.steering.apply(records)
+        found.environments = records = present(records)
         found.tools = presentation.tools
         found.omitted += [manager for manager in report.managers if manager.status != "ok"]
         found.warnings = report.warnings
@@ -251,25 +236,21 @@ class DropIn:
         self,
         caller: Caller,
         deadline: Deadline,
-        steered: tuple[str, ...] = (),
         *,
         asked: str | None = None,
         with_tools: bool = False,
     ) -> Presentation:
-        async def read_within(timeout: float) -> Presentation:
-            arguments = (asked, steered, with_tools)
+        try:
             outcome = await caller.read(
-                errands.read_presentation, *arguments, deadline=deadline, timeout=timeout
+                errands.read_presentation,
+                asked,
+                with_tools,
+                deadline=deadline,
+                timeout=SETUP_TIMEOUT,
             )
-            return outcome.value
-
-        presentation = Presentation()
-        with suppress(PyroostError):  # real paths are true too, and environments name their tools
-            presentation = await read_within(SETUP_TIMEOUT)
-            # The short wait is meant for dead places. A busy machine only needs longer.
-            if presentation.steering.cut_short:
-                presentation = await read_within(deadline.remaining(trio.current_time()) / 2)
-        return presentation
+        except PyroostError:  # real paths are true too, and environments name their tools
+            return Presentation()
+        return outcome.value
 
     async def _is_supplied(self, path: str, caller: Caller, deadline: Deadline) -> bool:
         context = caller.context

@@ -21,7 +21,6 @@ from msgspec.structs import replace
 
 from pyroost.locators.model.record import Environment, is_within, short_name
 from pyroost.pet.records import VENV_KINDS, PetEnvironment, as_pet
-from pyroost.pet.steering import marked_workspace
 
 _PURPOSES = {"pipx": "pipx tool", "uv-tool": "uv tool", "uv-script": "script", "script": "script"}
 _HASH = re.compile(r"-[0-9a-f]{16}$")
@@ -51,9 +50,6 @@ class Labels:
         names: Iterable[str] = chain([short_name(record)], _endings(place))
         if purpose := _PURPOSES.get(record.kind):
             names = (f"{purpose}: {name}" for name in chain([_served(record)], _endings(place)))
-        # Several projects may have chosen it, and then each has an entry of its own.
-        if workspace := marked_workspace(record.executable or ""):
-            names = chain(names, [f"{os.path.normpath(place)} for {workspace}"])
         suffix = " (broken)" if theirs.error else f" ({record.version})"
         name = self._claim(names, suffix, record.id)
         return replace(theirs, name=name, display_name=name + suffix)

@@ -39,12 +39,12 @@ examples:
 
 async def serve(runtime: Runtime, arguments: Namespace, console: Console) -> int:
     """Answer an editor on standard input and output, until the input closes."""
-    # pyroost itself, running this as an external finder, needs no steering.
+    # pyroost itself, running this as an external finder, wants every record as it is.
     plain = os.environ.get("PYROOST_PET_PLAIN") or os.environ.get(INSIDE_FINDER)
-    # The other extensions choose and label by rules of their own, which steering would upset.
-    steer = not plain and extension_running(sys.argv[0]) in (None, ENVIRONMENTS)
+    # The other extensions choose and label by rules of their own.
+    for_picker = not plain and extension_running(sys.argv[0]) in (None, ENVIRONMENTS)
     async with standard_streams() as stream:
-        await PetServer(runtime, stream, arguments.deadline, steer=steer).serve()
+        await PetServer(runtime, stream, arguments.deadline, for_picker=for_picker).serve()
     return COMPLETE
 
 

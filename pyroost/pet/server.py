@@ -67,15 +67,15 @@ class PetServer:
     """Serves PET's methods to one editor, each within ``seconds``.
 
     Requests run at the same time, but a refresh sends all its notifications and its reply
-    before the next begins to send. With ``steer``, see ``steering`` and ``labels`` beside this.
+    before the next begins to send. ``for_picker`` labels records, and holds back tox's.
     """
 
     def __init__(
-        self, runtime: Runtime, stream: trio.abc.Stream, seconds: float, *, steer: bool
+        self, runtime: Runtime, stream: trio.abc.Stream, seconds: float, *, for_picker: bool
     ) -> None:
-        self._steer = steer
+        self._for_picker = for_picker
         self._drop_in = DropIn(runtime)
-        self._describe = self._drop_in.labels.describe if steer else as_pet
+        self._describe = self._drop_in.labels.describe if for_picker else as_pet
         self._connection = Connection(stream, self._handle, _LIMITS)
         self._seconds = seconds
         self._refresh_ids = count(1)
@@ -122,7 +122,7 @@ class PetServer:
                 deadline,
                 paths or (),
                 everywhere=paths is None,
-                steer=self._steer,
+                for_picker=self._for_picker,
                 on_progress=announcer.hear,
             )
             searched.set()
@@ -164,7 +164,7 @@ class PetServer:
 
     async def _resolve(self, params: Any, deadline: Deadline) -> object:
         path = _parse(params, PetResolveParams).executable
-        resolve = self._drop_in.resolve_steered if self._steer else self._drop_in.resolve
+        resolve = self._drop_in.resolve_for_picker if self._for_picker else self._drop_in.resolve
         try:
             return self._describe(await resolve(path, deadline))
         except PyroostError as error:

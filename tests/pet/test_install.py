@@ -7,11 +7,14 @@ import signal
 import subprocess
 import sys
 import threading
+import zipfile
 from functools import partial
+from xml.etree import ElementTree
 
 import pytest
 from msgspec.structs import replace
 
+from pyroost import __version__
 from pyroost.actors.change.steps import CallScope, current_call
 from pyroost.features import editors as swapping
 from pyroost.features.editors import read_statuses
@@ -27,6 +30,8 @@ ENVIRONMENTS = "ms-python.vscode-python-envs-1.37.0-linux-x64"
 UPDATED = "ms-python.vscode-python-envs-1.38.0-linux-x64"
 PYTHON = "ms-python.python-2026.4.0-linux-x64"
 OURS = SCRIPTS / "pyroost-pet"
+MANAGER = f"pyroost.pyroost-{__version__}"  # the extension keeps step with pyroost
+LISTED = '[{"identifier":{"id":"é.other"},"version":"1.0.0"}]'
 
 
 def extension(folder, name=ENVIRONMENTS, says="theirs"):
@@ -119,7 +124,7 @@ def test_only_the_extension_that_the_editor_runs_counts(context, code):
 
 
 def test_a_copy_of_the_launcher_is_known_as_ours(context, code):
-    finder = extension(code).with_suffix(".exe")
+    finder = extension(code, PYTHON).with_suffix(".exe")
     write(finder, b"MZ\0\0#!C:\\python.exe\nPK from pyroost.pet.main import main").chmod(0o755)
     (found,) = read(read_statuses, replace(context, platform="win32"), ())
     assert (found.finder, found.state) == (str(finder), "installed")
@@ -154,26 +159,87 @@ def test_a_finder_that_hangs_is_given_up_on(machine, context, monkeypatch):
 
 @pytest.mark.slow
 def test_installing_twice_and_uninstalling_leaves_each_editor_as_it_was(machine, editor, code):
-    finders = [extension(code), extension(code.parents[1] / ".vscode-oss/extensions", says=None)]
+    """VS Code has PET, VSCodium has no finder, and Cursor lacks the managers' API."""
+    cursor, codium = (machine.home / name / "extensions" for name in (".cursor", ".vscode-oss"))
+    finders = [extension(code), extension(codium, says=None), extension(cursor, PYTHON)]
+    write(code / "extensions.json", LISTED)
     before = contents(machine.home)
     assert editor("install", "--dry-run")["changes"][0]["status"] == "planned"
     assert contents(machine.home) == before
     for _ in range(2):
-        assert states(editor("install")) == ["installed"] * 2
-        assert [output_of(each) for each in finders] == ["pyroost-pet"] * 2
-        assert output_of(finders[0].with_suffix(".original")) == "theirs"
-        assert sorted(os.listdir(finders[0].parent)) == ["pet", "pet.original"]
-    assert states(editor("uninstall")) == ["not-installed"] * 2
+        report = editor("install")
+        assert states(report) == ["installed"] * 3
+        managers = [each["manager"] for each in report["finders"]]
+        assert managers == [str(code / MANAGER), str(codium / MANAGER), None]
+        assert [output_of(each) for each in finders] == ["theirs", "pyroost-pet", "pyroost-pet"]
+        assert output_of(finders[2].with_suffix(".original")) == "theirs"
+        other, ours = json.loads((code / "extensions.json").read_bytes())
+        assert ([other], ours["relativeLocation"]) == (json.loads(LISTED), MANAGER)
+    assert not (codium / "extensions.json").exists()  # it would hide the other extensions
+    assert states(editor("uninstall")) == ["not-installed"] * 3
     assert contents(machine.home) == before
+    assert os.listdir(codium / ENVIRONMENTS) == ["package.json"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("action", ["install", "uninstall"])
+def test_the_first_releases_swap_is_undone(editor, code, action):
+    finder = extension(code)
+    finder.rename(finder.with_suffix(".original"))
+    link(finder, OURS)
+    assert states(editor(action)) == ["installed" if action == "install" else "not-installed"]
+    assert os.listdir(finder.parent) == ["pet"] and output_of(finder) == "theirs"
+
+
+@pytest.mark.slow
+def test_an_update_undoes_nothing_but_the_loss_of_pyroost_is_noticed(machine, editor, code):
+    extension(code, says=None)
+    extension(code, PYTHON)  # whose PET the other one runs
+    write(code / "pyroost.pyroost-0.0.1/package.json", "{}")
+    write(code / ".obsolete", json.dumps({MANAGER: True, "other-1.0.0": True}))
+    pyroost = link(machine.bin / "pyroost", SCRIPTS / "pyroost")
+    subprocess.run([pyroost, "editor", "install"], env=machine.variables, check=True)
+    assert [each.name for each in code.glob("pyroost.*")] == [MANAGER]
+    assert json.loads((code / ".obsolete").read_text()) == {"other-1.0.0": True}
+    shutil.rmtree(code / ENVIRONMENTS)
+    extension(code, UPDATED, says=None)
+    assert states(editor("status")) == ["installed"]
+    pyroost.unlink()
+    (found,) = editor("status", status=1)["finders"]
+    assert found["state"] == "broken" and f"{pyroost} is gone" in found["problem"]
+
+
+@pytest.mark.parametrize("text", ["[{", "{}"])
+def test_a_damaged_list_of_extensions_is_left_alone_and_holds_up_no_other(context, code, text):
+    extension(code)
+    extension(code.parents[1] / ".cursor/extensions")
+    listing = write(code / "extensions.json", text)
+    refused, other = read(swapping.plan_installing, context, (), str(SCRIPTS)).plans
+    assert str(listing) in refused.refusals[0].message and not other.refusals
+
+
+@pytest.mark.slow
+def test_package_writes_a_vsix_and_overwrites_nothing_else(machine):
+    vsix, notes = write(machine.folder / "p.vsix", "old"), write(machine.folder / "notes", "mine")
+    assert machine.run("editor", "package", vsix).returncode == 0
+    with zipfile.ZipFile(vsix) as archive:
+        manifest = json.loads(archive.read("extension/package.json"))
+        assert f"extension/{manifest['main'].removeprefix('./')}" in archive.namelist()
+        described = ElementTree.fromstring(archive.read("extension.vsixmanifest"))
+    identity = described.find(".//{*}Identity").attrib
+    assert f"{identity['Publisher']}.{identity['Id']}-{identity['Version']}" == MANAGER
+    assert f"{manifest['publisher']}.{manifest['name']}-{manifest['version']}" == MANAGER
+    refused = machine.run("editor", "package", notes)
+    assert refused.returncode == 1 and notes.read_text() == "mine"
 
 
 @pytest.mark.slow
 def test_status_and_doctor_notice_an_update_and_their_remedy_cures_it(machine, editor):
     folder = machine.folder / "it's $(mine) é"  # no editor's usual one
-    extension(folder)
+    extension(folder, says=None)
     editor("install", "--extensions-dir", folder)
     shutil.rmtree(folder / ENVIRONMENTS)
-    finder = extension(folder, UPDATED)
+    finder = extension(folder, UPDATED, says=None)
 
     (found,) = editor("status", status=1)["finders"]
     assert found["state"] == "undone"
@@ -188,10 +254,10 @@ def test_status_and_doctor_notice_an_update_and_their_remedy_cures_it(machine, e
 
 @pytest.mark.slow
 def test_an_update_in_place_loses_neither_original(editor, code):
-    finder = extension(code)
+    finder = extension(code, PYTHON)
     editor("install")
     finder.unlink()
-    extension(code, says="newer")
+    extension(code, PYTHON, says="newer")
     assert states(editor("install")) == ["installed"]
     editor("uninstall")
     assert (output_of(finder), output_of(finder.with_name("pet.original.1"))) == ("newer", "theirs")
@@ -212,7 +278,8 @@ def test_what_was_done_by_hand_is_undone(editor, code, target):
 
 @pytest.mark.slow
 def test_a_finder_that_only_knows_its_version_is_not_swapped_in(machine, code):
-    extension(code)
+    extension(code, says=None)
+    write(code / "extensions.json", LISTED)
     before = contents(machine.home)
     pyroost = link(machine.bin / "pyroost", SCRIPTS / "pyroost")
     script(machine.bin / "pyroost-pet", '[ "$1" = --version ] || { echo no trio >&2; exit 1; }')
@@ -225,7 +292,7 @@ def test_a_finder_that_only_knows_its_version_is_not_swapped_in(machine, code):
 
 @pytest.mark.slow
 def test_ctrl_c_during_the_check_leaves_nothing_behind(machine, code):
-    extension(code)
+    extension(code, says=None)
     before, started = contents(machine.home), machine.folder / "started"
     pyroost = link(machine.bin / "pyroost", SCRIPTS / "pyroost")
     script(machine.bin / "pyroost-pet", f": > '{started}'; exec /bin/sleep 600")
@@ -242,7 +309,7 @@ def test_ctrl_c_during_the_check_leaves_nothing_behind(machine, code):
 @pytest.mark.slow
 def test_the_editor_has_a_whole_finder_at_every_step(machine, code):
     """The child's every file operation is audited, and after each the finder must be there."""
-    finder, log = extension(code), machine.folder / "log"
+    finder, log = extension(code, PYTHON), machine.folder / "log"
     program = f"""
 import os, sys, threading
 from pyroost.actors.change.applier import Applier
@@ -279,7 +346,7 @@ def test_having_nowhere_to_install_is_an_error(machine, folder, cause):
 @pytest.mark.slow
 @pytest.mark.mount
 def test_a_dead_folder_is_named_and_keeps_no_other_editor_waiting(machine, code, dead_mount):
-    finder = extension(code)
+    finder = extension(code, PYTHON)
     with dead_mount(machine.home / ".cursor") as dead:
         done = machine.run("editor", "install", "--deadline", "2")
     assert done.returncode == 3 and str(dead) in done.stderr
@@ -287,8 +354,8 @@ def test_a_dead_folder_is_named_and_keeps_no_other_editor_waiting(machine, code,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("held", "steered"), [(ENVIRONMENTS, True), ("positron-python", False)])
-def test_only_the_environments_extension_is_steered(machine, code, held, steered):
+@pytest.mark.parametrize(("held", "labelled"), [(ENVIRONMENTS, True), ("positron-python", False)])
+def test_only_the_environments_extension_gets_labels(machine, code, held, labelled):
     finder = link(extension(code, held, says=None), OURS)
     write(machine.workspace / "pyproject.toml")
     venv(machine.workspace / "venv")
@@ -298,4 +365,4 @@ def test_only_the_environments_extension_is_steered(machine, code, held, steered
         (record,) = machine.own(server.refresh())
     finally:
         server.close()
-    assert ("/././" in record["executable"]) == steered
+    assert (record["name"] is not None) == labelled

@@ -12,7 +12,6 @@ from pyroost import Environment
 from pyroost.locators.layouts.identify import display_name, environment_id
 from pyroost.locators.model.record import Problem
 from pyroost.pet.labels import Labels
-from pyroost.pet.steering import ProjectChoice, Steering
 
 
 def shown(record):
@@ -84,16 +83,13 @@ PATHS = st.lists(st.sampled_from(["a", "b", ".venv"]), min_size=1, max_size=3).m
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(
     st.dictionaries(PATHS, st.tuples(st.sampled_from(KINDS), st.booleans()), min_size=1),
-    st.sets(st.sampled_from(["/a", "/b/a", "/a/a", "/c"])),
 )
-def test_no_two_entries_read_alike(layout, projects):
+def test_no_two_entries_read_alike(layout):
     records = [record(f"/{path}", kind) for path, (kind, _) in layout.items()]
     for place, (_, is_broken) in enumerate(layout.values()):
         if is_broken:
             records[place] = replace(records[place], problem=Problem("base-missing", "why"))
-    projects = tuple(sorted(projects))
-    steering = Steering(tuple(ProjectChoice(each, each, records[0]) for each in projects), projects)
-    labels = picker(*steering.apply(tuple(records)))
+    labels = picker(*records)
     assert len(set(labels)) == len(labels)
 
 
