@@ -63,27 +63,9 @@ class Change:
         self._is_alone = False
 
     async def planned(self, shape: type[T], planning: Callable[[], Awaitable[T]]) -> T:
-        """What ``planning`` gives. Unless this is a dry run, the daemon gets no further.
-
-        It leaves that as a note, from which the user's own process goes on. Each plan's
-        fingerprint is checked when it is applied, whoever made it.
-        """
-        console = self._console
-        if console.notes:
-            noted: T = wire.decode(console.notes, shape)
-            return noted
-        plans = await planning()
-        if console.is_served:
-            for manager in self._caller.runtime.statistics().managers:
-                if manager.state != "running":  # what it missed may be a reason to refuse
-                    console.require_own_process(
-                        f"in the daemon, {manager.name}: {manager.last_crash}"
-                    )
-            if not self._arguments.dry_run:
-                console.write(NOTES, wire.encode(plans))
-                await console.flush()
-                console.require_own_process("the daemon has planned it, and changes nothing")
-        return plans
+        """What ``planning`` gives. Unless this is a dry run, the daemon gets no further."""
+        dry_run = self._arguments.dry_run
+        return await planned(self._caller, self._console, shape, planning, dry_run=dry_run)
 
     async def carry_out(
         self,
@@ -145,13 +127,8 @@ async def open_change(
 ) -> AsyncIterator[Change]:
     """Settle what a kill left, so that the block can plan. After it, even on Ctrl-C, sum up."""
     change = Change(caller, arguments, console)
-    may_apply = not arguments.dry_run and (arguments.yes or console.can_ask)
-    if may_apply and console.is_served:
-        if (await caller.read(has_journals, deadline=arguments.deadline, cached=False)).value:
-            console.require_own_process("an earlier change may have to be settled first")
-    elif may_apply:
-        hear = partial(show_event, console)
-        change.deadline = await settle_journal(caller, arguments.deadline, hear)
+    if not arguments.dry_run and (arguments.yes or console.can_ask):
+        change.deadline = await settled(caller, console, arguments.deadline)
     try:
         yield change
     finally:
@@ -159,6 +136,42 @@ async def open_change(
             leave_note(console.line.variables)
         if arguments.json and change.results is not None:
             console.print_json({"schema": SCHEMA, "changes": change.results})
+
+
+async def settled(caller: Caller, console: Console, deadline: Deadline) -> Deadline:
+    """Settle what a kill left, which the daemon may not do. Returns the deadline to go on with."""
+    if not console.is_served:
+        return await settle_journal(caller, deadline, partial(show_event, console))
+    if (await caller.read(has_journals, deadline=deadline, cached=False)).value:
+        console.require_own_process("an earlier change may have to be settled first")
+    return deadline
+
+
+async def planned(
+    caller: Caller,
+    console: Console,
+    shape: type[T],
+    planning: Callable[[], Awaitable[T]],
+    *,
+    dry_run: bool = False,
+) -> T:
+    """What ``planning`` gives. The daemon leaves it as a note, for the user's process to go on.
+
+    Each plan's fingerprint is checked when it is applied, whoever made it.
+    """
+    if console.notes:
+        noted: T = wire.decode(console.notes, shape)
+        return noted
+    plans = await planning()
+    if console.is_served:
+        for manager in caller.runtime.statistics().managers:
+            if manager.state != "running":  # what it missed may be a reason to refuse
+                console.require_own_process(f"in the daemon, {manager.name}: {manager.last_crash}")
+        if not dry_run:
+            console.write(NOTES, wire.encode(plans))
+            await console.flush()
+            console.require_own_process("the daemon has planned it, and changes nothing")
+    return plans
 
 
 def show_event(console: Console, event: Event) -> None:

@@ -9,12 +9,11 @@ from msgspec.structs import replace
 from pyroost.actors.caller import Caller
 from pyroost.actors.jobs import Invocation
 from pyroost.cli import options
-from pyroost.cli.applying import show_event
+from pyroost.cli.applying import planned, settled, show_event
 from pyroost.cli.console import COMPLETE, ERROR, INCOMPLETE, CommandError, Console
 from pyroost.cli.options import Parser
 from pyroost.features import editors
 from pyroost.features import use as choosing
-from pyroost.features.changing import settle_journal
 from pyroost.features.editors import EditorReport
 from pyroost.features.hook.allowing import allow_after_change, leave_note
 from pyroost.features.roots import edit_roots, list_roots
@@ -51,7 +50,13 @@ it too, so pyroost first says what that tool would do, and refuses if it would d
         help="where to record it (default: the project around this folder)",
     )
     options.add_discovery(parser)
-    parser.runs(use, _for_named_project, ignores_hook=True)
+    parser.runs(
+        use,
+        _for_named_project,
+        served=lambda given: not given.unset,
+        changes=True,
+        ignores_hook=True,
+    )
 
 
 def _for_named_project(arguments: Namespace, console: Console) -> Invocation:
@@ -63,12 +68,15 @@ async def use(caller: Caller, arguments: Namespace, console: Console) -> int:
     named, hear = arguments.environment, partial(show_event, console)
     folder = arguments.project or options.absolute(".", console)
     path = None if arguments.unset else options.absolute(named, console)
-    deadline = await settle_journal(caller, arguments.deadline, hear)
+    deadline = await settled(caller, console, arguments.deadline)
     project = await choosing.project_at(caller, folder, deadline, around=not arguments.project)
     if path is None:
         plan = await choosing.plan_unset(caller, project, deadline)
     else:
-        plan = await choosing.plan_use(caller, project, named, path, deadline, link=arguments.link)
+        planning = partial(
+            choosing.plan_use, caller, project, named, path, deadline, link=arguments.link
+        )
+        plan = await planned(caller, console, Plan, planning)
     plan = await _agreed(plan, arguments, console)
     news = await choosing.apply(caller, plan, caller.deadline_after(deadline.length), hear)
     if path is not None:

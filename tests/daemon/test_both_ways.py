@@ -33,6 +33,7 @@ LINES = {
     "pyroost hook": ["", "zsh --answer anew"],
     "pyroost packages": ["", "--freeze", "--json"],
     "pyroost diff": [".venv ../other/.venv", ".venv ~/science --json"],
+    "pyroost use": ["nothing"],
     "pyroost doctor": ["..", ".. --json"],
     "pyroost rm": ["../other/.venv --dry-run", "science --dry-run --json", "nothing"],
     "pyroost clean": [".. --broken --dry-run"],

@@ -35,6 +35,12 @@ def test_the_commands_own_process_applies_the_daemons_plan_and_does_not_search(m
     assert machine.run("undo", "--yes").returncode == 0 and app.exists()
 
 
+def test_the_daemon_finds_the_name_that_use_stores(machine, app):
+    done = machine.run("use", "app", "--yes", "-v", cwd=machine.workspace / "other")
+    assert done.returncode == 0 and "the daemon has planned it" in done.stderr
+    assert machine.run("which", machine.workspace / "other").stdout == f"{app}/bin/python\n"
+
+
 def test_a_plan_of_the_daemons_is_refused_once_it_no_longer_holds(machine, app, spawn):
     pty = pytest.importorskip("pty")
     ours, theirs = pty.openpty()
