@@ -7,7 +7,7 @@ file system is entered, and no folder's access time moves.
 import os
 import stat
 import sys
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Self, TypeVar
 
 from msgspec import Struct
@@ -55,7 +55,7 @@ class Tree(Struct):
     mounts: list[str] = []
     """Where other file systems are mounted in it."""
     links: set[str] = set()
-    """The paths outside it that its symbolic links name."""
+    """The paths that its symbolic links name, and that are no part of it."""
     measured: bool = False
     shortfall: str | None = None
     """Why there may be more."""
@@ -123,7 +123,7 @@ def _call(operation: Callable[[str], T], path: str) -> T:
 
 def walk(
     prefix: str,
-    apart: Container[str] = (),
+    apart: Collection[str] = (),
     call: Callable[[Callable[[str], "_Folder"], str], "_Folder"] = _call,
     out_of_time: Callable[[], bool] = lambda: False,
     on_folder: Callable[[str], object] = lambda path: None,
@@ -150,7 +150,9 @@ def walk(
             tree.measured, tree.device = True, folder.device
         tree.exclusive_bytes += folder.bytes
         tree.mounts += folder.mounts
-        tree.links.update(each for each in folder.links if not is_within(each, prefix))
+        for target in folder.links:
+            if not is_within(target, prefix) or any(is_within(target, each) for each in apart):
+                tree.links.add(target)
         paths += [each for each in folder.folders if each not in apart]
         for inode, size, links in folder.linked:
             linked.setdefault(inode, [size, links, 0])[2] += 1

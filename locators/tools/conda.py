@@ -584,6 +584,15 @@ def _tool_for(draft: Plan, context: Context) -> Tool:
     return Tool("conda")
 
 
+def _unpacked(folder: str, context: Context) -> Iterator[str]:
+    """The packages in a cache. mamba nests them by their URLs, as ``https/HOST/CHANNEL/…``."""
+    for name, kind in context.disk.listing(folder).items():
+        if kind == "folder" and name != "cache":
+            inner = os.path.join(folder, name)
+            is_package = "info" in context.disk.listing(inner)
+            yield from [inner] if is_package else _unpacked(inner, context)
+
+
 def caches(context: Context) -> Iterator[ToolCache]:
     """Each ``pkgs`` folder. conda merges its settings, so it may clean the others at once."""
     disk, settings = context.disk, conda_settings(context)
@@ -600,16 +609,15 @@ def caches(context: Context) -> Iterator[ToolCache]:
         if any(map(as_boolean, (*variables, *(document.get(key) for document in documents)))):
             symlinks = key
     for folder in _existing(folders, context):
-        if not disk.is_file(os.path.join(folder, "urls.txt")):
+        if not disk.is_file(os.path.join(folder, "urls.txt")):  # by which conda knows a cache
             continue
         tools = [_tool(name, os.path.dirname(folder), context) for name in TOOLS]
         tool = next((each for each in tools if each.executable), tools[0])
-        packages = [each for each in disk.children(folder) if "info" in disk.listing(each)]
         clean = ("clean", "--yes")
         prunings = (
             Pruning(clean, (folder,), "--tarballs"),
             Pruning(clean, (os.path.join(folder, "cache"),), "--index-cache"),
-            Pruning(clean, tuple(packages), "--packages", linkable=True),
+            Pruning(clean, tuple(_unpacked(folder, context)), "--packages", linkable=True),
         )
         yield ToolCache("conda", folder, tool, prunings, {"CONDA_PKGS_DIRS": folder}, (), symlinks)
 

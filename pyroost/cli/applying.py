@@ -238,8 +238,8 @@ def _gist(plan: Plan) -> list[str]:
 def _gain(size: int, plans: Sequence[Plan]) -> str:
     """Only hashing tells how much of an environment is the user's own, and so stays."""
     frees = any(isinstance(step, Empty | Delete) for plan in plans for step in plan.steps)
-    frees = frees or plans[0].action == "prune"
     clause = f"freeing up to {amount(size)}" if frees else f"moving {amount(size)} to the trash"
+    clause = f"freeing about {amount(size)}" if plans[0].action == "prune" else clause
     return f", {clause}" if size else ""
 
 

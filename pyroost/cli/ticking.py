@@ -81,7 +81,9 @@ class Checklist:
 
     def heading(self, width: int) -> str:
         titles = list(_TITLES)
-        titles[self._column] += "^" if self._is_reversed else "v"
+        titles[self._column] += (
+            " " + ("↓↑" if self._console.is_unicode else "v^")[self._is_reversed]
+        )
         return " " * _BOX + self._line(titles, self._widths(width))
 
     def rows(self, width: int) -> StyleAndTextTuples:
@@ -152,7 +154,7 @@ class Checklist:
 
     def _widths(self, width: int) -> list[int]:
         """The name gives way, since nobody has to type it here."""
-        titles = [title + "v" for title in _TITLES]
+        titles = [title + " v" for title in _TITLES]
         name, *rest = (max(map(cell_len, each)) for each in zip(titles, *self._cells, strict=True))
         room = width - _BOX - sum(rest) - _GAP * len(rest)
         return [min(name, max(room, _NARROW_NAME)), *rest]

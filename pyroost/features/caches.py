@@ -79,7 +79,7 @@ class Survey(NamedTuple):
     users: frozenset[str]
     """The environments, and the places' ``others``."""
     links: dict[str, str]
-    """For each real path that a symbolic link leads to, and each folder above, one that has it."""
+    """For each folder of a cache that a symbolic link leads into, a user that has such a link."""
     gaps: list[str]
     """Why there may be more users, or more links."""
 
@@ -115,9 +115,13 @@ async def survey(
     folders = [*users, *(folder for found in places.caches for folder in sorted(found.folders))]
     trees = await measure_trees(caller, folders, deadline, on_measured=on_measured)
     homes = [home for found in places.caches for home in found.cache.homes if home in trees]
-    sources = [trees[folder] for folder in (*homes, *users)]
-    gaps = [f"not all of {tree.prefix} could be read" for tree in sources if not tree.is_whole]
-    spelled = {target: tree.prefix for tree in sources for target in sorted(tree.links)}
+    sources = {folder: trees[folder] for folder in (*homes, *users)}
+    gaps = [
+        f"not all of {folder} could be read"
+        for folder, tree in sources.items()
+        if not tree.is_whole
+    ]
+    spelled = {target: folder for folder in sources for target in sorted(trees[folder].links)}
     links: dict[str, str] = {}
     if places.caches and spelled:
         try:
@@ -126,7 +130,9 @@ async def survey(
             )
             gaps += [f"no answer from {path}" for path in real.blocked_on]
             for target, source in zip(real.value, spelled.values(), strict=True):
-                links |= dict.fromkeys(upwards(target), source)
+                part = next(filter(trees.__contains__, upwards(target)), None)
+                if part and part not in sources and part not in links:
+                    links |= dict.fromkeys(upwards(part), source)
         except DeadlineExceeded as error:
             gaps.append(str(error))
     return Survey(places.caches, trees, frozenset(users), links, [*places.gaps, *gaps])
@@ -138,7 +144,7 @@ def cache_sizes(seen: Survey) -> list[CacheSize]:
     for found in seen.caches:
         cache, trees = found.cache, seen.trees_of(found)
         ledger = Ledger.of(trees)
-        used = {*cache.homes, *_linked_packages(cache, seen)}
+        used = {*cache.homes, *seen.links} - {cache.folder}
         unused = Ledger.of(tree for tree in trees if tree.prefix not in used).freed
         is_whole = all(tree.is_whole for tree in trees)
         total = ledger.freed + ledger.kept
@@ -185,7 +191,7 @@ def _plan(found: Found, seen: Survey) -> Plan:
         if any(ledger.is_kept(device, found.inodes.get(file, 0)) for file in pruning.witnesses):
             continue
         doubt = risk if pruning.linkable else None
-        if doubt := doubt or _risk_to_residents(pruning, cache, residents, seen):
+        if doubt := doubt or _risk_to_residents(pruning, cache, residents):
             doubts[doubt.code] = doubt
         else:
             chosen.append(pruning)
@@ -217,8 +223,8 @@ def _risk_of_links(cache: ToolCache, seen: Survey) -> Refusal | None:
         if other.symlinks:
             reason = f"with the setting {other.symlinks}, environments link to them"
             return Refusal("linked", f"its packages stay: {reason}")
-        if linked := _linked_packages(other, seen):
-            reason = f"{seen.links[min(linked)]} has symbolic links to them"
+        if user := seen.links.get(other.folder):
+            reason = f"{user} has symbolic links to them"
             return Refusal("linked", f"its packages stay: {reason}")
     if seen.gaps:
         reason = f"an environment that was missed may link to them: {first_few(seen.gaps, 2)}"
@@ -226,16 +232,11 @@ def _risk_of_links(cache: ToolCache, seen: Survey) -> Refusal | None:
     return None
 
 
-def _linked_packages(cache: ToolCache, seen: Survey) -> set[str]:
-    folders = {folder for each in cache.prunings if each.linkable for folder in each.folders}
-    return (folders - {cache.folder}) & seen.links.keys()
-
-
 def _risk_to_residents(
-    pruning: Pruning, cache: ToolCache, residents: Mapping[str, str], seen: Survey
+    pruning: Pruning, cache: ToolCache, residents: Mapping[str, str]
 ) -> Refusal | None:
     for folder in pruning.folders:
-        if needed := residents.get(folder) or (pruning.linkable and seen.links.get(folder)):
+        if needed := residents.get(folder):
             command = " ".join((cache.tool.name, *pruning.arguments))
             return Refusal("holds-environments", f"`{command}` is not run: it may break {needed}")
     return None

@@ -76,18 +76,21 @@ async def test_uv_is_told_of_unused_packages_and_prunes_only_if_nothing_lives_th
         assert (await roost.apply(plan)).code == "stale"
 
 
-@pytest.mark.parametrize("doubt", ["link", "setting", "search"])
+@pytest.mark.parametrize("doubt", ["link", "base", "setting", "search"])
 @pytest.mark.slow
 async def test_conda_keeps_its_packages_if_an_environment_may_link_to_them(machine, doubt):
-    pkgs = write(machine.home / ".conda/pkgs/urls.txt").parent
-    library = write(pkgs / "zlib-1-0/libz.so", "z")
-    write(pkgs / "zlib-1-0/info/index.json", "{}")
+    root = conda_environment(machine.home / "miniforge3")
+    pkgs = write(root / "pkgs/urls.txt").parent
+    library = write(pkgs / "https/host/channel/linux-64/zlib-1-0/libz.so", "z")
+    write(library.parent / "info/index.json", "{}")
     (plan,) = await plans_of(machine, "conda")
     assert commands(plan) == ["clean --yes --tarballs --packages"]
     if doubt == "link":  # in no workspace, and by another spelling
         conda_environment(machine.home / "far/env")
         alias = link(machine.folder / "alias", pkgs)
         link(machine.home / "far/env/lib/libz.so", alias / library.relative_to(pkgs))
+    elif doubt == "base":
+        link(root / "lib/libz.so", library)
     elif doubt == "setting":
         write(machine.home / ".condarc", "allow_softlinks: true\n")
     else:
