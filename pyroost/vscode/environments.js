@@ -288,10 +288,12 @@ function identity(prefix, version) {
  * @param {Set<T>} before @param {Set<T>} after
  */
 function differences(before, after) {
-  /** @param {"add" | "remove"} kind @param {Set<T>} some @param {Set<T>} others */
-  const only = (kind, some, others) =>
-    [...some].filter((it) => !others.has(it)).map((it) => ({ kind, it }));
-  return [...only("remove", before, after), ...only("add", after, before)];
+  const gone = [...before].filter((it) => !after.has(it));
+  const come = [...after].filter((it) => !before.has(it));
+  return [
+    ...gone.map((it) => ({ kind: /** @type {const} */ ("remove"), it })),
+    ...come.map((it) => ({ kind: /** @type {const} */ ("add"), it })),
+  ];
 }
 
 exports.Environments = Environments;
