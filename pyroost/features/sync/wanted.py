@@ -15,7 +15,7 @@ so that it goes to the trash and comes back with it.
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 from msgspec import Struct
@@ -145,7 +145,10 @@ def requirements_of(
     looks for the project on an index. Raises ``BadInput`` for what is no requirement.
     """
     own = normalised(project_name(root, context) or "")
-    tables = {"group": declared.groups, "extra": declared.extras}
+    tables: dict[str, Mapping[str, list[object] | None]] = {
+        "group": declared.groups,
+        "extra": declared.extras,
+    }
 
     def spell(kind: str, name: str, through: tuple[tuple[str, str], ...]) -> Iterator[Requirement]:
         key = next((each for each in tables[kind] if normalised(each) == normalised(name)), None)
