@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from pyroost.features.sync.declared import PYLOCK, Declared, is_package
-from pyroost.features.sync.pylock import Pylock
+from pyroost.features.sync.pylock import ForPip, Pylock
 from pyroost.features.sync.wanted import checked, requirements_of
 from pyroost.locators.common.project_tools import project_name
 from pyroost.locators.disk.context import Context
@@ -85,10 +85,11 @@ class Installation:
         for file in wanted.files:
             if PYLOCK.fullmatch(os.path.basename(file)):
                 lock = Pylock.read(os.path.join(root, file), context)
-                yield from self._from_lock(file, lock, groups, extras)
-                constraint = self._input(
-                    "--constraint", "pins", lock.for_pip(root, groups, extras)[2]
+                lines = lock.for_pip(os.path.dirname(os.path.join(root, file)), groups, extras)
+                yield from self._from_lock(
+                    file, lock, lines, {"--group": groups, "--extra": extras}
                 )
+                constraint = self._input("--constraint", "pins.txt", lines.pins)
             elif self._stands_apart(file):
                 yield ["--requirement", file]
             else:
@@ -118,7 +119,7 @@ class Installation:
         return "--hash" in text or "--require-hashes" in text or own in pinned
 
     def _from_lock(
-        self, file: str, lock: Pylock, groups: list[str], extras: list[str]
+        self, file: str, lock: Pylock, lines: ForPip, asked: dict[str, list[str]]
     ) -> Iterator[list[str]]:
         version = self._version() if self._is_alone else None
         if version and not satisfies(version, lock.requires_python or ""):
@@ -126,7 +127,7 @@ class Installation:
             raise BadInput(f"{misfit}: choose one with --python", "unsuitable")
         if self._uv:
             offered = {"--group": lock.dependency_groups, "--extra": lock.extras}
-            asked = {"--group": (*lock.default_groups, *groups), "--extra": extras}
+            asked = asked | {"--group": [*lock.default_groups, *asked["--group"]]}
             options = [
                 f"{option}={name}"
                 for option, names in offered.items()
@@ -135,13 +136,13 @@ class Installation:
             ]
             yield ["--requirement", file, *options]
             return
-        folder = os.path.dirname(os.path.join(self._root, file))
-        hashed, unhashed, _ = lock.for_pip(folder, groups, extras)
-        for name, lines in (("hashed", hashed), ("unhashed", unhashed)):
-            if lines:
-                yield ["--no-deps", *self._input("--requirement", name, lines)]
+        if lines.hashed:
+            links = self._input("--find-links", "files.html", ["<!DOCTYPE html>", *lines.page])
+            yield ["--no-deps", *links, *self._input("--requirement", "hashed.txt", lines.hashed)]
+        if lines.unhashed:
+            yield ["--no-deps", *self._input("--requirement", "unhashed.txt", lines.unhashed)]
 
     def _input(self, option: str, name: str, lines: list[str]) -> list[str]:
-        path = os.path.join(self._context.disk.real(self._recipe.prefix), f"pyroost-{name}.txt")
+        path = os.path.join(self._context.disk.real(self._recipe.prefix), f"pyroost-{name}")
         self.inputs[path] = "".join(f"{line}\n" for line in lines)
         return [option, path]

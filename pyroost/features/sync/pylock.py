@@ -4,12 +4,12 @@ pip is shown each locked file and its hash, and picks the one that suits the env
 judges the markers, once those about groups and extras have been settled here.
 """
 
+import html
 import os
 import re
-import shlex
 from collections.abc import Collection
 from pathlib import PurePath
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 from msgspec import Struct
@@ -58,6 +58,18 @@ class Locked(Struct, frozen=True):
     directory: Source | None = None
 
 
+class ForPip(NamedTuple):
+    """The lines of the files that stand for a lock file."""
+
+    page: list[str]
+    """For ``--find-links``: every wheel and source archive."""
+    hashed: list[str]
+    unhashed: list[str]
+    """Repositories and folders, which pip refuses beside hashes."""
+    pins: list[str]
+    """Constraints for whatever is installed afterwards."""
+
+
 class Pylock(Struct, frozen=True, rename="kebab"):
     """What an installer needs of the file."""
 
@@ -80,17 +92,15 @@ class Pylock(Struct, frozen=True, rename="kebab"):
             raise BadInput(f"cannot follow {path}: {cause}", "lock-not-followed")
         return lock
 
-    def for_pip(
-        self, folder: str, groups: Collection[str], extras: Collection[str]
-    ) -> tuple[list[str], list[str], list[str]]:
-        """The lines of three files: packages with hashes, those that can have none, and pins."""
+    def for_pip(self, folder: str, groups: Collection[str], extras: Collection[str]) -> ForPip:
+        """Raises ``BadInput`` for a package that pip could not check."""
         chosen = {"extras": extras, "dependency_groups": (*self.default_groups, *groups)}
 
         def settled(match: re.Match[str]) -> str:
             is_in = normalised(match[1]) in map(normalised, chosen[match[3]])
             return f"os_name {'!=' if is_in != bool(match[2]) else '=='} ''"
 
-        hashed, unhashed, pins = [], [], []
+        page, hashed, unhashed, pins = lines = ForPip([], [], [], [])
         for package in self.packages:
             marker = f" ; {_MEMBERSHIP.sub(settled, package.marker)}" if package.marker else ""
             direct = package.archive or package.vcs or package.directory
@@ -108,7 +118,7 @@ class Pylock(Struct, frozen=True, rename="kebab"):
                 raise BadInput(f"in the lock file, {package.name!r} {fault}", "lock-not-followed")
             pins += [] if direct else [line]
             if hashes:
-                hashed += [f"--find-links {shlex.quote(link)}" for link in links]
+                page += [f'<a href="{html.escape(link)}"></a>' for link in links]
                 hashed.append(" --hash=".join([line, *hashes]))
             elif direct and direct.editable:
                 # pip takes no marker after an editable, so only the choice of groups counts.
@@ -116,4 +126,4 @@ class Pylock(Struct, frozen=True, rename="kebab"):
                 unhashed += [] if is_left_out else [f"--editable {direct.address(folder)}"]
             else:
                 unhashed.append(line)
-        return hashed, unhashed, pins
+        return lines
