@@ -27,7 +27,7 @@ from pyroost.locators.packages.files import file_lists
 from pyroost.locators.search.registry import new_reader
 
 SCANNER = "osv-scanner"
-PAIRS = 6000
+PAIRS = 5000
 ADVISORIES = 25_000
 PACKAGES = 100
 WITH_ADVISORIES = 20
@@ -49,7 +49,7 @@ def agreement(lab: Lab, row: Row) -> None:
         for path, verdict in in_zoo.items()
         if any(Path(path).parents[3] == Path(prefix) for prefix in zoo.prefixes)
     }
-    _compare("Packages in the zoo's environments", installed, lab, zoo, records, row)
+    _compare("Packages in the zoo's environments", installed, lab, zoo, _advisories(lab), row)
 
     pairs = {*_pairs(records), *(pair for pair, _ in in_zoo.values())}
     folder = lab.new_folder()
@@ -63,12 +63,14 @@ def agreement(lab: Lab, row: Row) -> None:
         metadata.parent.mkdir()
         metadata.write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
         seen[name] += 1
-    generated = _scanners_verdicts(_run(*_scanner(lab, folder))[1])
+    database = _with_commits_last(records, lab)
+    lab.say("scanning those")
+    generated = _scanners_verdicts(_run(*_scanner(lab, folder, database))[1])
     if len(generated) != len(pairs):
         raise WrongAnswer(f"{SCANNER} saw {len(generated)} packages, of {len(pairs)}")
     variables = {"HOME": str(lab.new_folder()), "PATH": os.defpath}
     scene = Scene(variables, [str(folder)], frozenset(), found_by_pet=False)
-    _compare("Generated pairs of package and version", generated, lab, scene, records, row)
+    _compare("Generated pairs of package and version", generated, lab, scene, database, row)
 
 
 def speed(lab: Lab, row: Row) -> None:
@@ -145,10 +147,12 @@ def _advisories(lab: Lab) -> Path:
     return Path(lab.options.advisories)
 
 
-def _scanner(lab: Lab, folder: Path) -> tuple[list[str], dict[str, str]]:
+def _scanner(
+    lab: Lab, folder: Path, database: Path | None = None
+) -> tuple[list[str], dict[str, str]]:
     variables = lab.variables({"HOME": str(home := lab.new_folder())})
     (home / "osv-scanner/PyPI").mkdir(parents=True)
-    (home / "osv-scanner/PyPI/all.zip").symlink_to(_advisories(lab))
+    (home / "osv-scanner/PyPI/all.zip").symlink_to(database or _advisories(lab))
     command = [lab.options.osv_scanner, *_SCAN.split(), "--format", "json", str(folder)]
     return command, variables | {"OSV_SCANNER_LOCAL_DB_CACHE_DIRECTORY": str(home)}
 
@@ -226,20 +230,44 @@ def _records(database: Path) -> dict[str, Any]:
     return {record["id"]: record for record in records}
 
 
+def _with_commits_last(records: dict[str, Any], lab: Lab) -> Path:
+    """The same advisories. osv-scanner 2.2 reads no range after a ``GIT`` one, which hides many.
+
+    Their prose is left out, since it prints a whole record for every match.
+    """
+    with zipfile.ZipFile(path := lab.new_folder() / "all.zip", "w") as archive:
+        for id, record in records.items():
+            for affected in record["affected"]:
+                affected.get("ranges", []).sort(key=lambda each: each["type"] == "GIT")
+            brief = {k: v for k, v in record.items() if k not in ("details", "references")}
+            archive.writestr(f"{id}.json", json.dumps(brief))
+    return path
+
+
 def _bounds(affected: dict[str, Any]) -> list[str]:
     ranges = [each for each in affected.get("ranges", ()) if each["type"] != "GIT"]
     return [text for each in ranges for event in each["events"] for text in event.values()]
 
 
 def _pairs(records: dict[str, Any]) -> list[Pair]:
-    """Listed versions, bounds, and the versions just beside each bound. The choice is seeded."""
-    chance, pairs = random.Random(0), set[Pair]()
+    """Listed versions, bounds, and the versions just beside each bound. The choice is seeded.
+
+    A package with hundreds of advisories gets few, or it would take all of the scanner's time.
+    """
+    chance, candidates, counts = random.Random(0), dict[str, set[str]](), Counter[str]()
     for affected in (each for record in records.values() for each in record["affected"]):
         listed = affected.get("versions", [])
         versions = chance.sample(listed, min(2, len(listed)))
         versions += [near for bound in _bounds(affected) for near in _beside(bound)]
-        pairs.update((normalised(affected["package"]["name"]), each) for each in versions)
-    return chance.sample(sorted(pairs), min(PAIRS, len(pairs)))
+        name = normalised(affected["package"]["name"])
+        candidates.setdefault(name, set()).update(versions)
+        counts[name] += 1
+    pairs = [
+        (name, version)
+        for name, found in candidates.items()
+        for version in chance.sample(sorted(found), min(len(found), 40, 2 + 300 // counts[name]))
+    ]
+    return chance.sample(pairs, min(PAIRS, len(pairs)))
 
 
 def _beside(bound: str) -> Iterator[str]:
@@ -268,10 +296,8 @@ def _scanners_verdicts(printed: bytes) -> Verdicts:
     }
 
 
-def _compare(
-    what: str, theirs: Verdicts, lab: Lab, scene: Scene, records: dict[str, Any], row: Row
-) -> None:
-    command = [*_audit(scene, _advisories(lab)), "--no-daemon"]
+def _compare(what: str, theirs: Verdicts, lab: Lab, scene: Scene, database: Path, row: Row) -> None:
+    command, records = [*_audit(scene, database), "--no-daemon"], _records(database)
     ours: dict[tuple[str, str, str], list[list[str]]] = {}
     for each in json.loads(_run(command, _variables(lab, scene))[1])["findings"]:
         if each["id"]:

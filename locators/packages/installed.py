@@ -53,12 +53,14 @@ def read_packages(
     *,
     inherited: bool = True,
     names: Container[str] | None = None,
+    origins: bool = True,
 ) -> Installed:
     """The packages that an environment sees, or without ``inherited``, those installed in it.
 
-    ``names``, which are normalised, spares the reading of all other packages.
+    ``names``, which are normalised, spares the reading of all other packages. Without ``origins``,
+    no package has its ``editable`` or ``url``, which spares a file for each.
     """
-    return _Reading(context, names).of(record, inherited=inherited)
+    return _Reading(context, names, origins).of(record, inherited=inherited)
 
 
 def editable_projects(
@@ -109,7 +111,10 @@ class _CondaRecord(Struct, frozen=True):
 class _Reading:
     """One environment being read, with what could not be."""
 
-    def __init__(self, context: Context, names: Container[str] | None) -> None:
+    def __init__(
+        self, context: Context, names: Container[str] | None, origins: bool = True
+    ) -> None:
+        self._origins = origins
         self._context = context
         self._disk = context.disk
         self._names = names
@@ -293,7 +298,7 @@ class _Reading:
         if not (headers.get("name") and headers.get("version")):
             self._unread[f"{found.path} gives no name and version"] = None
             return None
-        origin = found.origin(self._context)
+        origin = found.origin(self._context) if self._origins else Origin()
         return Package(
             name=normalised(headers["name"]),
             version=headers["version"],

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.reader import decode_text
+from pyroost.locators.packages.files import names_in
 from pyroost.locators.packages.usual_code import DIGESTS
 
 CODE = ("import ", "import\t")
@@ -60,7 +61,8 @@ def added_folders(hook: str, context: Context) -> list[str]:
 
 def unknown_customisers(folder: str, context: Context) -> Iterator[str]:
     """The ``sitecustomize`` and ``usercustomize`` in a folder of the path, less the usual."""
-    for module in _CUSTOMISERS:
+    present = {n.partition(".")[0] for n in names_in(folder, context) if n.startswith(_CUSTOMISERS)}
+    for module in sorted(present.intersection(_CUSTOMISERS)):
         for file in _files_of(module, folder, context):
             if not _is_usual_module(file, context):
                 yield file
@@ -112,10 +114,10 @@ def _is_usual_module(file: str, context: Context) -> bool:
 def _files_of(module: str, folder: str, context: Context) -> list[str]:
     """Each file here that importing ``module`` may run: a package or a binary hides a source."""
     files = []
-    for name in sorted(n for n in context.disk.listing(folder) if n.startswith(module)):
+    for name in (name for name in names_in(folder, context) if name.startswith(module)):
         path = os.path.join(folder, name)
         if name == module and context.disk.is_folder(path):
-            context.disk.read_listing(path, quietly=True)
+            context.disk.read_listing(path, quietly=True)  # one that cannot be read is no absence
             files += _files_of("__init__", path, context)
         elif name.startswith(module + ".") and name.endswith(_MODULE_SUFFIXES):
             files.append(path)

@@ -12,7 +12,7 @@ import pytest
 from pyroost.features.audit.advisories import build_index
 from pyroost.features.audit.findings import Query, examine
 from tests.auditing.support import advisory, write_database
-from tests.inventory.support import LIBRARY, conda_record, dist_info, isolated_venv, venv_with
+from tests.inventory.support import LIBRARY, age, conda_record, dist_info, isolated_venv, venv_with
 from tests.repairing.index import write_wheel
 from tests.support.inprocess import call, context_for, identified
 from tests.support.trees import REAL_VERSION, conda_environment, installation, link, write
@@ -127,6 +127,17 @@ def test_start_up_code_is_listed_even_if_a_package_owns_it(audit, site, tmp_path
     in_the_base = write((tmp_path / "python" / LIBRARY).with_name("sitecustomize.py"), "run()")
     found = {each.path: each.package for each in audit(site.parents[2]).findings}
     assert found == {str(site / "lite_init.pth"): "lite", str(in_the_base): None}
+
+
+def test_it_moves_no_access_time(audit, tmp_path):
+    prefix = conda_environment(tmp_path / "science", REAL_VERSION)
+    (prefix / LIBRARY).mkdir(parents=True)
+    unpack(prefix / LIBRARY, "old", {"old/__init__.py": "", "old.pth": "import old\nold"})
+    paths = [prefix / LIBRARY, (prefix / LIBRARY).parent, *(prefix / LIBRARY).rglob("*")]
+    age(prefix, 100)
+    before = [path.stat().st_atime for path in paths]
+    assert audit(prefix, files=True).findings
+    assert [path.stat().st_atime for path in paths] == before
 
 
 def test_edited_and_missing_files_are_found(audit, site, tmp_path):

@@ -48,7 +48,7 @@ class Advisory(Struct, frozen=True, array_like=True):
         if release is None:
             return False
         in_a_range = any(_is_in_range(release, events) for events in self.ranges)
-        return in_a_range or any(release == _exactly(each) for each in self.versions)
+        return in_a_range or release in filter(None, map(_exactly, self.versions))
 
     @property
     def fixes(self) -> list[str]:

@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     from pyroost.actors.caller import Caller, OnProgress
 
 AUDIT_DEADLINE = MEASURING_DEADLINE
-_READ_AT_ONCE = 125
+_READ_AT_ONCE = 250
+"""Each batch decodes the index anew."""
 _GRAVITY = {code: rank for rank, code in enumerate(get_args(Code))}
 
 

@@ -132,7 +132,7 @@ class _Examination:
         record, context = self._record, self._context
         names = context.cached(read_index, self._query.index).packages
         is_conda = context.disk.is_folder(os.path.join(self._prefix, "conda-meta"))
-        installed = read_packages(record, context, names=None if is_conda else names)
+        installed = read_packages(record, context, names=None if is_conda else names, origins=False)
         for reason in installed.unread:
             self._pass_over(_Gap("unread", reason))
         affected = []
@@ -148,6 +148,8 @@ class _Examination:
         for package, name, version, verdict in affected:
             if is_poisoned:
                 remedy = None if package.inherited else removal(record)
+            elif self._is_editable(package):
+                remedy = None
             else:
                 remedy = verdict.upgrade_to and upgrade(
                     record, package, verdict.upgrade_to, context
@@ -178,13 +180,19 @@ class _Examination:
         if not verdict.faults:
             return verdict
         malware = [fault for fault in verdict.faults if fault.is_malware]
-        if malware and package.editable:
+        if malware and self._is_editable(package):
             self._pass_over(_EDITABLE, name)
             return Verdict([])
         if not malware and self._is_the_systems(package):
             self._pass_over(_PATCHED, name)
             return Verdict([])
         return verdict
+
+    def _is_editable(self, package: Package) -> bool:
+        if package.source == "conda":
+            return False
+        again = read_packages(self._record, self._context, names=(package.name,)).packages
+        return any(each.editable for each in again)
 
     def _is_the_systems(self, package: Package) -> bool:
         """pip run as root may write there too, and leaves its name."""

@@ -25,7 +25,7 @@ def removal(record: Environment) -> str | None:
 
 def upgrade(record: Environment, package: Package, version: str, context: Context) -> str | None:
     """The command that installs this version of a package, if one can be trusted to."""
-    if package.editable or not _NAME.fullmatch(package.name):
+    if not _NAME.fullmatch(package.name):
         return None
     if package.inherited and record.base_executable:
         return None  # it is another environment's to mend
