@@ -89,11 +89,18 @@ class Recall:
         self._setting = repr(replace(context, variables={}, path=(), workspaces=()))
         self._scopes: dict[str, str] = {}
         self._checked: set[Piece] = set()
+        self._read_ahead: set[Piece] = set()
         self._open: dict[tuple[str, int], _Draft] = {}
 
-    def has(self, scope: str, question: Question) -> bool:
-        """Whether some piece, sound or not, has the answer. Any thread may ask."""
-        return (self._setting + scope, question) in self._pieces.by_step
+    def read_ahead(self, scope: str, question: Question) -> None:
+        """Make the reads that ``answer`` is going to. For ``overlapped``, so in another thread."""
+        function, arguments = question
+        piece = self._pieces.by_step.get((self._setting + scope, question))
+        if piece is None:
+            function(*arguments, self._context)
+        elif piece not in self._checked and piece not in self._read_ahead:
+            self._read_ahead.add(piece)
+            self._context.disk.finds_unchanged(piece.fingerprint)
 
     def answer(self, scope: str, family: str, question: Question) -> Any:
         """Return ``function(*arguments, context)``, which must be plain data, and never changed.

@@ -159,7 +159,9 @@ class _Walk:
 
     def _read_ahead(self, visit: _Visit) -> None:
         function, arguments = question = self._question(visit)
-        if not (self._recall and self._recall.has(visit.workspace, question)):
+        if self._recall:
+            self._recall.read_ahead(visit.workspace, question)
+        else:
             function(*arguments, self._context)
 
     def _follow(self, visit: _Visit, findings: _Findings) -> None:

@@ -5,9 +5,14 @@ import threading
 import time
 from functools import cache, partial
 
+import pytest
+from msgspec.structs import replace
+
+from bench.simulation.pieces import Worker
 from pyroost.locators.disk import overlap, syscalls
-from pyroost.locators.disk.fingerprint import is_settled, signature
+from pyroost.locators.disk.fingerprint import FINE_TICK_NS, is_settled, signature
 from pyroost.locators.disk.passes import Passes
+from pyroost.locators.disk.pieces import Pieces
 from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.search.registry import new_reader
 from pyroost.locators.search.scans import scan
@@ -57,6 +62,37 @@ def test_packages_are_read_several_at_once(tmp_path, monkeypatch):
     disk = SlowDisk(monkeypatch)
     assert call(read_packages, record, context) == expected and len(expected.packages) == 30
     assert disk.most_at_once > 2
+
+
+@pytest.mark.skipif(os.name == "nt", reason="nothing is remembered there")
+def test_pieces_are_checked_ahead_while_new_folders_are_read(tmp_path, monkeypatch):
+    """Or a walk that ran out of time would spend its next deadline on checking, one at a time."""
+    base, worker = installation(tmp_path / "base"), Worker(Pieces())
+    context = context_for(tmp_path, workspaces=[tmp_path / "ws"])
+    for number in range(30):
+        venv(tmp_path / f"ws/old{number}/.venv", base, "3.12.1")
+    time.sleep(2 * FINE_TICK_NS / 1e9)
+    worker.walk(context)
+    for number in range(3):
+        write(tmp_path / f"ws/young{number}/main.py")
+    monkeypatch.setattr(overlap, "THREADS", 3)
+    disk = SlowDisk(monkeypatch, str(tmp_path / "ws/young"))
+
+    def release_at_the_first_new_folder(job):
+        sound = job.reader.calls.make
+
+        def make(operation, path):
+            by_the_scan.append(path)
+            if "young" in os.path.basename(path):
+                disk.released.set()
+            return sound(operation, path)
+
+        job.reader.calls.make = make
+
+    by_the_scan = []
+    records, _ = worker.walk(replace(context, path=("/x",)), release_at_the_first_new_folder)
+    assert len(records) == 30
+    assert sum(path.endswith("pyvenv.cfg") for path in by_the_scan) < 30
 
 
 def test_a_dead_folder_on_a_slow_disk_costs_only_itself(tmp_path, monkeypatch):
