@@ -7,6 +7,7 @@
   python3 dev.py lint                      style, types and layers
   python3 dev.py bench [ARGUMENT...]       the benchmarks
   python3 dev.py agree [ARGUMENT...]       `which` and `run` beside the real tools
+  python3 dev.py tools newest|oldest [SEEDS]  build a zoo of those releases, and judge by it
   python3 dev.py windows [ARGUMENT...]     the commands on Windows CPython, under Wine 10
   python3 dev.py pin                       move tests/pins/ on to the newest releases
 
@@ -31,6 +32,7 @@ NPX = (shutil.which("npx"), "--no", "--")
 LINT_RULES = ("--deny=correctness", "--deny=suspicious", "--deny=perf")
 LAYERS = ("actors", "locators", "supervision")
 PLATFORMS = ("linux", "darwin", "win32")
+ON_THE_ZOO = ("tests/listing/test_zoo.py", "tests/repairing/test_drift.py")
 QUICK = ("-m", "not slow", "--numprocesses=auto", "--dist=loadfile")
 
 
@@ -206,6 +208,30 @@ def agree(arguments):
     become(environment.python, "-m", "tests.agreement", *arguments)
 
 
+def tools(arguments):
+    if not arguments or arguments[0] not in ("newest", "oldest") or len(arguments) > 2:
+        raise SetupError("tools takes `newest` or `oldest`, and then perhaps seeds, such as 0-19")
+    age, seeds = (*arguments, "0-19")[:2]
+    environment = for_tests("venv")
+    zoo = os.environ.get("PYROOST_ZOO")
+    # Not in the checkout, whose own pyproject.toml the tools would find above their projects.
+    with tempfile.TemporaryDirectory(prefix="pyroost-zoo-") as scratch:
+        variables = {f"PYROOST_{age.upper()}": "1", "PYROOST_ZOO": zoo or scratch}
+        variables = os.environ | variables | {"PYROOST_DRIFT_SEEDS": "1"}
+        steps = {
+            "the zoo": ["tests.zoo.make", zoo or scratch],
+            "the tests on the zoo": ["pytest", "-m", "zoo", *ON_THE_ZOO],
+            "the agreement": ["tests.agreement", "live", "--verbose", "--seeds", seeds],
+        }
+        failed = []
+        for name, words in steps.items():
+            say(name)
+            if subprocess.call([environment.python, "-m", *words], cwd=ROOT, env=variables):
+                failed.append(name)
+    if failed:
+        sys.exit(f"dev.py: failed: {', '.join(failed)}")
+
+
 def windows(arguments):
     environment = Environment("venv").need_checkout().need_group("test")
     os.chdir(ROOT)
@@ -292,7 +318,7 @@ def with_trio_typing():
 
 
 def main(name=None, *arguments):
-    functions = (run, test, lowest, lint, bench, agree, windows, pin)
+    functions = (run, test, lowest, lint, bench, agree, tools, windows, pin)
     commands = {each.__name__: each for each in functions}
     if name in ("-h", "--help"):
         print(__doc__)

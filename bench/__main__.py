@@ -30,6 +30,7 @@ from bench import (
     removal,
     scaling,
     speed,
+    syncing,
     table,
 )
 from bench.lab import Lab
@@ -57,6 +58,7 @@ ROWS: dict[str, Callable[[Lab, Row], None]] = {
     "audit-scale": audit.scale,
     "removal": removal.removal,
     "trash": removal.trash,
+    "sync-idle": syncing.idle,
     "hook": hook.hook,
     "memory": memory.host_memory,
     "idle": memory.idle_daemon,

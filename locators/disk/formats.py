@@ -98,9 +98,9 @@ def _read_document(path: str, parse: Callable[[str], Any], limit: int, disk: Rea
     return document if isinstance(document, dict) else {}
 
 
-def parse_toml(text: str) -> dict[str, Any]:
-    if len(text) > MAX_TOML_SIZE:
-        raise ValueError(larger_than(MAX_TOML_SIZE))
+def parse_toml(text: str, limit: int = MAX_TOML_SIZE) -> dict[str, Any]:
+    if len(text) > limit:
+        raise ValueError(larger_than(limit))
     if text.count(".") >= MAX_NESTING and (long_key := _LONG_KEY.search(text)):
         line = text.count("\n", 0, long_key.start()) + 1
         raise ValueError(f"a key has more than {MAX_NESTING} parts (at line {line}, column 1)")

@@ -21,7 +21,8 @@ from pyroost.locators.disk.formats import lookup, lookup_text, read_toml
 from pyroost.locators.model.credentials import without_credentials
 from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import normalised
-from pyroost.locators.packages.files import names_in, text_of
+from pyroost.locators.packages.files import names_in
+from pyroost.locators.packages.locks import name_of, pipenv_entries, pixi_indexes, read_lock, tables
 from pyroost.locators.packages.origins import local_url
 
 _PYPI = re.compile(r"https://pypi\.(?:python\.)?org/simple/?")
@@ -74,8 +75,11 @@ def sources_of(receipt: Receipt, context: Context) -> defaultdict[str, Source]:
     found: dict[str, Source] = {}
     own = f"{receipt.tool}.lock"  # which has the last word
     for name in sorted(_LOCK_FILES, key=lambda name: name.replace("Pipfile", "pipenv") == own):
-        if text := text_of(os.path.join(project, name), context):
-            document = _parsed(name, text)
+        try:
+            document = read_lock(os.path.join(project, name), context)
+        except ValueError:
+            continue
+        if document:
             wanted = {(each.name, each.version) for each in receipt.packages}
             entries = _LOCK_FILES[name](document, project, context)
             # A lock file may have several versions of a package, each from its own index.
@@ -88,17 +92,10 @@ def sources_of(receipt: Receipt, context: Context) -> defaultdict[str, Source]:
 
 
 def _parsed(name: str, text: str) -> object:
-    if name == "pixi.lock":
-        return text
     try:
-        return json.loads(text) if name.endswith((".json", "file.lock")) else tomllib.loads(text)
+        return json.loads(text) if name.endswith(".json") else tomllib.loads(text)
     except (ValueError, RecursionError):
         return None
-
-
-def _tables(document: object, *keys: str) -> list[dict[str, Any]]:
-    value = lookup(document, *keys)
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def _entry(
@@ -107,7 +104,7 @@ def _entry(
     """PyPI is left to the installer's settings, which may name a mirror."""
     names = [str(each.get("file") or each.get("url") or each.get("path")) for each in files]
     hashes = [str(each.get("hash")) for each in files]
-    return normalised(lookup_text(package, "name") or "-"), Source(
+    return name_of(package), Source(
         tuple(each for each in indexes if not _PYPI.fullmatch(each.url)),
         lookup_text(package, "version"),
         tuple(filter(_HASH.fullmatch, hashes)),
@@ -115,8 +112,8 @@ def _entry(
     )
 
 
-def _login(*tables: object) -> tuple[str, str] | None:
-    for table in tables:
+def _login(*settings: object) -> tuple[str, str] | None:
+    for table in settings:
         if password := lookup_text(table, "password"):
             return lookup_text(table, "username") or "", password
     return None
@@ -133,7 +130,7 @@ def _uv(lock: object, project: str, context: Context) -> Iterator[tuple[str, Sou
         read_toml(os.path.join(project, "pyproject.toml"), context), "tool", "uv"
     )
     declared = {without_credentials(each.url).rstrip("/"): each for each in _uv_indexes(settings)}
-    for package in _tables(lock, "package"):
+    for package in tables(lock, "package"):
         if url := lookup_text(package, "source", "registry"):
             index = declared.get(without_credentials(url).rstrip("/"), Index("index-url", url))
             if "://" not in url:
@@ -143,7 +140,7 @@ def _uv(lock: object, project: str, context: Context) -> Iterator[tuple[str, Sou
             elif index.option != "find-links":
                 index = index._replace(option="index-url")
             sources = [package["sdist"]] if isinstance(package.get("sdist"), dict) else []
-            yield _entry(package, [index], [*sources, *_tables(package, "wheels")])
+            yield _entry(package, [index], [*sources, *tables(package, "wheels")])
 
 
 def _uv_indexes(settings: object) -> Iterator[Index]:
@@ -158,15 +155,15 @@ def _uv_indexes(settings: object) -> Iterator[Index]:
 
 def _poetry(lock: object, _: str, context: Context) -> Iterator[tuple[str, Source]]:
     logins = _settings("pypoetry", "POETRY_CONFIG_DIR", "auth.toml", context)
-    for package in _tables(lock, "package"):
+    for package in tables(lock, "package"):
         indexes = []
         url, name = (lookup_text(package, "source", key) or "" for key in ("url", "reference"))
         if url and lookup(package, "source", "type") == "legacy":
             indexes.append(
                 Index("index-url", url, name, _login(lookup(logins, "http-basic", name)))
             )
-        older = _tables(lock, "metadata", "files", str(package.get("name")))
-        yield _entry(package, indexes, _tables(package, "files") or older)
+        older = tables(lock, "metadata", "files", str(package.get("name")))
+        yield _entry(package, indexes, tables(package, "files") or older)
 
 
 def _pdm(lock: object, project: str, context: Context) -> Iterator[tuple[str, Source]]:
@@ -179,7 +176,7 @@ def _pdm(lock: object, project: str, context: Context) -> Iterator[tuple[str, So
             is_table = isinstance(value, dict)
             declared[key if is_table else "pypi"] |= value if is_table else {key: value}
     pyproject = read_toml(os.path.join(project, "pyproject.toml"), context)
-    for table in _tables(pyproject, "tool", "pdm", "source"):
+    for table in tables(pyproject, "tool", "pdm", "source"):
         declared[str(table.get("name"))] |= table
     indexes = []
     for name, table in declared.items():
@@ -188,46 +185,41 @@ def _pdm(lock: object, project: str, context: Context) -> Iterator[tuple[str, So
         if url := lookup_text(table, "url"):
             index = Index(option, url.replace("file:///${PROJECT_ROOT}", local_url(project)), name)
             indexes.append((index._replace(login=_login(table)), table.get("include_packages")))
-    for package in _tables(lock, "package"):
+    for package in tables(lock, "package"):
         bound = [
             index._replace(option=index.option.removeprefix("extra-"))
             for index, patterns in indexes
             if isinstance(patterns, list)
             and any(fnmatch(str(package.get("name")), str(each)) for each in patterns)
         ]
-        yield _entry(package, bound or [index for index, _ in indexes], _tables(package, "files"))
+        yield _entry(package, bound or [index for index, _ in indexes], tables(package, "files"))
 
 
 def _pipenv(lock: object, *_: object) -> Iterator[tuple[str, Source]]:
     """It gives hashes without the files' names, so a lone hash may be that of a source."""
-    urls = {each.get("name"): str(each.get("url")) for each in _tables(lock, "_meta", "sources")}
-    for category, packages in lock.items() if isinstance(lock, dict) else ():
-        if category == "_meta" or not isinstance(packages, dict):
-            continue
-        for name, entry in packages.items():
-            url = urls.get(lookup_text(entry, "index")) or next(iter(urls.values()), None)
-            hashes = lookup(entry, "hashes")
-            hashes = hashes if isinstance(hashes, list) else []
-            files = [{"hash": each, "file": ".whl" if hashes[1:] else ""} for each in hashes]
-            package = {"name": name, "version": (lookup_text(entry, "version") or "").lstrip("=")}
-            yield _entry(package, [Index("index-url", url)] if url else [], files)
+    urls = {each.get("name"): str(each.get("url")) for each in tables(lock, "_meta", "sources")}
+    for _category, name, entry in pipenv_entries(lock):
+        url = urls.get(lookup_text(entry, "index")) or next(iter(urls.values()), None)
+        hashes = lookup(entry, "hashes")
+        hashes = hashes if isinstance(hashes, list) else []
+        files = [{"hash": each, "file": ".whl" if hashes[1:] else ""} for each in hashes]
+        package = {"name": name, "version": (lookup_text(entry, "version") or "").lstrip("=")}
+        yield _entry(package, [Index("index-url", url)] if url else [], files)
 
 
 def _pylock(lock: object, *_: object) -> Iterator[tuple[str, Source]]:
-    for package in _tables(lock, "packages"):
+    for package in tables(lock, "packages"):
         sources = [package["sdist"]] if isinstance(package.get("sdist"), dict) else []
         files = [
             each | {"hash": f"sha256:{lookup_text(each, 'hashes', 'sha256')}"}
-            for each in (*sources, *_tables(package, "wheels"))
+            for each in (*sources, *tables(package, "wheels"))
         ]
         url = lookup_text(package, "index")
         yield _entry(package, [Index("index-url", url)] if url else [], files)
 
 
-def _pixi(text: object, *_: object) -> Iterator[tuple[str, Source]]:
-    """Only the lists of indexes are read, since parsing YAML of this size takes seconds."""
-    lists = re.findall(r"^ +indexes:\r?\n((?: +- \S+\r?\n)+)", str(text), re.MULTILINE)
-    urls = dict.fromkeys(url for each in lists for url in each.split()[1::2])
+def _pixi(lock: object, *_: object) -> Iterator[tuple[str, Source]]:
+    urls = pixi_indexes(lock)
     yield "", Source(tuple(Index("extra-index-url", u) for u in urls if not _PYPI.fullmatch(u)))
 
 

@@ -77,7 +77,7 @@ _INSTALL_NAMES = (
     *("anaconda", "anaconda3", "miniconda", "miniconda3", "miniforge", "miniforge3"),
     *("mambaforge", "micromamba", "conda"),
 )
-_PROJECT_FILES = ("environment.yml", "environment.yaml")
+PROJECT_FILES = ("environment.yml", "environment.yaml")
 _OWN_FOLDER = re.compile(r"""- +["']?(?:-e *|--editable +)?\.""")
 """An entry by which an environment.yml has pip install the project."""
 _COMMAND = re.compile(rb"^# cmd: (.*)", re.MULTILINE)
@@ -405,7 +405,7 @@ def owned(project: str, context: Context) -> Iterator[str]:
 
 def prefer(project: str, context: Context, *, quietly: bool = False) -> Preference | None:
     """An exported file has both keys, and its ``prefix`` may be from another machine."""
-    for file in _PROJECT_FILES:
+    for file in PROJECT_FILES:
         name, prefix = name_and_prefix(os.path.join(project, file), context)
         if not (name or prefix):
             continue
@@ -498,7 +498,7 @@ def sync(request: SyncRequest, context: Context) -> Recipe | None:
     """Without conda, the file is for those of the project's users who have it."""
     project, existing = request.project, request.existing
     names = context.disk.listing(project)
-    files = [os.path.join(project, name) for name in _PROJECT_FILES if name in names]
+    files = [os.path.join(project, name) for name in PROJECT_FILES if name in names]
     if not files or (existing and existing.kind != "conda"):
         return None
     makers = [existing.tool] if existing and existing.tool else []
@@ -630,7 +630,7 @@ LOCATOR = Locator(
     settings_with_variables=SETTINGS_AT_HOME,
     discovery=Discovery(find=find, run="never", styles=("conda",), claim=claim),
     projects=ProjectRules(
-        markers=_PROJECT_FILES, owned=owned, project_files=_PROJECT_FILES, lies_anywhere=True
+        markers=PROJECT_FILES, owned=owned, project_files=PROJECT_FILES, lies_anywhere=True
     ),
     choice=ChoiceRules(prefer=prefer, role="declaration", active_variables=("CONDA_PREFIX",)),
     upkeep=Upkeep(caches=caches, plan_removal=plan_removal, sync=sync, plan_repair=plan_repair),

@@ -165,11 +165,15 @@ def has_pyproject(project: str, context: Context) -> bool:
 
 
 def follows_pep_832(project: str, context: Context) -> bool | None:
-    """Whether the installed Pipenv is 2026.20 or later. A shim or a wrapper does not tell."""
+    return _is_at_least((2026, 20), project, context)
+
+
+def _is_at_least(wanted: tuple[int, int], project: str, context: Context) -> bool | None:
+    """Whether the installed Pipenv is that release or later. A shim or a wrapper does not tell."""
     if has_pyproject(project, context):
         return True
     release = site_folders.release_of(find_tool("pipenv", context), context)
-    return release and release >= (2026, 20)
+    return release and release >= wanted
 
 
 def is_used_by(project: str, context: Context) -> bool:
@@ -321,7 +325,10 @@ def location(project: str, context: Context) -> tuple[str, str]:
         return (named, "Pipenv reads it from the .venv file") if named else own
     is_inside = in_project(project, context)
     if is_inside is None:
-        is_inside = context.disk.is_folder(dot_venv) and context.disk.kind(own[0]) == "missing"
+        is_inside = context.disk.is_folder(dot_venv) and (
+            context.disk.kind(own[0]) == "missing"
+            or _is_at_least((2026, 0), project, context) is False
+        )
     return (dot_venv, "Pipenv uses the project's .venv") if is_inside else own
 
 

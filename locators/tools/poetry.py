@@ -117,8 +117,10 @@ def python_folders(context: Context) -> frozenset[str]:
 
 def central_stem(project: str, context: Context) -> str:
     """How the names of the project's central environments begin."""
-    name = project_name(project, context)
-    name = name or lookup_text(tool_table("poetry", project, context), "name")
+    name = lookup_text(tool_table("poetry", project, context), "name")
+    standard = project_name(project, context)
+    if standard not in (None, name) and not _is_before_2(context):  # which ignores [project]
+        name = standard
     name = re.sub(r'[ $`!*@"\\\r\n\t]', "_", normalised(name or "non-package-mode"))
     return f"{name[:42]}-{path_hash(ntpath.normcase(project) if context.windows else project)}"
 

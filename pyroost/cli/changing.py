@@ -26,6 +26,7 @@ from pyroost.features.remove.selection import Criteria
 from pyroost.features.remove.trash import Row, emptying, list_trash
 from pyroost.features.repair.planning import all_repairs, repairs
 from pyroost.features.repair.restore import receipts, restoration, undoing
+from pyroost.features.sync.checking import check
 from pyroost.features.sync.planning import Options, plan_sync
 from pyroost.features.sync.wanted import Choices
 from pyroost.features.text import literal
@@ -44,6 +45,7 @@ examples:
   pyroost sync services/api       another project's
   pyroost sync --group docs       that group too, now and in later syncs
   pyroost sync --dry-run          only show what would be run
+  pyroost sync --check            say what is out of date
   pyroost sync -- --offline       what follows -- goes to the tool
 
 It runs the project's own tool, and so the project's code. It asks only if that would remove
@@ -71,12 +73,16 @@ something."""
     _add_python(parser)
     about = "fail rather than change the lock file"
     parser.add_argument("--locked", action="store_true", help=about)
+    about = "change and run nothing: exit with 1 if the environment does not match its project"
+    parser.add_argument("--check", action="store_true", help=about)
     parser.passes_on = True
     add_options(parser)
     parser.runs(sync, options.for_machine, ignores_hook=True)
 
 
 async def sync(caller: Caller, arguments: Namespace, console: Console) -> int:
+    if arguments.check:
+        return await _check_drift(caller, arguments, console)
     async with open_change(caller, arguments, console) as change:
         asked = _sync_options(arguments)
         plan = await caller.read(
@@ -88,6 +94,29 @@ async def sync(caller: Caller, arguments: Namespace, console: Console) -> int:
             for line in await allow_after_change(caller, arguments.path, seconds, around=True):
                 console.say(line)
     return status
+
+
+async def _check_drift(caller: Caller, arguments: Namespace, console: Console) -> int:
+    asked = _sync_options(arguments)
+    if asked.python or asked.arguments:
+        raise CommandError("--check runs no tool, so it takes neither --python nor --", USAGE)
+    outcome = await caller.read(
+        check, arguments.path, asked.choices, deadline=arguments.deadline, cached=False
+    )
+    drift = outcome.value
+    if outcome.status != "ok":  # what did not answer may have been taken for absent
+        drift = replace(drift, differences=(), unjudged=(str(outcome.reason),), settled=False)
+    if arguments.json:
+        console.print_json(drift)
+    else:
+        verdict = "no difference found" if drift.unjudged else "up to date"
+        lines = [
+            f"{'out of date' if drift.differences else verdict}: {drift.prefix or drift.project}"
+        ]
+        lines += [f"  {each.message}" for each in drift.differences]
+        lines += [f"  not judged: {each}" for each in drift.unjudged]
+        console.print_lines([literal(line) for line in lines])
+    return ERROR if drift.differences else COMPLETE if outcome.status == "ok" else INCOMPLETE
 
 
 def _sync_options(arguments: Namespace) -> Options:

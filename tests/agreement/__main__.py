@@ -10,9 +10,11 @@ from pathlib import Path
 
 from tests.agreement import recorded
 from tests.agreement.comparison import built, replay, try_live
+from tests.agreement.departures import came_later
 from tests.agreement.judge import Judge, RealThings
 from tests.agreement.shrinking import shrink
 from tests.agreement.tools import TOOLS, generate
+from tests.pins import OLDEST
 
 
 def replay_command(tool, seeds, options):
@@ -87,6 +89,9 @@ def _report(tool, version, seeds, ask, options):
     for seed in seeds:
         layout = generate(tool, seed)
         result = ask(layout)
+        if result.is_unexplained and OLDEST and (why := came_later(layout, result.theirs)):
+            departed[why] += 1
+            continue
         if result.is_unexplained:
             unexplained.append(seed)
         elif result.departure:
@@ -102,7 +107,8 @@ def _report(tool, version, seeds, ask, options):
         print(f"  {count} depart: {name}")
     if unexplained:
         print(f"  {len(unexplained)} unexplained: {','.join(map(str, unexplained))}")
-    return not unexplained
+    # An old release that refuses every layout has not been compared at all.
+    return not unexplained and not (OLDEST and not agreed["on a Python"])
 
 
 def _seeds(text):
@@ -134,6 +140,8 @@ def main():
         if name not in TOOLS:
             parser.error(f"{name} is not one of {', '.join(TOOLS)}")
     tools = [TOOLS[name] for name in options.tools or TOOLS]
+    if OLDEST:
+        tools = [tool for tool in tools if tool.name != "pipenv-2027"]
     command = commands[options.command]
     results = [command(tool, options.seeds or range(tool.layouts), options) for tool in tools]
     return 0 if all(results) else 1

@@ -103,4 +103,25 @@ def excuses(departure, difference, reason, ran):
 
 
 def stated_in(reason, tool):
+    tool = tool.partition("-")[0]
     return [each for each in DEPARTURES if tool in each.tools and re.search(each.says, reason)]
+
+
+_LATER_RULES = {
+    "uv": ("A user-wide pin", r"/uv/\.python-version"),
+    "pdm": (".python-version", r"/\.python-version"),
+    "pixi": ("Later ways to detach", r"DETACHED_ENVIRONMENTS_DIR|\[cache\]|environments = .~"),
+    # A layout holds no Pipenv whose version pyroost could read.
+    "pipenv": ("Two environments, or PIPENV_PYTHON", r"venv +@.*/\.venv |PIPENV_PYTHON"),
+}
+
+
+def came_later(layout, theirs):
+    """Why one of the oldest releases may differ. `which` goes by today's rules.
+
+    The layouts are drawn for today's releases, and an old one stops at what it does not know.
+    """
+    if theirs.outcome != "runs":
+        return "The old release runs no Python that is there"
+    name, pattern = _LATER_RULES.get(layout.tool, (None, None))
+    return name if name and re.search(pattern, str(layout)) else None

@@ -90,6 +90,7 @@ class RealThings:
         elsewhere = {"conda": "home/miniforge3/bin/conda", "pyenv": "home/.pyenv/libexec/pyenv"}
         # A layout holds no Pipenv whose version pyroost could read, so it goes by the older rules.
         elsewhere["pipenv"] = f"tools/bin/{OLD_PIPENV}"
+        elsewhere["pipenv-2027"] = "tools/bin/pipenv"
         return str(self._zoo / elsewhere.get(tool, f"tools/bin/{tool}"))
 
     def program(self, tool, path):

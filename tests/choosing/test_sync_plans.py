@@ -81,7 +81,7 @@ def test_a_borrowed_environment_is_not_installed_into(app):
 
 
 def test_the_projects_own_environment_is_kept_whatever_its_name(app):
-    write(app / "requirements.txt")
+    write(app / "requirements.txt", "six\n")
     own = venv(app / "env", **{"include-system-site-packages": "false"})
     assert commands(planned(app, "uv"))[0][1:5] == (
         "pip",
@@ -345,6 +345,7 @@ def test_poetry_1_builds_on_its_own_python_and_keeps_installed_extras(app):
     link(app.parent.parent / "bin/poetry", program)
     project(app, "[tool.poetry.extras]\nyaml = ['PyYAML']\ntoml = ['tomli']")
     assert planned(app).prefix.endswith("-py3.9")
+    assert "non-package-mode-" in planned(app).prefix, "it does not read the name in [project]"
     (app / ".venv/lib/python3.12/site-packages").mkdir(parents=True)
     installed(
         venv(app / ".venv", app.parent.parent / "python/bin/python3.12", "3.12.1"), ("pyyaml", "1")

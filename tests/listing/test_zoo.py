@@ -19,7 +19,7 @@ def test_every_environment_is_listed_once_and_rightly_with_no_decoy(zoo, machine
     report, done = machine.report(*zoo.workspaces, variables=zoo.variables)
     assert (done.returncode, done.stderr) == (0, "")
     expected = {each["prefix"]: each for each in zoo.environments.values()}
-    assert len(expected) == 53
+    assert len(expected) == (52 if OLDEST else 53)
     prefixes = [r["prefix"] for r in report["environments"] if r["prefix"] != "/usr/local"]
     assert sorted(prefixes) == sorted(expected)
     for record in report["environments"]:

@@ -1,8 +1,10 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from pyroost.locators.search.resolve import resolve
+from pyroost.locators.tools import pipenv
 from tests.choosing.support import chosen
 from tests.support.inprocess import call, context_for, identified
 from tests.support.project_tools import (
@@ -13,7 +15,7 @@ from tests.support.project_tools import (
     short_hash,
     summary,
 )
-from tests.support.trees import link, venv, write
+from tests.support.trees import link, script, venv, write
 from tests.zoo.builder import OLD_PIPENV
 
 CENTRAL = "home/.local/share/virtualenvs"
@@ -196,3 +198,17 @@ def test_a_dot_venv_file_is_read_as_the_installed_pipenv_reads_it(zoo, tmp_path,
     write(scratch.project / ".venv", "./f")
     choice = preference("pipenv", scratch.project, scratch.context)
     assert choice.path == (str(tmp_path / CENTRAL / "f") if pipenv == OLD_PIPENV else None)
+
+
+@pytest.mark.parametrize(("release", "is_inside"), [("2024.4.0", True), ("2026.14.2", False)])
+def test_before_2026_a_dot_venv_beats_the_central_environment(tmp_path, release, is_inside):
+    tool, project = tmp_path / "tool", tmp_path / "app"
+    script(tool / "bin/pipenv", "")
+    write(tool / f"lib/python3.12/site-packages/pipenv-{release}.dist-info/METADATA")
+    write(project / "Pipfile")
+    context = context_for(tmp_path, path=[tool / "bin"])
+    central = call(pipenv.central_environment, str(project), context)
+    for prefix in (project / ".venv", Path(central)):
+        venv(prefix)
+    place, _ = call(pipenv.location, str(project), context)
+    assert place == (str(project / ".venv") if is_inside else central)

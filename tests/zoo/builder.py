@@ -92,15 +92,16 @@ class Zoo:
         elif name == "uv":
             self.run(sys.executable, "-m", "venv", prefix, HOME=home)
             self.run(python, "-m", "pip", "install", name, HOME=home)
+            if pins.OLDEST:
+                self.run(target, "pip", "install", "-p", python, *pins.for_uv_pip(name), HOME=home)
         else:
             uv = self.tool("uv")
             self.run(uv, "venv", "-p", sys.executable, prefix, HOME=home)
             install, package = (uv, "pip", "install", "-p", python), re.split("[.-]", name)[0]
-            # PDM allows a newer hishel than it can import.
-            caps = ["hishel<2"] if name == "pdm" else []
-            self.run(*install, *pins.uv_options(), package, *caps, HOME=home)
+            self.run(*install, *pins.for_uv_pip(package), HOME=home)
             if name == OLD_PIPENV:
-                self.run(*install, "pipenv==2026.14.2", HOME=home)  # it needs nothing more
+                if not pins.OLDEST:
+                    self.run(*install, "pipenv==2026.14.2", HOME=home)  # it needs nothing more
                 target = target.with_name(package)
         fresh(link).symlink_to(target)
         return link

@@ -8,13 +8,15 @@ missing. The zoo holds absolute paths: rebuild it instead of moving it.
 
 It needs POSIX, micromamba, and pyenv with its virtualenv plug-in and the versions in
 ``interpreters.PYENV_SERIES``. The exit status is 1 if some kind could not be built.
-The releases are those of ``tests/pins``, or with PYROOST_NEWEST=1 the newest.
+The releases are those of ``tests/pins``, or with PYROOST_NEWEST=1 the newest, or with
+PYROOST_OLDEST=1 the oldest that the manual promises.
 """
 
 import argparse
 import sys
 from pathlib import Path
 
+from tests.pins import OLDEST
 from tests.zoo import condas, interpreters, projects, runners, venvs
 from tests.zoo.builder import Zoo
 
@@ -29,6 +31,7 @@ RECIPES = {
         *(condas.conda, condas.micromamba, condas.pypy, condas.free_threaded, condas.pixi),
         venvs.broken,
     )
+    if not (OLDEST and recipe is projects.uv_central)  # which that uv does not have
 }
 
 

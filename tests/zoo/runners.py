@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tests.pins import from_pypi
+from tests.pins import OLDEST, from_pypi
 from tests.zoo.builder import Record, Zoo
 
 
@@ -28,7 +28,8 @@ def pipx(z: Zoo) -> list[Record]:
     tool, envs = z.tool("pipx"), []
     venvs = Path(z.run(tool, "environment", "--value", "PIPX_LOCAL_VENVS"))
     for backend, name in (("uv", "pyflakes"), ("pip", "pycowsay")):
-        options = ("--force", "--backend", backend, "--python", z.python())
+        chosen = () if OLDEST else ("--backend", backend)  # it then had only pip
+        options = ("--force", *chosen, "--python", z.python())
         z.run(tool, "install", *options, from_pypi(name), PIPX_DEFAULT_PYTHON=str(z.python()))
         envs.append(z.record(f"pipx-{backend}", "pipx", venvs / name, name=name))
     shared = venvs.with_name("shared")

@@ -23,6 +23,8 @@ from pyroost.features.measuring import OnMeasured, measurable, measure_sizes
 from pyroost.features.orphans import find_orphans
 from pyroost.features.projects import BareProject, find_bare_projects
 from pyroost.features.requests import first_part, half_of_rest
+from pyroost.features.sync.checking import find_out_of_date
+from pyroost.features.sync.drift import Drift
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.sizes import Sizes
@@ -171,12 +173,16 @@ class _Examiner:
         sources = await self.read(
             find_lost_sources, in_use, fallback=dict[str, dict[str, str]](), deadline=share()
         )
+        behind = await self.read(
+            find_out_of_date, in_use, fallback=dict[str, Drift](), deadline=share()
+        )
         bare = await self.read(
             find_bare_projects, records, lost, fallback=list[BareProject](), deadline=deadline
         )
         findings.of_problems(records, causes, advice)
         findings.of_orphans(records, lost, bare, advice)
         findings.of_lost_sources(records, sources)
+        findings.of_drift(records, behind)
         findings.of_bare_projects(bare)
         findings.of_kernels(kernels, records)
         findings.of_editors(finders)

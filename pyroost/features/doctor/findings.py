@@ -13,6 +13,7 @@ from pyroost.features.doctor.remedies import (
     Remedies,
     Remedy,
     for_bare_project,
+    for_drift,
     for_kernel,
     leads_nowhere,
     together,
@@ -20,6 +21,7 @@ from pyroost.features.doctor.remedies import (
 from pyroost.features.editors import FinderStatus
 from pyroost.features.kernels import Kernel
 from pyroost.features.projects import BareProject
+from pyroost.features.sync.drift import Drift
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import SYNC
 from pyroost.locators.model.notices import Notice
@@ -147,6 +149,15 @@ class Findings:
             for name, folder in lost.get(record.id, {}).items():
                 message = f"{name} is an editable install of {folder}, which is gone"
                 self._add("source-missing", _path_of(record), message, remedy, record)
+
+    def of_drift(self, records: _Records, behind: Mapping[str, Drift]) -> None:
+        for record in records:
+            if drift := behind.get(record.id):
+                first, *others = drift.differences
+                message = first.message + (f" (and {len(others)} more)" if others else "")
+                self._add(
+                    "out-of-date", _path_of(record), message, for_drift(drift.project), record
+                )
 
     def of_bare_projects(self, bare: Sequence[BareProject]) -> None:
         """One that has left an orphan behind is told of in the orphan's finding."""

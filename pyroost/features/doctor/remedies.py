@@ -103,6 +103,11 @@ def for_bare_project(path: str) -> Remedy:
     return Remedy(f"if you work on it, run `pyroost sync {_word(path)}`", for_several=several)
 
 
+def for_drift(project: str) -> Remedy:
+    """The remedy for an environment that has fallen behind its project."""
+    return Remedy(f"run `pyroost sync {_word(project)}`")
+
+
 def for_kernel(folder: str, broken: str | None) -> Remedy:
     """The remedy for a kernel whose Python is gone.
 

@@ -16,6 +16,7 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import Document, lookup, read_ini, read_toml
 from pyroost.locators.layouts.projects import pyproject
 from pyroost.locators.model.record import normalised
+from pyroost.locators.packages.locks import pdm_groups
 from pyroost.locators.scripts.metadata import requirement_fault
 from pyroost.locators.tools import hatch, pipenv
 from pyroost.locators.tools.uv.projects import members
@@ -151,7 +152,7 @@ def _poetry(declared: Declared, project: str, context: Context) -> None:
 def _pdm(declared: Declared, project: str, context: Context) -> None:
     """It installs all that its lock file covers, and with no lock file, every group."""
     _add(declared.groups, lookup(tool_table("pdm", project, context), "dev-dependencies"))
-    locked = lookup(read_toml(os.path.join(project, "pdm.lock"), context), "metadata", "groups")
+    locked = pdm_groups(os.path.join(project, "pdm.lock"), context)
     declared.usual_groups = _among(declared.groups, locked or declared.groups)
     declared.usual_extras = _among(declared.extras, locked)
     if locked:

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from pyroost.features.remove.planning import Target, plan_removals
 from pyroost.features.remove.receipts import make_receipt
 from pyroost.features.sync.declared import PYLOCK, Declared, declared_by
+from pyroost.features.sync.drift import drift_of
 from pyroost.features.sync.installing import Installation
 from pyroost.features.sync.wanted import FILE, Choices, remembered, wanted_of
 from pyroost.locators.choice import candidates
@@ -60,16 +61,21 @@ class Options(Struct, frozen=True, kw_only=True):
 
 def plan_sync(context: Context, path: str, options: Options | None = None) -> Plan:
     """An errand. If the environment cannot even be named, the plan's prefix is the project."""
+    project = project_at(path, context)
+    try:
+        return _plan(project, options or Options(), context)
+    except BadInput as error:
+        return Plan(action="sync", prefix=project).refusing(error.code, str(error))
+
+
+def project_at(path: str, context: Context) -> str:
+    """The project around a path that the user named, or else that folder."""
     kind = context.disk.kind(path)
     if kind in ("missing", "unknown"):
         raise BadInput(f"{path} {'does not exist' if kind == 'missing' else 'did not answer'}")
     start = starting_at(path, context).start
     assert start is not None
-    project = project_around(start, context) or start
-    try:
-        return _plan(project, options or Options(), context)
-    except BadInput as error:
-        return Plan(action="sync", prefix=project).refusing(error.code, str(error))
+    return project_around(start, context) or start
 
 
 def _plan(project: str, options: Options, context: Context) -> Plan:
@@ -87,7 +93,7 @@ def _plan(project: str, options: Options, context: Context) -> Plan:
     declared = declared_by(root, tool.manager, inside)
     former = record or request.existing
     earlier = remembered(former.prefix, inside) if former and former.prefix else Choices()
-    choices = earlier.then(_checked(options.choices, root, tool, declared, inside))
+    choices = earlier.then(checked_choices(options.choices, root, tool, declared, inside))
     request = replace(request, wanted=wanted_of(root, tool.manager, declared, choices, inside))
     assert tool.upkeep.sync
     recipe = tool.upkeep.sync(request, inside) or recipe
@@ -98,7 +104,10 @@ def _plan(project: str, options: Options, context: Context) -> Plan:
         files = "pyproject.toml, requirements.txt, Pipfile, pixi.toml or environment.yml"
         raise BadInput(f"nothing there says what to install, as a {files} would", "not-a-project")
 
-    plan = replace(plan, receipt=make_receipt(record, context) if record else None)
+    is_plain = choices == earlier and not (options.arguments or options.locked or recipe.removes)
+    is_idle = kept and is_plain and drift_of(root, tool.manager, kept, inside, Choices()).settled
+    if record and not is_idle:
+        plan = replace(plan, receipt=make_receipt(record, context))
     if record and unfit:
         plan = _replacing(plan, record, unfit, context)
     elif recipe.removes:
@@ -109,6 +118,8 @@ def _plan(project: str, options: Options, context: Context) -> Plan:
     plan = _minding_locks(plan, root, tool, request, recipe, inside)
     if (active := _active_elsewhere(prefix, project, context)) is not None:
         plan = plan.warning(f"{active} is active, and comes first until you deactivate it")
+    if is_idle:  # with no tool to run, there is nothing to take a snapshot of
+        return replace(plan, why=f"it is up to date; {plan.why}")
     plan = _naming_paths(plan, recipe, context, clears=bool(request.python))
     plan = _running(plan, recipe, installation, project, root, context)
     if kept is None and is_within(prefix, root):
@@ -129,7 +140,7 @@ def _first_recipe(
     if preference:
         existing = identify(preference.path, context, "known") if preference.path else None
     else:
-        existing = _own_environment(project, context)
+        existing = own_environment(project, context)
     python = _chosen_python(options.python, context) if options.python else None
     if python and existing and _is_on(existing, python, str(options.python), context):
         python = None
@@ -208,7 +219,7 @@ def _is_on(record: Environment, python: Environment, request: str, context: Cont
     return context.disk.real(own) == context.disk.real(other)
 
 
-def _checked(
+def checked_choices(
     choices: Choices, root: str, tool: Locator, declared: Declared, context: Context
 ) -> Choices:
     """Refuse what the project does not have, and make files relative to it where they lie in it."""
@@ -272,7 +283,7 @@ def _minding_locks(
     return plan.refusing("lock-not-followed", reason, forceable=True)
 
 
-def _own_environment(project: str, context: Context) -> Environment | None:
+def own_environment(project: str, context: Context) -> Environment | None:
     """What ``which`` says, unless the project only borrows that for want of its own."""
     selection = asked_for(Chooser(context))
     record = selection.environment if selection else None
@@ -303,12 +314,12 @@ def _refusing_the_unsafe(plan: Plan, project: str, context: Context) -> Plan:
         return plan.refusing("project", "the project itself lies in it")
     if record is None and (names or kind not in ("missing", "folder")):
         return plan.refusing("not-an-environment", "something else is there: move it away first")
-    if record and _fault(record):
-        return plan.refusing("broken", f"{_fault(record)}; `pyroost repair` mends that")
+    if record and fault_of(record):
+        return plan.refusing("broken", f"{fault_of(record)}; `pyroost repair` mends that")
     return plan
 
 
-def _fault(record: Environment) -> str | None:
+def fault_of(record: Environment) -> str | None:
     """A conda environment may have no Python, by design."""
     problem = record.problem
     is_by_design = problem and problem.code == "no-python" and not record.base_executable
@@ -370,7 +381,7 @@ def _running(
 def _check(context: Context, project: str, prefix: str, version: str | None) -> None:
     selection, _ = select(project, context, ignore_active=True)
     record = selection.environment
-    if record is None or record.prefix != context.disk.real(prefix) or _fault(record):
+    if record is None or record.prefix != context.disk.real(prefix) or fault_of(record):
         found = (record.prefix or record.executable) if record else "no environment"
         message = f"the tool succeeded, but the project then had {found}: {selection.reason}"
         raise BadInput(message, "check-failed")

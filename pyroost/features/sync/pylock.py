@@ -15,9 +15,9 @@ import msgspec
 from msgspec import Struct
 
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.formats import read_toml
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import normalised
+from pyroost.locators.packages.locks import read_lock
 from pyroost.locators.scripts.metadata import requirement_fault
 
 _MEMBERSHIP = re.compile(r"""["']([^"']*)["']\s+(not\s+)?in\s+(extras|dependency_groups)""")
@@ -84,8 +84,8 @@ class Pylock(Struct, frozen=True, rename="kebab"):
     def read(cls, path: str, context: Context) -> Self:
         """Raises ``BadInput`` if it cannot be followed."""
         try:
-            lock = msgspec.convert(read_toml(path, context), cls)
-        except msgspec.ValidationError as error:
+            lock = msgspec.convert(read_lock(path, context), cls)
+        except ValueError as error:
             raise BadInput(f"cannot follow {path}: {error}", "lock-not-followed") from None
         if not lock.lock_version.startswith("1."):
             cause = f"its lock-version is {lock.lock_version}"

@@ -4,6 +4,7 @@ from tests.agreement.sketch import Sketch
 from tests.agreement.tools import conda, hatch, mise, pdm, pipenv, pixi, poetry, pyenv, uv
 
 TOOLS = {m.TOOL.name: m.TOOL for m in (uv, poetry, pdm, pipenv, hatch, pixi, conda, pyenv, mise)}
+TOOLS[pipenv.TOOL_2027.name] = pipenv.TOOL_2027
 
 
 def generate(tool, seed):

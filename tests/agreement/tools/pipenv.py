@@ -1,6 +1,7 @@
 """`pipenv run`. See `utils/venv_locator.py`, `utils/environment.py` and `environments.py`."""
 
 import re
+from dataclasses import replace
 
 from tests.agreement.judge import Tool
 from tests.agreement.layout import HOME
@@ -19,13 +20,38 @@ def draw(s):
     if s.chance(0.05):
         pipfile = s.file("@/srv/other/Pipfile", "[packages]\n")
         s.variable("PIPENV_PIPFILE", pipfile)
+    _environments_and_settings(s, pipfile)
 
-    settings = {}
+
+def draw_2027(s):
+    """No Pipfile: the manifest is `pyproject.toml`, and a `.venv` file names a central one."""
+    s.pythons_on_path()
+    root = s.project
+    setting = s.pick(*[""] * 6, "true", "false")
+    is_locked = s.chance(0.6)
+    text = s.pyproject(requirement=">=3.8") + "dependencies = []\n"
+    if setting or not is_locked or s.chance(0.7):
+        text += "[tool.pipenv]\n" + (f"venv_in_project = {setting}\n" if setting else "")
+    manifest = s.file(f"{root}/pyproject.toml", text, essential=True)
+    if is_locked:
+        lock = 'lock-version = "1.0"\ncreated-by = "pipenv"\npackages = []\n'
+        s.file(f"{root}/pylock.toml", lock, essential=True)
+    if s.chance(0.4):
+        made_for = s.pick(root, root, "@/srv/before-the-move")
+        prefix = s.venv(f"{s.xdg('DATA')}/virtualenvs/app-<sha256 {made_for}/pyproject.toml>")
+        s.file(f"{prefix}/.project", made_for)
+        s.file(f"{prefix}/.pipenv-redirect")
+        s.file(f"{root}/.venv", prefix + "\n")
+    _environments_and_settings(s, manifest)
+
+
+def _environments_and_settings(s, manifest):
+    root, settings = s.project, {}
     central = _central_folder(s, settings)
-    folder = pipfile.split("/")[-2]
-    name = re.sub(r"[ \[\]]", "_", folder)[:42] + f"-<sha256 {pipfile}>"
+    folder = manifest.split("/")[-2]
+    name = re.sub(r"[ \[\]]", "_", folder)[:42] + f"-<sha256 {manifest}>"
     if s.chance(0.8):
-        s.file(s.venv(f"{central}/{name}") + "/.project", pipfile.removesuffix("/Pipfile"))
+        s.file(s.venv(f"{central}/{name}") + "/.project", manifest.rpartition("/")[0])
     if s.chance(0.1):
         settings["PIPENV_CUSTOM_VENV_NAME"] = "custom"
         s.venv(f"{central}/custom")
@@ -98,3 +124,4 @@ TOOL = Tool(
     variables={"PIPENV_NOSPIN": "1"},
     preload=("pipenv", "pipenv.project", "pipenv.routines.shell"),
 )
+TOOL_2027 = replace(TOOL, name="pipenv-2027", draw=draw_2027, layouts=100)

@@ -1,0 +1,64 @@
+"""The errands behind ``sync --check`` and doctor's ``out-of-date``. They need no tool installed."""
+
+from msgspec.structs import replace
+
+from pyroost.features.sync.declared import declared_by
+from pyroost.features.sync.drift import Difference, Drift, drift_of
+from pyroost.features.sync.planning import checked_choices, fault_of, own_environment, project_at
+from pyroost.features.sync.wanted import Choices
+from pyroost.locators.choice import candidates
+from pyroost.locators.choice.answer import without_active
+from pyroost.locators.disk.context import Context
+from pyroost.locators.layouts.identify import identify
+from pyroost.locators.layouts.locator import Locator
+from pyroost.locators.layouts.projects import project_around, starting_at
+from pyroost.locators.model.notices import BadInput
+from pyroost.locators.model.record import Environment, is_base
+from pyroost.locators.tools import conda, venv
+
+
+def check(context: Context, path: str, choices: Choices) -> Drift:
+    """An errand. How the project around ``path`` differs from what ``sync`` would make of it."""
+    project = project_at(path, context)
+    inside = starting_at(project, without_active(context))
+    tool, root, record = _owner(project, inside)
+    if record is None and project_around(project, context) is None:
+        raise BadInput(f"{project} is in no project", "not-a-project")
+    if record is None or fault_of(record):
+        message = (
+            f"its environment is broken: {fault_of(record)}" if record else "it has no environment"
+        )
+        differences = (Difference("no-environment", message),)
+        return Drift(
+            project=root, prefix=record.prefix if record else None, differences=differences
+        )
+    choices = checked_choices(choices, root, tool, declared_by(root, tool.manager, inside), inside)
+    drift = drift_of(root, tool.manager, record, inside, choices)
+    unread = [n.message for n in context.disk.notes.notices if n.code in ("malformed", "too-large")]
+    return replace(drift, unjudged=(*unread, *drift.unjudged), settled=drift.settled and not unread)
+
+
+def find_out_of_date(context: Context, records: tuple[Environment, ...]) -> dict[str, Drift]:
+    """An errand. By id, each environment that is its project's own and has fallen behind it."""
+    found: dict[str, Drift] = {}
+    idle = without_active(context)
+    for record in records:
+        if record.project and record.prefix and not record.problem:
+            inside = starting_at(record.project, idle)
+            tool, root, own = _owner(record.project, inside)
+            if own and own.prefix == record.prefix:
+                drift = drift_of(root, tool.manager, record, inside)
+                found |= {record.id: drift} if drift.differences else {}
+    return found
+
+
+def _owner(project: str, context: Context) -> tuple[Locator, str, Environment | None]:
+    """The tool that ``sync`` would go by, the folder that it works in, and the environment."""
+    for tool, preference in candidates.of_tools("project", project, context):
+        record = identify(preference.path, context, "known") if preference.path else None
+        root = candidates.workspace_of(project, context)
+        return tool, root, None if record is None or is_base(record) else record
+    record = own_environment(project, context)
+    has_file = not context.disk.listing(project).keys().isdisjoint(conda.PROJECT_FILES)
+    is_condas = has_file and record is not None and record.kind == "conda"
+    return conda.LOCATOR if is_condas else venv.LOCATOR, project, record
