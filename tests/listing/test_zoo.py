@@ -5,6 +5,7 @@ import json
 import pytest
 
 import pyroost
+from tests.pins import OLDEST
 
 pytestmark = pytest.mark.zoo
 
