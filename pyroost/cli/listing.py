@@ -21,6 +21,7 @@ from pyroost.cli.console import COMPLETE, ERROR, NOTES, Console
 from pyroost.cli.options import Parser
 from pyroost.cli.process import exit_when_unread
 from pyroost.cli.reporting import (
+    check_health,
     location,
     lost_projects,
     plain_line,
@@ -82,8 +83,7 @@ examples:
     form.add_argument("--paths", action="store_true", help="print one interpreter a line")
     parser.add_argument("-0", dest="nul", action="store_true", help="--paths, ending each with NUL")
     options.add_discovery(parser)
-    # The daemon's other callers would wait behind minutes of measuring.
-    parser.runs(list_environments, options.for_folders, served=lambda given: not _measures(given))
+    parser.runs(list_environments, options.for_folders, served=True)
 
 
 async def list_environments(caller: Caller, arguments: Namespace, console: Console) -> int:
@@ -110,6 +110,8 @@ async def list_environments(caller: Caller, arguments: Namespace, console: Conso
                 on_progress=waiting.on_progress,
                 on_measured=waiting.on_measured,
             )
+        check_health(report.managers, console)
+        report = replace(report, served_by="daemon") if console.is_served else report
     else:
         report = await request("refresh", caller, arguments, console, **filters)
     await console.render(partial(_print_report, report, arguments, console))
