@@ -153,3 +153,11 @@ def test_the_download_trusts_the_users_certificates_and_no_others(machine, env, 
         options = ("--env", env, "--db", address.replace("http", "https"))
         assert "CERTIFICATE_VERIFY_FAILED" in machine.run("audit", *options).stderr
         assert audited(machine, *options, variables={"SSL_CERT_FILE": certificate})[0]["findings"]
+
+
+def test_what_is_no_database_is_refused_by_name(machine, env):
+    text = write(machine.folder / "all.json", "{}")
+    faults = {text: "not a whole zip", machine.folder: "is not a file", "http://[": "Invalid IPv6"}
+    for db, fault in faults.items():
+        done = machine.run("audit", "--env", env, "--db", db)
+        assert (done.returncode, done.stdout) == (1, "") and fault in done.stderr

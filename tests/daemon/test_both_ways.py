@@ -124,3 +124,10 @@ def test_the_daemon_and_the_commands_own_process_agree(machine, daemon, app, com
             alone = run(machine.command(*words), no_daemon)
             assert served == alone, words
             assert any(served[1:])
+
+
+@pytest.mark.slow
+def test_the_daemon_has_an_audit_method(machine, daemon, app):
+    fields = {"environment": str(app / ".venv"), "db": str(machine.home / "all.zip")}
+    report = daemon.connect().call("audit", daemon.params(**fields))
+    assert [each["id"] for each in report["findings"]] == ["PYSEC-1"]

@@ -1,6 +1,8 @@
 """Environments in tools' caches are listed, and never offered or cleaned."""
 
 import json
+import os
+import subprocess
 
 import pytest
 
@@ -75,3 +77,19 @@ def test_finds_what_uvx_leaves(zoo, tmp_path):
     scratch = Scratch(zoo, tmp_path, UV_CACHE_DIR=tmp_path / "moved")
     scratch.run("uv", "tool", "run", "--from", wheel(tmp_path), "hello")
     assert [kind for kind, *_ in listed(scratch.context, "uv").values()] == ["uvx"]
+
+
+@pytest.mark.slow
+def test_a_plain_table_sums_them_up(machine):
+    uvx_environment(machine.home)
+
+    def table(*options):
+        ours, theirs = os.openpty()
+        with open(ours, "rb", buffering=0) as terminal, open(theirs, "wb") as output:
+            command = machine.command("list", *options)
+            subprocess.run(command, cwd=machine.home, env=machine.variables, stdout=output)
+            return terminal.read(1 << 16).decode()
+
+    plain = table()
+    assert "caches: 1 uvx" in plain and "AbC" not in plain
+    assert "AbC" in table("--kind", "uvx")

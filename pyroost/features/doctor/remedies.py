@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from pyroost.features.repair.planning import NOT_BROKEN, plan_repairs
-from pyroost.features.text import quote_posix
+from pyroost.features.text import shell_word
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.model.plan import Plan
@@ -59,20 +59,24 @@ class Remedies(Struct, frozen=True):
         if code in _FIXED:
             return Remedy(_FIXED[code])
         if code == "not-run":
-            return Remedy(f"if you trust it, run `pyroost resolve {_word(record.executable)}`")
+            return Remedy(f"if you trust it, run `pyroost resolve {shell_word(record.executable)}`")
         if code == "not-executable":
-            return Remedy(f"run `chmod +x {_word(record.base_executable or record.executable)}`")
+            return Remedy(
+                f"run `chmod +x {shell_word(record.base_executable or record.executable)}`"
+            )
         if code in REPAIRABLE:  # there was no time to plan
-            path = _word(record.prefix or record.executable)
+            path = shell_word(record.prefix or record.executable)
             return Remedy(f"see `pyroost repair --dry-run {path}`")
         return Remedy("make another with the tool that made it")
 
     def for_orphan(self, record: Environment, moved_to: str | None) -> Remedy:
         """The remedy for an orphan, whose project may have ``moved_to`` another folder."""
         create = self.creating.get(record.id)
-        remove = f"run `pyroost rm {_word(record.prefix)}`, which keeps a receipt"
+        remove = f"run `pyroost rm {shell_word(record.prefix)}`, which keeps a receipt"
         if moved_to and create:
-            sync = f"run `pyroost sync {_word(moved_to)}`, since its tool will not find this one"
+            sync = (
+                f"run `pyroost sync {shell_word(moved_to)}`, since its tool will not find this one"
+            )
             return Remedy(f"{sync}; then {remove}")
         moved = f"run `{create}` there" if create else "tell the environment's tool where it is"
         return Remedy(f"if the project has only moved, {moved}; if it is gone for good, {remove}")
@@ -93,19 +97,19 @@ def leads_nowhere(path: str) -> str:
     """The remedy for a ``.venv`` that leads to no environment."""
     return (
         "bring back the environment that it names; or, to make way for another, run "
-        f"`mv -n {_word(path)} {_word(path + '.old')}`"
+        f"`mv -n {shell_word(path)} {shell_word(path + '.old')}`"
     )
 
 
 def for_bare_project(path: str) -> Remedy:
     """The remedy for a project that has no environment."""
     several = "run `pyroost sync` in those that you work on"
-    return Remedy(f"if you work on it, run `pyroost sync {_word(path)}`", for_several=several)
+    return Remedy(f"if you work on it, run `pyroost sync {shell_word(path)}`", for_several=several)
 
 
 def for_drift(project: str) -> Remedy:
     """The remedy for an environment that has fallen behind its project."""
-    return Remedy(f"run `pyroost sync {_word(project)}`")
+    return Remedy(f"run `pyroost sync {shell_word(project)}`")
 
 
 def for_kernel(folder: str, broken: str | None) -> Remedy:
@@ -118,7 +122,7 @@ def for_kernel(folder: str, broken: str | None) -> Remedy:
     name = os.path.basename(folder).lower()
     return Remedy(
         "bring its Python back (`pyroost restore` lists what pyroost removed), or run "
-        f"`jupyter kernelspec remove {'-- ' if name.startswith('-') else ''}{_word(name)}`"
+        f"`jupyter kernelspec remove {'-- ' if name.startswith('-') else ''}{shell_word(name)}`"
     )
 
 
@@ -147,11 +151,5 @@ def _of_plan(plan: Plan) -> Remedy:
 
 
 def _repairing(prefixes: Sequence[str], obstacle: str | None) -> str:
-    command = f"run `pyroost repair {' '.join(map(_word, prefixes))}`"
+    command = f"run `pyroost repair {' '.join(map(shell_word, prefixes))}`"
     return f"{obstacle}; once that is seen to, {command}" if obstacle else command
-
-
-def _word(text: str | None) -> str:
-    """Quoted for pasting into a POSIX shell, unless it needs no quotes."""
-    text = text or ""
-    return text if text and all(c.isalnum() or c in "/._-" for c in text) else quote_posix(text)
