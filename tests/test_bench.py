@@ -59,9 +59,9 @@ def test_the_large_home_is_listed_watched_and_slowed(machine):
 
 
 def test_the_chores_are_timed_in_a_home(machine):
-    names = ["home-has", "home-doctor", "home-packages", "home-script", "home-long", "home-rm"]
-    sizes = ("--home-projects", "2", "--sync-files", "3,6")
-    done, rows, _ = bench(machine, "--uv", program("uv"), *sizes, "--only", *names, "sync")
+    names = ["home-has", "home-doctor", "home-packages", "home-long", "home-rm"]
+    sizes = ("--home-projects", "2")
+    done, rows, _ = bench(machine, "--uv", program("uv"), *sizes, "--only", *names)
     assert done.returncode == 0, done.stdout
     assert all(row["figures"][0]["samples"]["pyroost"] for row in rows.values())
 

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+from types import SimpleNamespace
 
 import pytest
 
-from pyroost.features.naming import matching, suggestion
+from pyroost.features.naming import Listing, matching, suggestion
 from pyroost.locators.layouts.identify import display_name
 from pyroost.locators.model.record import Environment, shown_names
+from pyroost.supervision.deadlines import Deadline
 from tests.support.trees import venv, write
 
 
@@ -109,3 +111,17 @@ def test_a_dead_place_stops_neither_completion_nor_running_but_stops_removal(mac
         assert machine.run("packages", "work", "--deadline=4").returncode == 0
         done = machine.run("rm", "work", "--yes", "--deadline=4")
     assert (done.returncode, "give that path" in done.stderr, central.exists()) == (3, True, True)
+
+
+@pytest.mark.parametrize(("seconds", "searching"), [(1, 0.7), (10, 8), (40, 38)])
+async def test_the_names_of_a_command_share_one_search_with_most_of_its_time(seconds, searching):
+    lengths = []
+
+    async def look(scope, deadline, *, fresh):
+        lengths.append(deadline.length)
+        return object()
+
+    listing = Listing(SimpleNamespace(look=look), Deadline.after(seconds, 0))
+    assert lengths == []
+    assert await listing.report() is await listing.report()
+    assert lengths == [pytest.approx(searching)]
