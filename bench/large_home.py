@@ -169,20 +169,20 @@ def watch_under_saves(lab: Lab, row: Row) -> None:
         start([PYROOST, "watch", "--json"], variables, output) as watch,
     ):
         try:
-            _expect_news_of(project / "before", Path(output.name))
+            _expect_news_of(project / "before", Path(output.name), daemon)
             before = sum(map(processor_seconds, (daemon, watch.pid)))
             for _ in _ticks(seconds, SAVE_INTERVAL):
                 save(project)
             share = (sum(map(processor_seconds, (daemon, watch.pid))) - before) / seconds
-            _expect_news_of(project / "after", Path(output.name))
+            _expect_news_of(project / "after", Path(output.name), daemon)
         finally:
             watch.terminate()
     what = "Watching the large home, under two saves a second"
     row.figures.append(Figure(what=what, value=100 * share, unit="% of a core", limit=5))
 
 
-def _expect_news_of(prefix: Path, output: Path) -> None:
-    """A watch that had gone deaf would cost nothing. This returns once it has come to rest."""
+def _expect_news_of(prefix: Path, output: Path, daemon: int) -> None:
+    """A watch that had gone deaf would cost nothing. This returns once the daemon is at rest."""
     layouts.make_venv(prefix)
     try:
         if not any(bytes(prefix) in output.read_bytes() for _ in _ticks(60, 0.1)):
@@ -190,9 +190,9 @@ def _expect_news_of(prefix: Path, output: Path) -> None:
     finally:
         shutil.rmtree(prefix)
     for _ in range(30):
-        before = processor_seconds(os.getpid())
+        before = processor_seconds(daemon)
         time.sleep(1)
-        if processor_seconds(os.getpid()) - before < 0.05:
+        if processor_seconds(daemon) - before < 0.05:
             break
 
 
