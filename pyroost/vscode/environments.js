@@ -55,8 +55,11 @@ class Environments {
 
   /** Follow the projects that are open now. */
   follow() {
-    const workspaces = this.#api.getPythonProjects().map((project) => project.uri.fsPath);
+    const projects = this.#api.getPythonProjects().map((project) => project.uri);
+    const workspaces = projects.map((uri) => uri.fsPath);
     this.#daemon.follow(workspaces, (news) => this.#hear(news));
+    // Ahead of the editor, which calls an interpreter invalid if its first answer is slow.
+    for (const scope of [...projects, undefined]) void this.get(scope);
   }
 
   /**
