@@ -38,7 +38,10 @@ def test_a_window_selects_follows_removes_and_outlives_the_daemon(machine):
 
 @pytest.mark.parametrize(
     ("body", "reason"),
-    [("exec /bin/sleep 600", "no answer"), (r"printf 'a\r\n\r\n'; read x; read x", "cannot read")],
+    [
+        ("exec /bin/sleep 600", "no answer"),
+        (r"printf 'a\r\n\r\n'; exec /bin/sleep 600", "cannot read"),
+    ],
 )
 def test_a_daemon_that_freezes_or_babbles_is_given_up_on(machine, body, reason):
     code = """

@@ -34,9 +34,9 @@ def test_the_whole_zoo_is_announced_once_cold_and_warm(zoo, start_server, plain)
                 if realpath(record["prefix"]) == truth["prefix"]
                 and truth["executable"] in (None, *real_spellings(record))
             ]
-            if not plain:  # each project that chose it may have a record of its own
-                unmarked = [r for r in matches if "/././" not in (r["executable"] or "")]
-                matches = unmarked or matches[:1]
+            if not plain and truth["kind"] in ("tox", "nox"):  # they could displace a .venv
+                assert not matches, name
+                continue
             assert [record["kind"] for record in matches] == [KINDS[truth["kind"]]], name
             if truth["version"]:
                 assert matches[0]["version"] == truth["version"], name
