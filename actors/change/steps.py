@@ -3,12 +3,13 @@
 import errno
 import os
 import subprocess
+import sys
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import IO, NamedTuple, assert_never
+from typing import IO, Any, NamedTuple, assert_never
 
 from pyroost.actors.change import files
 from pyroost.actors.change.journal import Transaction
@@ -40,6 +41,7 @@ from pyroost.locators.packages.files import listed_sizes
 from pyroost.locators.search.registry import new_reader
 from pyroost.supervision.processes.capture import capture_line
 from pyroost.supervision.processes.tree import end_own_children
+from pyroost.supervision.processes.windows import start_in_job
 
 _POLL = 0.02
 _HEARTBEAT = 1.0
@@ -196,7 +198,7 @@ class Steps:
         """However this ends, the tool's whole tree has ended."""
         variables = {**self._order.variables, **step.variables}
         try:
-            process = subprocess.Popen(
+            process, end_tree = _start_tool(
                 step.command,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -218,7 +220,7 @@ class Steps:
                 if self._cancelled.wait(_POLL):
                     raise Interrupted
         finally:
-            if not end_own_children(_KILL_TIMEOUT):
+            if not end_tree(_KILL_TIMEOUT):
                 raise ToolLives(f"{name} was killed, but has not ended")
             relay.join(_LAST_OUTPUT_TIMEOUT)
         if status:
@@ -233,6 +235,15 @@ class Steps:
                 if line.strip():
                     last_lines.append(line.strip())
                 self._tell(ToolOutput(line.rstrip("\n")))
+
+
+def _start_tool(
+    command: Sequence[str], **options: Any
+) -> tuple["subprocess.Popen[Any]", Callable[[float], bool]]:
+    """The process, and the function that ends its whole tree."""
+    if sys.platform == "win32":
+        return start_in_job(command, **options)
+    return subprocess.Popen(command, **options), end_own_children
 
 
 class Snapshot:

@@ -28,7 +28,13 @@ def mount_of(path: str) -> tuple[str, int]:
 
 
 def mounts_under(path: str) -> list[str]:
-    """The mount points at or under a real path."""
+    """The mount points at or under a real path.
+
+    Listing them on Windows would ask each drive. There, one further down is a reparse point,
+    which is moved or deleted as a link is, and never entered.
+    """
+    if sys.platform == "win32":
+        return [path] if os.path.ismount(path) else []
     return [
         point for point, _ in all_mounts() if len(point) >= len(path) and is_within(point, path)
     ]

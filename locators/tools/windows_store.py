@@ -61,6 +61,7 @@ def claim(layout: Layout, context: Context) -> Claim | None:
 LOCATOR = Locator(
     manager="windows-store",
     kinds={"windows-store": "WindowsStore"},
+    variables=("PYTHON_MANAGER_*",),
     platforms=("win32",),
     discovery=Discovery(find=find, run="never", styles=("base",), claim=claim, shims=shims),
 )

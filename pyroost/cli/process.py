@@ -6,13 +6,11 @@ Only this module and ``pyroost daemon`` look at the process that they run in.
 import gc
 import logging
 import os
-import re
 import select
 import signal
-import subprocess
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NoReturn, TypeVar
 
@@ -25,7 +23,6 @@ from pyroost.cli.console import (
     BROKEN_PIPE,
     ERROR,
     INCOMPLETE,
-    NOT_RUNNABLE,
     STDERR,
     STDOUT,
     USAGE,
@@ -37,6 +34,7 @@ from pyroost.cli.console import (
 from pyroost.cli.options import Help
 from pyroost.features.text import literal
 from pyroost.supervision.processes import interrupts
+from pyroost.supervision.processes.windows import run_in_our_place
 
 T = TypeVar("T")
 
@@ -203,11 +201,7 @@ def become(program: Exec) -> int:
     command, variables = list(program.command), program.variables
     try:
         if sys.platform == "win32":
-            signal.signal(signal.SIGINT, lambda *_: None)  # the command gets Ctrl+C too
-            command[0] = _on_windows_path(command[0], variables)
-            is_batch = command[0].lower().endswith((".bat", ".cmd"))
-            line = batch_command_line(command) if is_batch else command
-            return subprocess.call(line, env=variables)
+            return run_in_our_place(command, variables)
         else:
             for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(ignored_by_python, signal.SIG_DFL)
@@ -218,32 +212,3 @@ def become(program: Exec) -> int:
         ending, status = f"{program.failed}{error.strerror}", program.failed_status
     print(ending, file=sys.stderr, flush=True)
     return status
-
-
-def batch_command_line(words: Sequence[str]) -> str:
-    """Windows gives a batch file's line to ``cmd.exe``, which has its own rules for quoting."""
-    quoted = []
-    for word in words:
-        if found := re.search(r'[%"\r\n]', word):  # quotes do not disarm these
-            raise CommandError(
-                f"cannot run {words[0]}: it is a batch file, and cmd.exe would act on the "
-                f"{found[0]!r} in {word!r}; run the program that it starts instead",
-                NOT_RUNNABLE,
-            )
-        is_plain = re.fullmatch(r"[\w.:/\\@+*?#$-]+", word)
-        # Before a quote, the program that gets the word would take a backslash for an escape.
-        quoted.append(word if is_plain else '"' + re.sub(r"(\\+)$", r"\1\1", word) + '"')
-    return " ".join(quoted)
-
-
-def _on_windows_path(name: str, variables: dict[str, str]) -> str:
-    """Windows itself, like ``shutil.which``, would look first in the current folder."""
-    suffixes = variables.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
-    names = [name] if name.lower().endswith(tuple(filter(None, suffixes))) else []
-    names += [name + suffix for suffix in suffixes if suffix]
-    folders = [os.curdir] if os.path.dirname(name) else variables["PATH"].split(os.pathsep)
-    for folder in filter(None, folders):
-        for each in names:
-            if os.path.isfile(path := os.path.join(folder.strip('"'), each)):
-                return os.path.abspath(path)
-    raise FileNotFoundError(name)

@@ -77,8 +77,15 @@ else:
 
     def children_of(pid: int) -> list[int]:
         with suppress(psutil.Error):
-            return [child.pid for child in psutil.Process(pid).children()]
+            children = psutil.Process(pid).children()
+            return [child.pid for child in children if not _is_console_host(child)]
         return []
+
+    def _is_console_host(process: psutil.Process) -> bool:
+        """Windows makes it a child of the process that it serves, and ends it with that one."""
+        with suppress(psutil.Error, OSError):
+            return sys.platform == "win32" and process.name().lower() == "conhost.exe"
+        return False
 
     def adopt_orphans() -> None:
         """Only Linux has subreapers."""
@@ -178,9 +185,12 @@ def end_own_children(timeout: float) -> bool:
 
     Only for a process that owns all its children, so never for a host.
     """
-    if sys.platform == "win32":
-        return not kill_descendants(os.getpid())
     give_up_at = time.monotonic() + timeout
+    if sys.platform == "win32":
+        victims = kill_descendants(os.getpid())
+        while any(map(is_running, victims)) and time.monotonic() < give_up_at:
+            time.sleep(0.01)
+        return not any(map(is_running, victims))
     try:
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:

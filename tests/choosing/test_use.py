@@ -72,7 +72,7 @@ def test_an_odd_name_is_read_back_as_it_was_written(machine, app, name):
     [
         (lambda app: venv(app / HOSTILE_NAMES[1]), "one line of UTF-8"),
         (lambda app: venv(app / HOSTILE_NAMES[3]), "one line of UTF-8"),
-        (lambda app: venv(app / "broken", app / "gone"), "`pyroost doctor`"),
+        (lambda app: venv(app / "broken", app / "gone"), "`pyroost repair "),
         (lambda app: installation(app.parent / "py"), "not an environment"),
         (lambda app: "unheard-of", "neither an environment here nor"),
         (lambda app: "./absent", "does not exist"),

@@ -2,8 +2,7 @@
 
 import pytest
 
-from pyroost.cli.console import CommandError
-from pyroost.cli.process import batch_command_line
+from pyroost.supervision.processes.windows import batch_command_line
 
 
 def test_what_cmd_would_act_on_is_quoted():
@@ -13,5 +12,5 @@ def test_what_cmd_would_act_on_is_quoted():
 
 @pytest.mark.parametrize("word", ["%PATH%", 'a"&b', "a\nb", "a\rb"])
 def test_what_quotes_do_not_protect_is_refused(word):
-    with pytest.raises(CommandError, match="batch file"):
+    with pytest.raises(OSError, match="batch file"):
         batch_command_line(["tool.cmd", word])

@@ -19,7 +19,10 @@ from tests.zoo.network import network_settings
 # Later ones copy files and ask for the machine's type through calls that Wine 8 lacks.
 SERIES = "3.11"
 # pip reads markers as this system would, so pytest's colorama has to be named.
-WHEELS = ("colorama", "msgspec", "packaging", "psutil", "pytest", "pyyaml", "virtualenv")
+WHEELS = (
+    *("colorama", "msgspec", "packaging", "psutil", "pytest", "pyyaml"),
+    *("typing-extensions", "virtualenv"),
+)
 
 
 def make(dest: Path) -> None:

@@ -6,6 +6,7 @@ pixi has the shell expand them.
 
 import os
 import re
+import sys
 from collections.abc import Callable
 
 from pyroost.features.run.activation import Activation
@@ -39,6 +40,9 @@ class _Language:
 
     def say(self, what: str, name: str = "", value: str = "") -> str:
         quoted = self.quote(value)
+        if sys.platform == "win32" and (what == "prepend" or (what, name) == ("set", "PATH")):
+            # Git Bash, MSYS2 and Cygwin split PATH at colons, and each has its own /c for C:.
+            what = f"{what}_windows" if f"{what}_windows" in self.templates else what
         return self.templates[what].format(name=name, saved=_SAVED + name, value=quoted)
 
     def assign(self, name: str, value: str) -> str:
@@ -67,6 +71,10 @@ _POSIX = _Language(
     evaluate="eval {value};",
     unset="unset {name};",
     prepend='export PATH={value}"${{PATH:+:$PATH}}";',
+    prepend_windows="if _pyroost_path=$(cygpath -u {value}); then "
+    'export PATH="$_pyroost_path${{PATH:+:$PATH}}"; fi; unset _pyroost_path;',
+    set_windows="if _pyroost_path=$(cygpath -up {value}); then "
+    'export PATH="$_pyroost_path"; fi; unset _pyroost_path;',
     source=". {value};",
     if_conda_is='if [ "${{CONDA_PREFIX-}}" = {value} ]; then',
     end_if="fi;",
@@ -85,6 +93,8 @@ _FISH = _Language(
     joint="",
     unset="set -eg {name};",
     prepend="set -gx PATH {value} $PATH;",
+    prepend_windows="set -gx PATH (cygpath -u {value}) $PATH;",
+    set_windows="set -gx PATH (cygpath -up {value});",
     source="source {value};",
     if_conda_is='if test "$CONDA_PREFIX" = {value};',
     end_if="end;",

@@ -1,9 +1,11 @@
 """Wine has no Store, so its folders and keys are made here. An alias is an empty file."""
 
+import json
 import shutil
 
 import pytest
 
+from pyroost.locators.choice.answer import select
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.search.registry import new_reader
 from pyroost.locators.search.scans import scan
@@ -95,3 +97,25 @@ def test_a_package_that_the_registry_does_not_know_is_named(aliases, tmp_path):
     assert call(lambda: list(scan("windows-store", (), context_for(tmp_path))), reader=reader) == []
     [warning] = reader.notes.warnings
     assert str(alias) in warning
+
+
+def test_the_install_managers_python_exe_is_its_default(aliases, register, tmp_path):
+    pythons = {}
+    for series, version in (("3.9", "3.9.1"), ("3.11", "3.11.2"), ("3.12", "3.12.0a1")):
+        folder = tmp_path / f"home/AppData/Local/Python/pythoncore-{series}-64"
+        pythons[series] = str(installation(folder))
+        runs = [{"tag": f"{series}-64", "target": "python.exe"}]
+        install = {"company": "PythonCore", "sort-version": version, "run-for": runs}
+        write(folder / "__install__.json", json.dumps(install))
+    manager = "PythonSoftwareFoundation.PythonManager_25.0.240.0_x64__3847v3x7pw1km"
+    key = r"HKEY_CURRENT_USER\Software\Microsoft\Windows\CurrentVersion\App Paths\python.exe"
+    register(key, default=tmp_path / manager / "python.exe")
+
+    def default(**variables):
+        context = context_for(tmp_path, path=[aliases], variables=variables)
+        return call(select, str(tmp_path), context)[0].environment.executable
+
+    assert default() == pythons["3.11"]
+    assert default(PYTHON_MANAGER_DEFAULT="3.9") == pythons["3.9"]
+    write(tmp_path / "home/AppData/Roaming/Python/PyManager.json", '{"default_tag": "3.12"}')
+    assert default() == pythons["3.12"]
