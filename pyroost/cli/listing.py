@@ -15,13 +15,14 @@ from msgspec.structs import replace
 from pyroost.actors.caller import Caller
 from pyroost.actors.jobs import Setup
 from pyroost.actors.messages import Added, Change, Removed, Selected
-from pyroost.actors.reports import Report
+from pyroost.actors.reports import PyroostError, Report
 from pyroost.cli import options
 from pyroost.cli.console import COMPLETE, ERROR, NOTES, Console
 from pyroost.cli.options import Parser
 from pyroost.cli.process import exit_when_unread
 from pyroost.cli.reporting import (
     check_health,
+    is_a_name,
     location,
     lost_projects,
     plain_line,
@@ -32,6 +33,7 @@ from pyroost.cli.reporting import (
 from pyroost.cli.tables import print_environments
 from pyroost.features.inventory import Inventory, take_inventory
 from pyroost.features.listing import ListParams
+from pyroost.features.naming import find_named
 from pyroost.features.text import literal
 from pyroost.features.watching import Coverage, News, follow_settings
 from pyroost.locators.model.record import Selection, is_cached, shown_names
@@ -68,7 +70,7 @@ examples:
         help="only those with this package: 'urllib3<2'; if repeated, with all of them",
     )
     parser.add_argument(
-        "--base", type=options.path, metavar="PATH", help="only those made from this Python"
+        "--base", type=options.name_or_path, metavar="ENV", help="only those made from this Python"
     )
     parser.add_argument("--problems", action="store_true", help="only those with a problem")
     parser.add_argument("--check", action="store_true", help="exit with 1 if anything is listed")
@@ -93,7 +95,7 @@ async def list_environments(caller: Caller, arguments: Namespace, console: Conso
         "kinds": tuple(arguments.kind),
         "python": arguments.python,
         "has": tuple(arguments.has),
-        "base": arguments.base,
+        "base": arguments.base and await _base_path(caller, arguments, console),
         "problems": arguments.problems,
         "sort": None if arguments.sort in _MEASURES else arguments.sort,
     }
@@ -117,6 +119,20 @@ async def list_environments(caller: Caller, arguments: Namespace, console: Conso
     await console.render(partial(_print_report, report, arguments, console))
     status = report_shortfalls(report, console)
     return ERROR if arguments.check and report.environments else status
+
+
+async def _base_path(caller: Caller, arguments: Namespace, console: Console) -> str:
+    """A word may be a name from the listing. A path need not exist, as a base may be gone."""
+    path = options.absolute(arguments.base, console)
+    if not await is_a_name(arguments.base, caller, arguments, console):
+        return path
+    try:
+        record = await find_named(caller, arguments.base, path, "never", arguments.deadline)
+    except PyroostError as error:
+        if error.code == "no-such-environment":
+            return path
+        raise
+    return location(record)
 
 
 def _measures(arguments: Namespace) -> bool:

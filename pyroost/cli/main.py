@@ -193,7 +193,7 @@ def _parse(console: Console) -> Namespace:
     name = next((word for word in words if word not in ("-v", "--verbose")), "")
     # For a line that does not parse. What follows `--` or a script is another program's.
     console.owes_json = "--json" in takewhile(lambda word: word not in ("--", "run"), words)
-    arguments = build_parser(*[name] * (name in COMMANDS)).parse_args(words)
+    arguments: Namespace = build_parser(*[name] * (name in COMMANDS)).parse_args(words)
     console.verbose, console.owes_json = arguments.verbose, getattr(arguments, "json", False)
     return arguments
 

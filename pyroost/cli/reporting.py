@@ -10,7 +10,9 @@ from msgspec.structs import replace
 
 from pyroost.actors.caller import Caller
 from pyroost.actors.reports import ManagerReport, Report
+from pyroost.actors.worker.errands import follow_links
 from pyroost.cli.console import COMPLETE, INCOMPLETE, Console
+from pyroost.cli.options import absolute
 from pyroost.features.methods import method_named
 from pyroost.features.text import literal
 from pyroost.locators.model.record import Environment
@@ -51,6 +53,15 @@ def check_health(managers: Sequence[ManagerReport], console: Console) -> None:
             console.require_own_process(f"in the daemon, {manager.name}: {manager.reason}")
         took = f" in {manager.elapsed:.3f} s" if manager.status == "ok" else f": {manager.reason}"
         console.log(f"{manager.name}: {manager.status}{took}")
+
+
+async def is_a_name(word: str, caller: Caller, arguments: Namespace, console: Console) -> bool:
+    """Whether a ``name_or_path`` can only be a name, since no file or folder here is called so."""
+    path = absolute(word, console)
+    if word == path:
+        return False
+    _, kind = (await caller.read(follow_links, path, deadline=arguments.deadline)).value
+    return kind == "missing"
 
 
 def report_shortfalls(report: Findings, console: Console) -> int:

@@ -6,7 +6,6 @@ from argparse import Namespace
 
 from pyroost.actors.caller import Caller
 from pyroost.actors.jobs import Invocation
-from pyroost.actors.worker.errands import follow_links
 from pyroost.cli import options
 from pyroost.cli.console import (
     COMPLETE,
@@ -18,7 +17,7 @@ from pyroost.cli.console import (
     Exec,
 )
 from pyroost.cli.options import Parser
-from pyroost.cli.reporting import request
+from pyroost.cli.reporting import is_a_name, request
 from pyroost.features.hook.layer import updated
 from pyroost.features.run import shells
 from pyroost.features.run.activation import Activation
@@ -137,11 +136,8 @@ def _for_shell(arguments: Namespace, console: Console) -> Invocation:
 
 
 async def activate(caller: Caller, arguments: Namespace, console: Console) -> int:
-    if word := arguments.path:
-        path = options.absolute(word, console)
-        _, kind = (await caller.read(follow_links, path, deadline=arguments.deadline)).value
-        if kind == "missing" and word != path:
-            arguments.path, arguments.env = None, word
+    if arguments.path and await is_a_name(arguments.path, caller, arguments, console):
+        arguments.path, arguments.env = None, arguments.path
     activation = await _activation(caller, arguments, console, ignore_active=True)
     if arguments.json:
         console.print_json(activation)

@@ -105,3 +105,12 @@ def test_activate_takes_a_name_unless_a_folder_here_has_it(machine):
     for folder, prefix in ((machine.home, named), (machine.workspace, inner)):
         done = machine.run("activate", "science", "--json", cwd=folder)
         assert json.loads(done.stdout)["environment"]["prefix"] == str(prefix)
+
+
+@pytest.mark.slow
+def test_base_takes_a_name(machine):
+    base = installation(machine.home / ".pyenv/versions/3.12.1")
+    made = venv(machine.home / ".virtualenvs/made", base, "3.12.1")
+    venv(machine.home / ".virtualenvs/other")
+    report, _ = machine.report("--base", "3.12.1", "--deadline=60")
+    assert [each["prefix"] for each in report["environments"]] == [str(made)]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import shlex
 import signal
 import subprocess
@@ -106,6 +107,7 @@ def outcome(command, variables, *, folder, at_terminal):
                 while data := stream.read(1 << 16):
                     printed[number] += data
                     if "watch" in command and b"/other/" in data:
+                        select.select([pairs[1][0]], [], [], 10)  # its warning comes next
                         process.send_signal(signal.SIGINT)
     return process.returncode, *(_SPINNER.sub(b"", _VARYING.sub(b"", each)) for each in printed)
 
