@@ -249,6 +249,12 @@ def _bounds(affected: dict[str, Any]) -> list[str]:
     return [text for each in ranges for event in each["events"] for text in event.values()]
 
 
+def _repeats(affected: dict[str, Any]) -> Iterator[int]:
+    """How often each bound of each range of versions comes in that range."""
+    for each in affected.get("ranges", ()):
+        yield from Counter(_bounds({"ranges": [each]})).values()
+
+
 def _pairs(records: dict[str, Any]) -> list[Pair]:
     """Listed versions, bounds, and the versions just beside each bound. The choice is seeded.
 
@@ -326,6 +332,12 @@ def _explanation(version: str, record: dict[str, Any], *, only_ours: bool) -> st
         return "a version or a bound is not of PEP 440, and pyroost goes by its leading numbers"
     listed = [v for each in record["affected"] for v in each.get("versions", ()) if _is_pep_440(v)]
     release = Version(Version(version).public)
-    if only_ours and version not in listed and release in map(Version, listed):
+    if not only_ours:
+        return None
+    if any("." in each["package"]["name"] for each in record["affected"]):
+        return "the record spells the name with a dot, which osv-scanner does not normalise"
+    if any(count > 1 for each in record["affected"] for count in _repeats(each)):
+        return "one interval begins where a later one in the record ends, and osv-scanner drops it"
+    if version not in listed and release in map(Version, listed):
         return "the record lists the release in another spelling, and osv-scanner compares text"
     return None
