@@ -8,6 +8,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from typing import Self, TypeVar
 
 from msgspec import Struct
@@ -207,8 +208,9 @@ def _sum_up(path: str, own: os.stat_result, names: list[str], descriptor: int | 
             size, is_junction = status.st_blocks * _BLOCK, False
         if not stat.S_ISREG(status.st_mode):
             if is_junction or stat.S_ISLNK(status.st_mode):
-                target = os.readlink(name, dir_fd=descriptor).removeprefix("\\\\?\\")
-                folder.links.append(os.path.normpath(os.path.join(path, target)))
+                with suppress(FileNotFoundError):
+                    target = os.readlink(name, dir_fd=descriptor).removeprefix("\\\\?\\")
+                    folder.links.append(os.path.normpath(os.path.join(path, target)))
             elif stat.S_ISDIR(status.st_mode):
                 inside = folder.folders if status.st_dev == own.st_dev else folder.mounts
                 inside.append(os.path.join(path, name))

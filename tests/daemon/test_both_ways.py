@@ -24,7 +24,16 @@ from tests.support.trees import conda_environment, script, write
 
 LINES = {
     "pyroost": ["", "--version", "--help", "lsit"],
-    "pyroost list": ["..", ".. --json", ".. -0", "--problems ~/..", "nowhere", "--depth x", "-h"],
+    "pyroost list": [
+        "..",
+        ".. --json",
+        ".. -0",
+        ".. -l --kind venv",
+        "--problems ~/..",
+        "nowhere",
+        "--depth x",
+        "-h",
+    ],
     "pyroost watch": [".."],
     "pyroost roots list": ["", "--json"],
     "pyroost resolve": [".venv", "~/science --json", "nothing"],
