@@ -98,6 +98,8 @@ def test_differences(tmp_path, files, installed, expected):
         ({"requirements.txt": "-r absent.txt"}, "could not be read"),
         ({"requirements.txt": "a @ https://host/a.zip"}, "its address"),
         ({}, "nothing there says"),
+        (UV | {"pyproject.toml": "[project"}, "pyproject.toml"),
+        ({"pylock.toml": ""}, "no pylock.toml"),
         ({"setup.py": ""}, "only a build"),
         (UV | {"uv.lock": "<<<<<<< HEAD"}, "uv.lock is malformed"),
         (UV | {"uv.lock": "version = 2"}, "format, 2,"),

@@ -48,8 +48,12 @@ def fails(shop, *command):
 
 def uv(shop, hello, plugin, is_dev):
     declare(shop, hello, plugin, is_dev, "[tool.uv]\n")
-    dry_run = ("uv", "sync", "--dry-run", "--locked")
-    return "uv lock", "uv sync", lambda _: "Would make no" not in shop.says(*dry_run)
+
+    def verdict(_):
+        is_stale = fails(shop, "uv", "lock", "--check")
+        return is_stale or "Would make no" not in shop.says("uv", "sync", "--dry-run")
+
+    return "uv lock", "uv sync", verdict
 
 
 def poetry(shop, hello, plugin, is_dev):

@@ -1,7 +1,5 @@
 """The errands behind ``sync --check`` and doctor's ``out-of-date``. They need no tool installed."""
 
-from msgspec.structs import replace
-
 from pyroost.features.sync.declared import declared_by
 from pyroost.features.sync.drift import Difference, Drift, drift_of
 from pyroost.features.sync.planning import checked_choices, fault_of, own_environment, project_at
@@ -33,9 +31,7 @@ def check(context: Context, path: str, choices: Choices) -> Drift:
             project=root, prefix=record.prefix if record else None, differences=differences
         )
     choices = checked_choices(choices, root, tool, declared_by(root, tool.manager, inside), inside)
-    drift = drift_of(root, tool.manager, record, inside, choices)
-    unread = [n.message for n in context.disk.notes.notices if n.code in ("malformed", "too-large")]
-    return replace(drift, unjudged=(*unread, *drift.unjudged), settled=drift.settled and not unread)
+    return drift_of(root, tool.manager, record, inside, choices)
 
 
 def find_out_of_date(context: Context, records: tuple[Environment, ...]) -> dict[str, Drift]:

@@ -82,6 +82,9 @@ def drift_of(
         comparison.doubt(without_credentials(str(error).partition("\n")[0]))
     differences = sorted(comparison.differences.values(), key=lambda each: each.package or "")
     unjudged = tuple(comparison.unjudged)
+    ignored = [n for n in context.disk.notes.notices if n.code in ("malformed", "too-large")]
+    if unread := tuple(n.message for n in ignored if os.path.dirname(n.path or "") == root):
+        differences, unjudged = [], unread  # such a file was taken for an empty one
     return Drift(
         project=root,
         prefix=record.prefix,
@@ -281,7 +284,7 @@ class _Comparison:
         lock, python = self._lock(file), self._record.version
         if python and not satisfies(python, lookup_text(lock, "requires-python") or ""):
             self._differ("python", f"Python {python} does not suit the requires-python of {file}")
-        self._match(locks.of_pylock(lock, self._taken, self._markers), file)
+        self._match(locks.of_pylock(lock, self._taken, self._markers) if lock else (), file)
 
     def _plain(self) -> None:
         self._declaration()
@@ -292,7 +295,7 @@ class _Comparison:
 
     def _lock(self, name: str) -> object:
         lock = locks.read_lock(os.path.join(self._root, name), self._context)
-        if lock is None:
+        if not lock:
             self.doubt(f"there is no {name} to go by")
         return lock
 
