@@ -199,7 +199,8 @@ def test_what_was_asked_for_is_remembered_until_it_is_undone(shop):
     assert shop.survey(prefix)["packages"].keys() == {"app", "hello"}
     sync(shop, "--group", "docs")
     [change], _ = shop.change("sync", "--dry-run")
-    assert (change["reason"], (prefix / "bin/plugin").exists()) == ("the project uses uv", True)
+    assert change["reason"] == "it is up to date; the project uses uv"
+    assert (prefix / "bin/plugin").exists()
     shop.apply("undo")
     sync(shop)
     assert shop.survey(prefix)["packages"].keys() == {"app", "hello"}
