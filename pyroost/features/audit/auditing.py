@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 AUDIT_DEADLINE = MEASURING_DEADLINE
 _READ_AT_ONCE = 250
-"""Each batch decodes the index anew."""
+"""Each batch decodes the index anew. Remembering several batches costs too much memory."""
 _GRAVITY = {code: rank for rank, code in enumerate(get_args(Code))}
 
 
@@ -110,7 +110,7 @@ async def audit(
             query,
             deadline=deadline,
             timeout=deadline.length if params.files else search_time,
-            cached=not params.files,
+            cached=not params.files and len(records) <= _READ_AT_ONCE,
         )
         results.update(outcome.value)
         unread.extend(f"no answer from {place}" for place in outcome.blocked_on)

@@ -152,7 +152,7 @@ def find_copy(context: Context, source: str) -> Kept:
         if context.disk.kind(source) != "unknown":
             raise BadInput(f"the database of advisories, {source}, {fault}", "no-database")
     try:
-        head, _, body = context.disk.read_quietly(path).partition(b"\n")
+        head, body = _parts(path, context)
         copy = wire.decode(head, Copy)
         age = time.time() - datetime.fromisoformat(copy.database.date).timestamp()
     except (OSError, ValueError):
@@ -165,18 +165,23 @@ def find_copy(context: Context, source: str) -> Kept:
 def read_index(path: str, context: Context) -> Index:
     """Raises ``BadInput``."""
     try:
-        return msgspec.msgpack.decode(
-            context.disk.read_quietly(path).partition(b"\n")[2], type=Index
-        )
+        return msgspec.msgpack.decode(_parts(path, context)[1], type=Index)
     except (OSError, ValueError) as error:
         raise BadInput(f"cannot read the advisories in {path}: {error}", "no-database") from None
+
+
+def _parts(path: str, context: Context) -> tuple[bytes, memoryview]:
+    """A copy's first line, and its index."""
+    data = context.disk.read_quietly(path)
+    end = data.index(b"\n")
+    return data[:end], memoryview(data)[end + 1 :]
 
 
 def _stamp(status: os.stat_result) -> str:
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def _checksum(body: bytes) -> str:
+def _checksum(body: bytes | memoryview) -> str:
     return hashlib.sha256(body).hexdigest()
 
 
