@@ -12,6 +12,7 @@ from itertools import count
 from typing import NamedTuple, NoReturn
 
 import trio
+from msgspec.structs import replace
 
 from pyroost.actors.jobs import Become, Changed, Outcome, Watch
 from pyroost.actors.messages import Ask, Key
@@ -170,18 +171,29 @@ class Answers:
 
     def __init__(self, checker: Checker) -> None:
         self._checker = checker
-        self._kept = RecentlyUsed[Key, tuple[Outcome, bytes]](MAX_ANSWERS)
+        self._kept = RecentlyUsed[Key | bytes, tuple[Outcome, bytes]](MAX_ANSWERS)
 
-    def keep(self, request: Ask, answer: Outcome) -> None:
+    def keep(self, request: Ask, answer: Outcome, *, for_any_workspaces: bool) -> None:
         if answer.consulted is not None and len(answer.consulted) <= MAX_PATHS:
-            self._kept[request.key] = answer, wire.encode(answer.consulted)
+            key = _shared_key(request) if for_any_workspaces else request.key
+            self._kept.pop(request.key, None)
+            self._kept[key] = answer, wire.encode(answer.consulted)
 
     async def recall(self, request: Ask) -> Outcome | None:
-        kept = self._kept.pop(request.key, None)
+        key = request.key if request.key in self._kept else _shared_key(request)
+        kept = self._kept.use(key)
         if kept and await self._checker.still_holds(kept[1]):
-            self._kept[request.key] = kept
             return kept[0]
+        if kept and self._kept.get(key) is kept:
+            del self._kept[key]
         return None
+
+
+def _shared_key(request: Ask) -> Key | bytes:
+    """Equal for the same scan by callers who differ only in their workspaces."""
+    if request.errand is not None:
+        return request.key
+    return wire.encode((request.key.workspaces, replace(request.context, workspaces=())))
 
 
 class _Wait(NamedTuple):

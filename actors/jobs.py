@@ -135,6 +135,8 @@ class Finished(Struct, frozen=True, tag=True, kw_only=True):
     """The fingerprint of the answer, if it is wanted, and no earlier job has sent it."""
     repeatable: bool = False
     """While its fingerprint holds, another job would give the same answer."""
+    for_any_workspaces: bool = False
+    """So it would for a caller with other workspaces, since those decided nothing."""
 
 
 class Saved(Struct, frozen=True, tag=True):

@@ -259,7 +259,8 @@ class _WorkerJob:
         if finished.consulted is not None:
             findings = replace(findings, consulted=finished.consulted)
         if finished.repeatable and self._answers:
-            self._answers.keep(self._operation.request, findings)
+            request, shared = self._operation.request, finished.for_any_workspaces
+            self._answers.keep(request, findings, for_any_workspaces=shared)
         worker.remembered.limit = REMEMBERED * self._pool.users
         worker.remembered[key] = findings
         worker.unshared = {each for each in worker.unshared - {key} if each in worker.remembered}

@@ -121,6 +121,7 @@ class Job:
             name=self._name,
             consulted=self._fingerprint_to_send(),
             repeatable=bool(self.memory and self.memory.complete),
+            for_any_workspaces=bool(self.memory and self.memory.fingerprint.workspaces is None),
         )
 
     def _fingerprint_to_send(self) -> Signatures | None:

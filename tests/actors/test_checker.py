@@ -9,11 +9,14 @@ import pytest
 import trio
 
 from pyroost.actors import freshness as checker
+from pyroost.actors.jobs import Outcome
+from pyroost.actors.messages import Ask, Key
 from pyroost.actors.runtime import open_runtime
 from pyroost.actors.worker.checks import Checklist
 from pyroost.actors.workers import Worker
 from pyroost.locators.disk import fingerprint
 from pyroost.locators.disk.calls import Calls
+from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.fingerprint import signature, still_hold
 from pyroost.supervision import wire
 from tests.support.trees import venv
@@ -135,6 +138,24 @@ async def test_an_unchanged_manager_gets_no_job_and_a_changed_one_does(machine, 
         second = venv(machine.workspace / "other")
         assert await listed(machine, roost) == {str(first), str(second)}
         assert "workspace" in scans
+
+
+@pytest.mark.parametrize("for_any_workspaces", [True, False])
+async def test_an_answer_serves_another_folder_unless_the_folder_decided_it(for_any_workspaces):
+    class Vouching:
+        async def still_holds(self, fingerprint):
+            return True
+
+    def ask(caller, workspace, home="/home"):
+        context, key = Context(home=home, workspaces=(workspace,)), Key(caller, 0, ("",))
+        unused = dict.fromkeys(["ticket", "manager", "deadline", "closing_time"])
+        return Ask(key=key, context=context, fresh=True, **unused)
+
+    answers, answer = checker.Answers(Vouching()), Outcome(consulted={})
+    answers.keep(ask(1, "/a"), answer, for_any_workspaces=for_any_workspaces)
+    assert await answers.recall(ask(1, "/a")) is answer
+    assert await answers.recall(ask(2, "/b")) is (answer if for_any_workspaces else None)
+    assert await answers.recall(ask(3, "/a", home="/other")) is None
 
 
 @pytest.mark.parametrize("fault", [signal.SIGSTOP, signal.SIGKILL])
