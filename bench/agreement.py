@@ -18,8 +18,7 @@ def zoo_agreement(lab: Lab, row: Row) -> None:
         lab.say(f"asking {finder}")
         with warm_server(lab, finder, scene) as server:
             found[finder] = server.refresh()[1]
-    # A project's choice may be listed again as a Venv, after the record of its own kind.
-    ours = {_place(each): each for each in reversed(found[OURS])}
+    ours = {_place(each): each for each in found[OURS]}
     missing = [_place(each) for each in found[PET] if _place(each) not in ours]
     if missing:
         raise WrongAnswer(f"only PET reported the environments at {', '.join(missing)}")

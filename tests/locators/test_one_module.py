@@ -37,7 +37,7 @@ def claim(layout, context):
 
 def prefer(project, context):
     if "Nestfile" in context.disk.listing(project):
-        return if_made(_place(project, context), "nest keeps it", "nest up", context)
+        return if_made(_place(project, context), "nest keeps it", context, "nest up")
 
 
 LOCATOR = Locator(
