@@ -47,8 +47,8 @@ class Advisory(Struct, frozen=True, array_like=True):
         release = _release(version)
         if release is None:
             return False
-        in_a_range = any(_is_in_range(release, events) for events in self.ranges)
-        return in_a_range or release in filter(None, map(_exactly, self.versions))
+        is_listed = release in filter(None, map(_exactly, self.versions))
+        return is_listed or _is_in_any(release, self.ranges)
 
     @property
     def fixes(self) -> list[str]:
@@ -142,6 +142,10 @@ def _least_without(advisories: Sequence[Advisory], version: str) -> str | None:
     fixes = {fix for each in advisories for fix in map(_exactly, each.fixes) if fix}
     later = (str(fix) for fix in sorted(fixes) if installed and fix > installed)
     return next((fix for fix in later if not any(each.affects(fix) for each in advisories)), None)
+
+
+def _is_in_any(release: Version | None, ranges: list[list[Event]]) -> bool:
+    return release is not None and any(_is_in_range(release, events) for events in ranges)
 
 
 def _is_in_range(release: Version, events: list[Event]) -> bool:
@@ -257,5 +261,7 @@ def _advisories_in(record: _Record) -> Iterator[tuple[str, Advisory]]:
     for each in () if record.withdrawn else record.affected or ():
         if each.package and each.package.ecosystem == "PyPI":
             ranges = [r.events for r in each.ranges or () if r.type in ("ECOSYSTEM", "SEMVER")]
-            advisory = Advisory(ids, summary or None, is_malware, ranges, each.versions or [])
+            # Most are in a range too, and would be most of the index.
+            versions = [v for v in each.versions or () if not _is_in_any(_release(v), ranges)]
+            advisory = Advisory(ids, summary or None, is_malware, ranges, versions)
             yield normalised(each.package.name), advisory

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from pyroost.actors.caller import Caller, OnProgress
 
 AUDIT_DEADLINE = MEASURING_DEADLINE
-_READ_AT_ONCE = 250
+_READ_AT_ONCE = 500
 """Each batch decodes the index anew. Remembering several batches costs too much memory."""
 _GRAVITY = {code: rank for rank, code in enumerate(get_args(Code))}
 
