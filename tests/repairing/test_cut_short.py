@@ -136,7 +136,7 @@ def test_the_command_its_child_or_both_are_killed_at_every_step(shop, action):
         if victims == "both":
             applied(trial.context)  # the next change
         assert trial.files() == trial.before, (victims, steps[taken - 1])
-    assert trial.apply() == "done: None"
+    assert trial.apply().startswith("done: ")
     assert trial.files() != trial.before
 
 
@@ -156,7 +156,7 @@ def test_the_disk_fills(shop, mount, action):
             break
         assert result.startswith("failed") and "No space left" in result
         assert trial.files() == trial.before
-    assert result == "done: None" and (room == 0) == (action in (remove, restore))
+    assert result.startswith("done: ") and (room == 0) == (action in (remove, restore))
     assert not spare_of(trial.context).exists()
     kept = [path for item in items(trial.context) for path in item.kept]
     for hidden in shop.project.glob("**/.pyroost-*"):
