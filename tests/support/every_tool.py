@@ -56,6 +56,8 @@ def plant_every_tool(folder):
     write(environment(data / "uv/tools/ruff", uv="0.9") / "uv-receipt.toml")
 
     write(environment(home / "tox-work/unit") / ".tox-info.json", "{}")
+    write(home / ".cache/pre-commit/db.db")
+    environment(home / ".cache/pre-commit/repoab_c/py_env-python3")
     environment(work / "tasks/.nox/tests")
     environment(work / "tasks/.direnv/python-3.12")
     _windows_installations(home)
