@@ -148,7 +148,7 @@ def test_an_editor_that_all_users_share_is_changed_only_if_named(machine, contex
 def test_a_finder_that_hangs_is_given_up_on(machine, context, monkeypatch):
     finder = str(script(machine.bin / "pet", "exec /bin/sleep 600"))
     monkeypatch.setattr(swapping, "ANSWER_TIMEOUT", 0.1)
-    token = current_call.set(CallScope(threading.Event(), {}, {}))
+    token = current_call.set(CallScope(threading.Event(), {}, {}, print))
     with pytest.raises(BadInput, match="did not answer in"):
         swapping.check(context, finder, finder)
     current_call.reset(token)
