@@ -25,6 +25,8 @@ MAX_SENTINELS = 8
 
 
 class _News(NamedTuple):
+    """Dead paths for the table. ``noted`` is set once they are entered, or lost."""
+
     entries: tuple[DeadPath, ...]
     needing_sentinels: bool
     noted: trio.Event

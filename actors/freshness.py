@@ -86,6 +86,8 @@ class Helper:
 
 
 class _Check(NamedTuple):
+    """A fingerprint for the checker, and where to post its verdict."""
+
     fingerprint: bytes
     verdict: Mailbox[bool]
 
@@ -197,6 +199,8 @@ def _shared_key(request: Ask) -> Key | bytes:
 
 
 class _Wait(NamedTuple):
+    """An order for the watcher to start or stop a watch, and where to post the change."""
+
     order: Watch
     answer: Mailbox[Changed]
 

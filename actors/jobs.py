@@ -167,6 +167,7 @@ def name_of(function: Callable[..., object]) -> str:
 
 
 def function_named(name: str) -> Any:
+    """Import and return the function that is named as ``module:attribute``."""
     module, _, attribute = name.partition(":")
     return getattr(importlib.import_module(module), attribute)
 

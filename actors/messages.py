@@ -29,6 +29,8 @@ _REASONS_SHOWN = 5
 
 
 class _Change(Struct, frozen=True, tag_field="type"):
+    """What all changes to a listing share: a number, which shows if one was missed."""
+
     sequence: int
     """One more than the change before. A snapshot has the number of the last change in it."""
 

@@ -15,6 +15,8 @@ Status = Literal["ok", "partial", "failed", "omitted", "stuck", "pending"]
 
 
 class ManagerReport(Struct, frozen=True):
+    """How one manager's part of a request ended, and why if it fell short."""
+
     name: str
     status: Status
     elapsed: float = 0.0
@@ -40,6 +42,11 @@ class Orphan(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True, kw_only=True):
+    """The environments that were found, and how each manager fared.
+
+    Unless it is ``complete``, there may be environments that it does not have.
+    """
+
     schema: int = 1
     complete: bool
     served_by: Literal["local", "daemon"] = "local"
@@ -68,6 +75,8 @@ class Progress(Struct, frozen=True):
 
 
 class StageStatistics(Struct, frozen=True):
+    """How often one stage of a manager's work had one outcome, and how long it took."""
+
     stage: str
     outcome: str
     count: int
@@ -76,6 +85,8 @@ class StageStatistics(Struct, frozen=True):
 
 
 class ManagerStatistics(Struct, frozen=True):
+    """A snapshot of one manager: its health, its load and its timings."""
+
     name: str
     state: Literal["running", "restarting", "failed"]
     restarts: int
@@ -87,6 +98,8 @@ class ManagerStatistics(Struct, frozen=True):
 
 
 class Statistics(Struct, frozen=True):
+    """A snapshot of the managers, and of the paths that are known to be blocked."""
+
     managers: tuple[ManagerStatistics, ...]
     dead_paths: tuple[str, ...]
 
@@ -118,6 +131,8 @@ class UsageError(PyroostError):
 
 
 class StageLog:
+    """Adds up a manager's timings, in one row for each stage and outcome."""
+
     def __init__(self) -> None:
         self._rows: dict[tuple[str, str], StageStatistics] = {}
 

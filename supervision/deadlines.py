@@ -18,6 +18,8 @@ CLOSING_MARGIN = 0.5
 
 
 class Deadline(Struct, frozen=True):
+    """When a request began and when it must end. It never reads the clock itself."""
+
     start: float
     end: float
     """Infinite for a caller who will wait."""

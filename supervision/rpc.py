@@ -33,6 +33,8 @@ MAX_NESTING = 64
 
 
 class RpcError(Exception):
+    """A JSON-RPC error, which a handler raises or a response carries."""
+
     def __init__(self, code: int, message: str, data: object = None, *, id: Id = None) -> None:
         super().__init__(message)
         self.code = code
@@ -43,17 +45,23 @@ class RpcError(Exception):
 
 
 class Request(msgspec.Struct, frozen=True):
+    """A JSON-RPC call, whose response will have the same ``id``."""
+
     id: Id
     method: str
     params: Any = None
 
 
 class Notification(msgspec.Struct, frozen=True):
+    """A JSON-RPC call that gets no response."""
+
     method: str
     params: Any = None
 
 
 class Response(msgspec.Struct, frozen=True):
+    """The answer to a request: its result, unless it has an ``error``."""
+
     id: Id
     result: Any = None
     error: RpcError | None = None
@@ -186,6 +194,8 @@ _LAST_WORDS_TIMEOUT = 0.2
 
 
 class ConnectionLimits(Struct, frozen=True):
+    """Bounds on the memory, the tasks and the time that one peer can take up."""
+
     message_size: int = 4 << 20
     requests_in_flight: int = 64
     stall: float = 30.0

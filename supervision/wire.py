@@ -58,10 +58,11 @@ class FramingError(Exception):
 
 
 class MessageTooLarge(FramingError):
-    pass
+    """A header announced a body over the limit, so the body was not read."""
 
 
 def frame(body: bytes) -> bytes:
+    """Put a ``Content-Length`` header before a message's body."""
     return b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
 
 

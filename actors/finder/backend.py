@@ -527,6 +527,8 @@ class FinderResolver(Finder):
 
 
 class _Resolution:
+    """A job that asks a finder about one path."""
+
     def __init__(self, finder: Finder, request: Ask) -> None:
         self._finder = finder
         self._request = request

@@ -69,6 +69,8 @@ class Meter:
 
 
 class _Listing(msgspec.Struct):
+    """What a finder prints when it is run for a listing. Each record is checked later."""
+
     environments: Annotated[list[Any], msgspec.Meta(max_length=MAX_RECORDS)]
 
 
@@ -226,6 +228,8 @@ _LOG_MESSAGES_SHOWN = 100
 
 
 class _SentRequest:
+    """A request to a finder, and what has come back for it so far."""
+
     def __init__(self, method: str) -> None:
         self.method = method
         self.response: Response | None = None

@@ -138,6 +138,8 @@ _KINDS = {
 
 
 class _ManagerRecord(msgspec.Struct):
+    """The tool that a finder says manages an environment."""
+
     tool: str | None = None
     executable: str | None = None
 
@@ -158,6 +160,8 @@ class _Record(msgspec.Struct, rename="camel"):
 
 
 class Adopted(msgspec.Struct, frozen=True):
+    """One of a finder's records turned into ours, or why it could not be."""
+
     environment: Environment | None = None
     fault: str | None = None
     """Why there is no environment."""

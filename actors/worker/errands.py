@@ -16,10 +16,12 @@ from pyroost.locators.search.resolve import resolve
 
 
 def read_setup(_: Context, invocation: Invocation) -> Setup:
+    """Work out a caller's setup in a worker, since reading its settings may block."""
     return prepare(invocation)
 
 
 def resolve_path(context: Context, path: str, run: Run) -> Environment:
+    """Identify the environment at ``path``, trying again an interpreter that was unresponsive."""
     # What an earlier listing met must not decide the answer.
     return resolve(path, run, replace(context, retry_unresponsive=True))
 

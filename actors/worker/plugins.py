@@ -53,11 +53,11 @@ class Manager(Protocol):
 
 
 class PluginRefused(Explained):
-    pass
+    """A plug-in cannot be loaded, or breaks the rules for a manager."""
 
 
 class RecordRefused(PluginRefused):
-    pass
+    """A plug-in's method gave an answer that pyroost cannot accept."""
 
 
 def load(target: str) -> Manager:
@@ -208,6 +208,11 @@ _END = b"\0pyroost\0"
 
 
 class StrayOutput:
+    """Catches what a plug-in prints, and keeps the beginning of it.
+
+    It takes over the whole process's standard output and error, for good.
+    """
+
     def __init__(self) -> None:
         reading, self._writing = os.pipe()
         for descriptor in (1, 2):

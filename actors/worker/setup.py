@@ -38,6 +38,8 @@ from pyroost.supervision.processes.tree import Identity, is_running
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What the settings file may hold. An unknown key is an error."""
+
     depth: Annotated[int, msgspec.Meta(ge=0, le=MAX_DEPTH)] | None = None
     roots: tuple[str, ...] = ()
     search_paths: tuple[str, ...] = ()
@@ -54,12 +56,17 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def settings_file(context: Context, cwd: str | None) -> str:
+    """The path of the caller's settings file, whether or not it exists."""
     named = context.variable("PYROOST_CONFIG")
     folder = roaming_app_data(context) if context.windows else xdg_config(context)
     return (named and context.expand(named, cwd)) or os.path.join(folder, "pyroost", "config.toml")
 
 
 def read_settings(path: str, context: Context) -> Settings:
+    """Parse the settings file. One that is missing or blocked gives the defaults.
+
+    Raises ``BadInput`` if it is unreadable or malformed.
+    """
     try:
         document = parse_toml(decode_text(context.disk.read_bytes(path)))
         return msgspec.convert(document, Settings)

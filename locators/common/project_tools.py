@@ -33,10 +33,12 @@ _BOOLEANS = {
 
 
 def as_boolean(value: object) -> bool | None:
+    """Read a tool's setting as true or false. ``None`` if it spells neither."""
     return _BOOLEANS.get(str(value).lower())
 
 
 def as_table(value: object) -> Document:
+    """The value if it is a table, and otherwise an empty one."""
     return value if isinstance(value, Mapping) else {}
 
 
@@ -87,6 +89,7 @@ def _pyproject_text(project: str, context: Context) -> str:
 
 
 def project_name(project: str, context: Context) -> str | None:
+    """The ``project.name`` in this folder's ``pyproject.toml``, as it is written."""
     return lookup_text(pyproject(project, context), "project", "name")
 
 

@@ -19,6 +19,7 @@ _REFERENCE = re.compile(r"\$(\w+)|\$\{(\w+)\}|%(\w+)%", re.ASCII)
 
 
 def names_in(text: str) -> set[str]:
+    """The variables that the text refers to, as ``$NAME``, ``${NAME}`` or ``%NAME%``."""
     return {match[match.lastindex or 0] for match in _REFERENCE.finditer(text)}
 
 

@@ -182,6 +182,7 @@ def first_installed(
 
 
 def system_python(context: Context) -> str | None:
+    """What a version manager means by ``system``: the Python on ``PATH`` that is not a shim."""
     names = ("python.exe",) if context.windows else ("python", "python3")
     paths = (os.path.join(folder, name) for name in names for folder in context.path)
     return next((p for p in paths if context.disk.is_file(p) and not is_shim(p, context)), None)
@@ -231,6 +232,7 @@ def _rank(record: Environment) -> tuple[tuple[int, ...], int]:
 
 
 def programs_on_path(context: Context) -> Iterator[str]:
+    """The path of everything on ``PATH`` that is named like a Python, shims included."""
     for folder in context.path:
         for name in python_names(context.disk.listing(folder)):
             yield os.path.join(folder, name)

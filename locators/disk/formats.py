@@ -34,10 +34,12 @@ Document = Mapping[str, Any]
 
 
 def read_toml(path: str, context: Context) -> Document:
+    """The file's top-level table. Empty if it is missing, or malformed, which leaves a notice."""
     return context.disk.memo.once(_read_document, path, parse_toml, MAX_TOML_SIZE, context.disk)
 
 
 def read_json(path: str, context: Context) -> Document:
+    """The file's top-level object. Empty if it has none, or is malformed, which leaves a notice."""
     return context.disk.memo.once(_read_document, path, json.loads, MAX_FILE_SIZE, context.disk)
 
 
@@ -82,6 +84,7 @@ def lookup(document: object, *keys: str) -> Any:
 
 
 def lookup_text(document: object, *keys: str) -> str | None:
+    """The string under these nested keys. ``None`` if it is missing, empty or not a string."""
     value = lookup(document, *keys)
     return value if isinstance(value, str) and value else None
 
@@ -99,6 +102,7 @@ def _read_document(path: str, parse: Callable[[str], Any], limit: int, disk: Rea
 
 
 def parse_toml(text: str, limit: int = MAX_TOML_SIZE) -> dict[str, Any]:
+    """Parse TOML. Raises ``ValueError`` if it is malformed, too long, or has too deep a key."""
     if len(text) > limit:
         raise ValueError(larger_than(limit))
     if text.count(".") >= MAX_NESTING and (long_key := _LONG_KEY.search(text)):
@@ -122,6 +126,8 @@ def _bounded_loader() -> Any:
     import yaml  # slow, and most scans never need it
 
     class BoundedLoader(yaml.BaseLoader):
+        """Refuses a document that nests too deeply or has too many aliases."""
+
         depth = 0
         aliases = 0
 

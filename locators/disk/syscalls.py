@@ -137,6 +137,7 @@ def _read_file(limit: int, path: str, *, whole: bool = True) -> tuple[os.stat_re
 
 
 def larger_than(limit: int) -> str:
+    """The words for a file that is over a limit of this many bytes."""
     return f"larger than {limit // MIB} MiB" if limit >= MIB else f"larger than {limit // KIB} KiB"
 
 

@@ -45,6 +45,7 @@ _INERT_HOOKS = ("_virtualenv.pth", "distutils-precedence.pth")
 
 
 def is_script(path: str, context: Context) -> bool:
+    """Whether the file starts with a shebang line."""
     return read_shebang(path, context) is not None
 
 

@@ -120,6 +120,7 @@ def _may_run(path: str, run: Run, context: Context) -> bool:
 
 
 def system_folders(context: Context) -> list[str]:
+    """Where the system keeps its programs, on ``PATH`` or not. Windows has no such folders."""
     if context.windows:
         return []
     return [context.root + folder for folder in ("/usr/bin", "/usr/local/bin", "/bin")]

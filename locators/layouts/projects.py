@@ -27,6 +27,7 @@ _SHARED = stat.S_ISVTX | stat.S_IWOTH
 
 
 def pyproject(project: str, context: Context) -> Document:
+    """This folder's ``pyproject.toml``, parsed. Empty if it is missing or malformed."""
     return read_toml(os.path.join(project, "pyproject.toml"), context)
 
 

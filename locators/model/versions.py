@@ -98,6 +98,7 @@ def version_key(version: str | None) -> tuple[int, ...]:
 
 
 def is_prerelease(version: str | None) -> bool:
+    """Whether the version has more than digits and dots. An unknown version is no pre-release."""
     return not (version or "0").replace(".", "").isdigit()
 
 

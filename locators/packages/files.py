@@ -266,6 +266,7 @@ def is_listed_bytecode(path: str, package: FileList) -> bool:
 
 
 def wheel_tags(package: FileList, context: Context) -> list[str]:
+    """The compatibility tags in an installed package's ``WHEEL`` file."""
     return _TAG.findall(text_of(os.path.join(package.metadata, "WHEEL"), context))
 
 

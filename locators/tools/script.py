@@ -103,6 +103,7 @@ def claim(layout: Layout, context: Context) -> Claim | None:
 
 
 def prefer_for_script(script: str, context: Context) -> Preference | None:
+    """The environment for a script with inline metadata: one in pyroost's cache, or else uv's."""
     return route(script, context, kept_by_uv)
 
 

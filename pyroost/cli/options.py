@@ -221,6 +221,8 @@ def _fitted(help: str, columns: int) -> Iterator[str]:
 
 
 class _Version(Action):
+    """The ``--version`` option. It raises its text as ``Help``, and prints nothing itself."""
+
     def __call__(self, *_: object, **__: object) -> NoReturn:
         raise Help(self.const)
 

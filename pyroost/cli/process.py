@@ -185,6 +185,8 @@ def exit_when_unread() -> None:
 
 
 class _LogFormatter(logging.Formatter):
+    """Puts the seconds since start-up before each message, and makes it safe for a terminal."""
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         return f"[{record.relativeCreated / 1000:6.3f}] {literal(record.message)}"
 

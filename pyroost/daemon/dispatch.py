@@ -36,7 +36,7 @@ T = TypeVar("T")
 P = TypeVar("P", bound=Params)
 
 FEATURE_METHODS = (*all_methods(), *auditing.METHODS)
-"""The audit's is added here, since every command imports the others, and it is slow to import."""
+"""The features' methods that the daemon serves. ``all_methods`` leaves out the audit's."""
 
 OWN_METHODS: dict[str, tuple[str, type[msgspec.Struct], Any]] = {
     "subscribe": ("Send a snapshot and then each change, until cancelled.", SubscribeParams, None),

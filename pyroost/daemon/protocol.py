@@ -39,10 +39,12 @@ class Limits(Struct, frozen=True, kw_only=True):
 
 
 class NoParams(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """The parameters of a method that takes none."""
 
 
 class Hello(Struct, frozen=True, kw_only=True):
+    """Who the daemon is and what it serves, so that a client can tell whether to use it."""
+
     version: str
     protocol: int
     pid: int
@@ -51,11 +53,15 @@ class Hello(Struct, frozen=True, kw_only=True):
 
 
 class RequestInFlight(Struct, frozen=True):
+    """A request that the daemon is still working on, and for how many seconds it has been."""
+
     method: str
     elapsed: float
 
 
 class DaemonStatus(Struct, frozen=True, kw_only=True):
+    """A snapshot of the daemon: its load, its managers and its limits."""
+
     version: str
     pid: int
     socket: str | None
@@ -70,23 +76,33 @@ class DaemonStatus(Struct, frozen=True, kw_only=True):
 
 
 class SubscribeParams(Params, frozen=True, kw_only=True):
+    """A request for a snapshot of the environments, and then for each change."""
+
     watch: bool = False
 
 
 class ProgressParams(Struct, frozen=True):
+    """A notification of how far the request ``id`` has got."""
+
     id: Id
     progress: Progress
 
 
 class ChangeParams(Struct, frozen=True):
+    """A notification of a change to the environments, for the subscription ``id``."""
+
     id: Id
     change: Change
 
 
 class CoverageParams(Struct, frozen=True):
+    """A notification of how the first scan ended, for the subscription ``id``."""
+
     id: Id
     coverage: Coverage
 
 
 class CancelParams(Struct, frozen=True):
+    """A notification from the client that cancels its request ``id``."""
+
     id: Id

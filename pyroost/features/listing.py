@@ -50,6 +50,8 @@ _MANY_SUSPECTS = 200
 
 
 class ListParams(Params, frozen=True, kw_only=True):
+    """A request for the caller's environments, with the filters and the order to apply."""
+
     scope: str = "all"
     managers: tuple[str, ...] = ()
     kinds: tuple[str, ...] = ()
@@ -69,6 +71,8 @@ class ListParams(Params, frozen=True, kw_only=True):
 
 
 class ResolveParams(Params, frozen=True, kw_only=True):
+    """A request for the record of the environment at a path."""
+
     path: str
     run: bool | None = None
     name: str | None = None

@@ -7,6 +7,7 @@ from pyroost.features.scripts import routing
 
 
 def all_methods() -> list[Method]:
+    """The methods that both the command and the daemon answer, except the audit's."""
     return [m for each in (listing, which, activation, routing, packages) for m in each.METHODS]
 
 

@@ -42,11 +42,15 @@ _NO_INSTALLATION = frozenset(
 
 
 class PackagesParams(Params, frozen=True, kw_only=True):
+    """A request for the packages that are installed in one environment."""
+
     environment: str | None = None
     """Its folder, interpreter, name or id. By default, the one that ``cwd`` uses."""
 
 
 class DiffParams(Params, frozen=True, kw_only=True):
+    """A request to compare the packages of two environments."""
+
     before: str
     after: str
 

@@ -36,6 +36,8 @@ _DEPENDENCY_KEYS = ("dependencies", "optional-dependencies")
 
 
 class WhichParams(Params, frozen=True, kw_only=True):
+    """A request for the environment that a file or folder uses."""
+
     path: str = "."
     """A file or folder, which may be relative to ``cwd``."""
 

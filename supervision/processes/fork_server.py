@@ -103,6 +103,8 @@ def start_helper(
 
 
 class _Child(Protocol):
+    """What the host needs of the server's process, whether that was forked or started afresh."""
+
     pid: int
 
     def poll(self) -> int | None: ...
@@ -203,6 +205,8 @@ def serve(work: Callable[[int], None]) -> NoReturn:
 
 
 class _Server:
+    """The loop inside the fork server, which forks workers and reports their exits to the host."""
+
     def __init__(self, work: Callable[[int], None]) -> None:
         self._work = work
         self._host = socket.socket(fileno=os.dup(0))

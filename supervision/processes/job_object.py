@@ -28,6 +28,8 @@ _MAX_LISTED = 4096
 
 
 class _BasicLimits(ctypes.Structure):
+    """Windows' ``JOBOBJECT_BASIC_LIMIT_INFORMATION``, with some fields merged into arrays."""
+
     _fields_ = (
         ("time_limits", c_int64 * 2),
         ("flags", c_uint32),
@@ -39,10 +41,14 @@ class _BasicLimits(ctypes.Structure):
 
 
 class _ExtendedLimits(ctypes.Structure):
+    """Windows' ``JOBOBJECT_EXTENDED_LIMIT_INFORMATION``, with some fields merged into arrays."""
+
     _fields_ = (("basic", _BasicLimits), ("io_counters", c_uint64 * 6), ("memory", c_size_t * 4))
 
 
 class _ProcessIds(ctypes.Structure):
+    """Windows' ``JOBOBJECT_BASIC_PROCESS_ID_LIST``, with room for ``_MAX_LISTED`` ids."""
+
     _fields_ = (("assigned", c_uint32), ("listed", c_uint32), ("ids", c_size_t * _MAX_LISTED))
 
 

@@ -92,6 +92,7 @@ class Launcher(Protocol):
 
 
 def describe_exit(status: int | None) -> str:
+    """Say how a process ended, in words to follow its name. ``None`` is an unknown status."""
     if status is None:
         return "closed its connection"
     if status >= 0:

@@ -34,6 +34,8 @@ class Usage(NamedTuple):
 
 
 class _Process(NamedTuple):
+    """What is known of a running process, to tell whether it uses an environment."""
+
     pid: int
     name: str
     written: list[str]

@@ -23,6 +23,7 @@ REQUEST_VARIABLES = (
 
 
 def uv_tool(context: Context) -> Tool:
+    """Find the caller's uv, looking in Cargo's folder as well as the usual places."""
     return context.cached(_find_uv)
 
 

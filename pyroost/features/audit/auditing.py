@@ -38,6 +38,8 @@ _GRAVITY = {code: rank for rank, code in enumerate(get_args(Code))}
 
 
 class AuditParams(Params, frozen=True, kw_only=True):
+    """A request to check installed packages against security advisories."""
+
     environment: str | None = None
     """Its folder, interpreter, name or id. By default, all that a listing has."""
     db: str | None = None

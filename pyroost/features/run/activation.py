@@ -56,6 +56,8 @@ Changes = dict[str, str | None]
 
 
 class ActivationParams(WhichParams, frozen=True, kw_only=True):
+    """A request for what it takes to activate an environment."""
+
     environment: str | None = None
     """An environment's folder, interpreter, name or id, in place of the one that ``path`` uses."""
     ignore_active: bool = False
