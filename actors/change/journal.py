@@ -5,7 +5,7 @@ the disk shows that: what was at a path is either still there, or aside under th
 here. Renaming the journal commits the change. Until then it is undone, and after that it is
 finished. Either can be cut short and begun again. Whoever does so holds the prefix's lock.
 
-This is a stored format (see docs/files.md), which every later release must read.
+This is a stored format (see docs/reference/files.md), which every later release must read.
 """
 
 import os

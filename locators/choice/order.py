@@ -1,4 +1,4 @@
-"""The order in which ``which`` decides. The two tables at the end are ``docs/choosing.md``'s.
+"""The order in which ``which`` decides. ``docs/reference/choosing.md`` says it in words.
 
 A step returns the answer, or ``None`` to let the next one try.
 

@@ -3,7 +3,7 @@
 Access times tell when an environment was last used. So where the system allows it, these calls
 move none of a file, nor of a folder that holds packages.
 
-Any file may be a stranger's, so each sort has a limit, which ``docs/limits.md`` states. It is far
+Any file may be a stranger's, so each sort has a limit (``docs/reference/limits.md``). It is far
 above what real files need, and low enough that its parser's worst case takes about a second.
 """
 

@@ -32,7 +32,7 @@ def rebuilt(value: object, shape: type[T]) -> T:
 
 
 def validate(record: object) -> Environment:
-    """A copy of the record that keeps the rules of ``docs/managers.md``, or ``InvalidRecord``."""
+    """A copy that keeps the rules of ``docs/reference/managers.md``, or ``InvalidRecord``."""
     if not isinstance(record, Environment):
         raise InvalidRecord(f"it gave a {type(record).__name__}, not a pyroost.Environment")
     checked = rebuilt(record, Environment)

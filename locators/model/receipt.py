@@ -1,6 +1,6 @@
 """What is saved before an environment goes, so that it can be rebuilt.
 
-This is a stored format (see docs/files.md): every later release must read it. So a new
+This is a stored format (see docs/reference/files.md): every later release must read it. So a new
 field needs a default, and any other change a new ``format``. It holds no credentials.
 """
 

@@ -1,6 +1,6 @@
 """What the trash knows of one change to one environment: enough to take that change back.
 
-This is a stored format (see docs/files.md), which every later release must read.
+This is a stored format (see docs/reference/files.md), which every later release must read.
 """
 
 from datetime import datetime, timedelta

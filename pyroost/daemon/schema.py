@@ -1,4 +1,7 @@
-"""The protocol's JSON Schema. ``python -m pyroost.daemon.schema > docs/protocol.schema.json``"""
+"""The protocol's JSON Schema.
+
+``python -m pyroost.daemon.schema > docs/reference/protocol.schema.json``
+"""
 
 import json
 from typing import Any

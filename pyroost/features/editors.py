@@ -7,7 +7,7 @@ place empty or half written.
 
 An update deletes the folder that held our finder, with every trace of it. Only a *note* that is
 kept elsewhere can tell that from an editor which was never set up. Notes are a stored format (see
-docs/editors.md).
+docs/reference/editors.md).
 """
 
 from __future__ import annotations

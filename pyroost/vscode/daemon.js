@@ -1,4 +1,4 @@
-// A client of `pyroost daemon run --stdio`, whose protocol is in docs/protocol.md.
+// A client of `pyroost daemon run --stdio`, whose protocol is in docs/reference/protocol.md.
 //
 // It starts the daemon when one is needed, so a crash costs only a second try. One that has
 // frozen is killed, and is then like one that crashed.

@@ -2,7 +2,7 @@
 
 import type { Disposable, Event, Uri } from "vscode";
 
-// pyroost's, from docs/protocol.schema.json.
+// pyroost's, from docs/reference/protocol.schema.json.
 
 export interface EnvironmentRecord {
   id: string;

@@ -1,4 +1,4 @@
-"""Where pyroost differs from a tool on purpose. `docs/choosing.md` has the same table in words.
+"""Where pyroost differs from a tool on purpose. `docs/reference/choosing.md` lists the same.
 
 A departure excuses a difference only if the reason that `which` gave states it.
 """

@@ -114,5 +114,5 @@ def test_shrinking_keeps_the_cause_its_base_and_what_is_essential():
 
 
 def test_the_manual_lists_each_departure():
-    manual = (Path(__file__).parents[2] / "docs/choosing.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/choosing.md").read_text(encoding="utf-8")
     assert [each.name for each in DEPARTURES if f"| {each.name} |" not in manual] == []

@@ -1,4 +1,4 @@
-"""The order of docs/choosing.md, on fixture trees."""
+"""The order of docs/reference/choosing.md, on fixture trees."""
 
 import os
 

@@ -17,13 +17,13 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_schema_is_current():
-    stored = json.loads((ROOT / "docs/protocol.schema.json").read_text())
-    remedy = "run: python -m pyroost.daemon.schema > docs/protocol.schema.json"
+    stored = json.loads((ROOT / "docs/reference/protocol.schema.json").read_text())
+    remedy = "run: python -m pyroost.daemon.schema > docs/reference/protocol.schema.json"
     assert stored == json.loads(json.dumps(schema())), remedy
 
 
 def test_the_manual_names_every_method_notification_and_parameter():
-    manual, current = (ROOT / "docs/protocol.md").read_text(), schema()
+    manual, current = (ROOT / "docs/reference/protocol.md").read_text(), schema()
     names = {*current["methods"], *current["notifications"]}
     for method in current["methods"].values():
         names.update(current["$defs"][method["params"]["$ref"].rpartition("/")[2]]["properties"])
@@ -31,7 +31,7 @@ def test_the_manual_names_every_method_notification_and_parameter():
 
 
 def test_the_manual_states_every_limit():
-    manual = (ROOT / "docs/protocol.md").read_text()
+    manual = (ROOT / "docs/reference/protocol.md").read_text()
     for name, value in msgspec.structs.asdict(Limits()).items():
         assert f"| `{name}` | {value:,.0f} |" in manual
 

@@ -29,7 +29,8 @@ MODULES = [
     importlib.import_module(each.name)
     for each in pkgutil.walk_packages(pyroost.locators.__path__, "pyroost.locators.")
 ]
-# Each remembers a pure function of a name, or of the installed code. See docs/contract.md.
+# Each remembers a pure function of a name, or of the installed code.
+# See docs/internals/contract.md.
 PURE_MEMOS = {"is_python_name", "_python_names", "read_at_most", "satisfies"}
 OF_THE_PROCESS = re.compile(
     r"environb?|getenvb?|putenv|get_exec_path|expanduser|expandvars|getcwdb?|chdir|abspath"

@@ -94,7 +94,7 @@ def test_faulty_manager_breaks_its_rule_and_no_other(target, rule, said, machine
 
 
 def test_every_documented_rule_has_a_faulty_manager():
-    page = (Path(__file__).parents[2] / "docs/managers.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/managers.md").read_text()
     section = page.partition("## The compliance suite")[2].partition("\n## ")[0]
     assert set(re.findall(r"^\| `(\w+)`", section, re.M)) == {rule for _, rule, _ in FAULTS}
 

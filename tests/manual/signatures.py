@@ -1,4 +1,4 @@
-"""Write docs/signatures.md from the public names: ``python -m tests.manual.signatures``."""
+"""Write docs/reference/signatures.md: ``python -m tests.manual.signatures``."""
 
 import inspect
 import re
@@ -10,7 +10,7 @@ import pyroost
 import pyroost.steps
 import pyroost.testing
 
-PAGE = Path(__file__).parents[2] / "docs/signatures.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/signatures.md"
 HEAD = """\
 # Signatures
 

@@ -23,7 +23,7 @@ from tests.manual import signatures
 from tests.support.trees import installation, venv, write
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "bench/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "bench/README.md", *sorted(ROOT.glob("docs/*/*.md"))]
 
 
 def text_of(page):
@@ -41,7 +41,7 @@ def anchors(page):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "example", blocks("docs/api.md", "python"), ids=lambda text: str(len(text))
+    "example", blocks("docs/reference/api.md", "python"), ids=lambda text: str(len(text))
 )
 def test_api_example_runs(machine, example):
     venv(machine.workspace / ".venv")
@@ -54,7 +54,7 @@ def test_api_example_runs(machine, example):
 FRAGMENTS = {
     f"{page}-{number}": fragment
     for page in ("changing", "choosing", "embedding", "inventory", "scripts")
-    for number, fragment in enumerate(blocks(f"docs/{page}.md", "python"))
+    for number, fragment in enumerate(blocks(f"docs/reference/{page}.md", "python"))
     if "await" in fragment
 }
 AROUND_A_FRAGMENT = """
@@ -79,7 +79,7 @@ def test_fragment_runs(machine, name):
     fragment = FRAGMENTS[name]
     venv(machine.workspace / ".venv")
     write(machine.workspace / "src/app.py")
-    write(machine.workspace / "report.py", blocks("docs/scripts.md", "python")[0])
+    write(machine.workspace / "report.py", blocks("docs/reference/scripts.md", "python")[0])
     in_asyncio = "asyncio" in fragment or ".aio" in fragment
     start = "asyncio.run(fragment())" if in_asyncio else "trio.run(with_a_roost)"
     program = AROUND_A_FRAGMENT.format(body=textwrap.indent(fragment, "    "), start=start)
@@ -89,16 +89,16 @@ def test_fragment_runs(machine, name):
 
 
 def test_the_sample_manager_is_compliant(machine, monkeypatch):
-    write(machine.folder / "pyroost_nix.py", blocks("docs/managers.md", "python")[0])
+    write(machine.folder / "pyroost_nix.py", blocks("docs/reference/managers.md", "python")[0])
     monkeypatch.syspath_prepend(machine.folder)
     installation(machine.home / ".nix-profile")
     namespace = {}
-    exec(blocks("docs/managers.md", "python")[-1], namespace)
+    exec(blocks("docs/reference/managers.md", "python")[-1], namespace)
     namespace["test_nix"](machine.home)
 
 
 def test_the_sample_claim_and_prefer_are_compliant(machine, monkeypatch):
-    sample = blocks("docs/managers.md", "python")[1]
+    sample = blocks("docs/reference/managers.md", "python")[1]
     write(machine.folder / "pyroost_nest.py", "import os, pyroost\n" + sample)
     monkeypatch.syspath_prepend(machine.folder)
     write(machine.workspace / "Nestfile")
@@ -108,13 +108,13 @@ def test_the_sample_claim_and_prefer_are_compliant(machine, monkeypatch):
 
 
 def test_the_sample_report_is_a_whole_report():
-    (sample,) = blocks("docs/commands.md", "json")
+    (sample,) = blocks("docs/reference/commands.md", "json")
     report = msgspec.json.decode(sample, type=pyroost.Report)
     assert msgspec.json.decode(msgspec.json.encode(report)) == msgspec.json.decode(sample)
 
 
 def test_the_sample_settings_are_valid_and_show_every_key():
-    (sample,) = map(tomllib.loads, blocks("docs/commands.md", "toml"))
+    (sample,) = map(tomllib.loads, blocks("docs/reference/commands.md", "toml"))
     msgspec.convert(sample, Settings)
     assert set(sample) == set(Settings.__struct_fields__)
 
@@ -130,7 +130,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [
-        page.name for page in ROOT.glob("docs/*.md") if page.name not in text_of("README.md")
+        page.name for page in ROOT.glob("docs/*/*.md") if page.name not in text_of("README.md")
     ] == []
 
 
@@ -203,7 +203,7 @@ def test_every_option_that_the_manual_shows_is_accepted():
 def test_a_plug_in_can_call_the_disk_as_the_manual_says():
     """The page of signatures leaves the reader out, since most of it is private."""
     table = "".join(
-        re.findall(r"^\| `context\.disk\..*", text_of("docs/managers.md"), re.MULTILINE)
+        re.findall(r"^\| `context\.disk\..*", text_of("docs/reference/managers.md"), re.MULTILINE)
     )
     calls = re.findall(r"`context\.disk\.(\w+)\((\w*)\)`", table)
     assert len(calls) >= 7

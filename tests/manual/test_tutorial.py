@@ -16,7 +16,7 @@ def test_each_command_shows_what_the_page_says(machine):
     script(machine.bin / "python3", f'exec {REAL_PYTHON} "$@"')  # Debian's may lack venv
     offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(machine.folder)}
     terminal = Terminal(machine.variables | offline | {"PATH": f"{machine.bin}:/usr/bin:/bin"})
-    steps = examples(text_of("docs/tutorial.md"))
+    steps = examples(text_of("docs/guides/tutorial.md"))
     assert len(steps) > 15
     for command, lines in steps:
         shown = terminal.type(command)

@@ -43,7 +43,7 @@ def test_each_buffer_gets_the_interpreter_that_which_names(machine, server):
     project(top / "other", top / "far", "main.py")
     project(top / "unmade", "envs/none", "main.py")
     a, b, far = map(environment_with_marker, (app / "envs/a", app / "envs/b", top / "far"))
-    (recipe,) = blocks("docs/editors.md", "lua")
+    (recipe,) = blocks("docs/reference/editors.md", "lua")
     init = write(machine.home / "init.lua", recipe.replace('"ty"', f'"{server}"', 1))
 
     driver = Path(__file__).with_name("neovim.lua")

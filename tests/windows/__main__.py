@@ -91,7 +91,7 @@ def main() -> None:
     if sys.argv[1:] in (["-h"], ["--help"]):
         return print(__doc__)
     if (sys.platform, platform.machine()) != ("linux", "x86_64") or os.geteuid():
-        sys.exit("this needs root on x86-64 Linux; on Windows itself, see docs/platforms.md")
+        sys.exit("this needs root on x86-64 Linux; on Windows, see docs/reference/platforms.md")
     root = ROOT / ".dev/windows"
     python, windows = root / "opt/python", wine.Wine(root)
     try:

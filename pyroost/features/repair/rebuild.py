@@ -2,7 +2,7 @@
 
 The order is fixed. If its Python is to change, an empty environment is made. conda's packages
 are installed, and the kept files put back. The other packages are then fetched, compared and
-admitted, a batch at a time, and the whole is checked. docs/reinstalling.md has the reasons.
+admitted, a batch at a time, and the whole is checked. docs/reference/reinstalling.md says why.
 """
 
 import os
