@@ -35,15 +35,21 @@ def pattern_of(lines):
 
 
 class Terminal:
-    """A shell of 80 columns that keeps its folder, and whose user answers yes."""
+    """A shell at a terminal, that keeps its folder, and whose user answers yes."""
 
-    def __init__(self, variables):
-        self._variables = variables | {"TERM": "dumb", "NO_COLOR": "1"}
+    def __init__(self, variables, columns=80):
+        self._variables = {"TERM": "dumb", "NO_COLOR": "1"} | variables
+        self._columns = columns
         self._folder = self._home = variables["HOME"]
 
     def type(self, command):
+        """The text that the command showed."""
+        return _ESCAPES.sub("", self.record(command)).replace("\r", "")
+
+    def record(self, command):
+        """All that the command wrote, with its colours and the lines that it drew over."""
         ours, theirs = pty.openpty()
-        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 24, self._columns, 0, 0))
         note = os.path.join(os.path.dirname(self._home), "folder")
         shown = b""
         with subprocess.Popen(
@@ -63,4 +69,4 @@ class Terminal:
         os.close(ours)
         with open(note) as file:
             self._folder = file.read().strip()
-        return _ESCAPES.sub("", shown.decode()).replace("\r", "").replace(self._home, HOME)
+        return shown.decode().replace("\r\n", "\n").replace(self._home, HOME)
