@@ -19,7 +19,7 @@ from pyroost.actors.messages import Ask, Key
 from pyroost.actors.reports import ManagerStatistics, PyroostError
 from pyroost.locators.disk.fingerprint import Signatures, time_left
 from pyroost.supervision import wire
-from pyroost.supervision.processes.launchers import Launcher, Process
+from pyroost.supervision.processes.launchers import Launcher, LaunchError, Process
 from pyroost.supervision.recent import RecentlyUsed
 from pyroost.supervision.rpc import Channel, Disconnected
 from pyroost.supervision.supervisor import Child, Mailbox, RestartPolicy, Supervisor
@@ -41,6 +41,7 @@ SETTLING_TIME = 0.025
 SAFETY_INTERVAL = 300.0
 """No event tells of a write through a hard link in another folder."""
 
+_RELAUNCH_INTERVAL = 5.0
 _numbers = count()
 
 
@@ -121,6 +122,12 @@ class Checker:
         return await check.verdict.receive()
 
     async def run(self) -> None:
+        while True:
+            with suppress(LaunchError):  # which is no crash: the machine is short of something
+                await self._serve()
+            await trio.sleep(_RELAUNCH_INTERVAL)
+
+    async def _serve(self) -> None:
         self._slots.clear()
         async with self.helper.open_process("pyroost.actors.worker.checks:serve") as channel:
             while True:

@@ -48,7 +48,8 @@ def parse_shebang(text: str) -> Shebang | None:
     if line is None:
         return None
     program = next(iter(_WORD.findall(line[1])), "")
-    if trampoline := _TRAMPOLINE.match(text, line.end()):
+    is_shell = os.path.basename(program).removesuffix("\r") in ("sh", "bash")
+    if is_shell and (trampoline := _TRAMPOLINE.match(text, line.end())):
         with suppress(ValueError):
             return Shebang(program, tuple(shlex.split(trampoline[1])), True, trampoline.end())
     return Shebang(program, tuple(_WORD.findall(line[1].removesuffix("\r"))), False, line.end())

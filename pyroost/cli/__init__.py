@@ -1,1 +1,1 @@
-"""The ``pyroost`` command. Its modules import little, since a call to the daemon is short."""
+"""The commands of ``pyroost``, each a coroutine that the daemon or the user's process runs."""

@@ -31,6 +31,14 @@ def env(machine):
     return prefix
 
 
+def test_a_fresh_copy_of_old_records_is_as_old_as_they_are(machine):
+    dates = ("2021-03-04T05:06:07Z", "2024-10-01T02:03:04.123456789Z")
+    records = [advisory(f"X-{n}", "a", versions=["1"], modified=d) for n, d in enumerate(dates)]
+    database = write_database(machine.folder / "all.zip", *records)
+    report, _ = audited(machine, "--db", database, "--env", isolated_venv(machine.folder / "env"))
+    assert report["database"]["date"] == "2024-10-01T02:03:04+00:00"
+
+
 def test_malware_comes_first_and_nothing_is_run_or_counted_as_use(machine, env):
     db = write_database(machine.folder / "all.zip", OLD, EVIL)
     poisoned = venv_with(machine.workspace / "z/.venv", evil="1", aged="1")

@@ -47,7 +47,8 @@ def test_a_command_at_a_terminal_starts_a_daemon_that_holds_nothing_of_it(machin
     reading, writing = os.pipe()
     run_at_a_terminal(machine, "which", variables=variables, pass_fds=[writing])
     os.close(writing)
-    status = eventually(lambda: machine.run("daemon", "status", "--json").stdout, 60)
+    assert eventually(lambda: machine.run("daemon", "status").returncode == 0, 60)
+    status = machine.run("daemon", "status", "--json").stdout
     daemon = psutil.Process(json.loads(status)["pid"])
 
     assert daemon.cmdline()[-2:] == ["--idle", "900"]
@@ -94,7 +95,7 @@ def test_a_daemon_replaces_itself_after_an_upgrade_and_for_no_other_installation
     copy = Installation(machine)
     with copy.start("daemon", "run", stderr=subprocess.PIPE) as daemon:
         try:
-            assert eventually(lambda: copy.json("daemon", "status"), 60)
+            assert eventually(lambda: "pid" in copy.json("daemon", "status"), 60)
             assert copy.json("list", "--deadline", "50")["served_by"] == "daemon"
             assert machine.report()[0]["served_by"] == "local"
             assert copy.json("daemon", "status")["answered"] == 1

@@ -32,7 +32,7 @@ def test_without_descriptors_a_command_works_alone_and_later_ones_are_served(mac
     later, _ = machine.report(machine.workspace)
     assert (short["served_by"], short["complete"]) == ("local", True)
     assert (later["served_by"], later["complete"]) == ("daemon", True)
-    assert {each["restarts"] for each in wire.call("status")["managers"]} == {0}
+    assert [each for each in wire.call("status")["managers"] if each["restarts"]] == []
 
 
 def test_a_new_group_changes_the_surroundings(monkeypatch):

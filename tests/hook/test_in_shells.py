@@ -55,8 +55,8 @@ def gate(machine):
 
 
 def daemon_of(machine):
-    status = eventually(lambda: machine.run("daemon", "status", "--json").stdout, PATIENCE)
-    return json.loads(status)["pid"]
+    assert eventually(lambda: machine.run("daemon", "status").returncode == 0, PATIENCE)
+    return json.loads(machine.run("daemon", "status", "--json").stdout)["pid"]
 
 
 def children_reaped(terminal):

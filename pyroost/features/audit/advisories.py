@@ -61,6 +61,8 @@ class Index(Struct, frozen=True):
     packages: dict[str, Raw]
     count: int
     unreadable: int
+    newest: str = ""
+    """When a record was last modified, in ISO 8601, if any says."""
     """How many of the zip's files are not records."""
 
     def about(self, name: str) -> list[Advisory]:
@@ -212,6 +214,7 @@ class _Record(Struct):
     summary: str | None = None
     details: str | None = None
     withdrawn: str | None = None
+    modified: str | None = None
     affected: list[_Affected] | None = None
     database_specific: dict[str, object] | None = None
 
@@ -219,20 +222,22 @@ class _Record(Struct):
 def build_index(file: IO[bytes]) -> Index:
     """Read a zip of records. Raises ``ValueError``, with words that follow the file's name."""
     packages: dict[str, list[Advisory]] = {}
-    count = unreadable = 0
+    count, unreadable, newest = 0, 0, ""
     for data in _members(file):
         try:
-            advisories = list(_advisories_in(msgspec.json.decode(decode_text(data), type=_Record)))
+            record = msgspec.json.decode(decode_text(data), type=_Record)
+            advisories = list(_advisories_in(record))
         except (ValueError, RecursionError):
             unreadable += 1
             continue
         count += bool(advisories)
+        newest = max(newest, record.modified or "")
         for package, advisory in advisories:
             packages.setdefault(package, []).append(advisory)
     if not packages:
         raise ValueError("it holds no advisory for PyPI")
     encoded = {name: Raw(msgspec.msgpack.encode(each)) for name, each in packages.items()}
-    return Index(encoded, count, unreadable)
+    return Index(encoded, count, unreadable, newest)
 
 
 def _members(file: IO[bytes]) -> Iterator[bytes]:

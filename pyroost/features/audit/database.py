@@ -218,6 +218,9 @@ def _contents_of_copy(source: str, scope: CallScope, folder: str) -> bytes:
         status = os.fstat(file.fileno())
         index = build_index(file)
     written = datetime.fromtimestamp(int(time.time() if is_remote else status.st_mtime), UTC)
+    if not is_remote:  # a fresh copy of old records is old
+        with suppress(ValueError):
+            written = min(written, datetime.fromisoformat(index.newest[:19]).replace(tzinfo=UTC))
     database = Database(
         source=without_credentials(source) if is_remote else source,
         date=written.isoformat(),
