@@ -30,7 +30,10 @@ def _venvs(lab: Lab, bare: bool) -> str:
 
 
 def zoo_warm(lab: Lab, row: Row) -> None:
-    samples = _time_refreshes(lab, lab.zoo(), may_change=False)
+    scene = lab.zoo()
+    # As PET does, the drop-in leaves out a workspace's tox and nox environments.
+    offered = frozenset(p for p in scene.prefixes if "/.tox/" not in p and "/.nox/" not in p)
+    samples = _time_refreshes(lab, scene._replace(prefixes=offered), may_change=False)
     row.figures.append(share_of_pet("The zoo, refresh on a warm server", samples, 0.15))
 
 
