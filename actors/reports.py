@@ -42,10 +42,7 @@ class Orphan(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True, kw_only=True):
-    """The environments that were found, and how each manager fared.
-
-    Unless it is ``complete``, there may be environments that it does not have.
-    """
+    """What was found, and how each manager fared. Unless it is ``complete``, there may be more."""
 
     schema: int = 1
     complete: bool
