@@ -99,15 +99,26 @@ def test_each_rule_has_a_planted_fault():
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_each_planted_fault_is_caught(tmp_path):
-    """One run has them all, since a run takes many seconds."""
+    """One run has them all, since a run takes many seconds.
+
+    A run this short may draw no request that meets some fault, so up to three seeds are tried.
+    """
     faulty = ROOT / "tests" / "support" / "faulty_daemon.py"
     program = script(tmp_path / "pyroost", f'exec "{sys.executable}" "{faulty}" "$@"')
     size = ["--operations", 200, "--clients", 8, "--rate", 40, "--changes", 3, "--patience", 2]
-    status, text, results = stress(tmp_path, *size, "--no-mount", "--pyroost", program)
-    assert status == 1 and "FAILED" in text and "could not go on" not in text, text
-    found = results["examples"]
-    assert [each for each in CAUGHT if each[1] not in "".join(found.get(each[0], ()))] == [], text
+    missed = CAUGHT
+    for seed in range(1, 4):
+        (folder := tmp_path / str(seed)).mkdir()
+        options = ["--no-mount", "--seed", seed, "--pyroost", program]
+        status, text, results = stress(folder, *size, *options)
+        assert status == 1 and "FAILED" in text and "could not go on" not in text, text
+        found = results["examples"]
+        missed = [each for each in missed if each[1] not in "".join(found.get(each[0], ()))]
+        if not missed:
+            break
+    assert missed == [], text
 
 
 def test_a_daemon_that_does_not_start_fails_with_its_own_words(tmp_path):
