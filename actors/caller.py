@@ -27,7 +27,6 @@ from pyroost.actors.runtime import BACKGROUND_DEADLINE, ERRANDS, RESOLVER, OnPro
 from pyroost.actors.worker.errands import resolve_path
 from pyroost.locators.disk.context import Context, Run
 from pyroost.locators.disk.fingerprint import Signatures
-from pyroost.locators.model.notices import Notice
 from pyroost.locators.model.record import (
     CLAIMED,
     MACHINE,
@@ -162,12 +161,6 @@ class Caller:
         With ``fresh``, nothing in the report was read before this call.
         """
         return (await self.settle(scope, deadline, fresh=fresh, on_progress=on_progress)).report
-
-    async def look_with_notices(
-        self, scope: str, deadline: Deadline, *, fresh: bool, on_progress: OnProgress = None
-    ) -> tuple[Report, tuple[Notice, ...]]:
-        settled = await self.settle(scope, deadline, fresh=fresh, on_progress=on_progress)
-        return settled.report, settled.notices
 
     async def settle(
         self,
