@@ -3,9 +3,6 @@
 import json
 import os
 import random
-import subprocess
-import tempfile
-import time
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,7 +13,7 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from bench import layouts
-from bench.commands import PYROOST, running_daemon, start
+from bench.commands import PYROOST, running_daemon, timed
 from bench.lab import NO_DEADLINE, Lab, Scene
 from bench.memory import watch_peaks
 from bench.results import OURS, Figure, Row, Skipped, WrongAnswer, share_of
@@ -167,12 +164,7 @@ def _variables(lab: Lab, scene: Scene) -> dict[str, str]:
 
 
 def _run(command: list[str], variables: dict[str, str]) -> tuple[float, bytes]:
-    with tempfile.TemporaryFile() as output:
-        began = time.perf_counter()
-        status = start(command, variables, output, subprocess.DEVNULL).wait()
-        seconds = time.perf_counter() - began
-        output.seek(0)
-        printed = output.read()
+    seconds, status, printed = timed(command, variables)
     if status not in (0, 1) or not printed:  # 1 is for findings
         raise WrongAnswer(f"{command[0]} exited with {status}")
     return seconds, printed

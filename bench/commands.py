@@ -44,6 +44,16 @@ def start(
     )
 
 
+def timed(command: list[str], variables: dict[str, str]) -> tuple[float, int, bytes]:
+    """The seconds that a whole command takes, its exit status, and what it printed."""
+    with tempfile.TemporaryFile() as output:
+        began = time.perf_counter()
+        status = start(command, variables, output).wait()
+        seconds = time.perf_counter() - began
+        output.seek(0)
+        return seconds, status, output.read()
+
+
 def time_listing(
     lab: Lab, finder: str, scene: Scene, daemon: dict[str, str] | None = None
 ) -> float:
@@ -51,12 +61,7 @@ def time_listing(
     options = ("--deadline", NO_DEADLINE, *(() if daemon else ("--no-daemon",)))
     command = listing_command(lab, finder, scene.workspaces, *options)
     variables = daemon or lab.variables(scene.variables)
-    with tempfile.TemporaryFile() as output:
-        began = time.perf_counter()
-        status = start(command, variables, output).wait()
-        seconds = time.perf_counter() - began
-        output.seek(0)
-        printed = output.read()
+    seconds, status, printed = timed(command, variables)
     if finder in (OURS, PET):
         found = answers.environments_in(finder, printed, "daemon" if daemon else "local")
         answers.check(finder, found, scene)

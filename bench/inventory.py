@@ -2,15 +2,13 @@
 
 import json
 import subprocess
-import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from statistics import median
 
 from bench import answers, layouts
-from bench.commands import listing_command, start
+from bench.commands import listing_command, timed
 from bench.lab import NO_DEADLINE, Lab, Scene
 from bench.memory import watch_peaks
 from bench.results import KILLPY, OURS, Figure, Row, Skipped, WrongAnswer, share_of
@@ -103,12 +101,7 @@ def _time(
     lab: Lab, scene: Scene, command: list[str], check: Callable[[bytes, Scene], None]
 ) -> float:
     variables = lab.variables(scene.variables)
-    with tempfile.TemporaryFile() as output:
-        began = time.perf_counter()
-        status = start(command, variables, output, subprocess.DEVNULL).wait()
-        seconds = time.perf_counter() - began
-        output.seek(0)
-        printed = output.read()
+    seconds, status, printed = timed(command, variables)
     if status != 0:
         raise WrongAnswer(f"{command[0]} exited with {status}")
     check(printed, scene)
