@@ -11,6 +11,7 @@ import trio
 
 from pyroost.locators.disk.passes import STALLS_PER_MOUNT
 from tests.support.machine import eventually
+from tests.support.processes import ask_each, those
 from tests.support.trees import REAL_PYTHON, installation, link, script, venv
 
 pytestmark = pytest.mark.mount
@@ -27,7 +28,7 @@ def troubled(report):
 
 
 def our_workers():
-    return [p for p in psutil.Process().children(recursive=True) if p.ppid() != os.getpid()]
+    return those(psutil.Process().children(recursive=True), lambda p: p.ppid() != os.getpid())
 
 
 def extra_workers(roost):
@@ -133,7 +134,8 @@ async def test_a_lasting_host_waits_once_holds_one_process_and_recovers(
                 assert (walker.status, walker.blocked_on) == (status, (str(dead),))
                 assert staleness(report) == {behind: True, healthy: False}
             assert eventually(lambda: len(extra_workers(roost)) == 1)
-            assert max(worker.num_threads() for worker in our_workers()) <= 2 + STALLS_PER_MOUNT
+            threads = ask_each(our_workers(), psutil.Process.num_threads)
+            assert max(threads.values()) <= 2 + STALLS_PER_MOUNT
             assert roost.statistics().dead_paths == (str(dead),)
         report = await roost.refresh()
         assert report.complete
