@@ -117,7 +117,7 @@ class Applier:
         try:
             steps.take_all()
             plan = plan.warning(*steps.losses())
-            item = transaction.put_in_trash(plan, self._change)
+            item = transaction.put_in_trash(plan, self._change, steps.stamps)
             for name in journal.empty:
                 read_afresh()
                 Trash(store).examine(name, self._order.context)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pyroost.locators.disk.mounts import mounts_under
 from pyroost.locators.disk.syscalls import replace_file
 
-_BYTECODE = "__pycache__"
+BYTECODE = "__pycache__"
 
 MayShare = Callable[[str, os.stat_result], bool]
 """Whether a copy of the file at this path may be a hard link to it."""
@@ -168,7 +168,7 @@ def is_part_of(part: str, whole: str) -> bool:
     return all(
         is_part_of(part + os.sep + name, whole + os.sep + name)
         for name in names
-        if name != _BYTECODE
+        if name != BYTECODE
     )
 
 
@@ -189,7 +189,7 @@ def written_since(path: str, moment: float) -> bool:
     if not is_folder(path):
         return os.path.lexists(path) and _came_since(path, moment)
     for folder, folders, files in os.walk(path):
-        folders[:] = [name for name in folders if name != _BYTECODE]
+        folders[:] = [name for name in folders if name != BYTECODE]
         paths = [folder, *(os.path.join(folder, name) for name in files)]
         if any(_came_since(each, moment) for each in paths):
             return True

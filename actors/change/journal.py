@@ -10,7 +10,7 @@ This is a stored format (see docs/reference/files.md), which every later release
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -18,9 +18,9 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
-from pyroost.actors.change import files, registers, trash
+from pyroost.actors.change import files, registers, sharing, trash
 from pyroost.actors.change.lock import key_of
-from pyroost.actors.change.store import Store
+from pyroost.actors.change.store import NO_ROOM, Store
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import state_folders, upwards
 from pyroost.locators.model.notices import BadInput
@@ -35,7 +35,7 @@ from pyroost.locators.model.plan import (
     Unregister,
 )
 from pyroost.locators.model.record import is_within
-from pyroost.locators.model.trash import Displaced, Item
+from pyroost.locators.model.trash import Displaced, Item, Stamp
 from pyroost.supervision import wire
 
 JOURNALS = "journal"
@@ -156,8 +156,11 @@ class Transaction:
     def show_life(self) -> None:
         os.utime(self._stem + BEGUN)
 
-    def put_in_trash(self, plan: Plan, change: str) -> Item | None:
-        """Record what the steps displaced. A path that is as it was leaves nothing."""
+    def put_in_trash(self, plan: Plan, change: str, stamps: Mapping[str, Stamp]) -> Item | None:
+        """Record what the steps displaced. A path that is as it was leaves nothing.
+
+        ``stamps`` are of the files that their snapshots share.
+        """
         journal, paths = self.journal, []
         if journal.item is None:
             return None
@@ -178,6 +181,12 @@ class Transaction:
         )
         if not (item.kept or (item.is_undoable and item.paths)):
             return None
+        if plan.action != "remove":  # which links nothing, and must not take longer for more files
+            try:
+                trash.Trash(self._store).stamp(item.name, sharing.stamps_of(item.paths, stamps))
+            except OSError as error:
+                if item.is_undoable or error.errno not in NO_ROOM:  # an undo needs no room
+                    raise
         trash.Trash(self._store).add(item, plan.receipt if item.tree else None)
         return item
 

@@ -15,6 +15,7 @@ from pyroost.actors.change import files
 from pyroost.actors.change.journal import Transaction
 from pyroost.actors.change.lock import Lock
 from pyroost.actors.change.messages import OnEvent, Order, StepBegan, ToolOutput
+from pyroost.actors.change.sharing import changed_among
 from pyroost.actors.jobs import Errand
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.reader import active_reader
@@ -37,6 +38,7 @@ from pyroost.locators.model.plan import (
     Update,
     Write,
 )
+from pyroost.locators.model.trash import Displaced, Stamp
 from pyroost.locators.packages.files import listed_sizes
 from pyroost.locators.search.registry import new_reader
 from pyroost.supervision.processes.capture import capture_line
@@ -104,7 +106,9 @@ class Steps:
         self._tell = tell
         self._asides = {entry.path: entry.aside for entry in self._journal.entries}
         """Only the first step on a path finds its name here."""
-        self._snapshots: dict[str, Snapshot] = {}
+        self._snapshots: list[Displaced] = []
+        self.stamps: dict[str, Stamp] = {}
+        """Of the files that the snapshots share, from before any tool ran."""
 
     def take_all(self) -> None:
         over = threading.Event()
@@ -123,10 +127,10 @@ class Steps:
 
     def losses(self) -> list[str]:
         """A warning for each file that a tool rewrote in place, and so in its snapshot too."""
+        snapshots = [each for each in self._snapshots if os.path.lexists(str(each.kept))]
         return [
             f"the tool rewrote {path} in place, so no old copy is left"
-            for aside, snapshot in self._snapshots.items()
-            for path in snapshot.overwritten(aside)
+            for path in changed_among(self.stamps, snapshots)
         ]
 
     def _show_life(self, over: threading.Event) -> None:
@@ -178,8 +182,9 @@ class Steps:
             scratch = self._journal.scratch_beside(aside)
             if files.is_folder(path):
                 read_afresh()
-            self._snapshots[aside] = Snapshot(path, scratch, self._order.context)
+            self.stamps |= _take_snapshot(path, scratch, self._order.context)
             os.rename(scratch, aside)
+            self._snapshots.append(Displaced(path, aside))
         else:
             os.makedirs(os.path.dirname(path), exist_ok=True)
 
@@ -246,40 +251,31 @@ def _start_tool(
     return subprocess.Popen(command, **options), end_own_children
 
 
-class Snapshot:
-    """A copy of a file or folder that a tool is about to change in place.
+def _take_snapshot(source: str, target: str, context: Context) -> dict[str, Stamp]:
+    """Copy a file or folder that a tool is about to change. Returns the stamps of what is shared.
 
-    It is made of hard links, which works because installers unlink a package's files before they
-    write others. What they rewrite in place is small, and is copied.
+    The copy is made of hard links, which works because installers unlink a package's files before
+    they write others. What they rewrite in place is small, and is copied.
     """
+    is_folder = files.is_folder(source)
+    listed = listed_sizes(source, context) if is_folder else {}
+    stamps = {}
 
-    def __init__(self, source: str, target: str, context: Context) -> None:
-        is_folder = files.is_folder(source)
-        self._source = source
-        self._listed = listed_sizes(source, context) if is_folder else {}
-        self._shared: dict[str, int] = {}
-        files.copy(source, target, lambda path, status: is_folder and self._share(path, status))
-
-    def _share(self, path: str, status: os.stat_result) -> bool:
+    def may_share(path: str, status: os.stat_result) -> bool:
         folder, name = os.path.split(path)
         parent, place = os.path.split(folder)
-        if place == "__pycache__":
+        if place == files.BYTECODE:
             return True
         is_rewritten = place in _REWRITTEN_IN or (
             name == "__init__.py" and parent.endswith("site-packages")
         )
-        is_packages = self._listed.get(path) == status.st_size or (
+        is_packages = listed.get(path) == status.st_size or (
             place == "conda-meta" and name.endswith(".json")
         )
         if status.st_size <= _MAX_COPIED and (is_rewritten or not is_packages):
             return False
-        self._shared[path] = status.st_mtime_ns
+        stamps[path] = Stamp.of(status)
         return True
 
-    def overwritten(self, place: str) -> list[str]:
-        """The files that were rewritten in place after all, given where the snapshot lies."""
-        return [
-            path
-            for path, written in self._shared.items()
-            if os.lstat(place + path.removeprefix(self._source)).st_mtime_ns != written
-        ]
+    files.copy(source, target, lambda path, status: is_folder and may_share(path, status))
+    return stamps

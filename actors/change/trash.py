@@ -14,7 +14,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from pyroost.actors.change import files
+from pyroost.actors.change import files, sharing
 from pyroost.actors.change.store import Store
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.mounts import mount_of
@@ -24,15 +24,16 @@ from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import ASIDE
 from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import is_within
-from pyroost.locators.model.trash import RECEIPTS, TRASH, Item
-from pyroost.locators.packages.keeping import with_own_files
+from pyroost.locators.model.trash import RECEIPTS, SHARED, TRASH, Item, SharedFiles, Stamp
+from pyroost.locators.packages.files import relative
+from pyroost.locators.packages.keeping import among, with_own_files
 
 _IGNORE = ".gitignore"
 _SMALL = 16 << 20
 
 
 class Trash:
-    """The items and their receipts, by name. Whoever changes one holds its prefix's lock."""
+    """Items, receipts and stamps, by name. Whoever changes one holds its prefix's lock."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -43,14 +44,25 @@ class Trash:
     def _receipt(self, name: str) -> Receipt | None:
         return self._store.read(_file(RECEIPTS, name), Receipt)
 
+    def _stamps(self, name: str) -> dict[str, Stamp]:
+        shared = self._store.read(_file(SHARED, name), SharedFiles)
+        return shared.stamps if shared else {}
+
+    def stamp(self, name: str, stamps: dict[str, Stamp]) -> None:
+        """Note the state of the files that an item shares."""
+        if stamps:
+            self._store.write(_file(SHARED, name), SharedFiles(stamps=stamps))
+        else:
+            self._store.delete(_file(SHARED, name))
+
     def add(self, item: Item, receipt: Receipt | None) -> None:
         if receipt:
             self._store.write(_file(RECEIPTS, item.name), receipt)
         self._store.write(_file(TRASH, item.name), item)
 
     def withdraw(self, name: str) -> None:
-        """Delete an item's record and its receipt, and nothing that it keeps."""
-        for folder in (TRASH, RECEIPTS):
+        """Delete an item's record, receipt and stamps, and nothing that it keeps."""
+        for folder in (TRASH, RECEIPTS, SHARED):
             self._store.delete(_file(folder, name))
 
     def examine(self, name: str, context: Context) -> None:
@@ -72,12 +84,27 @@ class Trash:
         self.add(item, None)  # first, so that nobody takes a pruned folder for whole
         before = size_of(item.kept)
         if item.tree and receipt and receipt.own is not None:
+            self._unstamp_all_but(item, receipt.own)
             files.prune(item.tree, receipt.own)
         left = size_of(item.kept)
         if left < _SMALL:
             with suppress(OSError):
                 self._move_to_state_folder(item)
         return max(0, before - left)
+
+    def _unstamp_all_but(self, item: Item, own: tuple[str, ...]) -> None:
+        """A changed file keeps its stamp too, since the receipt describes it as it is now."""
+        with suppress(BadInput):  # an undo names stamps that cannot be read
+            stamps, is_own = self._stamps(item.name), among(own)
+            changed = set(sharing.changed_among(stamps, item.paths))
+            left = {
+                path: stamp
+                for path, stamp in stamps.items()
+                if path in changed
+                or not is_within(path, item.prefix)
+                or is_own(relative(path, item.prefix))
+            }
+            self.stamp(item.name, left)
 
     def _move_to_state_folder(self, item: Item) -> None:
         """Bring the little that is left into the state folder, since it is kept for good."""
@@ -110,6 +137,7 @@ class Trash:
 
     def bring_home(self, name: str) -> None:
         if item := self.item(name):
+            self.stamp(name, self._stamps(name))
             self.add(item, self._receipt(name))
 
 

@@ -3,8 +3,9 @@
 This is a stored format (see docs/reference/files.md), which every later release must read.
 """
 
+import os
 from datetime import datetime, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
 
@@ -12,7 +13,10 @@ from pyroost.locators.model.plan import Action, Register
 
 TRASH = "trash-v1"
 RECEIPTS = "receipts"
-"""Two folders of the state folder. An item and its receipt have the same name in each."""
+SHARED = "shared-v1"
+"""Folders of the state folder. An item, its receipt and its stamps have the same name in each."""
+
+_SECOND = 10**9
 
 
 class Displaced(Struct, frozen=True):
@@ -21,6 +25,34 @@ class Displaced(Struct, frozen=True):
     path: str
     kept: str | None
     """Where what was there lies now. ``None`` if nothing was there."""
+
+
+class Stamp(Struct, frozen=True, array_like=True, gc=False):
+    """What tells that a file was changed. Not its ctime, which moves as links come and go."""
+
+    size: int
+    mode: int
+    user: int
+    group: int
+    written: int
+    """In nanoseconds."""
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Self:
+        return cls(status.st_size, status.st_mode, status.st_uid, status.st_gid, status.st_mtime_ns)
+
+    def fits(self, status: os.stat_result) -> bool:
+        """A Docker image, like most archives, keeps only whole seconds."""
+        now = (status.st_size, status.st_mode, status.st_uid, status.st_gid)
+        times = (self.written, self.written - self.written % _SECOND)
+        return now == (self.size, self.mode, self.user, self.group) and status.st_mtime_ns in times
+
+
+class SharedFiles(Struct, frozen=True, kw_only=True):
+    """The files of an item that have hard links outside the trash, by the paths that they had."""
+
+    format: Literal[1] = 1
+    stamps: dict[str, Stamp]
 
 
 class Item(Struct, frozen=True, kw_only=True):

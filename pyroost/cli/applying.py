@@ -228,7 +228,7 @@ def _gist(plan: Plan) -> list[str]:
                 words = (word.removeprefix(folder + os.sep) if folder else word for word in command)
                 is_own = folder is None or is_below(plan.prefix, folder)
                 lines.append(str(Run(tuple(words), None if is_own else folder)))
-            case Call(is_notable=False) if rebuilds or plan.action == "sync":
+            case Call(is_notable=False) if rebuilds or plan.action in ("sync", "undo"):
                 pass
             case _ if str(step) != f"{plan.action} {plan.prefix}":
                 lines.append(str(step))

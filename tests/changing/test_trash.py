@@ -4,17 +4,19 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 import trio
+from msgspec.structs import replace
 
 from pyroost.locators.disk.context import Context
-from pyroost.locators.model.plan import Call, Update, Write
+from pyroost.locators.model.plan import Call, Replace, Update, Write
 from tests.changing import trashing
-from tests.changing.support import applied, context_in, killed_at, plan_of
+from tests.changing.support import applied, context_in, killed_at, package, plan_of
 from tests.changing.test_journal import fail
 from tests.changing.trashing import NOBODY, done, exactly, items, lay_out, names_under, undoing
 from tests.support.needs import need
@@ -71,6 +73,133 @@ def test_a_shared_file_that_a_tool_rewrites_is_named(env, context, then):
     os.utime(large, (0, 0))
     applied(context, syncing(env, large, "lost", *then), events=(events := []))
     assert f"rewrote {large} in place" in str(events)
+
+
+def installed_module(env):
+    [site] = env.glob("lib/*/site-packages")
+    record = f"inner/core.py,sha256={trashing.SHA256_OF_X},1\n"
+    write(site / "published-1.dist-info/RECORD", record)
+    os.utime(module := write(site / "inner/core.py", "x"), ns=(0, 1_500_000_000))
+    return module
+
+
+def refusals(plan):
+    return [(each.code, each.forceable) for each in plan.refusals]
+
+
+def overwrite_with_older(path):
+    """As ``cp -p`` does."""
+    path.write_text("y")
+    os.utime(path, (0, 0))
+
+
+def edit_and_uninstall(path):
+    path.write_text("y")
+    path.unlink()
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda p: p.write_text("y"),
+        lambda p: p.chmod(0o600),
+        overwrite_with_older,
+        edit_and_uninstall,
+    ],
+)
+def test_undo_names_a_shared_file_that_was_changed_in_place(env, context, machine, edit, is_large):
+    file = write(env / "model.bin", bytes(2 << 20)) if is_large else installed_module(env)
+    done(context, syncing(env, env / "new", ""))
+    edit(file)
+    kept = Path(items(context)[0].tree, file.relative_to(env))
+    edited = kept.read_bytes(), kept.stat().st_mode
+    [plan] = undoing(context)
+    assert refusals(plan) == [("edited", True)]
+    [result] = done(context, plan.forced())
+    assert result.warnings[0].endswith(f": {file}") and not (env / "new").exists()
+    assert (file.read_bytes(), file.stat().st_mode) == edited
+    done(context, *trashing.emptying(context, forget=True))
+    assert names_under(machine.folder / "state") == []
+
+
+def test_a_shared_file_that_is_replaced_or_loses_its_nanoseconds_is_no_edit(env, context):
+    module, large = installed_module(env), write(env / "model.bin", bytes(2 << 20))
+    before = exactly(env)
+    done(context, syncing(env, env / "new", ""))
+    os.utime(module, (0, 1))
+    large.unlink()
+    write(large, "another")
+    done(context, *undoing(context))
+    assert exactly(env) == before
+
+
+def test_a_later_sync_that_writes_through_a_link_holds_back_both_undos(env, context):
+    module = installed_module(env)
+    done(context, syncing(env, env / "first", ""))
+    done(context, syncing(env, module, "y", Write(str(env / "second"), "")))
+    for _ in range(2):
+        [plan] = undoing(context)
+        assert refusals(plan) == [("edited", True)]
+        done(context, plan.forced())
+
+
+def test_an_edit_while_the_plan_waits_fails_the_undo(env, context):
+    module = installed_module(env)
+    done(context, syncing(env, env / "new", ""))
+    [plan] = undoing(context)
+    module.write_text("y")
+    before = exactly(env)
+    assert [each.code for each in applied(context, plan)] == ["stale"]
+    assert exactly(env) == before
+
+
+def test_a_file_that_a_repair_carried_over_by_a_link_is_watched_too(env, context):
+    os.link(env / "notes/mine.txt", carried := env.with_name("carried"))
+    done(context, plan_of(env, Replace(str(env))))
+    carried.write_text("edited")
+    assert refusals(*undoing(context)) == [("edited", True)]
+
+
+@pytest.mark.parametrize("edit", [None, "before", "mode", "after"])
+def test_emptying_hides_no_edit_and_makes_up_none(env, context, edit):
+    module, large = installed_module(env), write(env / "model.bin", bytes(2 << 20))
+    receipt = trashing.removal(env, context).receipt
+    done(context, replace(syncing(env, env / "new", ""), receipt=receipt))
+    if edit == "before":
+        module.write_text("y")
+    if edit == "mode":
+        module.chmod(0o600)
+    done(context, *trashing.emptying(context))
+    assert Path(items(context)[0].tree, module.relative_to(env)).exists() == (edit == "before")
+    if edit == "after":
+        large.write_text("y")
+    assert (("edited", True) in refusals(*undoing(context))) == bool(edit)
+
+
+def test_damaged_stamps_are_not_taken_for_none(env, context, machine):
+    installed_module(env)
+    done(context, syncing(env, env / "new", ""))
+    write(*(machine.folder / "state/shared-v1").iterdir(), "{")
+    assert refusals(*undoing(context)) == [("incomplete", True)]
+
+
+@slow
+@pytest.mark.parametrize("is_partial", [False, True])
+def test_a_forced_undo_without_its_folder_leaves_the_history(machine, context, env, is_partial):
+    earlier, last = env, machine.workspace / "last"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", last], check=True)
+    if is_partial:
+        package(last, "built", origin={"url": "file:///it/is/gone.whl", "archive_info": {}})
+    for each in (earlier, last):
+        change(machine, "rm", each)
+    shutil.rmtree(items(context)[0].tree)
+    assert "is not there" in change(machine, "undo", status=1)
+    change(machine, "undo", "--force")
+    assert last.exists() and [item.prefix for item in items(context)] == [str(earlier)]
+    change(machine, "undo")
+    left = list((machine.folder / "state").glob("*/*"))
+    assert earlier.exists() and [each.parent.name for each in left] == ["receipts"] * is_partial
 
 
 def test_a_change_that_changed_nothing_leaves_nothing(env, context, machine):

@@ -24,7 +24,7 @@ from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Delete
 from pyroost.locators.model.receipt import Receipt, SavedPackage
 from pyroost.locators.model.record import SEEDS, Environment
-from pyroost.locators.model.trash import RECEIPTS, TRASH, Item
+from pyroost.locators.model.trash import RECEIPTS, SHARED, TRASH, Item
 from pyroost.locators.model.versions import series
 from pyroost.locators.packages.installed import Installed, read_packages
 
@@ -46,10 +46,17 @@ class Saved(Struct, frozen=True):
     item: Item | None = None
     receipt: Receipt | None = None
 
+    @property
+    def records(self) -> tuple[str, ...]:
+        """Its ``files``, and last the one for its item's stamps, which need not exist."""
+        folder, name = os.path.split(self.files[0])
+        stamps = os.path.join(os.path.dirname(folder), SHARED, name)
+        return (*self.files, stamps) if self.item else self.files
+
     def deleting(self, description: str) -> Delete:
         """The step that leaves nothing of it. The records go first, so none outlives its files."""
         kept = (*self.item.kept, *self.item.folders) if self.item else ()
-        return Delete(description, (*self.files, *kept))
+        return Delete(description, (*self.records, *kept))
 
 
 def make_receipt(

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from pyroost.actors.change.sharing import changed_files, check_shared
 from pyroost.features.changing import whole
 from pyroost.features.remove.planning import Target, plan_removals
 from pyroost.features.remove.receipts import (
@@ -30,10 +31,21 @@ from pyroost.features.repair.bases import (
     list_in_time,
 )
 from pyroost.features.repair.rebuild import rebuilding
+from pyroost.features.text import first_few
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.plan_fingerprint import with_fingerprint
 from pyroost.locators.model.notices import BadInput, as_warnings
-from pyroost.locators.model.plan import Create, Link, Plan, PutBack, Remove, Replace, Write
+from pyroost.locators.model.plan import (
+    Call,
+    Create,
+    Delete,
+    Link,
+    Plan,
+    PutBack,
+    Remove,
+    Replace,
+    Write,
+)
 from pyroost.locators.model.receipt import Receipt
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.model.trash import Displaced, Item
@@ -43,6 +55,7 @@ if TYPE_CHECKING:
     from pyroost.actors.caller import Caller
 
 _VERBS = {"remove": "removal", "repair": "repair", "sync": "sync"}
+_NAMED = 5
 _TAKEN = "something is there already, and is never overwritten"
 
 
@@ -200,7 +213,10 @@ def _with_environment(
     item, receipt, prefix = saved.item, saved.receipt, saved.prefix
     kept = item.tree if item else None
     if item and (reason := missing_tree(item, context)):
-        advice = "its receipt alone can install it again, without your own files"
+        advice = (
+            "its receipt alone can install it again, without your own files, "
+            "and the trash then forgets that folder"
+        )
         plan, kept = plan.refusing("unread", f"{reason}; {advice}", forceable=True), None
     project = receipt.project if receipt else None
     if project and is_within(prefix, project) and context.disk.kind(project) == "missing":
@@ -272,8 +288,43 @@ def _finished(plan: Plan, saved: Saved, context: Context) -> Plan:
     plan = plan.adding(*(saved.item.registers if saved.item else ()))
     for gap in gaps_in(saved, context):
         plan = plan.refusing("incomplete", gap, forceable=True)
-    # The receipt is the only record of what --force leaves out.
-    if not any(refusal.code in ("not-rebuildable", "unread") for refusal in plan.refusals):
-        plan = plan.adding(saved.deleting("take it out of the trash, with its receipt"))
+    if saved.item:
+        plan = _minding_shared_files(plan, saved.item, context)
+    plan = _forgetting(plan, saved, context)
     kept = saved.item.kept if saved.item else ()
     return with_fingerprint(plan, context, [*saved.files, *kept])
+
+
+def _minding_shared_files(plan: Plan, item: Item, context: Context) -> Plan:
+    """Refuse if a file that would come back has been changed through one of its hard links."""
+    paths = tuple(p for p in item.paths if p.kept and context.disk.own_kind(p.kept) != "missing")
+    try:
+        changed = changed_files(item.name, paths, context)
+    except BadInput as error:
+        reason = f"cannot tell whether its files are as they were: {error}"
+        return plan.refusing("incomplete", reason, forceable=True)
+    if changed is None:
+        return plan
+    if changed:
+        reason = (
+            "what was changed in place cannot be as it was, since the trash had only a hard link "
+            f"to it: {first_few(changed, _NAMED)}"
+        )
+        plan = plan.refusing("edited", reason, forceable=True)
+    description = "check the files that it shares by hard links"
+    check = Call.of(description, check_shared, item.name, paths, tuple(changed))
+    return replace(plan, steps=(check, *plan.steps))
+
+
+def _forgetting(plan: Plan, saved: Saved, context: Context) -> Plan:
+    """Take it out of the trash and the history, but keep the record of any package left out."""
+    item, description = saved.item, "take it out of the trash, with its receipt"
+    is_partial = any(refusal.code == "not-rebuildable" for refusal in plan.refusals)
+    if not (item and missing_tree(item, context)):
+        return plan if is_partial else plan.adding(saved.deleting(description))
+    if is_partial:
+        saved, description = replace(saved, files=saved.files[:1]), "take it out of the trash"
+    # A folder that is only out of reach has the user's files, and may be back at any moment.
+    is_gone = context.disk.own_kind(str(item.tree)) == "missing"
+    folders = filter(context.disk.is_folder, item.folders if is_gone else ())
+    return plan.adding(Delete(description, (*saved.records, *folders)))
