@@ -14,9 +14,13 @@ class Pruning(Struct, frozen=True):
     operand: str | None = None
     """Prunings with the same ``arguments`` are one command, which ends in their operands."""
     linkable: bool = False
-    """It deletes unpacked packages, to which an environment may have symbolic links."""
+    """It deletes unpacked packages, which the tool can be told to install as symbolic links."""
     witnesses: tuple[str, ...] = ()
     """Files that have a hard link outside the cache for as long as the folders are in use."""
+    spared: tuple[str, ...] = ()
+    """Folders in or beside those, which it passes over."""
+    spares_shared: bool = False
+    """It also passes over a folder in which any file has a hard link elsewhere."""
 
 
 class ToolCache(Struct, frozen=True):

@@ -613,13 +613,35 @@ def caches(context: Context) -> Iterator[ToolCache]:
             continue
         tools = [_tool(name, os.path.dirname(folder), context) for name in TOOLS]
         tool = next((each for each in tools if each.executable), tools[0])
-        clean = ("clean", "--yes")
-        prunings = (
-            Pruning(clean, (folder,), "--tarballs"),
-            Pruning(clean, (os.path.join(folder, "cache"),), "--index-cache"),
-            Pruning(clean, tuple(_unpacked(folder, context)), "--packages", linkable=True),
-        )
-        yield ToolCache("conda", folder, tool, prunings, {"CONDA_PKGS_DIRS": folder}, (), symlinks)
+        pointers: dict[str, str | None] = {"CONDA_PKGS_DIRS": folder}
+        root = min(settings.roots, key=lambda each: each != os.path.dirname(folder), default=None)
+        if root and tool.name != "conda":
+            pointers["MAMBA_ROOT_PREFIX"] = root
+        prunings = _prunings(folder, tool, root, context)
+        yield ToolCache("conda", folder, tool, prunings, pointers, (), symlinks)
+
+
+def _prunings(folder: str, tool: Tool, root: str | None, context: Context) -> tuple[Pruning, ...]:
+    """The tools differ in which packages they take to be in use.
+
+    conda goes by hard links, and does not look into mamba's nested folders. mamba goes by the
+    records of its root and of the environments in that root's ``envs``.
+    """
+    disk, is_conda = context.disk, tool.name == "conda"
+    unpacked, index = set(_unpacked(folder, context)), os.path.join(folder, "cache")
+    if is_conda:
+        unseen = set(disk.children(folder)) - unpacked - {index}
+        kept = {each for each in unpacked if os.path.dirname(each) != folder}
+    else:
+        prefixes = [root, *disk.children(os.path.join(root, "envs"))] if root else []
+        records = {n for each in prefixes for n in disk.listing(os.path.join(each, "conda-meta"))}
+        unseen, kept = set(), {p for p in unpacked if os.path.basename(p) + ".json" in records}
+    clean, unused = ("clean", "--yes"), tuple(sorted(unpacked - kept))
+    return (
+        Pruning(clean, (folder,), "--tarballs", spared=tuple(sorted(unseen | kept))),
+        Pruning(clean, (index,), "--index-cache"),
+        Pruning(clean, unused, "--packages", linkable=True, spares_shared=is_conda),
+    )
 
 
 LOCATOR = Locator(

@@ -366,10 +366,13 @@ def _is_locked(receipt: Receipt, project: str, context: Context) -> bool:
 
 
 def caches(context: Context) -> Iterator[ToolCache]:
-    """pixi empties a whole part, used or not. Told of no part, it deletes environments too."""
+    """pixi empties a whole part, used or not. Told of no part, it deletes environments too.
+
+    It never installs a conda package as symbolic links. PyPI's are installed by uv, which can.
+    """
     for root in real_folders(cache_roots(context), context):
         prunings = tuple(
-            Pruning(("clean", "cache"), (os.path.join(root, name),), option, name != "repodata")
+            Pruning(("clean", "cache"), (os.path.join(root, name),), option, option == "--pypi")
             for option, name in _CACHE_PARTS.items()
         )
         homes = tuple(os.path.join(root, name) for name in ("envs", "cached-envs-v0"))

@@ -224,7 +224,11 @@ async def _prune(caller: Caller, arguments: Namespace, console: Console) -> int:
     async with open_change(caller, arguments, console) as change:
         async with console.waiting() as waiting:
             plans, report = await plan_pruning(
-                caller, change.deadline, options.measuring_time(arguments), waiting.on_measured
+                caller,
+                change.deadline,
+                options.measuring_time(arguments),
+                waiting.on_measured,
+                force=arguments.force,
             )
         coverage = report_shortfalls(report, console)
         return await change.carry_out(plans, passes_over=True) or coverage

@@ -1,8 +1,9 @@
 """The tools' caches: how much of each nothing uses, and the plans of ``clean --caches``.
 
 Only a cache's own tool deletes from it. Deleting a hard link harms no environment, but deleting
-what a symbolic link leads to does, and nothing in a cache tells of such a link. So unpacked
-packages are pruned only after every environment has been seen to have none.
+what a symbolic link leads to does, and nothing in a cache tells of such a link, which may lie
+where no search goes. So unpacked packages that a tool can install that way are pruned only by
+``--force``, and even then only after every known environment has been seen to have no such link.
 """
 
 from __future__ import annotations
@@ -36,6 +37,9 @@ if TYPE_CHECKING:
 _TIMEOUT = 2.0
 _MOST_OPERANDS = 200
 """Windows limits the length of a command."""
+_UNSEEN_LINKS = (
+    "an environment outside the searched folders breaks if it has symbolic links into this cache"
+)
 
 
 class CacheSize(Struct, frozen=True):
@@ -157,8 +161,13 @@ async def plan_pruning(
     deadline: Deadline,
     measuring_time: float | None,
     on_measured: OnMeasured = None,
+    *,
+    force: bool = False,
 ) -> tuple[list[Plan], Report]:
-    """A plan for each cache that has something to prune, and the listing behind them."""
+    """A plan for each cache that has something to prune, and the listing behind them.
+
+    With ``force``, the user vouches that no environment out of sight links into a cache.
+    """
     # An environment that is missed may link into a cache, so look further than usual.
     context = caller.context
     wider = replace(context, workspaces=tuple(dict.fromkeys((*context.workspaces, context.home))))
@@ -173,11 +182,11 @@ async def plan_pruning(
     if seen.gaps:
         report = falling_short(report, "caches", first_few(seen.gaps, 2))
     gaps = [each.reason or each.name for each in report.managers if each.status != "ok"]
-    plans = [_plan(found, seen._replace(gaps=gaps)) for found in seen.caches]
+    plans = [_plan(found, seen._replace(gaps=gaps), force) for found in seen.caches]
     return [plan for plan in plans if plan.steps or plan.refusals], report
 
 
-def _plan(found: Found, seen: Survey) -> Plan:
+def _plan(found: Found, seen: Survey, force: bool) -> Plan:
     cache = found.cache
     ledger = Ledger.of(tree for tree in seen.trees_of(found) if tree.prefix not in cache.homes)
     device = seen.trees[cache.folder].device
@@ -190,9 +199,14 @@ def _plan(found: Found, seen: Survey) -> Plan:
     for pruning in cache.prunings:
         if any(ledger.is_kept(device, found.inodes.get(file, 0)) for file in pruning.witnesses):
             continue
-        doubt = risk if pruning.linkable else None
+        is_linked = any(each in seen.links for each in set(pruning.folders) - {cache.folder})
+        doubt = risk if pruning.linkable or is_linked else None
         if doubt := doubt or _risk_to_residents(pruning, cache, residents):
             doubts[doubt.code] = doubt
+        elif pruning.linkable and not force:
+            advice = "if you never install that way, run `pyroost clean --caches --force`"
+            message = f"its packages stay: {_UNSEEN_LINKS}; {advice}"
+            doubts["may-be-linked"] = Refusal("may-be-linked", message, forceable=True)
         else:
             chosen.append(pruning)
     if not chosen:
@@ -201,7 +215,13 @@ def _plan(found: Found, seen: Survey) -> Plan:
         reason = f"{cache.tool.name} is not installed, or not on PATH"
         return found.draft.refusing("tool-missing", reason)
     steps = [Run((cache.tool.executable, *words), None, cache.variables) for words in _runs(chosen)]
-    trees = [seen.trees[folder] for folder in {f for each in chosen for f in each.folders}]
+    doomed = {
+        folder
+        for each in chosen
+        for folder in each.folders
+        if not (each.spares_shared and seen.trees[folder].shared)
+    }
+    trees = [seen.trees[folder] for folder in doomed]
     unshared = {
         inode: size
         for tree in trees
@@ -210,6 +230,8 @@ def _plan(found: Found, seen: Survey) -> Plan:
     }
     size = sum(tree.exclusive_bytes for tree in trees) + sum(unshared.values())
     plan = replace(found.draft, bytes=size).adding(*steps)
+    if any(each.linkable for each in chosen):
+        plan = plan.warning(_UNSEEN_LINKS)
     return plan.warning(*(doubt.message for doubt in doubts.values()))
 
 
@@ -277,9 +299,10 @@ def _found(cache: ToolCache, context: Context) -> Found:
     witnesses = {file: disk.status(file) for each in prunings for file in each.witnesses}
     draft = Plan(action="prune", prefix=cache.folder)
     homes = tuple(filter(disk.listing, cache.homes))
+    parts = [folder for each in prunings for folder in (*each.folders, *filled(each.spared))]
     return Found(
         replace(cache, prunings=tuple(each for each in prunings if each.folders), homes=homes),
-        frozenset({cache.folder, *filled(homes), *(f for each in prunings for f in each.folders)}),
+        frozenset({cache.folder, *filled(homes), *parts}),
         {file: status.st_ino for file, status in witnesses.items() if status},
         with_fingerprint(draft, context, cache.homes),
     )

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -34,11 +35,11 @@ def install(folder, prefix, make_link=os.link):
         make_link(file, place)
 
 
-async def plans_of(machine, *tools, **variables):
+async def plans_of(machine, *tools, force=True, **variables):
     for tool in tools:
         script(machine.bin / tool, "exit 1")
     async with machine.roost([machine.workspace], variables=variables) as roost:
-        plans, _ = await plan_pruning(roost._caller, starting_now(30), None)
+        plans, _ = await plan_pruning(roost._caller, starting_now(30), None, force=force)
     return plans
 
 
@@ -81,9 +82,11 @@ async def test_uv_is_told_of_unused_packages_and_prunes_only_if_nothing_lives_th
 async def test_conda_keeps_its_packages_if_an_environment_may_link_to_them(machine, doubt):
     root = conda_environment(machine.home / "miniforge3")
     pkgs = write(root / "pkgs/urls.txt").parent
-    library = write(pkgs / "https/host/channel/linux-64/zlib-1-0/libz.so", "z")
+    library = write(pkgs / "zlib-1-0/libz.so", "z")
     write(library.parent / "info/index.json", "{}")
-    (plan,) = await plans_of(machine, "conda")
+    (plan,) = await plans_of(machine, "conda", force=False)
+    assert commands(plan) == ["clean --yes --tarballs"] and "--force" in plan.warnings[0]
+    (plan,) = await plans_of(machine)
     assert commands(plan) == ["clean --yes --tarballs --packages"]
     if doubt == "link":  # in no workspace, and by another spelling
         conda_environment(machine.home / "far/env")
@@ -122,8 +125,9 @@ def test_the_real_uv_breaks_nothing_that_links_to_its_cache_or_lives_there(machi
     def run(*command):
         subprocess.run(command, env=machine.variables, cwd=machine.home, check=True)
 
-    def prune():
-        (change,) = json.loads(machine.run("clean", "--caches", "-y", "--json").stdout)["changes"]
+    def prune(*options):
+        done = machine.run("clean", "--caches", "-y", "--json", *options)
+        (change,) = json.loads(done.stdout)["changes"]
         return change, sorted(path.stem for path in cache.glob("archive-v0/*/*.py"))
 
     for name, mode in (("hard", "hardlink"), ("soft", "symlink"), ("idle", "copy")):
@@ -135,18 +139,59 @@ def test_the_real_uv_breaks_nothing_that_links_to_its_cache_or_lives_there(machi
     (scripts,) = cache.glob("environments-v2/tool-*")
 
     assert machine.run("rm", "./soft", "-y").returncode == 0
-    change, left = prune()
+    change, left = prune("--force")
     assert (change["code"], left) == ("linked", ["hard", "idle", "soft"])
     assert machine.run("undo", "-y").returncode == 0
     run(machine.home / "soft/bin/python", "-c", "import soft")
 
     assert machine.run("rm", "./soft", "-y", "--now").returncode == 0
-    unasked = machine.run("clean", "--caches")
-    assert unasked.returncode == 2 and "This has no undo" in unasked.stdout
+    run("uv", "venv", far := machine.folder / "far")
+    run("uv", "pip", "install", "-p", far, "--link-mode", "symlink", "soft")
     change, left = prune()
+    assert change["status"] == "refused" and "--caches --force" in change["reason"]
+    run(far / "bin/python", "-c", "import soft")
+
+    unasked = machine.run("clean", "--caches", "--force")
+    assert unasked.returncode == 2 and "This has no undo" in unasked.stdout
+    change, left = prune("--force")
     assert (change["status"], left) == ("done", ["hard"]) and change["bytes"] > 0
     run(scripts / "bin/python", "-c", "import hard")
     run(machine.home / "idle/bin/python", "-c", "import idle")
+
+
+def estimated_and_freed(machine, *options):
+    """In whole mebibytes."""
+    runs = (machine.run("clean", "--caches", "--json", *options, o) for o in ("--dry-run", "-y"))
+    return [round(sum(c["bytes"] for c in json.loads(r.stdout)["changes"]) / MIB) for r in runs]
+
+
+@pytest.mark.slow
+def test_the_estimate_is_what_the_real_uv_frees(machine):
+    link(machine.bin / "uv", SCRIPTS / "uv")
+    archive(machine, "idle")
+    write(machine.home / ".cache/uv/git-v0/db/a/pack", os.urandom(2 * MIB))
+    assert estimated_and_freed(machine, "--force") == [1, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.zoo
+@pytest.mark.parametrize(("tool", "freed"), [("micromamba", 2 + 4 + 8), ("conda", 4)])
+def test_the_estimate_is_what_the_real_conda_or_micromamba_frees(machine, zoo, tool, freed):
+    theirs = Path(zoo.environments["conda-base"]["prefix"], "bin/conda")
+    script(machine.bin / tool, f'exec {theirs if tool == "conda" else zoo.tool(tool)} "$@"')
+    root = conda_environment(machine.home / "miniforge3")
+    pkgs = write(root / "pkgs/urls.txt").parent
+    named, far = conda_environment(root / "envs/a"), conda_environment(machine.workspace / "far")
+    nested = "https/host/channel/noarch/nested-1-0"
+    users = {"named-1-0": named, "far-1-0": far, "idle-1-0": None, nested: None}
+    for power, (name, user) in enumerate(users.items()):
+        write(pkgs / name / "info/index.json", "{}")
+        write(pkgs / name / "info/unshared", os.urandom(2**power * MIB))
+        if user:
+            os.link(write(pkgs / name / "shared", "x"), user / "shared")
+            write(user / f"conda-meta/{name}.json", "{}")
+    assert estimated_and_freed(machine) == [0, 0]
+    assert estimated_and_freed(machine, "--force") == [freed, freed]
 
 
 @pytest.mark.slow

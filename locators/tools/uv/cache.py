@@ -32,7 +32,8 @@ def caches(context: Context) -> list[ToolCache]:
         Pruning(("cache", "clean"), tuple(each), name, True, tuple(each.values()))
         for name, each in sorted(wheels.items())
     ]
-    prunings.append(Pruning(("cache", "prune"), (folder,), linkable=True))
+    buckets = tuple(each for each in disk.children(folder) if each not in homes)
+    prunings.append(Pruning(("cache", "prune"), (folder,), linkable=True, spared=buckets))
     mode = context.variable("UV_LINK_MODE") or setting("link-mode", None, context)[0]
     variables = {"UV_CACHE_DIR": folder, "UV_NO_CACHE": None, "UV_LOCK_TIMEOUT": _LOCK_TIMEOUT}
     symlinks = "link-mode" if mode == "symlink" else None
