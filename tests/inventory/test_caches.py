@@ -168,8 +168,11 @@ def estimated_and_freed(machine, *options):
 @pytest.mark.slow
 def test_the_estimate_is_what_the_real_uv_frees(machine):
     link(machine.bin / "uv", SCRIPTS / "uv")
+    command = (SCRIPTS / "uv", "venv", "-p", os.path.realpath(sys.executable))
+    subprocess.run(command, env=machine.variables, cwd=machine.home, check=True)
     archive(machine, "idle")
-    write(machine.home / ".cache/uv/git-v0/db/a/pack", os.urandom(2 * MIB))
+    (bucket,) = machine.home.glob(".cache/uv/interpreter-v*")
+    write(bucket / "left-alone", os.urandom(2 * MIB))
     assert estimated_and_freed(machine, "--force") == [1, 1]
 
 
