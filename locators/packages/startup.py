@@ -34,7 +34,11 @@ _PROJECTS_PART = re.compile(
     r'([^\r\n]*?)(?: \+ "\.__path_hook__")?$',
     re.MULTILINE,
 )
-_IMPORTED = re.compile(r"(?:\bimport\s+|\bfrom\s+|__import__\(['\"])([\w.]+(?:\s*,\s*[\w.]+)*)")
+_IMPORTED = re.compile(
+    r"(?:\bfrom[ \t]+([\w.]+)[ \t]+)?\bimport(?:[ \t]*\(([^()]*)\)|[ \t]+([\w., \t]*))"
+    r"|(?:__import__|import_module)\(['\"]([\w.]+)"
+)
+_MOST_MODULES = 100
 _CHANGES_THE_PATH = re.compile(r"sys(?:['\"]\))?\.path\b|addsitedir|from sys import .*\bpath\b")
 
 
@@ -69,16 +73,42 @@ def unknown_customisers(folder: str, context: Context) -> Iterator[str]:
 
 
 def may_add_paths(line: str, folder: str, context: Context) -> bool:
-    """Whether a line of code in a ``.pth`` file, or a module that it imports, is seen to."""
+    """Whether a line of code in a ``.pth`` file is seen to, or any module here that it leads to.
+
+    One that leads to more modules than are worth reading may.
+    """
     if _is_usual(line, folder, context):
         return False
-    sources = [line]
-    for imported in _IMPORTED.findall(line):
-        for module in map(str.strip, imported.split(",")):
-            stem = os.path.join(folder, *module.split("."))
-            files = filter(context.disk.is_file, (stem + ".py", os.path.join(stem, "__init__.py")))
-            sources += [_text(file, context) for file in files]
-    return any(_CHANGES_THE_PATH.search(source) for source in sources)
+    sources, seen = [(line, folder)], set()
+    for source, package in sources:
+        if _CHANGES_THE_PATH.search(source):
+            return True
+        for stem in _imported_by(source, package, folder, context):
+            for file in (stem + ".py", os.path.join(stem, "__init__.py")):
+                if file not in seen and context.disk.is_file(file):
+                    seen.add(file)
+                    sources.append((_text(file, context), os.path.dirname(file)))
+            if len(seen) > _MOST_MODULES:
+                return True
+    return False
+
+
+def _imported_by(source: str, package: str, folder: str, context: Context) -> Iterator[str]:
+    """Where each module that it imports would lie, without a suffix, and each package above one.
+
+    ``package`` is the folder of the source, from which a relative import starts.
+    """
+    for origin, *lists in _IMPORTED.findall(source):
+        dots = len(origin) - len(origin.lstrip("."))
+        start = (
+            os.path.normpath(os.path.join(package, *[os.pardir] * (dots - 1))) if dots else folder
+        )
+        for name in re.findall(r"[\w.]+", " ".join(lists)) or [""]:
+            stem = start
+            for part in filter(None, f"{origin}.{name}".split(".")):
+                yield (stem := os.path.join(stem, part))
+                if not context.disk.is_folder(stem):
+                    break
 
 
 def digest_of(code: str) -> str:

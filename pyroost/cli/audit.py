@@ -86,21 +86,29 @@ async def audit_environments(caller: Caller, arguments: Namespace, console: Cons
     else:
         await console.render(lambda: console.print_styled(_lines(report, console)))
     console.warn(*report.warnings)
-    for each in report.unchecked:
-        if each.code == "unread":
-            console.say(f"not audited: {each.prefix + ': ' if each.prefix else ''}{each.reason}")
+    unread = (each for each in report.unchecked if each.code == "unread")
+    for each, *others in _grouped(unread, lambda each: each.reason):
+        where = count(len(others) + 1, "environment") if others else each.prefix
+        console.say(f"not all was audited: {where + ': ' if where else ''}{each.reason}")
     return ERROR if report.findings else COMPLETE if report.complete else INCOMPLETE
 
 
 def _lines(report: Audit, console: Console) -> Iterator[Line]:
-    shorten = console.shorten if console.is_terminal() else str
     for findings in _grouped(report.findings, _subject):
         describe = _package if findings[0].id else _files
-        yield from describe(findings, shorten)
+        yield from describe(findings, console)
         yield []
     passed_over = (each for each in report.unchecked if each.code != "unread")
-    yield from map(_unchecked, _grouped(passed_over, lambda each: each.code))
-    yield [(_summary(report), "bold")]
+    for alike in _grouped(passed_over, lambda each: each.code):
+        yield from _wrapped("Not checked:", "yellow", " " + _unchecked(alike), console)
+    yield from ([(line, "bold")] for line in console.paragraph(_summary(report)))
+
+
+def _wrapped(label: str, style: str, text: str, console: Console) -> Iterator[Line]:
+    """A paragraph that begins with a label in this style."""
+    first, *rest = console.paragraph(label + text)
+    yield [(first[: len(label)], style), (first[len(label) :], "")]
+    yield from ([(line, "")] for line in rest)
 
 
 def _subject(finding: AuditFinding) -> Hashable:
@@ -115,40 +123,46 @@ def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def _package(findings: list[AuditFinding], shorten: Callable[[str], str]) -> Iterator[Line]:
-    """Each advisory once, and then each version with its environments."""
+def _package(findings: list[AuditFinding], console: Console) -> Iterator[Line]:
+    """Each advisory once, and then each version with its environments.
+
+    Paths and remedies are never wrapped, so that they can be copied.
+    """
     first = findings[0]
     yield [(first.code, "bold red"), (f"  {first.package}", "bold")]
     for each, *_ in _grouped(findings, lambda finding: finding.id):
-        yield [(f"  {each.id}", "cyan"), (f"  {each.summary or ''}", "")]
+        yield from _wrapped(f"  {each.id}", "cyan", f"  {each.summary or ''}", console)
     if first.code == "malicious":
-        yield [("  " + _IF_POISONED, "red")]
+        yield from ([(line, "red")] for line in console.paragraph("  " + _IF_POISONED))
     for same_version in _grouped(findings, lambda finding: finding.version):
         version, target = same_version[0].version, same_version[0].upgrade_to
         unfixed = sorted({str(each.id) for each in same_version if not each.fixed})
         outlook = f"mended in {target}" if target else "no fix is known"
         if target and unfixed:
             outlook += f", apart from {first_few(unfixed, _NAMED)}"
-        yield [(f"  {version}", "bold"), (f": {outlook}", "")]
+        yield from _wrapped(f"  {version}", "bold", f": {outlook}", console)
         for each, *_ in _grouped(same_version, lambda finding: finding.prefix):
-            where = "" if each.remedy else f", at {shorten(str(each.path))}"
-            yield [(f"    {shorten(each.prefix)}", ""), (where, "dim")]
+            where = "" if each.remedy else f", at {each.path}"
+            yield [
+                (console.for_people(f"    {each.prefix}"), ""),
+                (console.for_people(where), "dim"),
+            ]
             if each.remedy:
-                yield [("      remedy: ", "green"), (each.remedy, "")]
+                yield [("      remedy: ", "green"), (console.for_people(each.remedy), "")]
 
 
-def _files(findings: list[AuditFinding], shorten: Callable[[str], str]) -> Iterator[Line]:
+def _files(findings: list[AuditFinding], console: Console) -> Iterator[Line]:
     first = findings[0]
     yield [(first.code, "bold yellow"), (f"  {first.package or 'of no known package'}", "bold")]
     for each, *others in _grouped(findings, lambda finding: finding.path):
         shared = f" ({count(len(others) + 1, 'environment')})" if others else ""
-        yield [("  " + shorten(str(each.path)), ""), (shared, "dim")]
+        yield [(console.for_people(f"  {each.path}"), ""), (shared, "dim")]
 
 
-def _unchecked(alike: list[Unchecked]) -> Line:
+def _unchecked(alike: list[Unchecked]) -> str:
     names = sorted({name for each in alike for name in each.packages})
     what = f"{first_few(names, _NAMED)}, in {count(len(alike), 'environment')}"
-    return [("Not checked: ", "yellow"), (f"{what}: {alike[0].reason}.", "")]
+    return f"{what}: {alike[0].reason}."
 
 
 def _summary(report: Audit) -> str:

@@ -1,8 +1,11 @@
 """``pyroost audit``, with advisories from a file or from a server of the test's own."""
 
 import base64
+import os
+import pty
 import ssl
 import subprocess
+import termios
 import threading
 from contextlib import suppress
 
@@ -53,6 +56,33 @@ def test_malware_comes_first_and_nothing_is_run_or_counted_as_use(machine, env):
     assert done.stdout.count("PYSEC-1") == 1 and r"\x1b]0;x\x07 [red]" in done.stdout
     assert not (machine.folder / "ran").exists()
     assert [path.stat().st_atime for path in traces] == before
+
+
+def test_packages_that_start_up_code_may_add_leave_it_incomplete(machine, env):
+    db = write_database(machine.folder / "all.zip", EVIL)
+    hidden = venv_with(machine.folder / "hidden", evil="1") / LIBRARY
+    write(env / LIBRARY / "more.py", f"getattr(__import__('sys'), 'path').append({str(hidden)!r})")
+    hook = write(env / LIBRARY / "more.pth", "import more")
+    report, done = audited(machine, "--env", env, "--db", db)
+    assert not report["complete"] and f"{hook} runs code that may add packages" in done.stderr
+
+
+def test_a_terminal_gets_wrapped_prose_and_whole_commands_with_a_tilde(machine):
+    wordy = advisory("MAL-1", "evil", versions=["1"], summary="It steals keys. " * 9)
+    db = write_database(machine.folder / "all.zip", wordy)
+    name = "long-" * 10
+    python = installation(machine.folder / "python", REAL_VERSION)
+    env = isolated_venv(machine.home / name, python)
+    write(env / LIBRARY / "evil-1.dist-info/METADATA", "Name: evil\nVersion: 1\n")
+    terminal, device = pty.openpty()
+    termios.tcsetwinsize(device, (24, 60))
+    command = machine.command("audit", "--env", env, "--db", db)
+    subprocess.run(command, env=machine.variables | {"TERM": "dumb"}, stdout=device, timeout=60)
+    lines = os.read(terminal, 1 << 16).decode().splitlines()
+    os.close(terminal)
+    os.close(device)
+    assert [line for line in lines if len(line) > 60] == [f"      remedy: pyroost rm ~/{name}"]
+    assert f"    ~/{name}" in lines and " ".join(lines).count("steals") == 9
 
 
 def test_the_settings_the_exit_status_and_a_file_that_changes(machine, env):

@@ -119,7 +119,10 @@ def test_start_up_code_is_known_by_its_content(audit, site, files, flagged):
     for name, text in files.items():
         write(site / name, text)
     expected = {("start-up-code", flagged)} if flagged else set()
-    assert paths(audit(site.parents[2]), site) == expected
+    result = audit(site.parents[2])
+    assert paths(result, site) == expected
+    doubts = [("unread", f"{site / flagged} runs code that may add packages")] if flagged else []
+    assert [(each.code, each.reason) for each in result.unchecked] == doubts
 
 
 def test_start_up_code_is_listed_even_if_a_package_owns_it(audit, site, tmp_path):

@@ -221,12 +221,23 @@ def test_of_two_metadata_folders_the_one_that_fits_the_code_wins(tmp_path, prese
         ("import os, hook", True),
         ("import __editable___app_finder; __editable___app_finder.install()", True),
         ("import os; os.environ.get('COVERAGE')", False),
+        ("import deep.quiet", True),
+        ("import importlib; importlib.import_module('starred')", True),
+        ("import cycle", False),
+        ("import chain0", True),
     ],
 )
 def test_code_that_may_add_packages_is_named(tmp_path, code, doubted):
     site = isolated_venv(tmp_path / "env") / LIBRARY
     for module in ("hook", "__editable___app_finder"):
         write(site / f"{module}.py", "import sys\nsys.path.append('/more')\n")
+    write(site / "deep/__init__.py", "from .inner import (\n    quiet,\n    loud as other,\n)\n")
+    write(site / "deep/inner/loud.py", "from ..last import run\n")
+    write(site / "deep/last.py", "import os as system, hook\n")
+    write(site / "starred.py", "from hook import *\n")
+    write(site / "cycle.py", "import cycle\n")
+    for number in range(101):
+        write(site / f"chain{number}.py", f"import chain{number + 1}\n")
     write(site / "more.pth", code)
     assert ("more.pth" in str(read(tmp_path / "env", tmp_path).unread)) == doubted
 

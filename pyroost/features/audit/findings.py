@@ -221,6 +221,8 @@ class _Examination:
             except OSError as error:
                 self._cannot_read(error.filename or folder, error)
         for path in unknown:
+            # No reading of code can tell what it puts on the path, or what it imports from where.
+            self._pass_over(_Gap("unread", f"{path} runs code that may add packages"))
             package, version = context.cached(_owner, path, (*sites,))
             yield AuditFinding(
                 code="start-up-code",
