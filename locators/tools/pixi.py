@@ -329,7 +329,7 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
 
 def _unwanted(record: Environment, project: str, context: Context) -> tuple[str, ...]:
     """The packages that the lock file does not name, in a conda package's URL or as PyPI's."""
-    lock = context.disk.text(os.path.join(project, "pixi.lock")) or ""
+    lock = text_of(os.path.join(project, "pixi.lock"), context)
     locked = {*re.findall(r"/([^/\s]+)-[^-/\s]+-[^-/\s]+\s*$", lock, re.MULTILINE)}
     locked.update(re.findall(r"name: (\S+)", lock))
     packages = read_packages(record, context, inherited=False).packages

@@ -167,6 +167,21 @@ def test_uv_uninstalls_what_the_plan_names_and_nothing_else(app, own):
     assert (uninstall[-6:], sync[1:]) == ((str(own), *"abcde"), ("sync", "--inexact"))
 
 
+@pytest.mark.parametrize("tool", ["uv", "pixi"])
+def test_a_large_lock_file_still_tells_what_would_be_uninstalled(app, own, tool):
+    lock = '[[package]]\nname = "kept"\n'
+    if tool == "pixi":
+        write(app / "pixi.toml", "[workspace]")
+        own, lock = conda_environment(app / ".pixi/envs/default", "3.12.1"), "  name: kept\n"
+        (own / "lib/python3.12/site-packages").mkdir(parents=True, exist_ok=True)
+    else:
+        project(app, "[tool.uv]")
+    write(app / f"{tool}.lock", lock + "#" * (5 << 20))
+    installed(own, ("kept", "1"), ("stray", "1"))
+    [warning] = [each for each in planned(app, tool).warnings if "it uninstalls" in each]
+    assert "stray" in warning and "kept" not in warning
+
+
 @pytest.mark.parametrize(("pip", "upgrades"), [("21.2.4", True), ("21.3", False)])
 def test_a_pip_that_is_too_old_for_an_editable_project_is_upgraded_first(app, own, pip, upgrades):
     project(app, "[build-system]")

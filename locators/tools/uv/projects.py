@@ -55,6 +55,7 @@ from pyroost.locators.layouts.pyvenv import CONFIG, parse_config
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import SEEDS, Environment, is_within, runs
 from pyroost.locators.model.versions import satisfies
+from pyroost.locators.packages.files import text_of
 from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.tools.uv import pythons
 from pyroost.locators.tools.uv.cache import caches
@@ -325,7 +326,7 @@ def sync(request: SyncRequest, context: Context) -> Recipe:
 
 
 def _unlocked(record: Environment, lock: str, context: Context) -> tuple[str, ...]:
-    locked = _LOCKED_NAME.findall(context.disk.text(lock) or "")
+    locked = _LOCKED_NAME.findall(text_of(lock, context))
     if not locked:
         return ()
     installed = {each.name for each in read_packages(record, context, inherited=False).packages}
