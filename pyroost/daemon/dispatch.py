@@ -18,7 +18,6 @@ from pyroost.client import surroundings
 from pyroost.daemon import protocol
 from pyroost.daemon.callers import Callers
 from pyroost.daemon.protocol import Limits, NoParams, SubscribeParams
-from pyroost.features.audit import auditing
 from pyroost.features.methods import all_methods
 from pyroost.features.requests import Params
 from pyroost.features.watching import Coverage, News, follow, follow_settings
@@ -34,9 +33,6 @@ from pyroost.supervision.supervisor import ungrouped
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Params)
-
-FEATURE_METHODS = (*all_methods(), *auditing.METHODS)
-"""The features' methods that the daemon serves. ``all_methods`` leaves out the audit's."""
 
 OWN_METHODS: dict[str, tuple[str, type[msgspec.Struct], Any]] = {
     "subscribe": ("Send a snapshot and then each change, until cancelled.", SubscribeParams, None),
@@ -68,7 +64,7 @@ class Dispatcher:
         self._in_flight: dict[object, tuple[str, float]] = {}
         self.answered = 0
         # All are imported now, since an upgrade may replace the files under a daemon.
-        self._methods = {method.name: method for method in FEATURE_METHODS}
+        self._methods = {method.name: method for method in all_methods()}
         self.hello = protocol.Hello(
             version=__version__,
             protocol=protocol.PROTOCOL,

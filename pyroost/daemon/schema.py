@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 
 from pyroost.daemon import protocol
-from pyroost.daemon.dispatch import FEATURE_METHODS, OWN_METHODS
+from pyroost.daemon.dispatch import OWN_METHODS
+from pyroost.features.methods import all_methods
 from pyroost.supervision.rpc import CANCEL_METHOD
 
 NOTIFICATIONS = {
@@ -21,7 +22,7 @@ NOTIFICATIONS = {
 
 
 def schema() -> dict[str, Any]:
-    methods: dict[str, tuple[str, Any, Any]] = {each.name: each[1:4] for each in FEATURE_METHODS}
+    methods: dict[str, tuple[str, Any, Any]] = {each.name: each[1:4] for each in all_methods()}
     methods |= OWN_METHODS
     shapes = [shape for _, *pair in (*methods.values(), *NOTIFICATIONS.values()) for shape in pair]
     parts, definitions = msgspec.json.schema_components(shapes)

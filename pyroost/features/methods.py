@@ -1,14 +1,20 @@
 """The table of the methods that the daemon serves, in the order of the protocol's schema."""
 
+from collections.abc import Iterator
+
 from pyroost.features import listing, packages, which
 from pyroost.features.requests import Method
 from pyroost.features.run import activation
 from pyroost.features.scripts import routing
 
 
-def all_methods() -> list[Method]:
-    """The methods that both the command and the daemon answer, except the audit's."""
-    return [m for each in (listing, which, activation, routing, packages) for m in each.METHODS]
+def all_methods() -> Iterator[Method]:
+    """The audit's come last, so that a command which looks for another never loads the audit."""
+    for feature in (listing, which, activation, routing, packages):
+        yield from feature.METHODS
+    from pyroost.features.audit import auditing
+
+    yield from auditing.METHODS
 
 
 def method_named(name: str) -> Method:
