@@ -4,6 +4,8 @@ import argparse
 import shlex
 from argparse import Namespace
 
+from msgspec.structs import replace
+
 from pyroost.actors.caller import Caller
 from pyroost.actors.jobs import Invocation
 from pyroost.cli import options
@@ -21,9 +23,10 @@ from pyroost.cli.reporting import is_a_name, request
 from pyroost.features.hook.layer import updated
 from pyroost.features.run import shells
 from pyroost.features.run.activation import Activation
-from pyroost.features.run.programs import find_program
+from pyroost.features.run.guards import prepare
 from pyroost.features.text import literal
 from pyroost.locators.disk.context import IN_WRAPPER
+from pyroost.locators.model.notices import as_warnings
 from pyroost.locators.model.record import remedy_for
 
 
@@ -63,14 +66,17 @@ async def run(caller: Caller, arguments: Namespace, console: Console) -> Exec:
     activation = await _activation(caller, arguments, console, ignore_active=False)
     record = activation.environment
     # An installation may have no plain `python`, or share its folder with another's.
-    if name in ("python", "python3"):
-        if not record.executable:
-            raise CommandError(f"there is no {name} in {record.prefix}", NOT_FOUND)
-        return exec_in(activation, [activation.command[-1], *rest], console)
+    wanted = None if name in ("python", "python3") else name
+    if not (wanted or record.executable):
+        raise CommandError(f"there is no {name} in {record.prefix}", NOT_FOUND)
     outcome = await caller.read(
-        find_program, name, activation, console.line.cwd, deadline=arguments.deadline
+        prepare, wanted, activation, console.line.cwd, deadline=arguments.deadline
     )
-    program = outcome.value
+    console.warn(*as_warnings(outcome.notices))
+    program, search_path = outcome.value
+    activation = replace(activation, variables=activation.variables | {"PATH": search_path})
+    if program is None:
+        return exec_in(activation, [activation.command[-1], *rest], console)
     if not program.is_own:
         refuse_a_copy(activation, f"{name} could act on that one")
     if program.foreign:

@@ -1,14 +1,19 @@
 """``run`` and activation reach no other environment: not its pip, and not its programs."""
 
 import json
+import os
 import shutil
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
+from pyroost.features.run import guards
 from pyroost.features.run import programs as foreign_programs
+from pyroost.features.run.activation import read_activation
 from pyroost.locators.model.record import Environment
 from tests.scripts.support import wheel
+from tests.support.inprocess import call, context_for, identified
 from tests.support.needs import need
 from tests.support.trees import REAL_PYTHON, conda_environment, link, script, venv, write
 
@@ -99,8 +104,69 @@ def test_another_environments_program_runs_only_by_its_path(machine, first_lines
     link(machine.bin / "pytest", program(other / "bin/pytest", first_lines.format(other)))
     done = machine.run("run", "pytest", cwd=machine.workspace)
     assert (done.returncode, done.stdout, "pip install PACKAGE" in done.stderr) == (126, "", True)
+    done = machine.run("run", "/bin/sh", "-c", "pytest", cwd=machine.workspace)
+    assert (done.returncode, done.stdout) == (126, "")
+    assert f"{machine.bin}/pytest belongs to another Python" in done.stderr
     if "$(" not in first_lines:
         assert machine.run("run", other / "bin/pytest", cwd=machine.workspace).stdout == "ran\n"
+
+
+@pytest.fixture
+def mixed(machine):
+    """The project's environment, and on PATH another's programs among some that are welcome."""
+    other, tool = venv(machine.folder / "other"), venv(machine.folder / "tool")
+    write(tool / "pipx_metadata.json")
+    for name in ("pytest", "poetry", "it's $(odd)"):
+        program(machine.bin / name, f"#!{other}/bin/python")
+    program(machine.bin / "black", f"#!{tool}/bin/python")
+    program(machine.bin / "mine", "#!/usr/bin/env python")
+    script(machine.bin / "compiler", "echo ran")
+    script(machine.bin / "python3.9", "echo ran")
+    return venv(machine.workspace / ".venv")
+
+
+def statuses_in_a_child(machine, *names, **options):
+    code = "import subprocess, sys; print(*(subprocess.call([n]) for n in sys.argv[1:]))"
+    done = machine.run("run", "python", "-c", code, *names, cwd=machine.workspace, **options)
+    return [int(each) for each in done.stdout.splitlines()[-1].split()]
+
+
+def test_a_child_loses_only_the_programs_of_other_environments(machine, mixed):
+    names = ("pytest", "it's $(odd)", "black", "poetry", "mine", "compiler", "python3.9")
+    assert statuses_in_a_child(machine, *names) == [126, 126, 0, 0, 0, 0, 0]
+    script(mixed / "bin/pytest", "exit 7")
+    assert statuses_in_a_child(machine, "pytest") == [7]
+
+
+def test_a_child_may_activate_the_other_environment_or_run_in_it(machine, mixed):
+    other = machine.folder / "other"
+    program(other / "bin/pytest", f"#!{other}/bin/python")
+    line = f"PATH={other}/bin:$PATH pytest; {machine.command()[0]} run --env {other} sh -c pytest"
+    link(machine.bin / "sh", "/bin/sh")
+    assert machine.run("run", "sh", "-c", line, cwd=machine.workspace).stdout == "ran\nran\n"
+
+
+def test_a_guard_follows_its_folder_and_is_otherwise_not_filled_again(machine, mixed, monkeypatch):
+    def guarded():
+        context = replace(context_for(machine.folder), cache_dir=str(machine.cache))
+        record = identified(mixed, context)
+        activation = call(read_activation, context, record, {"PATH": str(machine.bin)})
+        *_, guard, folder = call(guards.prepare, context, None, activation, None)[1].split(":")
+        assert folder == str(machine.bin)
+        return sorted(name for name in os.listdir(guard) if name != ".stamp")
+
+    assert guarded() == ["it's $(odd)", "pytest"]
+    (machine.bin / "it's $(odd)").rename(machine.bin / "mypy")
+    monkeypatch.setattr(guards, "_CLOCK_TICK", -1)
+    assert guarded() == ["mypy", "pytest"]
+    monkeypatch.setattr(guards, "is_foreign", None)
+    assert guarded() == ["mypy", "pytest"]
+
+
+def test_a_cache_that_cannot_hold_a_guard_is_named(machine, mixed):
+    write(machine.cache / guards.GUARDS)
+    done = machine.run("run", "compiler", cwd=machine.workspace)
+    assert (done.stdout, "set PYROOST_CACHE_DIR" in done.stderr) == ("ran\n", True)
 
 
 @pytest.mark.parametrize("marker", ["pipx_metadata.json", "uv-receipt.toml"])

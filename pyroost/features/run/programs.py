@@ -19,10 +19,10 @@ from pyroost.locators.layouts.shebang import parse_shebang
 from pyroost.locators.model.record import Environment
 
 _HEAD_SIZE = 8192
-_PYTHON_NAME = r"(python|pypy|graalpy)[\d.]*[tdmw]?"
+PYTHON_NAME = r"(python|pypy|graalpy)[\d.]*[tdmw]?"
 _TOOL_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
-# They act on whichever environment is active, and are not meant to be installed in it.
-_MANAGERS = ("conda", "mamba", "pyroost")
+# They make or manage environments, and are not meant to be installed in the one that they act on.
+_MANAGERS = ("conda", "mamba", "pyroost", "poetry", "pdm", "pipenv", "hatch", "pipx")
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 # What installers write to start a package's entry point.
 _ENTRY_POINT = r"-script\\?\.pyw|sys\.argv\[0\] = |load_entry_point"
@@ -43,7 +43,7 @@ class Program(Struct, frozen=True):
 
 
 def find_program(context: Context, name: str, activation: Activation, cwd: str | None) -> Program:
-    """The errand that finds the environment's own program of this name, or else PATH's.
+    """Find the environment's own program of this name, or else PATH's.
 
     The reader sees each candidate before the system is asked about it, so that the daemon can
     remember the answer. It does not remember one that rests on a script's Python.
@@ -77,7 +77,7 @@ def _on_path(name: str, search_path: str, context: Context) -> str | None:
         context.disk.status(os.path.join(folder, name))
         if found := shutil.which(name, path=folder):
             is_shim = os.path.basename(os.path.dirname(found)) == "shims"
-            if is_shim or re.fullmatch(_PYTHON_NAME, name) or python_of(found):
+            if is_shim or re.fullmatch(PYTHON_NAME, name) or python_of(found):
                 context.disk.never_reuse()
             return found
     return None
@@ -105,7 +105,7 @@ def is_foreign(program: str, record: Environment, search_path: str) -> bool:
     folder, name = os.path.split(program)
     if name in _MANAGERS:
         return False
-    if re.fullmatch(_PYTHON_NAME, name):
+    if re.fullmatch(PYTHON_NAME, name):
         return not _is_own_python(program, record)
     if os.path.basename(folder) == "shims":
         root = glob.escape(os.path.dirname(folder))
