@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -131,9 +132,50 @@ HABITS = {
 }
 LEAVING = ["cd ../b && show", "pushd ../b; show", "go ../b", "cd nested; show", "cd out; show"]
 MORE_LEAVING = {
-    "bash": ["(cd ../b; show)", "builtin cd ..; show", "f() { typeset PATH; cd; }; f; show"],
-    "zsh": ["(cd ../b; show)"],
+    "bash": [
+        *("(cd ../b; show)", "builtin cd ..; show", "f() { typeset PATH; cd; }; f; show"),
+        *("(builtin cd ..; show)", "f() { command cd .. && show; }; g() { f; }; g"),
+    ],
+    "zsh": [
+        *("(cd ../b; show)", "cd -q ..; show", "cd -q .. && show", "(pushd -q .. && show)"),
+        "f() { emulate -L zsh; builtin cd -q ..; show }; f",
+        "eval 'f() { cd -''q .. && show }'; f",
+    ],
 }
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+def test_watching_for_a_move_changes_nothing_that_is_the_users(machine, shell):
+    allow(machine, venv(project(machine.home / "a") / ".venv").parent)
+    docs, log = write(machine.home / "a/docs/file").parent, machine.home / "log"
+
+    with closing(Terminal(machine, shell, "--no-daemon")) as terminal:
+
+        def printed(line):
+            terminal.type(f"{{ {line}; }} >~/log")
+            return log.read_text()
+
+        state = "echo $-; trap; typeset -f TRAPDEBUG" + "; typeset -f cd" * (shell == "zsh")
+        before = printed(state)
+        terminal.run("cd a")
+        assert printed("f() { false word; echo $? $_; }; f") == "1 word\n"
+        if shell == "bash":
+            line = "g() { :; }; f() { trap 'echo ended; trap - RETURN' RETURN; g; echo last; }; f"
+            assert printed(line) == "last\nended\n"
+            assert "VIRTUAL_ENV" not in terminal.variables("(builtin cd ..; show)")
+        else:
+            line = "setopt auto_pushd; cd -q docs && dirs -lp; cd -q absent || echo failed"
+            assert printed(line).split() == [str(docs), str(docs.parent), "failed"]
+            terminal.type("unsetopt auto_pushd")
+        terminal.run("cd")
+        assert printed(state) == before
+
+        terminal.run("cd a")
+        terminal.type("trap ': mine' DEBUG")
+        for line in (":", "cd", "cd a"):
+            terminal.run(line)
+            assert ": mine" in printed("trap")
+            assert shell == "zsh" or "T" not in printed("echo $-")
 
 
 def test_no_command_runs_in_the_environment_of_a_project_that_was_left(machine, open_terminal):

@@ -193,32 +193,56 @@ _BASH = r"""
 # bash tells nobody of a change of folder. So cd, pushd and popd are wrapped once there is
 # something to leave, and the DEBUG trap is borrowed meanwhile, if it is free, for `builtin cd`.
 _pyroost_hook() {
-    local _pyroost_status=$?
+    local _pyroost_status=$? _pyroost_busy=1
     _pyroost_guarded _pyroost_prompt || :
     if [[ -n $_pyroost_asked && -n $_pyroost_undo$_pyroost_late ]]; then
         _pyroost_guarded _pyroost_wrap cd pushd popd || :
-        [[ -n $(trap -p DEBUG) ]] || trap '_pyroost_before "$_"' DEBUG
+        _pyroost_borrow "$(trap -p DEBUG RETURN)"
     fi
     _pyroost_asked=
     return "$_pyroost_status"
 }
 
-_pyroost_before() {
-    # A trap of the user's may have taken this one in, and that must not be removed.
-    [[ ${#FUNCNAME[*]} == 1 ]] || return 0
-    _pyroost_guarded _pyroost_catch_up || :
-    [[ -n $_pyroost_undo$_pyroost_late$_pyroost_root ]] || trap - DEBUG
+# Only functrace takes the trap into functions and subshells. It would take the user's traps
+# there too, so it is on only while there are none, and goes off before any `trap` command.
+_pyroost_trap='[[ ${FUNCNAME-} && $PWD == "$_pyroost_seen" && $BASH_COMMAND != *"trap "* ]] ||
+    _pyroost_before "$_"'
+_pyroost_borrow() {
+    [[ $1 == *"' DEBUG"* ]] || trap "$_pyroost_trap" DEBUG
+    [[ -o functrace || -n ${1#"trap -- '$_pyroost_trap' DEBUG"} ]] || {
+        _pyroost_traced=1
+        set -T
+    }
 }
-declare -ft _pyroost_hook _pyroost_before
+_pyroost_untrace() {
+    [[ -z ${_pyroost_traced-} ]] || set +T
+    unset _pyroost_traced
+}
+
+_pyroost_before() {
+    [[ -z ${_pyroost_busy-} ]] || return 0
+    if [[ -n ${_pyroost_traced-} && $BASH_COMMAND == *"trap "* ]]; then
+        _pyroost_untrace
+        _pyroost_asked=1
+    fi
+    _pyroost_guarded _pyroost_moved || :
+    # In a function, this may be a trap of the user's that has taken ours in, and must stay.
+    [[ ${#FUNCNAME[*]} == 1 && $BASH_SUBSHELL == 0 ]] || return 0
+    _pyroost_guarded _pyroost_catch_up || :
+    [[ -z $_pyroost_undo$_pyroost_late$_pyroost_root ]] || return 0
+    _pyroost_untrace
+    trap - DEBUG
+}
+declare -ft _pyroost_hook _pyroost_borrow _pyroost_before
 
 _pyroost_catch_up() {
-    _pyroost_moved
     _pyroost_make_sure
     _pyroost_take
 }
 
 _pyroost_guarded() {
     [[ $- != *a* ]] || { local - && set +a; } 2>/dev/null
+    local _pyroost_busy=1
     "$@"
 }
 
@@ -292,9 +316,55 @@ fi
 """
 
 _ZSH = r"""
-_pyroost_hook() { _pyroost_prompt || :; }
+_pyroost_hook() {
+    _pyroost_give_back
+    _pyroost_prompt || :
+}
 _pyroost_chpwd() { _pyroost_moved || :; }
-_pyroost_preexec() { _pyroost_take || :; }
+_pyroost_preexec() {
+    _pyroost_take || :
+    [[ -z $_pyroost_undo ]] || _pyroost_borrow "${3-}"
+}
+
+# `cd -q` calls no hook. So the DEBUG trap is borrowed for each command line, if it is free.
+# Asking zsh for its traps takes a process, so that is done once after each question.
+_pyroost_borrow() {
+    _pyroost_wrap "$1"
+    if [[ -n $_pyroost_asked || -z ${_pyroost_free-} ]]; then
+        _pyroost_asked= _pyroost_free=yes
+        [[ $(trap)$'\n' != *$' DEBUG\n'* ]] || _pyroost_free=no
+    fi
+    [[ $_pyroost_free == yes ]] && ((!$+functions[TRAPDEBUG])) || return 0
+    _pyroost_free=borrowed
+    TRAPDEBUG() {
+        [[ $PWD == "$_pyroost_seen" ]] || _pyroost_chpwd
+        [[ ${ZSH_DEBUG_CMD-} != *q* ]] || _pyroost_wrap "$ZSH_DEBUG_CMD"
+    }
+}
+
+# The trap does not run within `cd -q .. && python`, so such a command gets a wrapper.
+_pyroost_wrap() {
+    local _pyroost_name
+    for _pyroost_name in cd chdir pushd popd; do
+        [[ $1 == *$_pyroost_name' -'(|[LPs]|[LPs]' -')q*('&&'|'||')* ]] || continue
+        (($+functions[$_pyroost_name])) || functions -c _pyroost_go $_pyroost_name 2>/dev/null || :
+    done
+}
+
+_pyroost_give_back() {
+    local _pyroost_name
+    if [[ ${functions[TRAPDEBUG]-} == *_pyroost_chpwd* ]]; then
+        unfunction TRAPDEBUG
+        _pyroost_free=yes
+    elif [[ ${_pyroost_free-} == borrowed ]]; then
+        _pyroost_free=
+    fi
+    for _pyroost_name in cd chdir pushd popd; do
+        [[ ${functions[$_pyroost_name]-} != "$functions[_pyroost_go]" ]] ||
+            unfunction $_pyroost_name
+    done
+}
+
 _pyroost_resolve() { _pyroost_real=${${PWD:A}%/}/; }
 _pyroost_holds_environment() {
     set -- "$_pyroost_folder"*/{pyvenv.cfg,conda-meta}(DN)

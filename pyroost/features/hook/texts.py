@@ -96,7 +96,10 @@ _LOADERS = {
 eval @TEXT@
 eval "unset _pyroost_options; $_pyroost_options"
 """,
-    "zsh": "\\builtin emulate zsh +o aliases +o equals -c @TEXT@\n",
+    # The wrapper for cd is defined apart, since it has to move by the user's own options.
+    "zsh": r"""\builtin emulate zsh +o aliases +o equals -c @TEXT@
+function _pyroost_go { \builtin "${funcstack[@]:0:1}" "$@" && _pyroost_chpwd }
+""",
 }
 _TEXTS = {"bash": BASH, "zsh": ZSH, "fish": FISH, "powershell": POWERSHELL}
 
