@@ -34,6 +34,7 @@ from pyroost.locators.common.project_tools import (
     undecided,
 )
 from pyroost.locators.common.related_files import removing_version
+from pyroost.locators.common.shell_scripts import Line, Step, Unfollowed, steps_of
 from pyroost.locators.common.variables import why_no_value
 from pyroost.locators.common.version_managers import (
     first_installed,
@@ -48,7 +49,7 @@ from pyroost.locators.common.version_managers import (
     version_folder,
 )
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_lines, read_toml
+from pyroost.locators.disk.formats import Document, lookup, lookup_text, read_toml
 from pyroost.locators.disk.places import (
     find_tool,
     local_app_data,
@@ -108,6 +109,8 @@ _OVERRIDE = "MISE_PYTHON_VERSION"
 _MAX_VERSIONS = 32
 _EXEC = "mise exec -- COMMAND"
 _ASSIGNED = re.compile(r"""(?<!\w)(\w+)["']?\s*[=:]""")
+_ANY_VARIABLE = "env.*"
+"""Among the known values, it says that a file which was not followed may have set any."""
 _ACTIVATES = re.compile(r"[/ ]activate\b|\bVIRTUAL_ENV=")
 
 
@@ -323,6 +326,8 @@ def _evaluate(expression: str, known: Mapping[str, str | None], context: Context
 
 def _value_of(name: str, known: Mapping[str, str | None], context: Context) -> str | None:
     """``None`` only if it is certain that there is no value."""
+    if _ANY_VARIABLE in known and name.startswith("env.") and name != "env.HOME":
+        raise CannotFill(f"only mise can work out {name}")
     if name in known:
         if known[name] is None:
             raise CannotFill(f"only mise can work out {name}")
@@ -658,17 +663,23 @@ class Configuration:
         return None
 
     def _activates(self, file: ConfigFile) -> bool:
-        return any(map(_ACTIVATES.search, self._loaded("source", file)))
+        """Whether its ``_.source`` does, or may."""
+        steps = self._loaded("source", file)
+        return any(not isinstance(each, Line) or _ACTIVATES.search(each.text) for each in steps)
 
-    def _loaded(self, directive: str, file: ConfigFile) -> Iterator[str]:
-        """The lines of the files that ``_.file`` or ``_.source`` names."""
+    def _loaded(self, directive: str, file: ConfigFile) -> Iterator[Step]:
+        """The lines of the files that ``_.file`` or ``_.source`` names, and of what they source."""
+        context = self._context
         for table in self._env_tables(file):
             for entry in _each(lookup(table, "_", directive)):
                 for spelled in as_list(lookup(entry, "path") or entry, "\0"):
-                    with suppress(CannotFill):
-                        text = fill_template(spelled, {"config_root": file.root}, self._context)
-                        if path := self._context.expand(text, file.root):
-                            yield from read_lines(path, self._context)
+                    try:
+                        text = fill_template(spelled, {"config_root": file.root}, context)
+                    except CannotFill:
+                        yield Unfollowed(file.path)
+                    else:
+                        path = context.expand(text, file.root)
+                        yield from steps_of(path, file.root, context) if path else ()
 
     def _env_tables(self, file: ConfigFile) -> list[Document]:
         if as_boolean(self._context.variable("MISE_NO_ENV")):
@@ -703,8 +714,11 @@ class Configuration:
                 for name, value in as_table(table).items():
                     text = value if isinstance(value, str) else lookup_text(value, "value")
                     yield f"{kind}.{name}", text, file.root
-            for line in (*self._loaded("file", file), *self._loaded("source", file)):
-                yield from ((f"env.{name}", None, file.root) for name in _ASSIGNED.findall(line))
+            for step in (*self._loaded("file", file), *self._loaded("source", file)):
+                if isinstance(step, Line):
+                    yield from ((f"env.{n}", None, file.root) for n in _ASSIGNED.findall(step.text))
+                elif isinstance(step, Unfollowed):
+                    yield _ANY_VARIABLE, None, file.root
 
 
 def _configuration(start: str, context: Context) -> Configuration:
