@@ -73,7 +73,7 @@ def asked_for(chooser: Chooser) -> Selection | None:
 def _for_script(chooser: Chooser, file: str) -> Selection | None:
     unmade = []
     for preference in candidates.of_script(file, chooser.context):
-        if preference.path:
+        if preference.path or isinstance(preference, Undecided):
             chooser.script_remedy = None
             return _from("script", chooser.follow(preference))
         unmade.append(preference.reason)
@@ -87,9 +87,14 @@ def _for_script(chooser: Chooser, file: str) -> Selection | None:
 
 def _enclosing_environment(chooser: Chooser, folder: str) -> Selection | None:
     """A file in ``site-packages`` uses the environment that it is installed in."""
-    if environment_style(folder, chooser.context.disk.listing(folder), chooser.context):
-        return chooser.follow(Preference("the path lies in this environment", folder))
-    return None
+    if not environment_style(folder, chooser.context.disk.listing(folder), chooser.context):
+        return None
+    preference = Preference("the path lies in this environment", folder)
+    record = chooser.record(preference)
+    if record and _has_no_python(record) and folder != chooser.start:
+        chooser.passed_over.append(Considered(record, f"{preference.reason}, but it has no Python"))
+        return None
+    return chooser.follow(preference)
 
 
 def _redirect(chooser: Chooser, folder: str) -> Selection | None:
@@ -206,7 +211,7 @@ def _nearby(chooser: Chooser) -> Selection | None:
         has_version = candidates.of_version_manager(folder, context)
         if folder in chooser.unmade or has_version:
             return None
-        if candidates.owned_by(folder, chooser.others, context):
+        if not all(map(_has_no_python, candidates.owned_by(folder, chooser.others, context))):
             return None
     if chooser.ancestors[-1] != chooser.home or chooser.unmade or chooser.requirements.requests:
         return None
@@ -367,7 +372,7 @@ def _only_one(chooser: Chooser, folder: str) -> Selection | None:
     """Of several that would do, none is guessed at."""
     owned, fit = candidates.owned_by(folder, chooser.others, chooser.context), []
     for record in owned:
-        if objection := _why_unsuitable(chooser, record):
+        if objection := _why_unsuitable(chooser, record, folder):
             reason = f"it belongs to {folder}, but {objection}"
             chooser.passed_over.append(Considered(record, reason))
         else:
@@ -388,14 +393,21 @@ def _only_one(chooser: Chooser, folder: str) -> Selection | None:
     return None
 
 
-def _why_unsuitable(chooser: Chooser, record: Environment) -> str | None:
+def _why_unsuitable(chooser: Chooser, record: Environment, folder: str) -> str | None:
     wanted = chooser.requirements
     is_for_task = locator_of(record.kind, chooser.context).choice.one_per_task
     if is_for_task and (chooser.unmade or wanted.requests):
         return f"{record.kind} keeps it for one task"
+    if _has_no_python(record) and not is_marked(folder, chooser.context):
+        return "it has no Python"
     if not runs(record):
         return None
     return wanted.unrequested(record) or wanted.unsupported(record)
+
+
+def _has_no_python(record: Environment) -> bool:
+    """A conda environment may be for other programs. That is not broken, and no loose file's."""
+    return record.problem is not None and record.problem.code == "no-python"
 
 
 class _Step(NamedTuple):

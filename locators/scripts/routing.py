@@ -12,6 +12,9 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
+from msgspec.structs import replace
+
+from pyroost.locators.common.project_tools import Undecided
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import roaming_app_data, user_data
 from pyroost.locators.layouts.identify import identify
@@ -46,11 +49,12 @@ def route(
     script: str,
     context: Context,
     kept_elsewhere: Callable[[str, ScriptMetadata, Context], Preference | None],
+    is_outdated: Callable[[str, ScriptMetadata, Context], bool],
 ) -> Preference | None:
     """The environment for the script at this absolute path, or why it has none.
 
     ``None`` if the file has no script block, or scripts are off. ``kept_elsewhere`` answers for a
-    script that the cache cannot serve.
+    script that the cache cannot serve. ``is_outdated`` tells whether other indexes filled a prefix.
     """
     if not scripts_enabled(context):
         return None
@@ -72,14 +76,23 @@ def route(
     if fault:
         return Preference(fault, None)
     if kept := kept_elsewhere(script, metadata, context):
-        return Preference(kept.reason + aside, kept.path)
+        return replace(kept, reason=kept.reason + aside)
     command = f"pyroost script create {shlex.quote(script)}"
     if (cached := cached_entry(metadata, context)) and cached.environment:
+        if is_outdated(str(cached.environment.prefix), metadata, context):
+            return from_other_indexes(script)
         moved = f", but has been moved: `{command}` builds it again" if cached.moved else ""
         reason = f"it was made for the script's inline metadata{aside}{moved}"
         return Preference(reason, cached.environment.executable)
     reason = f"the script's inline metadata has no environment yet{aside}: run `{command}`"
     return Preference(reason, None)
+
+
+def from_other_indexes(script: str) -> Undecided:
+    """The answer for a script whose environment ``script run`` would first fill again."""
+    command = f"pyroost script create {shlex.quote(script)}"
+    reason = f"the script's environment was filled from other indexes: run `{command}`"
+    return Undecided(reason, None, command)
 
 
 def associated_environment(

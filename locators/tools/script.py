@@ -36,7 +36,9 @@ from pyroost.locators.scripts.cache import (
     scripts_enabled,
     uncertain,
 )
+from pyroost.locators.scripts.metadata import ScriptMetadata
 from pyroost.locators.scripts.routing import route
+from pyroost.locators.tools.uv.indexes import index_digest, is_from_other_indexes
 from pyroost.locators.tools.uv.scripts import kept_by_uv
 
 _REMEDY = " (if no build is running, `pyroost script prune` frees it)"
@@ -104,7 +106,12 @@ def claim(layout: Layout, context: Context) -> Claim | None:
 
 def prefer_for_script(script: str, context: Context) -> Preference | None:
     """The environment for a script with inline metadata: one in pyroost's cache, or else uv's."""
-    return route(script, context, kept_by_uv)
+    return route(script, context, kept_by_uv, _is_outdated)
+
+
+def _is_outdated(prefix: str, metadata: ScriptMetadata, context: Context) -> bool:
+    digest = index_digest(context) if metadata.dependencies else None
+    return is_from_other_indexes(prefix, digest, context)
 
 
 def plan_removal(plan: Plan, context: Context) -> Plan:

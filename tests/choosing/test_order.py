@@ -305,6 +305,16 @@ def test_an_environment_beside_projects_or_in_home_is_not_lent_to_them(world):
     assert world.prefix() == world.folder / "old"
 
 
+def test_a_conda_environment_without_python_is_no_loose_files(world):
+    tools = conda_environment(world.home / "code/tools", version=None)
+    write(world.home / "code/plot.py")
+    loose = [write(folder / "a.py") for folder in (world.home / "code/notes", tools / "share")]
+    assert [world.prefix(each) for each in loose] == [world.folder / "old"] * 2
+    assert world.prefix(tools) == tools
+    in_home = world.venv(world.home / ".venv")
+    assert [world.prefix(each) for each in loose] == [in_home] * 2
+
+
 def test_a_dot_venv_in_a_folder_that_anyone_can_write_to_is_not_inherited(world):
     shared = world.venv(world.folder / "tmp/.venv").parent
     mine = write(shared / "mine/a.py")

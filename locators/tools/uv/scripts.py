@@ -25,6 +25,8 @@ from pyroost.locators.layouts.locator import (
 )
 from pyroost.locators.layouts.projects import is_shared
 from pyroost.locators.scripts.metadata import ScriptMetadata
+from pyroost.locators.scripts.routing import from_other_indexes
+from pyroost.locators.tools.uv.indexes import index_digest, is_from_other_indexes
 from pyroost.locators.tools.uv.settings import (
     CACHE_VARIABLES,
     ENVIRONMENTS,
@@ -105,6 +107,8 @@ def kept_by_uv(script: str, metadata: ScriptMetadata, context: Context) -> Prefe
     if cause is None:
         return None
     if made := script_environment(script, context):
+        if is_from_other_indexes(made, sources_digest(script, metadata, context), context):
+            return from_other_indexes(script)
         return Preference(f"uv keeps it for the script, to follow {cause}", made)
     install = "" if uv_tool(context).executable else "install uv, and "
     command = f"pyroost script create {shlex.quote(script)}"
@@ -132,7 +136,8 @@ def why_uv_is_needed(script: str, metadata: ScriptMetadata, context: Context) ->
 def sources_digest(script: str, metadata: ScriptMetadata, context: Context) -> str:
     """Changes whenever the script's packages are to come from somewhere else."""
     sources = repr((metadata.uv_settings, _nearby_indexes(script, context)))
-    return hashlib.sha256(sources.encode()).hexdigest()
+    users = index_digest(context) if metadata.dependencies else ""
+    return hashlib.sha256(sources.encode()).hexdigest() + users
 
 
 def _nearby_indexes(script: str, context: Context) -> dict[str, tuple[object, str]]:

@@ -12,7 +12,6 @@ from datetime import UTC, datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.features.scripts.indexes import index_digest, is_from_other_indexes
 from pyroost.features.scripts.starter import SOURCES_NOTE, dates_in
 from pyroost.locators.common.project_tools import MISLEADING
 from pyroost.locators.disk.calls import PathBlocked
@@ -47,6 +46,7 @@ from pyroost.locators.scripts.routing import (
     associated_environment,
     cached_entry,
 )
+from pyroost.locators.tools.uv.indexes import index_digest, is_from_other_indexes
 from pyroost.locators.tools.uv.scripts import (
     lock_file,
     script_environment,
@@ -241,7 +241,7 @@ def plan_with_uv(context: Context, script: str, survey: Survey, install_python: 
     options = ["--quiet", *([] if install_python else ["--no-python-downloads"])]
     if lock_file(script, context):
         options.append("--locked")
-    digest = sources_digest(script, survey.metadata, context) + (survey.indexes or "")
+    digest = sources_digest(script, survey.metadata, context)
     prefix = script_environment(script, context)
     # uv would keep a package of the right name and version, whichever index it came from.
     if prefix and context.disk.text(os.path.join(prefix, SOURCES_NOTE)) != digest:

@@ -9,12 +9,11 @@ import json
 import os
 from collections.abc import Iterator
 
-from pyroost.features.scripts.starter import SOURCES_NOTE
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup, read_ini, read_toml
 from pyroost.locators.disk.places import program_data, roaming_app_data, xdg_config
 from pyroost.locators.model.credentials import scrubbed
-from pyroost.locators.scripts.cache import INDEX_VARIABLES
+from pyroost.locators.scripts.cache import INDEX_VARIABLES, SOURCES_NOTE
 from pyroost.locators.tools.uv.settings import settings_files
 
 _KEYS = (
