@@ -160,7 +160,15 @@ def settle(look: Look, state: CallState, union: Union) -> Settled:
         unsettled=any(outcome.unsettled for outcome in outcomes),
         superseded=state.superseded,
         consulted=outcomes[0].consulted if look.polling else None,
+        projects=_projects(look, outcomes),
     )
+
+
+def _projects(look: Look, outcomes: Sequence[Outcome]) -> tuple[str, ...] | None:
+    for ask, outcome in zip(look.asks, outcomes, strict=True):
+        if ask.manager.name == WORKSPACE and ask.fresh and outcome.status == "ok":
+            return outcome.projects
+    return None
 
 
 def _records(look: Look, outcomes: Sequence[Outcome], union: Union) -> tuple[Environment, ...]:

@@ -79,7 +79,7 @@ class Start(Struct, frozen=True, tag=True):
     paths_wanted: int = 0
     """Send the fingerprint if it has no more paths than this. A poll wants it at any size."""
     in_pieces: bool = False
-    """This is a walk, and others may follow. So the worker is to remember it in pieces."""
+    """Like jobs may follow, so the worker is to use and keep the pieces of this one."""
 
 
 class WrapUp(Struct, frozen=True, tag=True):
@@ -125,6 +125,7 @@ class Finished(Struct, frozen=True, tag=True, kw_only=True):
     stalled: tuple[DeadPath, ...] = ()
     notices: tuple[Notice, ...] = ()
     real_workspaces: dict[str, str] = {}
+    projects: tuple[str, ...] = ()
     unsettled: bool = False
     wants_saving: bool = False
     name: str | None = None
@@ -260,6 +261,8 @@ class Outcome(Struct, Generic[T], frozen=True):
     undecided: Mapping[str, str] = {}
     """Places that are missing, or lack details, each with the reason."""
     real_workspaces: Mapping[str, str] = {}
+    projects: tuple[str, ...] = ()
+    """The real folders in which a walk met a project's files."""
     notices: tuple[Notice, ...] = ()
     name: str | None = None
     """What a plug-in calls itself."""

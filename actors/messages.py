@@ -273,6 +273,8 @@ class Settled(Struct, frozen=True):
     superseded: bool
     consulted: Signatures | None
     """What the answer depends on, for the poll of one manager."""
+    projects: tuple[str, ...] | None = None
+    """The folders of all projects that a fresh walk met, unless it missed some place."""
 
 
 class PendingCall:

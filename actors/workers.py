@@ -140,6 +140,7 @@ class _Draft:
             undecided=finished.undecided,
             notices=finished.notices,
             real_workspaces=finished.real_workspaces,
+            projects=finished.projects,
             unsettled=finished.unsettled,
             value=finished.value,
         )
@@ -164,8 +165,7 @@ class _WorkerJob:
         self._dead = backend.dead_paths.current()
         self._began = trio.current_time()
         # On Windows no fingerprint is reliable, so no piece could be kept.
-        is_walk = backend.spec.name == WORKSPACE
-        self._in_pieces = is_walk and self._answers is not None and os.name != "nt"
+        self._in_pieces = self._answers is not None and os.name != "nt"
 
     async def run(self) -> Outcome:
         if self._backend.is_held_up():
@@ -265,7 +265,8 @@ class _WorkerJob:
         worker.remembered[key] = findings
         worker.unshared = {each for each in worker.unshared - {key} if each in worker.remembered}
         is_small = findings.consulted is not None and len(findings.consulted) <= MAX_PATHS
-        is_unfinished = self._in_pieces and bool(finished.undecided)  # the next walk gets further
+        is_walk = self._in_pieces and self._backend.spec.name == WORKSPACE
+        is_unfinished = is_walk and bool(finished.undecided)  # the next one gets further
         if is_unfinished or (finished.repeatable and not is_small):
             worker.unshared.add(key)
         return findings

@@ -22,7 +22,7 @@ from pyroost.locators.disk.fingerprint import Fingerprint, Signatures
 from pyroost.locators.disk.globs import literal_base
 from pyroost.locators.disk.mounts import mount_of, mounts_checksum
 from pyroost.locators.disk.passes import Passes, StartWork
-from pyroost.locators.disk.pieces import Pieces
+from pyroost.locators.disk.pieces import Pieces, kept_pieces
 from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.record import Environment, merge
 from pyroost.locators.search.registry import new_reader
@@ -50,7 +50,8 @@ class Memory(Struct, frozen=True):
 
     def could_answer(self, start: Start) -> bool:
         same_trust = self.fingerprint.workspaces in (None, start.context.workspaces)
-        return same_trust and (self.complete or start.polling)
+        is_errand = isinstance(start.task, Errand)  # whose key holds its whole context
+        return (same_trust or is_errand) and (self.complete or start.polling)
 
 
 class Job:
@@ -82,7 +83,6 @@ class Job:
         self._pieces = pieces if start.in_pieces else None
         if self._pieces:
             self._pieces.note_mounts(self._mounts)
-            self.reader.reads.share()
         self._send = send
         self._sent: dict[tuple[str, str], Environment] = {}
         self._unchanged = False
@@ -108,6 +108,7 @@ class Job:
         reusable = self.passes.ended and end_own_children(_CHILD_TIMEOUT)
         if self.start.plugin:
             reusable = reusable and threading.active_count() <= threads_before
+        is_scan = isinstance(self.start.task, Scan)
         holder = identity_of(os.getpid()) if stalled else None
         return Finished(
             **summary,
@@ -116,6 +117,7 @@ class Job:
             stalled=tuple(DeadPath(p, mount_of(p)[1], holder) for p in stalled if holder),
             notices=tuple(self.reader.notes.notices),
             real_workspaces=self._real_workspaces,
+            projects=tuple(self.reader.notes.projects) if is_scan else (),
             unsettled=self.reader.notes.unsettled,
             wants_saving=bool(self.reader.notes.pending_writes or stalled),
             name=self._name,
@@ -145,6 +147,7 @@ class Job:
             return ()
         if isinstance(task, Errand):
             function, arguments = task.load()
+            kept_pieces.set(self._pieces)
             return [function(context, *arguments)]
         plugin = self.start.plugin
         return self._plugin_sightings(plugin) if plugin else self._sightings(task)

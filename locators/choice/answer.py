@@ -80,6 +80,16 @@ def without_active(context: Context) -> Context:
     return replace(context, variables=kept, path=path)
 
 
+def from_outside(context: Context) -> Context:
+    """The context in which to ask about other projects. It is the same from anywhere in the roots.
+
+    Those are distrusted as a whole, so a workspace in them adds nothing.
+    """
+    real, roots = context.disk.real, context.distrusted
+    apart = (w for w in context.workspaces if not any(is_within(real(w), each) for each in roots))
+    return replace(without_active(context), workspaces=tuple(apart))
+
+
 def _doubts(context: Context, with_path: bool) -> list[str]:
     """What did not finish, and so makes the answer incomplete."""
     disk = context.disk

@@ -83,9 +83,12 @@ class Calls:
         except ValueError:
             self.events.put((call, result))
             raise Cancelled from None  # another thread has taken over
-        if isinstance(result, OSError):
+        if not isinstance(result, OSError):
+            return result
+        try:
             raise result
-        return result
+        finally:
+            del result  # its traceback holds this frame, and the cycle would keep every caller's
 
     def in_background(self, key: CallKey, work: Callable[[], T]) -> T | None:
         """Start slow ``work`` once. A later pass gets its result; until then, ``None``."""

@@ -112,16 +112,20 @@ def still_hold(signatures: Signatures, calls: Calls) -> bool:
 
 
 def holds(path: str, expected: Seen, call: Call) -> bool:
-    """Whether one entry of a fingerprint is still true."""
+    """Whether one entry of a fingerprint is still true. A warm scan does little but this."""
     if path in NOT_PATHS:
         return expected == mounts_checksum() if path == MOUNTS else time_left({path: expected}) > 0
     try:
-        if isinstance(expected, tuple) and is_of_names(expected):
-            return _has_same_names(path[:-1], expected, call)
-        status = call(os.lstat, path)
+        if isinstance(expected, int):
+            status: os.stat_result = call(os.lstat, path)
+            return expected == status.st_mode
+        if len(expected) == 4:
+            return expected == signature(call(os.lstat, path))
+        folder = path[:-1]
+        status = call(os.lstat, folder)
+        return expected[:4] == signature(status) or _has_same_names(folder, status, expected, call)
     except OSError as error:
         return expected == -(error.errno or 0)
-    return expected in (signature(status), status.st_mode)
 
 
 def is_of_names(seen: Seen) -> bool:
@@ -129,10 +133,9 @@ def is_of_names(seen: Seen) -> bool:
     return isinstance(seen, tuple) and len(seen) == 5
 
 
-def _has_same_names(folder: str, expected: tuple[int, ...], call: Call) -> bool:
-    status = call(os.lstat, folder)
-    if signature(status) == expected[:4]:
-        return True
+def _has_same_names(
+    folder: str, status: os.stat_result, expected: tuple[int, ...], call: Call
+) -> bool:
     is_same_folder = status.st_ino == expected[0] and stat.S_ISDIR(status.st_mode)
     return is_same_folder and _digest(*call(syscalls.list_folder_quietly, folder)) == expected[4]
 

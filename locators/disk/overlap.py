@@ -41,6 +41,16 @@ class Reads:
         self._crew: _Crew | None = None
         self._dismissed: list[threading.Thread] = []
 
+    @property
+    def may_be_slow(self) -> bool:
+        """Whether some call has lately been slow, here or in the scan that this reads ahead of."""
+        return self._is_ahead or self._slowness > 0
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether so many have been that it is worth reading ahead."""
+        return self._slowness >= _SLOW_ENOUGH
+
     def share(self) -> dict[CallKey, Any]:
         if self._shared is None:
             self._shared = {}
@@ -85,7 +95,7 @@ class Reads:
 
         try:
             for position, item in enumerate(items):
-                if self._slowness >= _SLOW_ENOUGH and not is_posted:
+                if self.is_slow and not is_posted:
                     is_posted = True
                     self._crew = self._crew or _Crew(self.calls, self.share(), enter)
                     for number in range(position + 1, len(items)):

@@ -12,8 +12,10 @@ That reader begins with nothing, so its fingerprint is all that those steps rest
   time. It is only a cache in the worker: a record reaches a collection by the commit alone.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -21,6 +23,9 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.fingerprint import Fingerprint
 from pyroost.locators.disk.reader import active_reader
 from pyroost.locators.disk.syscalls import Listing
+
+T = TypeVar("T")
+Item = TypeVar("Item", bound=Hashable)
 
 Question = tuple[Callable[..., Any], tuple[Hashable, ...]]
 """A function, and the arguments that come before its context."""
@@ -50,19 +55,29 @@ class Piece:
         return len(self.fingerprint.signatures) + sum(map(len, self.listings.values())) // 8
 
 
+class Summary(NamedTuple):
+    """What came of all the steps of one scope. While their pieces hold, none need be asked for."""
+
+    start: object
+    """What the search began with."""
+    result: Any
+    pieces: set[Piece]
+
+
 class Pieces:
     """The pieces that a worker keeps between scans. The least recently used make room."""
 
     def __init__(self, limit: int = MAX_PATHS) -> None:
         self.limit = limit
         self.by_step: dict[Step, Piece] = {}
+        self.summaries: dict[str, Summary] = {}
         self._sizes: dict[Piece, int] = {}
         self._mounts: int | None = None
 
     def note_mounts(self, checksum: int) -> None:
         """Call this before a scan reads anything. A remount changes no file's status."""
         if checksum != self._mounts:
-            self._mounts, self.by_step, self._sizes = checksum, {}, {}
+            self._mounts, self.by_step, self.summaries, self._sizes = checksum, {}, {}, {}
 
     def keep(self, piece: Piece) -> None:
         self._sizes[piece] = piece.size()
@@ -70,14 +85,39 @@ class Pieces:
         while sum(self._sizes.values()) > self.limit:
             self.drop(next(iter(self._sizes)))
 
+    def summarise(self, scope: str, summary: Summary) -> None:
+        if summary.pieces and summary.pieces <= self._sizes.keys():
+            self.summaries[scope] = summary
+
     def use(self, piece: Piece) -> None:
         self._sizes[piece] = self._sizes.pop(piece)
 
     def drop(self, piece: Piece) -> None:
         del self._sizes[piece]
         for step in piece.results:
+            self.summaries.pop(step[0], None)
             if self.by_step.get(step) is piece:
                 del self.by_step[step]
+
+
+kept_pieces: ContextVar[Pieces | None] = ContextVar("kept_pieces", default=None)
+"""Those that the errand in progress may use. There are none in a host that asks only once."""
+
+
+def in_pieces(
+    step: Callable[[Item, Context], T], items: Sequence[Item], context: Context
+) -> list[T]:
+    """Return ``step(item, context)`` for each item, done again only where something has changed.
+
+    It is for an errand that asks the same of many projects. The results must never be changed.
+    """
+    pieces = kept_pieces.get()
+    if pieces is None:
+        return [step(item, context) for item in items]
+    recall, scope = Recall(pieces, context), step.__qualname__
+    results = [recall.answer(scope, "", (step, (item,))) for item in items]
+    recall.finish()
+    return results
 
 
 class Recall:
@@ -89,6 +129,7 @@ class Recall:
         self._setting = repr(replace(context, variables={}, path=(), workspaces=()))
         self._scopes: dict[str, str] = {}
         self._checked: set[Piece] = set()
+        self._used: defaultdict[str, set[Piece]] = defaultdict(set)
         self._read_ahead: set[Piece] = set()
         self._open: dict[tuple[str, int], _Draft] = {}
 
@@ -112,9 +153,11 @@ class Recall:
         step = (scope, question)
         piece = self._pieces.by_step.get(step)
         if piece is not None and (piece in self._checked or self._adopt(piece)):
+            self._used[scope].add(piece)
             return piece.results[step]
         slot = (scope, hash(family) % OPEN_PIECES)
         draft = self._open.get(slot) or self._open.setdefault(slot, _Draft(self._context))
+        self._used[scope].add(draft.piece)
         result = draft.do(step)
         if len(draft.piece.fingerprint.signatures) >= PATHS_PER_PIECE:
             self._close(self._open.pop(slot))
@@ -123,6 +166,22 @@ class Recall:
     def finish(self) -> None:
         while self._open:
             self._close(self._open.popitem()[1])
+
+    def summarise(self, scope: str, start: object, result: object) -> None:
+        """After ``finish``, note what came of a search that took every step of its scope."""
+        scope = self._setting + scope
+        self._pieces.summarise(scope, Summary(start, result, self._used[scope]))
+
+    def summary(self, scope: str, start: object) -> Any:
+        """The result that was noted for that search, if all its pieces hold. Or else ``None``."""
+        disk, summary = self._context.disk, self._pieces.summaries.get(self._setting + scope)
+        if summary is None or summary.start != start:
+            return None
+        for piece in summary.pieces:
+            # Step by step, the checks overlap, and what is shallow is found in time.
+            if disk.reads.is_slow or disk.out_of_time or not self._adopt(piece):
+                return None
+        return summary.result
 
     def _adopt(self, piece: Piece) -> bool:
         disk = self._context.disk

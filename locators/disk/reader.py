@@ -30,6 +30,7 @@ from pyroost.locators.model.record import Environment
 
 T = TypeVar("T")
 _NOT_COMPUTED: Any = object()
+_BATCH = 32
 
 active_reader: ContextVar["Reader"] = ContextVar("active_reader")
 
@@ -110,9 +111,9 @@ class Reader(PathResolver):
 
     def finds_unchanged(self, fingerprint: Fingerprint) -> bool:
         """Whether an earlier scan's fingerprint still holds."""
-        entries = self.overlapped(_check, list(fingerprint.signatures.items()))
-        get = self.reads.get
-        return fingerprint.reliable and all(holds(path, seen, get) for path, seen in entries)
+        entries = list(fingerprint.signatures.items())
+        batches = [entries[start : start + _BATCH] for start in range(0, len(entries), _BATCH)]
+        return fingerprint.reliable and all(map(_all_hold, self.overlapped(_all_hold, batches)))
 
     def mark_provisional(self) -> None:
         """Say that a program may answer otherwise next time, though no file has changed."""
@@ -324,8 +325,13 @@ class Reader(PathResolver):
             raise
 
 
-def _check(entry: tuple[str, Seen]) -> bool:
-    return holds(*entry, active_reader.get().reads.get)
+def _all_hold(entries: list[tuple[str, Seen]]) -> bool:
+    """On a quick disk, to time a call costs as much as the call. So only the first is timed."""
+    reads = active_reader.get().reads
+    if not holds(*entries[0], reads.get):
+        return False
+    call = reads.get if reads.may_be_slow else reads.calls.make
+    return all(holds(path, seen, call) for path, seen in entries[1:])
 
 
 def _look_at(path: str) -> os.stat_result:

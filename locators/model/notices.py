@@ -38,6 +38,8 @@ class ScanNotes:
         self.undecided: dict[str, str] = {}
         """By place, why the scan cannot tell what is there."""
         self.unsettled = False
+        self.projects: list[str] = []
+        """The projects' folders that the latest walk has met."""
         self.pending_writes: dict[str, bytes | None] = {}
         """By path, the cache files to write if the scan is committed."""
 

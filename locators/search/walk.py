@@ -4,7 +4,7 @@ Links are looked at, in case they lead to an environment, but never walked throu
 """
 
 import os
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, cast
 
@@ -79,14 +79,15 @@ def walk(
     With ``only``, a real prefix, no other environment is looked into. With ``pieces``, what
     earlier walks learned is used where it still holds, and what this one learns is kept.
     """
-    return _Walk(context, only, pieces).run(workspaces)
+    search = _Walk(context, only, pieces)
+    yield from search.run(workspaces)
+    context.disk.notes.projects = sorted(search.projects)
 
 
 def project_folders(workspaces: Sequence[str], context: Context) -> list[str]:
     """The real folders, among those that a walk searches, that hold a project's files."""
-    search = _Walk(context, only="")
-    deque(search.run(workspaces), maxlen=0)
-    return search.projects
+    deque(walk(workspaces, context, only=""), maxlen=0)
+    return context.disk.notes.projects
 
 
 class _Walk:
@@ -97,38 +98,50 @@ class _Walk:
     """
 
     def __init__(self, context: Context, only: str | None, pieces: Pieces | None = None) -> None:
-        self.projects: list[str] = []
+        self.projects: set[str] = set()
         self._only = only
         self._context = context
         self._disk = context.disk
         self._recall = Recall(pieces, context) if pieces else None
+        if pieces:  # or each would read again what they all need
+            self._disk.reads.share()
         self._queue: list[_Visit] = []
+        self._fruitful: defaultdict[str, list[tuple[_Visit, _Findings]]] = defaultdict(list)
+        """By workspace, the visits that found something, which are few."""
         self._owners: dict[tuple[str, str], str] = {}
         self._owned_from_above: dict[str, dict[str, str]] = {}
 
     def run(self, workspaces: Sequence[str]) -> Iterator[tuple[str, Environment]]:
-        for workspace in workspaces:
-            if not is_pattern(workspace, self._context):
-                self._enter(workspace)
+        patterns = [each for each in workspaces if is_pattern(each, self._context)]
+        starts = []
+        for start in filter(None, (self._enter(w) for w in workspaces if w not in patterns)):
+            summary = self._recall.summary(start.workspace, start) if self._recall else None
+            if summary is None:
+                starts.append(start)
+            for visit, findings in summary or ():
+                yield from self._take(visit, findings)
+        self._queue = list(starts)
         yield from self._drain()
-        for workspace in workspaces:
-            if is_pattern(workspace, self._context):
-                base = self._disk.real(literal_base(workspace, self._context))
-                for match in matches(workspace, self._context):
-                    if self._disk.is_folder(match):
-                        self._queue.append(_Visit(workspace, base, self._disk.real(match), 1))
-                        yield from self._drain()
+        for workspace in patterns:
+            base = self._disk.real(literal_base(workspace, self._context))
+            for match in matches(workspace, self._context):
+                if self._disk.is_folder(match):
+                    self._queue.append(_Visit(workspace, base, self._disk.real(match), 1))
+                    yield from self._drain()
         if self._recall:
             self._recall.finish()
+            for start in () if self._disk.out_of_time else starts:
+                self._recall.summarise(start.workspace, start, self._fruitful[start.workspace])
 
-    def _enter(self, workspace: str) -> None:
+    def _enter(self, workspace: str) -> _Visit | None:
         real, kind = self._disk.resolve(workspace)
         if kind == "folder":
-            self._queue.append(_Visit(workspace, real, real, self._context.depth))
-        elif kind != "unknown":
+            return _Visit(workspace, real, real, self._context.depth)
+        if kind != "unknown":
             fault = "does not exist" if kind == "missing" else "is not a folder"
             what = "root" if workspace in self._context.roots else "workspace"
             self._disk.notes.notice("missing", f"the {what} {workspace} {fault}", workspace)
+        return None
 
     def _drain(self) -> Iterator[tuple[str, Environment]]:
         while self._queue:
@@ -138,9 +151,16 @@ class _Walk:
                     return self._give_up(level[number:])
                 findings = self._search(visit)
                 self._follow(visit, findings)
-                for found in findings.found:
-                    yield visit.workspace, self._with_project(found, visit)
+                if findings.found or findings.is_project:
+                    self._fruitful[visit.workspace].append((visit, findings))
+                    yield from self._take(visit, findings)
         return None
+
+    def _take(self, visit: _Visit, findings: _Findings) -> Iterator[tuple[str, Environment]]:
+        if findings.is_project:
+            self.projects.add(visit.folder)
+        for found in findings.found:
+            yield visit.workspace, self._with_project(found, visit)
 
     def _give_up(self, rest: list[_Visit]) -> None:
         for base in dict.fromkeys(visit.base for visit in rest + self._queue):
@@ -167,7 +187,6 @@ class _Walk:
     def _follow(self, visit: _Visit, findings: _Findings) -> None:
         workspace, base, folder, levels, project = visit
         if findings.is_project:
-            self.projects.append(folder)
             project = project or (folder if folder != base else None)
         if findings.conda_envs:
             self._queue.append(_Visit(workspace, base, findings.conda_envs, 1, project))

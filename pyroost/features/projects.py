@@ -5,18 +5,19 @@ and ``repair`` ask the first question, and ``doctor`` the second. All of this ru
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from msgspec import Struct
 
 from pyroost.features.orphans import likely_project_names
 from pyroost.locators.choice import candidates
-from pyroost.locators.choice.answer import without_active
+from pyroost.locators.choice.answer import from_outside, without_active
 from pyroost.locators.choice.chooser import Chooser
 from pyroost.locators.choice.order import asked_for
 from pyroost.locators.common.project_tools import project_name
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.formats import lookup_text
+from pyroost.locators.disk.pieces import in_pieces
 from pyroost.locators.disk.places import real_folders, upwards
 from pyroost.locators.layouts.interpreters import prefix_of
 from pyroost.locators.layouts.locator import locator_of, locators_of
@@ -31,11 +32,21 @@ from pyroost.locators.layouts.projects import (
 from pyroost.locators.model.record import Environment, is_base, is_within, normalised
 from pyroost.locators.search.walk import project_folders
 
+Met = tuple[str, ...] | None
+"""The projects' folders that a command's listing has met. ``None`` if it cannot vouch for them."""
 
-def known_projects(listed: Iterable[Environment], context: Context) -> frozenset[str]:
+
+def known_projects(
+    listed: Iterable[Environment], context: Context, met: Met = None
+) -> frozenset[str]:
     """The real paths of the projects in the searched folders, and of those that ``listed`` name."""
-    named = real_folders((record.project for record in listed), context)
-    return named.union(context.cached(project_folders, context.searched))
+    folders = _searched_projects(met, context)
+    named = (record.project for record in listed if record.project not in folders)
+    return folders | real_folders(named, context)
+
+
+def _searched_projects(met: Met, context: Context) -> frozenset[str]:
+    return frozenset(context.cached(project_folders, context.searched) if met is None else met)
 
 
 def unsearched(context: Context) -> str:
@@ -45,11 +56,11 @@ def unsearched(context: Context) -> str:
 
 def selects(project: str, prefix: str, context: Context) -> bool:
     """Whether the project's ``.venv`` or one of its tools chooses the environment at ``prefix``."""
-    return prefix in context.cached(_selected, project)
+    return prefix in context.cached(from_outside).cached(_selected, project)
 
 
 def shared_with_others(
-    context: Context, named: dict[str, tuple[str, ...]], listed: tuple[Environment, ...]
+    context: Context, named: dict[str, tuple[str, ...]], listed: tuple[Environment, ...], met: Met
 ) -> dict[str, str]:
     """An errand. By prefix, why removing an environment would take it from another project.
 
@@ -57,11 +68,14 @@ def shared_with_others(
     own counts, as in ``rm .venv``: whoever types that may not know that it is shared.
     """
     disk, reasons = context.disk, {}
+    choices: dict[str, set[str]] = {}
     for prefix, paths in named.items():
         own = {each for path in paths if (each := _project_named(path, prefix, context))}
-        projects = known_projects(listed, context) - own if own else frozenset()
+        if not own:
+            continue
+        choices = choices or _choices(sorted(known_projects(listed, context, met)), context)
         # A project's parts, such as the members of a workspace, are not others.
-        users = (p for p in projects if selects(p, prefix, context))
+        users = (p for p, chosen in choices.items() if prefix in chosen and p not in own)
         others = ", ".join(
             sorted(p for p in users if candidates.workspace_of(p, context) not in own)
         )
@@ -75,8 +89,12 @@ def shared_with_others(
     return reasons
 
 
+def _choices(projects: list[str], context: Context) -> dict[str, set[str]]:
+    return dict(zip(projects, in_pieces(_selected, projects, from_outside(context)), strict=True))
+
+
 def _selected(project: str, context: Context) -> set[str]:
-    inside = starting_at(project, without_active(context))
+    inside = starting_at(project, context)
     chosen = [choice.path for _, choice in candidates.of_projects_tools(project, inside)]
     paths = filter(None, [dot_venv_target(project, context), *chosen])
     # An interpreter is a link out of its environment, so only its folder is followed.
@@ -107,10 +125,10 @@ class BareProject(Struct):
 
 
 def find_bare_projects(
-    context: Context, listed: tuple[Environment, ...], lost: dict[str, str]
+    context: Context, listed: tuple[Environment, ...], lost: dict[str, str], met: Met
 ) -> list[BareProject]:
     """An errand. ``lost`` has the project of each orphan, by its id."""
-    projects = _without_environment({record.project for record in listed}, context)
+    projects = _without_environment({record.project for record in listed}, met, context)
     by_folder: dict[str, list[str]] = {}
     by_name: dict[str, list[str]] = {}
     for path in projects:
@@ -139,15 +157,20 @@ def find_bare_projects(
     return list(projects.values())
 
 
-def _without_environment(served: set[str | None], context: Context) -> dict[str, BareProject]:
+def _without_environment(
+    served: set[str | None], met: Met, context: Context
+) -> dict[str, BareProject]:
     disk = context.disk
     projects = {}
-    for folder in _separate_projects(context):
+    folders = _searched_projects(met, context) - {disk.real(context.home)}
+    for folder in sorted(folders - served):
         if disk.out_of_time:
             disk.notes.leave_undecided(folder, "ran out of time while looking at projects")
             break
-        if folder in served or disk.own_kind(os.path.join(folder, DOT_VENV)) in ("file", "link"):
+        if disk.own_kind(os.path.join(folder, DOT_VENV)) in ("file", "link"):
             continue  # a .venv that leads nowhere is a finding of its own
+        if not _is_separate(folder, folders, context):
+            continue
         # An active environment serves any project that has none, but the user is in only one.
         is_here = folder in map(disk.real, context.workspaces)
         inside = starting_at(folder, context if is_here else without_active(context))
@@ -158,15 +181,13 @@ def _without_environment(served: set[str | None], context: Context) -> dict[str,
     return {f: each for f, each in projects.items() if not _may_have_one_unseen(f, context)}
 
 
-def _separate_projects(context: Context) -> Iterator[str]:
+def _is_separate(folder: str, projects: frozenset[str], context: Context) -> bool:
     """A project's docs, examples and fixtures are its parts, unless they show otherwise."""
-    folders = set(project_folders(context.searched, context)) - {context.disk.real(context.home)}
-    for folder in sorted(folders):
-        is_inner = not folders.isdisjoint(upwards(os.path.dirname(folder)))
-        names = context.disk.listing(folder)
-        is_locked = any(tool.choice.has_locked(folder, context) for tool in locators_of(context))
-        if not is_inner or is_locked or any(name in names for name in REPOSITORY_FOLDERS):
-            yield folder
+    return (
+        projects.isdisjoint(upwards(os.path.dirname(folder)))
+        or any(tool.choice.has_locked(folder, context) for tool in locators_of(context))
+        or any(name in context.disk.listing(folder) for name in REPOSITORY_FOLDERS)
+    )
 
 
 def _is_for_pip(folder: str, context: Context) -> bool:

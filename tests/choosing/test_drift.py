@@ -6,7 +6,8 @@ import os
 import pytest
 from msgspec.structs import replace
 
-from pyroost.features.sync.checking import check, find_out_of_date
+from pyroost.features.doctor.diagnosis import find_package_faults
+from pyroost.features.sync.checking import check
 from pyroost.features.sync.drift import _conda_allows
 from pyroost.features.sync.wanted import Choices
 from pyroost.locators.model.record import Environment
@@ -125,7 +126,7 @@ def test_doctor_asks_only_for_what_the_tool_installs_unasked(tmp_path, installed
     root = project(tmp_path, UV, installed)
     context = context_for(tmp_path, workspaces=[root])
     record = replace(identified(root / ".venv", context), project=str(root))
-    assert bool(call(find_out_of_date, context, (record,))) == is_behind
+    assert bool(call(find_package_faults, context, (record,))) == is_behind
 
 
 @pytest.mark.parametrize(

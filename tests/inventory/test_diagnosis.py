@@ -83,7 +83,7 @@ def bare(tmp_path):
         context = context_for(tmp_path, workspaces=[tmp_path / workspace], **options)
         records = tuple(found(context))
         lost = call(find_orphans, context, records)
-        projects = call(find_bare_projects, context, records, lost)
+        projects = call(find_bare_projects, context, records, lost, None)
         return {each.path.removeprefix(f"{tmp_path}/ws/"): each for each in projects}
 
     return search

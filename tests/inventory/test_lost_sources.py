@@ -1,6 +1,6 @@
 """``doctor`` names an editable install whose folder is gone."""
 
-from pyroost.features.doctor.diagnosis import find_lost_sources
+from pyroost.features.doctor.diagnosis import find_package_faults
 from pyroost.features.doctor.findings import Findings
 from tests.inventory.support import LIBRARY, dist_info, isolated_venv
 from tests.support.inprocess import call, context_for, identified
@@ -13,7 +13,7 @@ def test_only_the_one_that_is_gone_is_a_finding(tmp_path):
         origin = {"url": (tmp_path / name).as_uri(), "dir_info": {"editable": True}}
         dist_info(prefix / LIBRARY, name, "1", origin)
     records, findings = (identified(prefix, context),), Findings()
-    findings.of_lost_sources(records, call(find_lost_sources, context, records))
+    findings.of_packages(records, call(find_package_faults, context, records))
     [finding] = findings.all()
     assert (finding.code, finding.path) == ("source-missing", str(prefix))
     assert str(tmp_path / "away") in finding.message

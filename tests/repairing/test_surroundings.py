@@ -193,7 +193,7 @@ def test_an_environment_is_shared_if_another_project_selects_it(tmp_path, contex
     mine = link(code / "mine/.venv", shared)
 
     def reasons(*named):
-        return call(shared_with_others, context, {str(shared): tuple(map(str, named))}, ())
+        return call(shared_with_others, context, {str(shared): tuple(map(str, named))}, (), None)
 
     assert reasons(mine) == {}
     theirs = write(code / "theirs/.venv", str(shared))

@@ -6,6 +6,7 @@ import platform
 from pyroost.actors.worker.setup import _declared
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.passes import Passes
+from pyroost.locators.disk.pieces import Pieces, kept_pieces
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.model.record import merge
 from pyroost.locators.search.registry import manager_names, new_reader
@@ -32,7 +33,12 @@ def context_for(folder, *, workspaces=(), path=(), variables=None, **fields):
 def call(function, *arguments, reader=None):
     """Call a function that reads through ``context.disk``."""
     reader = reader or new_reader(runner=capture_line)
-    return Passes(lambda: [function(*arguments)], reader).run()[0]
+
+    def work():
+        kept_pieces.set(Pieces())  # as in the daemon, where a step's context is a stand-in
+        return [function(*arguments)]
+
+    return Passes(work, reader).run()[0]
 
 
 def identified(path, context):

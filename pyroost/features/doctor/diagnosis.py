@@ -15,7 +15,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pyroost.actors.reports import DeadlineExceeded, ManagerReport, Report
-from pyroost.features.doctor.findings import Cause, Finding, Findings, Group, find_causes
+from pyroost.features.doctor.findings import (
+    Cause,
+    Finding,
+    Findings,
+    Group,
+    PackageFaults,
+    find_causes,
+)
 from pyroost.features.doctor.remedies import Remedies, find_remedies
 from pyroost.features.editors import FinderStatus, read_statuses
 from pyroost.features.kernels import Kernel, kernels_without_python
@@ -23,10 +30,11 @@ from pyroost.features.measuring import OnMeasured, measurable, measure_sizes
 from pyroost.features.orphans import find_orphans
 from pyroost.features.projects import BareProject, find_bare_projects
 from pyroost.features.requests import first_part, half_of_rest
-from pyroost.features.sync.checking import find_out_of_date
-from pyroost.features.sync.drift import Drift
+from pyroost.features.sync.checking import drift_behind
+from pyroost.locators.choice.answer import from_outside
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.pieces import in_pieces
 from pyroost.locators.disk.sizes import Sizes
 from pyroost.locators.layouts.identify import identify
 from pyroost.locators.layouts.probe import is_any_resting
@@ -37,6 +45,7 @@ from pyroost.supervision.deadlines import Deadline
 
 if TYPE_CHECKING:
     from pyroost.actors.caller import Caller, OnProgress
+    from pyroost.actors.messages import Settled
 
 
 T = TypeVar("T")
@@ -93,17 +102,22 @@ async def diagnose(
     """
     examiner = _Examiner(caller)
     first = first_part(deadline)
-    timing = partial(examiner.read, fallback=dict[str, float](), deadline=first, cached=False)
+    timing = partial(examiner.read, fallback=dict[str, float](), cached=False)
+
+    async def time_both() -> list[dict[str, float]]:
+        """In turn, since a second worker would cost more than both."""
+        folders = await timing(time_folders, deadline=half_of_rest(caller, first))
+        return [folders, await timing(time_interpreters, deadline=first)]
+
     calls: list[Callable[[], Awaitable[Any]]] = [
         partial(caller.settle, "all", first, fresh=True, on_progress=on_progress),
-        partial(timing, time_folders),
-        partial(timing, time_interpreters),
+        time_both,
     ]
-    settled, folder_times, interpreter_times = await caller.gather(*calls)
+    settled, (folder_times, interpreter_times) = await caller.gather(*calls)
     report: Report = settled.report
     records = report.environments
     findings = Findings()
-    await examiner.examine(report, findings, half_of_rest(caller, deadline) if sizes else deadline)
+    await examiner.examine(settled, findings, half_of_rest(caller, deadline) if sizes else deadline)
     measured = None
     if sizes:
         if measuring_time:
@@ -153,9 +167,9 @@ class _Examiner:
             self.shortfalls.append(f"a check ({check.__name__}) was cut short: {outcome.reason}")
         return outcome.value
 
-    async def examine(self, report: Report, findings: Findings, deadline: Deadline) -> None:
+    async def examine(self, settled: Settled, findings: Findings, deadline: Deadline) -> None:
         """Look for all that concerns environments, projects, kernels and editors."""
-        records = tuple(each for each in report.environments if not is_cached(each))
+        records = tuple(each for each in settled.report.environments if not is_cached(each))
         share = partial(half_of_rest, self._caller, deadline)
 
         lost = await self.read(find_orphans, records, fallback=dict[str, str](), deadline=share())
@@ -170,19 +184,18 @@ class _Examiner:
             read_statuses, (), fallback=list[FinderStatus](), deadline=share(), cached=False
         )
         in_use = tuple(record for record in records if record.id not in lost)
-        sources = await self.read(
-            find_lost_sources, in_use, fallback=dict[str, dict[str, str]](), deadline=share()
-        )
-        behind = await self.read(
-            find_out_of_date, in_use, fallback=dict[str, Drift](), deadline=share()
+        faults = await self.read(
+            find_package_faults, in_use, fallback=dict[str, PackageFaults](), deadline=share()
         )
         bare = await self.read(
-            find_bare_projects, records, lost, fallback=list[BareProject](), deadline=deadline
+            find_bare_projects,
+            *(records, lost, settled.projects),
+            fallback=list[BareProject](),
+            deadline=deadline,
         )
         findings.of_problems(records, causes, advice)
         findings.of_orphans(records, lost, bare, advice)
-        findings.of_lost_sources(records, sources)
-        findings.of_drift(records, behind)
+        findings.of_packages(records, faults)
         findings.of_bare_projects(bare)
         findings.of_kernels(kernels, records)
         findings.of_editors(finders)
@@ -216,17 +229,17 @@ def time_interpreters(context: Context) -> dict[str, float]:
     return dict(context.disk.programs.run_times)
 
 
-def find_lost_sources(
+def find_package_faults(
     context: Context, records: tuple[Environment, ...]
-) -> dict[str, dict[str, str]]:
-    """By id and then by package, the folders of editable installs that are gone."""
+) -> dict[str, PackageFaults]:
+    """By id, for each environment that has any. One errand, since both sorts read each package."""
+    working = [record for record in records if not record.problem]
+    faults = zip(working, in_pieces(_package_faults, working, from_outside(context)), strict=True)
+    return {record.id: each for record, each in faults if each.lost_sources or each.drift}
+
+
+def _package_faults(record: Environment, context: Context) -> PackageFaults:
     disk = context.disk
-    return {
-        record.id: {
-            name: folder
-            for name, folder in editable_projects(record.prefix, context)
-            if disk.kind(folder) == "missing" and not disk.is_forbidden(folder)
-        }
-        for record in records
-        if record.prefix and not record.problem
-    }
+    editable = editable_projects(record.prefix, context) if record.prefix else ()
+    lost = {n: f for n, f in editable if disk.kind(f) == "missing" and not disk.is_forbidden(f)}
+    return PackageFaults(lost, drift_behind(record, context))

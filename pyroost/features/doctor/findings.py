@@ -75,6 +75,14 @@ class Cause(Struct, frozen=True):
     """It speaks of all the environments together."""
 
 
+class PackageFaults(Struct, frozen=True):
+    """What is wrong with the packages of an environment that works."""
+
+    lost_sources: dict[str, str]
+    """By package, the folder of an editable install that is gone."""
+    drift: Drift | None
+
+
 class Findings:
     """Collects findings, in the order in which they are to be shown."""
 
@@ -143,16 +151,15 @@ class Findings:
                 moved_to=moved_to,
             )
 
-    def of_lost_sources(self, records: _Records, lost: Mapping[str, Mapping[str, str]]) -> None:
+    def of_packages(self, records: _Records, faults: Mapping[str, PackageFaults]) -> None:
+        faulty = [(record, faults[record.id]) for record in records if record.id in faults]
         remedy = Remedy("bring the folder back, install it from where it is now, or uninstall it")
-        for record in records:
-            for name, folder in lost.get(record.id, {}).items():
+        for record, each in faulty:
+            for name, folder in each.lost_sources.items():
                 message = f"{name} is an editable install of {folder}, which is gone"
                 self._add("source-missing", _path_of(record), message, remedy, record)
-
-    def of_drift(self, records: _Records, behind: Mapping[str, Drift]) -> None:
-        for record in records:
-            if drift := behind.get(record.id):
+        for record, each in faulty:
+            if drift := each.drift:
                 first, *others = drift.differences
                 message = first.message + (f" (and {len(others)} more)" if others else "")
                 self._add(

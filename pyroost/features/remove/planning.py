@@ -43,6 +43,7 @@ from pyroost.supervision.processes.usage import Usage, processes_using
 
 if TYPE_CHECKING:
     from pyroost.actors.caller import Caller
+    from pyroost.actors.messages import Settled
 
 _SHARE_OF_LISTING = 0.6
 _SHARE_OF_BOTH_LOOKS = 0.7
@@ -95,7 +96,8 @@ async def plan_rm(
     With ``now``, they are emptied from the trash too.
     Reading every file may take ``measuring_time``, or without that, what the deadline leaves.
     """
-    report = await _listing(caller, deadline, measuring_time)
+    listing = await _listing(caller, deadline, measuring_time)
+    report = listing.report
     listed_records = {record.id: record for record in report.environments}
     spellings: dict[Environment, list[str]] = {}
     if isinstance(named, Mapping):
@@ -108,7 +110,7 @@ async def plan_rm(
             spellings[replace(record, project=record.project or each.project)] = []
     targets = {r.prefix or r.id: _target(caller, r, paths) for r, paths in spellings.items()}
     options = _Options(force, now, measuring_time)
-    return await _plans(caller, list(targets.values()), report, deadline, options)
+    return await _plans(caller, list(targets.values()), listing, deadline, options)
 
 
 async def plan_clean(
@@ -122,7 +124,8 @@ async def plan_clean(
     measuring_time: float | None = None,
 ) -> tuple[list[Plan], Report]:
     """A plan for each environment that is selected or in doubt, and the listing behind them."""
-    report = await _listing(caller, deadline, None)  # choosing among them takes time too
+    listing = await _listing(caller, deadline, None)  # choosing among them takes time too
+    report = listing.report
     outside: frozenset[str] = frozenset()
     if only_workspaces:
         second = deadline.capped(deadline.length * _SHARE_OF_BOTH_LOOKS)
@@ -139,7 +142,7 @@ async def plan_clean(
         candidates = [replace(each, why=None, doubt=each.doubt or doubt) for each in candidates]
     chosen = [each for each in candidates if each.why]
     targets = [_target(caller, each.record, []) for each in chosen]
-    plans = await _plans(caller, targets, report, deadline, _Options(force, now, measuring_time))
+    plans = await _plans(caller, targets, listing, deadline, _Options(force, now, measuring_time))
     plans = [replace(plan, why=each.why) for plan, each in zip(plans, chosen, strict=True)]
     return [*plans, *(_passed_over(each) for each in candidates if each.doubt)], report
 
@@ -162,16 +165,16 @@ async def _find_all(
     return found
 
 
-async def _listing(caller: Caller, deadline: Deadline, measuring_time: float | None) -> Report:
+async def _listing(caller: Caller, deadline: Deadline, measuring_time: float | None) -> Settled:
     """Even a path needs the roots searched, since any project there may depend on it."""
     share = deadline.capped(deadline.length * _SHARE_OF_LISTING)
-    return await caller.look("all", for_naming(deadline) if measuring_time else share, fresh=True)
+    return await caller.settle("all", for_naming(deadline) if measuring_time else share, fresh=True)
 
 
 async def _plans(
     caller: Caller,
     targets: Sequence[Target],
-    report: Report,
+    listing: Settled,
     deadline: Deadline,
     options: _Options,
 ) -> list[Plan]:
@@ -179,10 +182,14 @@ async def _plans(
         return []
     if options.measuring_time is not None:
         deadline = caller.deadline_after(options.measuring_time)
+    report = listing.report
     records = tuple(dict.fromkeys([*report.environments, *(each.record for each in targets)]))
-    needed_by = (await caller.read(dependents, records, deadline=deadline)).value
+    anywhere = replace(caller.context, workspaces=())  # so that one answer serves every project
+    needed_by = (await caller.read(dependents, records, deadline=deadline, context=anywhere)).value
     named = {t.record.prefix: t.named for t in targets if t.record.prefix and t.named}
-    sharing = await caller.read(shared_with_others, named, records, deadline=deadline)
+    sharing = await caller.read(
+        shared_with_others, named, records, listing.projects, deadline=deadline
+    )
     removals: dict[Target, Removal] = {}
 
     async def work(batch: tuple[Target, ...]) -> None:

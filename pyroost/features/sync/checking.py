@@ -34,18 +34,16 @@ def check(context: Context, path: str, choices: Choices) -> Drift:
     return drift_of(root, tool.manager, record, inside, choices)
 
 
-def find_out_of_date(context: Context, records: tuple[Environment, ...]) -> dict[str, Drift]:
-    """An errand. By id, each environment that is its project's own and has fallen behind it."""
-    found: dict[str, Drift] = {}
-    idle = without_active(context)
-    for record in records:
-        if record.project and record.prefix and not record.problem:
-            inside = starting_at(record.project, idle)
-            tool, root, own = _owner(record.project, inside)
-            if own and own.prefix == record.prefix:
-                drift = drift_of(root, tool.manager, record, inside)
-                found |= {record.id: drift} if drift.differences else {}
-    return found
+def drift_behind(record: Environment, context: Context) -> Drift | None:
+    """How an environment has fallen behind its project, if it is that project's own and has."""
+    if not (record.project and record.prefix):
+        return None
+    inside = starting_at(record.project, context)
+    tool, root, own = _owner(record.project, inside)
+    if own is None or own.prefix != record.prefix:
+        return None
+    drift = drift_of(root, tool.manager, record, inside)
+    return drift if drift.differences else None
 
 
 def _owner(project: str, context: Context) -> tuple[Locator, str, Environment | None]:
