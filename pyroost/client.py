@@ -11,7 +11,6 @@ The exchange is private. The client sends one message, and the daemon answers wi
 ``write``, number, bytes   Output, for that descriptor
 ``write``, 3, bytes        Notes, from which the command can go on alone after printing
 ``alive``, seconds         It is at work, and frozen if it says no more for that long
-``may-exec``               It may end in ``exec``: get ready for that meanwhile
 ``exit``, status           The end
 ``exec``, and its fields   The end: become this program
 ``alone``, reason          The end: run the command yourself
@@ -20,6 +19,7 @@ The exchange is private. The client sends one message, and the daemon answers wi
 
 import _socket
 import errno
+import faulthandler
 import marshal
 import os
 import sys
@@ -42,7 +42,7 @@ _RESET_LINE = b"\r\x1b[K"  # erases a spinner
 _MAX_ADDRESS = 107  # the room in Linux's sockaddr_un
 _LOCAL_TYPES = (b"tmpfs", b"ext4", b"xfs", b"btrfs", b"overlay", b"zfs")
 _SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID = 0, 1, 2  # macOS and FreeBSD
-_SIGKILL = 9
+_SIGKILL, _SIGPIPE, _SIGXFSZ = 9, 13, 25  # importing ``signal`` takes longer than an answer
 
 
 class Unavailable(Exception):
@@ -234,12 +234,10 @@ class _Relay:
                     self._connection.settimeout(seconds)
                     if self._has_printed and _is_unread():
                         return BROKEN_PIPE
-                case ("may-exec",):
-                    import signal  # noqa: F401  # it takes as long as the daemon does
                 case "exit", int(status):
                     return status
                 case "exec", dict(fields):
-                    return _become(**fields)
+                    return become(**fields)
                 case "alone", str(reason):
                     raise Unavailable(reason)
                 case _:
@@ -312,29 +310,38 @@ def _is_unread() -> bool:
     return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(0))
 
 
-def _become(
+def become(
     command: list[str],
     variables: dict[str, str],
     missing: str,
     missing_status: int,
     failed: str,
     failed_status: int,
+    executable: str | None,
+    claim: tuple[str, ...],
 ) -> int:
-    """Carry out an ``Exec``. Return a status only if the program cannot be run."""
-    if sys.platform == "win32":
-        raise NotImplementedError
-    import signal
+    """Carry out an ``Exec``. On Windows, which cannot, wait for the program and give its status."""
+    if claim:
+        from pyroost.features.scripts.claim import claim_or_retry
 
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
+        if retry := claim_or_retry(*claim):
+            command, variables, executable = list(retry), dict(os.environ), None
     try:
-        os.execvpe(command[0], command, variables)
+        if sys.platform == "win32":
+            from pyroost.supervision.processes.windows import run_in_our_place
+
+            return run_in_our_place(list(command), variables)
+        else:
+            # Python ignores these, and a program would inherit that. It inherits no handler.
+            faulthandler.register(_SIGPIPE)
+            faulthandler.register(_SIGXFSZ)
+            os.execvpe(executable or command[0], command, variables)
     except FileNotFoundError:
-        print(missing, file=sys.stderr)
-        return missing_status
+        ending, status = missing, missing_status
     except OSError as error:
-        print(f"{failed}{error.strerror}", file=sys.stderr)
-        return failed_status
+        ending, status = f"{failed}{error.strerror}", failed_status
+    print(ending, file=sys.stderr, flush=True)
+    return status
 
 
 def socket_path() -> str:

@@ -89,6 +89,10 @@ class Exec(Struct, frozen=True, tag="exec"):
     failed: str
     """The same for any other error, whose ``strerror`` is to be added to it."""
     failed_status: int = NOT_RUNNABLE
+    executable: str | None = None
+    """Where the program is, if that is known already."""
+    claim: tuple[str, ...] = ()
+    """For a script: the arguments of ``claim_or_retry``, which is called at the last moment."""
 
 
 class Alone(Struct, frozen=True, tag="alone"):

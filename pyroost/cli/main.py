@@ -15,7 +15,7 @@ from itertools import takewhile
 from typing import NoReturn
 
 import trio
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from pyroost import __version__
 from pyroost.actors.caller import Caller, open_caller
@@ -36,6 +36,7 @@ from pyroost.cli.console import (
 )
 from pyroost.cli.options import Command, Help, Parser
 from pyroost.cli.reporting import UNWELL
+from pyroost.client import become
 from pyroost.features.hook.layer import without_own_layer
 from pyroost.features.requests import DEFAULT_DEADLINE
 from pyroost.supervision.deadlines import Deadline
@@ -147,7 +148,7 @@ def main(
             ending, settings_allow = _run_on_own_runtime(arguments, console, spent)
         if start_daemon and settings_allow and _wants_daemon(arguments, console):
             start_daemon()
-        return process.become(ending) if isinstance(ending, Exec) else ending.status
+        return become(**asdict(ending)) if isinstance(ending, Exec) else ending.status
 
     process.exit_after(run_alone)
 

@@ -7,7 +7,6 @@ import gc
 import logging
 import os
 import select
-import signal
 import sys
 import threading
 from collections.abc import Awaitable, Callable
@@ -29,12 +28,10 @@ from pyroost.cli.console import (
     CommandError,
     CommandLine,
     Console,
-    Exec,
 )
 from pyroost.cli.options import Help
 from pyroost.features.text import literal
 from pyroost.supervision.processes import interrupts
-from pyroost.supervision.processes.windows import run_in_our_place
 
 T = TypeVar("T")
 
@@ -196,21 +193,3 @@ def log_to_standard_error(level: int = logging.DEBUG) -> None:
     handler.setFormatter(_LogFormatter())
     _log.addHandler(handler)
     _log.setLevel(level)
-
-
-def become(program: Exec) -> int:
-    """Replace this process. On Windows, which cannot, wait for the program and give its status."""
-    command, variables = list(program.command), program.variables
-    try:
-        if sys.platform == "win32":
-            return run_in_our_place(command, variables)
-        else:
-            for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-                signal.signal(ignored_by_python, signal.SIG_DFL)
-            os.execvpe(command[0], command, variables)
-    except FileNotFoundError:
-        ending, status = program.missing, program.missing_status
-    except OSError as error:
-        ending, status = f"{program.failed}{error.strerror}", program.failed_status
-    print(ending, file=sys.stderr, flush=True)
-    return status

@@ -5,6 +5,8 @@ from argparse import ArgumentTypeError, Namespace
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from pyroost.actors.caller import Caller
 from pyroost.actors.reports import PyroostError
 from pyroost.cli import options
@@ -15,7 +17,7 @@ from pyroost.cli.reporting import amount
 from pyroost.cli.running import exec_in
 from pyroost.features.run.activation import activation
 from pyroost.features.scripts import cache
-from pyroost.features.scripts.run import Provider, readiness, starter_command
+from pyroost.features.scripts.run import Provider, claim_for, readiness
 from pyroost.features.text import literal
 
 _EXAMPLES = """\
@@ -84,12 +86,12 @@ async def run(caller: Caller, arguments: Namespace, console: Console) -> Exec:
         how = await activation(caller, record, deadline, variables)
     record = how.environment
     assert record.executable
-    starter = await starter_command(caller, path, record, deadline, retry=console.line.words)
+    claim = await claim_for(caller, path, record, deadline, retry=console.line.words)
     console.warn(*how.warnings)
     as_file = os.path.join(os.curdir, script) if script.startswith("-") else script
     if script.startswith("~"):
         as_file = path
-    return exec_in(how, [*starter, record.executable, as_file, *rest], console)
+    return replace(exec_in(how, [record.executable, as_file, *rest], console), claim=claim)
 
 
 async def create(caller: Caller, arguments: Namespace, console: Console) -> int:

@@ -26,7 +26,6 @@ from pyroost.supervision.rpc import RpcError, send_all
 logger = logging.getLogger("pyroost.daemon")
 
 _HEARTBEAT = 0.25
-_MAY_EXEC = ("run", "script")
 
 
 class CommandConnection:
@@ -74,8 +73,6 @@ class CommandConnection:
 
     async def _run(self, line: CommandLine) -> Exit | Exec | Alone:
         name = next((word for word in line.words if word in COMMANDS), "help")
-        if name in _MAY_EXEC:
-            await self._send("may-exec")
         try:
             with self._dispatcher.in_flight(f"pyroost {name}"):
                 return await serve(line, self._open_caller, self._write)

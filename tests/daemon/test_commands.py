@@ -139,7 +139,13 @@ def test_the_way_to_the_daemon_imports_nothing_heavy(machine, daemon):
 
     modules, report = imported("from pyroost.client import main; main()", "list", "--json")
     assert json.loads(report)["served_by"] == "daemon"
-    assert modules - imported("pass")[0] <= {"pyroost", "pyroost.client", "_socket", "errno"}
+    assert modules - imported("pass")[0] <= {
+        "pyroost",
+        "pyroost.client",
+        "_socket",
+        "errno",
+        "faulthandler",
+    }
 
 
 def test_verbose_shows_each_managers_timing(machine, daemon):

@@ -3,11 +3,14 @@
 import json
 import os
 import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import asdict
 
-from pyroost.features.scripts import starter
+from pyroost.cli.console import Exec
+from pyroost.features.scripts.claim import SOURCES_NOTE
 from pyroost.locators.scripts.cache import parse_sidecar
 from pyroost.locators.scripts.routing import association_file, encode_association
 from tests.scripts.support import (
@@ -163,11 +166,12 @@ def test_an_entry_that_a_prune_has_reached_is_neither_used_nor_revived(root, bas
 
 
 @pytest.mark.parametrize("rival", [None, "prune", "rebuild"])
-def test_the_starter_tries_again_if_a_rival_came_first(root, base, rival):
+def test_a_script_is_tried_again_if_a_rival_came_first(root, base, rival):
     prefix = entry(root / KEY, base)
-    trees.write(prefix / starter.SOURCES_NOTE, "theirs" if rival == "rebuild" else "ours")
+    trees.write(prefix / SOURCES_NOTE, "theirs" if rival == "rebuild" else "ours")
     if rival == "prune":
         editors_lock(prefix, os.getpid())
-    claim = [f"{prefix}/.meta.json", f"{prefix}.lock", "ours", ["/bin/echo", "again"]]
-    command = [*starter.words_for(*claim), "/bin/echo", "ran"]
+    claim = (f"{prefix}/.meta.json", f"{prefix}.lock", "ours", "/bin/echo", "again")
+    program = asdict(Exec(("/bin/echo", "ran"), {}, "", 127, "", claim=claim))
+    command = [sys.executable, "-c", f"import pyroost.client; pyroost.client.become(**{program})"]
     assert subprocess.check_output(command) == (b"again\n" if rival else b"ran\n")

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.features.scripts.starter import SOURCES_NOTE, dates_in
+from pyroost.features.scripts.claim import SOURCES_NOTE, dates_in
 from pyroost.locators.common.project_tools import MISLEADING
 from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context

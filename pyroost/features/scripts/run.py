@@ -6,10 +6,8 @@ has no deadline, and only the command's own process does it. No host writes to a
 To run a script, a command takes three steps:
 
 1. It gets the environment from ``readiness``, or if that says ``unready``, from ``Provider``.
-2. It gets ``words`` from ``starter_command``.
-3. It has the user's process execute ``[*words, python, script, *arguments]``, activated.
-
-Those words date the entry and protect it from ``prune`` and ``clear``, in the user's process.
+2. It gets a claim from ``claim_for``, which dates the entry and keeps ``prune`` and ``clear`` off.
+3. The user's process makes that claim, and becomes ``[python, script, *arguments]``, activated.
 """
 
 from __future__ import annotations
@@ -26,7 +24,6 @@ from pyroost.actors.jobs import Outcome
 from pyroost.actors.reports import DeadlineExceeded, PyroostError
 from pyroost.features.changing import apply
 from pyroost.features.run.activation import Activation, activation
-from pyroost.features.scripts import starter
 from pyroost.features.scripts.building import (
     Base,
     Survey,
@@ -97,21 +94,21 @@ async def readiness(
     return Readiness("cached" if needs.survey.is_in_cache(record) else "associated", how)
 
 
-async def starter_command(
+async def claim_for(
     caller: Caller, script: str, record: Environment, deadline: Deadline, *, retry: Sequence[str]
-) -> list[str]:
-    """Return the words to put before ``python SCRIPT ...``, so that the script claims its entry.
+) -> tuple[str, ...]:
+    """Return what the user's process needs to claim the script's entry, if it has one.
 
     ``retry`` is pyroost's own arguments, which are run again if a prune or a rebuild came first.
     """
     if record.kind != "script" or record.prefix is None:
-        return []
+        return ()
     survey = await _survey(caller, script, deadline, to_run=True)
     if not survey.value.is_in_cache(record):
-        return []
+        return ()
     again = [] if survey.value.associated else [sys.executable, "-P", "-m", "pyroost", *retry]
     sidecar, lock = os.path.join(record.prefix, SIDECAR), record.prefix + LOCK_SUFFIX
-    return starter.words_for(sidecar, lock, survey.value.indexes, again)
+    return (sidecar, lock, survey.value.indexes or "", *again)
 
 
 async def find_needs(caller: Caller, script: str, deadline: Deadline, *, to_run: bool) -> Needs:
@@ -162,7 +159,7 @@ class Provider:
         """Whether every Python that might have been newer was considered."""
 
     async def provide(self, *, to_run: bool, install_python: bool) -> Environment:
-        """Find or build the environment. To run the script there, go on with ``starter_command``.
+        """Find or build the environment. To run the script there, go on with ``claim_for``.
 
         Without ``to_run``, the entry is dated and marked as given out. Raises ``PyroostError``,
         unless it is ``to_run`` and an older entry will do.

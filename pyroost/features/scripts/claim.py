@@ -1,8 +1,8 @@
-"""Claim an entry of the script cache, and become the script: ``starter.py CLAIM... COMMAND...``.
+"""Claim an entry of the script cache, for a script that this process is about to become.
 
-This runs in the user's own process, by its path, before every script. So it imports nothing of
-pyroost, nor ``json`` or ``re``, which would take longer than all the rest. The claim keeps
-``prune``, ``clear`` and a rebuild away from a script that is about to start:
+The client imports this before every script. So it imports nothing of pyroost, nor ``json`` or
+``re``, which would take longer than all the rest. The claim keeps ``prune``, ``clear`` and a
+rebuild away from a script that is about to start:
 
 - No lock is taken, since everyone who looked at that moment would find the entry undecided.
 - The date is overwritten in place, which cannot bring back a sidecar that has been deleted.
@@ -11,7 +11,6 @@ pyroost, nor ``json`` or ``re``, which would take longer than all the rest. The 
 """
 
 import os
-import sys
 import time
 
 SOURCES_NOTE = ".pyroost-sources-v1"
@@ -20,28 +19,9 @@ _DATE = b'"0000-00-00T00:00:00.000Z"'
 _ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
 
 
-def words_for(sidecar: str, lock: str, indexes: str | None, retry: list[str]) -> list[str]:
-    """What to put before a command. ``retry``, if any, is run in its place if the claim fails."""
-    starter = [sys.executable, "-I", "-S", __file__]
-    return [*starter, sidecar, lock, indexes or "", str(len(retry)), *retry]
-
-
-def main() -> None:
-    """Do as ``words_for`` says."""
-    sidecar, lock, indexes, length, *words = sys.argv[1:]
-    retry, command = words[: int(length)], words[int(length) :]
-    if not claim(sidecar, lock, indexes) and retry:
-        command = retry
-    if sys.platform == "win32":  # where no process can become another
-        import signal
-        import subprocess
-
-        signal.signal(signal.SIGINT, lambda *_: None)
-        sys.exit(subprocess.call(command))
-    try:
-        os.execv(command[0], command)
-    except OSError as error:
-        sys.exit(f"pyroost: cannot run {command[0]}: {error.strerror}")
+def claim_or_retry(sidecar: str, lock: str, indexes: str, *retry: str) -> tuple[str, ...]:
+    """Return ``retry`` if the claim fails. That command is then run in the script's place."""
+    return () if claim(sidecar, lock, indexes) else retry
 
 
 def claim(sidecar: str, lock: str, indexes: str | None = None) -> bool:
@@ -82,7 +62,3 @@ def _without_following(path: str, flags: int) -> int:
 def _now() -> bytes:
     seconds, milliseconds = divmod(time.time_ns() // 1_000_000, 1000)
     return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{milliseconds:03}Z".encode()
-
-
-if __name__ == "__main__":
-    main()
