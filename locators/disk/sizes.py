@@ -13,7 +13,6 @@ from typing import Self, TypeVar
 
 from msgspec import Struct
 
-from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.syscalls import open_quietly
 from pyroost.locators.model.record import is_within
 
@@ -60,6 +59,8 @@ class Tree(Struct):
     measured: bool = False
     shortfall: str | None = None
     """Why there may be more."""
+    last_uses: dict[str, float | None] = {}
+    """By id, of the environments there that were traced on the way."""
 
     @property
     def is_whole(self) -> bool:
@@ -109,15 +110,6 @@ class Ledger:
         return freed
 
 
-def measure(context: Context, folders: tuple[tuple[str, tuple[str, ...]], ...]) -> list[Tree]:
-    """The errand. Each folder comes with those inside it that are not to be counted."""
-    disk = context.disk
-    return [
-        walk(folder, frozenset(apart), disk.call, lambda: disk.out_of_time)
-        for folder, apart in folders
-    ]
-
-
 def _call(operation: Callable[[str], T], path: str) -> T:
     return operation(path)
 
@@ -125,7 +117,7 @@ def _call(operation: Callable[[str], T], path: str) -> T:
 def walk(
     prefix: str,
     apart: Collection[str] = (),
-    call: Callable[[Callable[[str], "_Folder"], str], "_Folder"] = _call,
+    call: Callable[[Callable[[str], "Folder"], str], "Folder"] = _call,
     out_of_time: Callable[[], bool] = lambda: False,
     on_folder: Callable[[str], object] = lambda path: None,
 ) -> Tree:
@@ -140,7 +132,7 @@ def walk(
         path = paths.pop()
         on_folder(path)
         try:
-            folder = call(_read_folder, path)
+            folder = call(read_folder, path)
         except FileNotFoundError:
             tree.measured = True
             continue
@@ -165,7 +157,7 @@ def walk(
     return tree
 
 
-class _Folder(Struct):
+class Folder(Struct):
     """What one folder holds itself, without the folders in it."""
 
     device: int
@@ -176,9 +168,12 @@ class _Folder(Struct):
     folders: list[str] = []
     mounts: list[str] = []
     links: list[str] = []
+    statuses: dict[str, os.stat_result] = {}
+    """Of all that it holds, by name."""
 
 
-def _read_folder(path: str) -> _Folder:
+def read_folder(path: str) -> Folder:
+    """A link is not followed. Raises ``OSError``."""
     if sys.platform == "win32":  # where a listing gives neither inodes nor numbers of links
         return _sum_up(
             path, os.lstat(path), [os.path.join(path, n) for n in os.listdir(path)], None
@@ -190,14 +185,15 @@ def _read_folder(path: str) -> _Folder:
         os.close(descriptor)
 
 
-def _sum_up(path: str, own: os.stat_result, names: list[str], descriptor: int | None) -> _Folder:
+def _sum_up(path: str, own: os.stat_result, names: list[str], descriptor: int | None) -> Folder:
     """This loop runs once for every file, so it calls as little as it can."""
-    folder = _Folder(own.st_dev, 0)
+    folder = Folder(own.st_dev, 0)
+    statuses = folder.statuses
     if sys.platform != "win32":
         folder.bytes = own.st_blocks * _BLOCK
     for name in names:
         try:
-            status = os.lstat(name, dir_fd=descriptor)
+            status = statuses[name] = os.lstat(name, dir_fd=descriptor)
         except FileNotFoundError:
             continue
         if sys.platform == "win32":

@@ -113,11 +113,12 @@ async def survey(
     places: Places,
     deadline: Deadline,
     on_measured: OnMeasured = None,
+    traced: Sequence[Environment] = (),
 ) -> Survey:
     """Measure the places, and these environments, which must be all that are known."""
     users = [*prefixes, *(places.others if places.caches else ())]
     folders = [*users, *(folder for found in places.caches for folder in sorted(found.folders))]
-    trees = await measure_trees(caller, folders, deadline, on_measured=on_measured)
+    trees = await measure_trees(caller, folders, deadline, traced=traced, on_measured=on_measured)
     homes = [home for found in places.caches for home in found.cache.homes if home in trees]
     sources = {folder: trees[folder] for folder in (*homes, *users)}
     gaps = [

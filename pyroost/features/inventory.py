@@ -6,7 +6,7 @@ A size that is not the whole size says so, and makes the report incomplete.
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import asdict, replace
@@ -15,9 +15,9 @@ from pyroost.actors.reports import Report
 from pyroost.features import last_use
 from pyroost.features.caches import CacheSize, Places, cache_sizes, look_for_caches, survey
 from pyroost.features.listing import ListParams, list_environments
-from pyroost.features.measuring import OnMeasured, measurable, measure_sizes, sizes_of
+from pyroost.features.measuring import OnMeasured, measurable, measure_trees, sizes_of
 from pyroost.features.requests import falling_short, first_part, half_of_rest
-from pyroost.locators.disk.sizes import Size
+from pyroost.locators.disk.sizes import Size, Tree
 from pyroost.locators.model.record import Environment
 from pyroost.supervision.deadlines import Deadline
 
@@ -72,18 +72,22 @@ async def take_inventory(
         deadline = caller.deadline_after(measuring_time)
     pythons = {path for record in records for path in (record.executable, *record.aliases) if path}
     users = {r.id: r for r in others if r.base_executable in pythons} | {r.id: r for r in records}
-    times = await last_uses(caller, list(users.values()), half_of_rest(caller, deadline))
     prefixes = measurable(records) if sizes else []
+    walked = set(prefixes)
+    rest = [record for record in users.values() if record.prefix not in walked]
+    times = await last_uses(caller, rest, half_of_rest(caller, deadline))
     places = await look_for_caches(caller, half_of_rest(caller, deadline)) if sizes else Places()
     caches = None
     if sizes and not params.narrows:
-        seen = await survey(caller, prefixes, places, deadline, on_measured)
-        found, caches = sizes_of([seen.trees[each] for each in prefixes]), tuple(cache_sizes(seen))
+        seen = await survey(caller, prefixes, places, deadline, on_measured, traced=records)
+        trees, caches = seen.trees, tuple(cache_sizes(seen))
     else:
         apart = [*measurable(others), *(each.cache.folder for each in places.caches)]
-        found = await measure_sizes(
-            caller, prefixes, deadline, apart=apart, on_measured=on_measured
+        trees = await measure_trees(
+            caller, prefixes, deadline, apart=apart, traced=users.values(), on_measured=on_measured
         )
+    times = with_bases(users.values(), times, trees.values())
+    found = sizes_of([trees[each] for each in prefixes])
     by_prefix = {size.prefix: size for size in found.environments if size.measured}
     measured = [_measured(r, by_prefix.get(r.prefix or ""), times[r.id]) for r in records]
     if order == "size":
@@ -111,10 +115,7 @@ def by_gain(record: Measured) -> tuple[bool, int, int]:
 async def last_uses(
     caller: Caller, records: Sequence[Environment], deadline: Deadline
 ) -> dict[str, float | None]:
-    """By id, when each was last used: in seconds since the epoch, or ``None`` if unknown.
-
-    A Python is in use when any of these records that was made from it is.
-    """
+    """By id, when each was last used: in seconds since the epoch, or ``None`` if unknown."""
     times: dict[str, float | None] = dict.fromkeys(record.id for record in records)
 
     async def work(batch: tuple[Environment, ...]) -> None:
@@ -122,6 +123,18 @@ async def last_uses(
         times.update(zip((record.id for record in batch), outcome.value, strict=True))
 
     await caller.in_batches(work, records, deadline, least=_TRACED_AT_ONCE, most=_TRACED_AT_ONCE)
+    return times
+
+
+def with_bases(
+    records: Collection[Environment], known: dict[str, float | None], trees: Iterable[Tree]
+) -> dict[str, float | None]:
+    """The last use of each record, from those ``known`` and those that the trees have.
+
+    A Python is in use when any of these records that was made from it is.
+    """
+    times = dict.fromkeys(record.id for record in records) | known
+    times.update(use for tree in trees for use in tree.last_uses.items())
     bases = {path: r.id for r in records for path in (r.executable, *r.aliases) if path}
     for record in records:
         base = bases.get(record.base_executable or "")

@@ -23,6 +23,7 @@ from collections.abc import Iterator
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.mounts import mount_of, mount_types
+from pyroost.locators.disk.sizes import Folder, read_folder
 from pyroost.locators.layouts.interpreters import is_python_name
 from pyroost.locators.layouts.launchers import sample_script
 from pyroost.locators.layouts.pyvenv import CONFIG
@@ -52,14 +53,19 @@ def last_uses(context: Context, records: tuple[Environment, ...]) -> list[float 
     return [None if context.disk.out_of_time else last_use(r, context) for r in records]
 
 
-def last_use(record: Environment, context: Context) -> float | None:
-    """When it was last used, in seconds since the epoch. ``None`` if the disk cannot tell."""
+def last_use(
+    record: Environment, context: Context, folders: dict[str, Folder] | None = None
+) -> float | None:
+    """When it was last used, in seconds since the epoch. ``None`` if the disk cannot tell.
+
+    The folders that this reads are left in ``folders``, so that measuring need not read them again.
+    """
     if record.prefix is None:
         return None
     try:
         if not context.disk.call(keeps_access_times, record.prefix):
             return None
-        times = list(_Traces(record.prefix, record, context))
+        times = list(_Traces(record.prefix, record, context, {} if folders is None else folders))
     except OSError:  # the trace that could not be read might be the latest
         return None
     return min(max(times), time.time()) if times else None
@@ -72,7 +78,7 @@ def seen_in_use_since(moment: float, record: Environment, context: Context) -> b
     """
     if record.prefix is None or sys.platform != "linux":
         return False
-    traces = _Traces(record.prefix, record, context)
+    traces = _Traces(record.prefix, record, context, {})
     try:
         moment = max(moment, max(traces.made(), default=0) + _MAKING)
         return any(each > moment for each in traces)
@@ -102,7 +108,10 @@ def _is_read_quietly(status: os.stat_result) -> bool:
 class _Traces:
     """The times at which one environment is known to have been used. Raises ``OSError``."""
 
-    def __init__(self, prefix: str, record: Environment, context: Context) -> None:
+    def __init__(
+        self, prefix: str, record: Environment, context: Context, folders: dict[str, Folder]
+    ) -> None:
+        self._folders = folders
         self._prefix = prefix
         self._record = record
         self._context = context
@@ -126,7 +135,7 @@ class _Traces:
             if status := self._status(folder):
                 if _is_read_quietly(status):
                     yield from self._starts(folder, status)
-                yield from self._imports(folder, _NAMESPACE_DEPTH)
+                yield from self._imports(self._context.disk.real(folder), _NAMESPACE_DEPTH)
         is_conda = self._status(self._prefix, "conda-meta") is not None
         if is_conda or self._record.base_executable:  # another's bin may be all of /usr/bin
             yield from self._programs("bin")
@@ -135,9 +144,9 @@ class _Traces:
             yield from self._libraries()
 
     def _starts(self, folder: str, listed: os.stat_result) -> Iterator[os.stat_result]:
-        hooks = [self._status(folder, n) for n in self._names(folder) if n.endswith(".pth")]
+        hooks = [each for name, each in self._within(folder).items() if name.endswith(".pth")]
         # Hard links share one access time, so another environment's start would show here.
-        own_hooks = [hook for hook in hooks if hook and hook.st_nlink == 1]
+        own_hooks = [hook for hook in hooks if hook.st_nlink == 1]
         yield from own_hooks
         is_dated = self._context.disk.call(_keeps_them_for_folders, folder)
         if is_dated and not self._was_walked(folder, listed):
@@ -160,34 +169,35 @@ class _Traces:
         config, executable = self._status(self._prefix, CONFIG), self._record.executable
         return config or (self._own_file(executable) if executable else None)
 
-    def _imports(self, folder: str, depth: int) -> Iterator[os.stat_result]:
-        """Of the top-level modules, one of which every import begins with."""
-        yield from self._modules(folder, "")
-        for name in self._names(folder):
-            if name.isidentifier() and name != "__pycache__":
-                package = os.path.join(folder, name)
-                if any(each.startswith("__init__.") for each in self._names(package)):
-                    yield from self._modules(package, "__init__.")
+    def _imports(self, folder: str, depth: int) -> list[os.stat_result]:
+        """Of the top-level modules in a real folder, one of which every import begins with."""
+        found = self._modules(folder, "")
+        for name in self._statuses(folder):
+            is_package = name.isidentifier() and name != "__pycache__"
+            if is_package and (package := self._subfolder(folder, name)):
+                if any(each.startswith("__init__.") for each in self._statuses(package)):
+                    found += self._modules(package, "__init__.")
                 elif depth:
-                    yield from self._imports(package, depth - 1)
+                    found += self._imports(package, depth - 1)
+        return found
 
-    def _modules(self, folder: str, start: str) -> Iterator[os.stat_result]:
+    def _modules(self, folder: str, start: str) -> list[os.stat_result]:
         """Of those whose names have this ``start``: their bytecode, or else their own files."""
-        cache = os.path.join(folder, "__pycache__")
-        compiled = [name for name in self._names(cache) if name.startswith(start)]
-        yield from filter(None, (self._status(cache, name) for name in compiled))
+        cache = self._subfolder(folder, "__pycache__")
+        cached = self._statuses(cache).items() if cache else ()
+        compiled = {name: status for name, status in cached if name.startswith(start)}
         stems = {name.partition(".")[0] for name in compiled}
-        for name in self._names(folder):
-            is_module = name.startswith(start) and name.endswith((".py", ".so"))
-            if is_module and name.removesuffix(".py") not in stems:
-                status = self._status(folder, name)
-                if status and status.st_nlink == 1:
-                    yield status
+        return [*compiled.values()] + [
+            status
+            for name, status in self._statuses(folder).items()
+            if status.st_nlink == 1 and name.startswith(start) and name.endswith((".py", ".so"))
+            if name.removesuffix(".py") not in stems
+        ]
 
     def _programs(self, name: str) -> Iterator[os.stat_result]:
         """Such as ruff, or conda's R and psql, which start no Python."""
         folder = os.path.join(self._prefix, name)
-        for each in self._names(folder):
+        for each in self._within(folder):
             path = os.path.join(folder, each)
             if not (is_python_name(each) or "activate" in each.lower()):
                 status = self._own_file(path)
@@ -201,10 +211,9 @@ class _Traces:
 
     def _libraries(self) -> Iterator[os.stat_result]:
         """A program elsewhere may load them, as it does CUDA's."""
-        for name in self._names(self._prefix, "lib"):
-            status = self._status(self._prefix, "lib", name) if ".so" in name else None
+        for name, status in self._within(os.path.join(self._prefix, "lib")).items():
             # One link is the package cache's. Any more would lend it another environment's use.
-            if status and stat.S_ISREG(status.st_mode) and status.st_nlink <= 2:
+            if ".so" in name and stat.S_ISREG(status.st_mode) and status.st_nlink <= 2:
                 yield status
 
     def _own_file(self, path: str) -> os.stat_result | None:
@@ -218,8 +227,19 @@ class _Traces:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def _names(self, *parts: str) -> list[str]:
-        path = os.path.join(*parts)
-        if self._context.disk.kind(path) in ("missing", "file", "other"):
-            return []
-        return list(self._context.disk.read_listing(path, quietly=True))
+    def _within(self, path: str) -> dict[str, os.stat_result]:
+        """What the folder that ``path`` leads to holds. Nothing, if there is no such folder."""
+        real, kind = self._context.disk.resolve(path)
+        return {} if kind in ("missing", "file", "other") else self._statuses(real)
+
+    def _subfolder(self, folder: str, name: str) -> str | None:
+        """Its real path. There are thousands, so the disk is asked only about a link."""
+        status, path = self._statuses(folder).get(name), folder + os.sep + name
+        if status and stat.S_ISLNK(status.st_mode):
+            return self._context.disk.real(path) if self._within(path) else None
+        return path if status and stat.S_ISDIR(status.st_mode) else None
+
+    def _statuses(self, folder: str) -> dict[str, os.stat_result]:
+        if folder not in self._folders:
+            self._folders[folder] = self._context.disk.call(read_folder, folder)
+        return self._folders[folder].statuses

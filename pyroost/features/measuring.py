@@ -6,7 +6,11 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from pyroost.locators.disk.sizes import Ledger, Sizes, Tree, measure
+from msgspec import Struct
+
+from pyroost.features.last_use import last_use
+from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.sizes import Folder, Ledger, Sizes, Tree, walk
 from pyroost.locators.model.record import Environment
 from pyroost.supervision.deadlines import Deadline
 
@@ -15,10 +19,19 @@ if TYPE_CHECKING:
 
 # The reader keeps nothing of this errand, so one stall of the disk repeats a whole batch.
 _MOST_WALKS = 16
+_HANDS = 8
 
 OnMeasured = Callable[[int, int], None] | None
 """Told how many folders have been measured, and of how many."""
-_Folder = tuple[str, tuple[str, ...]]
+
+
+class _Order(Struct, frozen=True):
+    """One folder to measure."""
+
+    prefix: str
+    apart: frozenset[str]
+    """Those inside it that are not to be counted."""
+    traced: tuple[Environment, ...]
 
 
 async def measure_sizes(
@@ -40,16 +53,18 @@ async def measure_trees(
     deadline: Deadline,
     *,
     apart: Iterable[str] = (),
+    traced: Iterable[Environment] = (),
     on_measured: OnMeasured = None,
 ) -> dict[str, Tree]:
     """A tree for each prefix, even one that was not reached.
 
     A prefix inside another, as in a conda root, counts only as itself. So do those ``apart``.
+    A tree also has the last use of each ``traced`` record there, which costs little more.
     """
     trees = {prefix: Tree(prefix) for prefix in prefixes}
     done = 0
 
-    async def work(folders: tuple[_Folder, ...]) -> None:
+    async def work(folders: tuple[_Order, ...]) -> None:
         nonlocal done
         for tree in (await caller.read(measure, folders, deadline=deadline, cached=False)).value:
             trees[tree.prefix] = tree
@@ -60,9 +75,33 @@ async def measure_trees(
     if on_measured:
         on_measured(0, len(trees))
     inner = _inner_folders({*prefixes, *apart})
-    folders = [(prefix, tuple(inner.get(prefix, ()))) for prefix in trees]
-    await caller.in_batches(work, folders, deadline, least=1, most=_MOST_WALKS)
+    records: dict[str | None, tuple[Environment, ...]] = {}
+    for record in traced:
+        records[record.prefix] = (*records.get(record.prefix, ()), record)
+    orders = [_Order(p, frozenset(inner.get(p, ())), records.get(p, ())) for p in trees]
+    # Neighbours are often alike, and a batch of large ones would leave the other workers idle.
+    dealt = [each for first in range(_HANDS) for each in orders[first::_HANDS]]
+    await caller.in_batches(work, dealt, deadline, least=1, most=_MOST_WALKS)
     return trees
+
+
+def measure(context: Context, orders: tuple[_Order, ...]) -> list[Tree]:
+    """The errand behind ``measure_trees``."""
+    return [_measure(order, context) for order in orders]
+
+
+def _measure(order: _Order, context: Context) -> Tree:
+    """Traces are read first, since a walk by anyone but the owner leaves traces of its own."""
+    disk = context.disk
+    folders: dict[str, Folder] = {}
+    uses = {r.id: last_use(r, context, folders) for r in order.traced if not disk.out_of_time}
+
+    def read(operation: Callable[[str], Folder], path: str) -> Folder:
+        return folders.pop(path, None) or disk.call(operation, path)
+
+    tree = walk(order.prefix, order.apart, read, lambda: disk.out_of_time)
+    tree.last_uses = uses
+    return tree
 
 
 def sizes_of(trees: Sequence[Tree]) -> Sizes:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from pyroost.actors.reports import Report
-from pyroost.features.inventory import last_uses
+from pyroost.features.inventory import with_bases
 from pyroost.features.listing import ListParams, list_environments
 from pyroost.features.measuring import OnMeasured, measurable, measure_trees
 from pyroost.features.remove.planning import plan_clean
 from pyroost.features.remove.selection import Criteria
-from pyroost.features.requests import first_part, half_of_rest
+from pyroost.features.requests import first_part
 from pyroost.locators.disk.sizes import Ledger, Tree
 from pyroost.locators.model.record import Environment, is_base, is_cached, shown_names
 from pyroost.supervision.deadlines import Deadline
@@ -62,11 +62,12 @@ async def make_offers(
         inside = {r.id for r in (await caller.look("project", deadline, fresh=False)).environments}
         records = tuple(r for r in records if r.id in inside or r.prefix in plans)
     by_prefix = {r.prefix: r for r in records if r.prefix and not (is_base(r) or is_cached(r))}
-    times = await last_uses(caller, list(by_prefix.values()), half_of_rest(caller, deadline))
+    traced = by_prefix.values()
     apart = measurable(listing.environments)
     trees = await measure_trees(
-        caller, list(by_prefix), deadline, apart=apart, on_measured=on_measured
+        caller, list(by_prefix), deadline, apart=apart, traced=traced, on_measured=on_measured
     )
+    times = with_bases(traced, {}, trees.values())
     # A file with a link beyond all of them is never freed, and would only slow the running total.
     ledger = Ledger.of(trees.values())
     for tree in trees.values():

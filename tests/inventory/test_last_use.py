@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 import trio
 
-from pyroost.features.inventory import last_uses
+from pyroost.features.inventory import last_uses, with_bases
 from pyroost.features.last_use import keeps_access_times, last_use
 from pyroost.locators.disk.sizes import walk
 from pyroost.locators.packages.installed import read_packages
@@ -220,4 +220,5 @@ async def test_a_python_is_in_use_while_an_environment_made_from_it_is(machine):
         records = [await roost.resolve(each) for each in (base, machine.folder / "env")]
         for listed, days in ((records[:1], 200), (records, 30)):
             times = await last_uses(roost._caller, listed, Deadline.after(60, trio.current_time()))
+            times = with_bases(listed, times, ())
             assert round((time.time() - times[records[0].id]) / DAY) == days
