@@ -1,4 +1,4 @@
-"""Start the fork server before Trio is imported, so that the two start-ups overlap."""
+"""Start the fork server before the event loop, while this process can still be forked."""
 
 import os
 import sys

@@ -221,12 +221,11 @@ class Runtime:
     def _pool_for(self, spec: ManagerSpec) -> WorkerPool:
         if not spec.built_in:  # a plug-in may spoil its worker
             return WorkerPool(self.launcher, warm=int(self.lasting))
-        # With many callers, a quick question must not wait for a scan, nor a scan for a walk.
+        # With many callers, a quick question must not wait for a scan.
         if self.lasting and spec in (ERRANDS, RESOLVER):
             return self._errand_pool
-        if self.lasting and spec.name == WORKSPACE:
-            return self._walk_pool
-        return self._shared_pool
+        # The walk takes about as long as all the others together.
+        return self._walk_pool if spec.name == WORKSPACE else self._shared_pool
 
 
 def _restart_policy(spec: ManagerSpec) -> RestartPolicy:

@@ -20,6 +20,7 @@ The exchange is private. The client sends one message, and the daemon answers wi
 import _socket
 import errno
 import faulthandler
+import gc
 import marshal
 import os
 import sys
@@ -75,6 +76,7 @@ def main() -> None:
         if isinstance(why_alone, Frozen):
             print(f"pyroost: warning: {why_alone}; working alone", file=sys.stderr)
 
+        gc.disable()  # importing makes many objects and no garbage
         from pyroost.cli.main import main as run_here
     except KeyboardInterrupt:
         os._exit(INTERRUPTED)

@@ -147,7 +147,9 @@ def run_with_runtime(
     """
     early = start_early(lasting=lasting)
     gc.freeze()  # importing made many objects and no garbage
-    if not lasting:
+    if lasting:
+        gc.enable()
+    else:
         gc.disable()
     scope = trio.CancelScope()
 

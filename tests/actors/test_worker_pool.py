@@ -125,7 +125,7 @@ async def test_every_way_out_frees_the_turn(autojump_clock):
 
 
 @pytest.mark.parametrize(
-    ("lasting", "apart"), [(False, {"nix"}), (True, {"nix", "workspace", "errands"})]
+    ("lasting", "apart"), [(False, {"nix", "workspace"}), (True, {"nix", "workspace", "errands"})]
 )
 async def test_who_has_workers_of_their_own(nursery, lasting, apart):
     backend_of = Runtime(nursery, Launcher(), lasting=lasting)._make_backend

@@ -145,6 +145,7 @@ def test_the_way_to_the_daemon_imports_nothing_heavy(machine, daemon):
         "_socket",
         "errno",
         "faulthandler",
+        "gc",
     }
 
 
