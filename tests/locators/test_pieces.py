@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from bench.simulation.pieces import RULES, Worker, play
 from pyroost.locators.disk import fingerprint, syscalls
 from pyroost.locators.disk.fingerprint import FINE_TICK_NS, Fingerprint
-from pyroost.locators.disk.pieces import Piece, Pieces, Recall
+from pyroost.locators.disk.pieces import Piece, Pieces, Recall, in_pieces, kept_pieces
 from pyroost.locators.disk.reader import Reader
 from tests.support.every_tool import plant_every_tool
-from tests.support.inprocess import context_for
+from tests.support.inprocess import call, context_for
 from tests.support.trees import installation, venv, write
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="nothing is remembered there")
@@ -165,3 +165,31 @@ def test_a_planted_fault_is_caught(monkeypatch, rule, owner, name, fault):
     monkeypatch.setattr(owner, name, lambda *arguments: fault(sound, *arguments))
     breaches = (breach for number in range(2, 30) for breach in play(1, number, Counter()))
     assert rule in (broken for broken, _ in breaches)
+
+
+def test_a_walk_whose_pieces_all_hold_takes_no_step(tmp_path, context, warm, monkeypatch):
+    steps, sound = [], Recall.answer
+    monkeypatch.setattr(Recall, "answer", lambda *step: steps.append(step) or sound(*step))
+    first, second = (replace(context, path=(folder,)) for folder in ("/x", "/y"))
+    assert warm.walk(first) == Worker(None).walk(first) and steps == []
+    venv(tmp_path / "code/project3/src/env")
+    answer = warm.walk(second)
+    assert answer == Worker(None).walk(second) and len(answer[0]) == PROJECTS + 1
+
+
+def test_an_errand_does_again_only_the_steps_near_a_change(tmp_path, context, monkeypatch):
+    monkeypatch.setattr("pyroost.locators.disk.pieces.PATHS_PER_PIECE", 1)
+    files = [str(tmp_path / f"code/project{number}/src/main.py") for number in range(PROJECTS)]
+    pieces, read = Pieces(), []
+
+    def step(file, context):
+        read.append(file)
+        return context.disk.text(file)
+
+    def errand():
+        kept_pieces.set(pieces)
+        return in_pieces(step, files, context)
+
+    assert call(errand) == [""] * PROJECTS and read == files
+    write(tmp_path / "code/project0/src/main.py", "new")
+    assert call(errand) == ["new"] + [""] * (PROJECTS - 1) and read[PROJECTS:] == files[:1]
