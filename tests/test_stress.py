@@ -57,8 +57,9 @@ def test_the_daemon_passes_a_short_stress(tmp_path):
     done = results["done"]
     assert done["operations"] == 400 and done["changes tried"] == 6
     deeds = ("cancellations", "disconnects", "workers killed", "environments deleted")
-    for deed in (*deeds, "streams compared", "cache writes", "choices judged"):
+    for deed in (*deeds, "streams compared", "cache writes", "choices judged", "walks cut short"):
         assert done[deed]
+    assert done["answers compared"] == 14
     assert results["outcomes"]["ok"] and results["trials"][f"rm, undisturbed: {IN_TRASH}"]
     assert done["mounts died"] if can_mount() else "skipping the dead mount" in text
 
@@ -67,13 +68,19 @@ CAUGHT = [
     # The rule, its words, and what tests/support/faulty_daemon.py does to deserve them.
     ("overruns", "past its deadline", "sleeps past the grace"),
     ("unanswered_requests", "never answered", "loses a request"),
-    ("omissions_over_running_work", "but unruly (hangs) ran", "abandons a worker"),
+    ("omissions_over_running_work", "cancelled, but unruly (stuck) ran", "abandons a worker"),
+    ("omissions_over_running_work", "omitted, but unruly (stuck) ran", "abandons a worker"),
     ("false_reports", "is silent about", "drops a record"),
     ("late_events", "came after its answer", "answers twice"),
     ("late_cache_writes", "s after its answer", "saves a second late"),
     ("costs_to_the_healthy", "{'unruly': 'omitted'}", "lets hanging work keep its lane"),
     ("unequal_answers", "twice", "repeats records"),
-    ("unequal_answers", "a command alone differ", "alters records"),
+    ("unequal_answers", "in busy1, the daemon and a command alone differ", "alters records"),
+    ("unequal_answers", "walked-add/group0/project0/env", "keeps a piece blind to a project"),
+    ("unequal_answers", "walked-edit/group0/project0/.venv", "keeps a piece blind to a file"),
+    ("unequal_answers", "walked-relink/group0/project0/.venv", "keeps a piece blind to links"),
+    ("unequal_answers", "walked-share/group0/project0/.cache", "shares a piece with any caller"),
+    ("unequal_answers", "walked-cut/group", "keeps empty results when time runs out"),
     ("bait_taken", "stranger/bin/python3 was run", "trusts a workspace on PATH"),
     ("false_choices", "chose /elsewhere", "names another prefix"),
     ("false_choices", "does not name pyproject.toml", "keeps quiet about a bad file"),
@@ -99,25 +106,15 @@ def test_each_rule_has_a_planted_fault():
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(600)
 def test_each_planted_fault_is_caught(tmp_path):
-    """One run has them all, since a run takes many seconds.
-
-    A run this short may draw no request that meets some fault, so up to three seeds are tried.
-    """
+    """One run has them all, since a run takes many seconds."""
     faulty = ROOT / "tests" / "support" / "faulty_daemon.py"
     program = script(tmp_path / "pyroost", f'exec "{sys.executable}" "{faulty}" "$@"')
     size = ["--operations", 200, "--clients", 8, "--rate", 40, "--changes", 3, "--patience", 2]
-    missed = CAUGHT
-    for seed in range(1, 4):
-        (folder := tmp_path / str(seed)).mkdir()
-        options = ["--no-mount", "--seed", seed, "--pyroost", program]
-        status, text, results = stress(folder, *size, *options)
-        assert status == 1 and "FAILED" in text and "could not go on" not in text, text
-        found = results["examples"]
-        missed = [each for each in missed if each[1] not in "".join(found.get(each[0], ()))]
-        if not missed:
-            break
+    status, text, results = stress(tmp_path, *size, "--no-mount", "--pyroost", program)
+    assert status == 1 and "FAILED" in text and "could not go on" not in text, text
+    found = results["examples"]
+    missed = [each for each in CAUGHT if each[1] not in "".join(found.get(each[0], ()))]
     assert missed == [], text
 
 

@@ -233,10 +233,11 @@ def costs_to_the_healthy(evidence: Evidence) -> Iterator[str]:
 
 
 def unequal_answers(evidence: Evidence) -> Iterator[str]:
-    for at, warm, cold in evidence.twins:
+    for context, at, warm, cold in evidence.twins:
         if warm != cold or not cold:
             odd = {each["prefix"] for each in warm + cold if (each in warm) != (each in cold)}
-            yield f"at {at:.3f}, the daemon and a command alone differ: {odd or 'in order'}"
+            how = ", ".join(sorted(map(str, odd))[:5]) or "in order"
+            yield f"at {at:.3f} in {context}, the daemon and a command alone differ: {how}"
     for call in evidence.calls:
         if call.listing and call.listing.repeats:
             yield f"{call}: lists an environment twice"

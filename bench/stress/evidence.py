@@ -121,6 +121,7 @@ class Entitled(NamedTuple):
 class Twins(NamedTuple):
     """The records of one context, from the daemon and from a command that worked alone."""
 
+    context: str
     at: float
     warm: list[dict[str, Any]]
     cold: list[dict[str, Any]]

@@ -18,6 +18,8 @@ CACHES = "caches"
 """The folder, beside the copy's own, in which a hermit's scans have a file written."""
 HERMIT, SICK = "hermit", "sick"
 """How the names of those contexts begin. For a sick one, the unruly plug-in always hangs."""
+STUCK = "stuck"
+"""A context where it hangs until it is killed, and the file that gains a byte each time."""
 
 _PULSE = 0.02
 _LONG = 4.0
@@ -42,6 +44,8 @@ class _Scan:
         place = os.path.basename(context.workspaces[0]) if context.workspaces else "-"
         if place.startswith(SICK) and manager == Unruly.name:
             self.mood = "sick"
+        if place == STUCK and manager == Unruly.name:
+            self.mood = "stuck"
         self._label = f"{manager} {place} {self.mood} {time.monotonic()}"
         self.beat()
         if place.startswith(HERMIT) and manager == Unruly.name:
@@ -92,6 +96,9 @@ class Unruly:
         match scan.mood:
             case "sick":
                 scan.linger(600, heed=True)
+            case "stuck":
+                _append(STUCK, b".")
+                scan.linger(600)
             case "slow":
                 scan.linger(0.5, heed=True)
             case "hangs":

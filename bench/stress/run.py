@@ -14,14 +14,14 @@ from random import Random
 import psutil
 import trio
 
-from bench.stress import checker, clients, havoc, inspection
+from bench.stress import checker, clients, havoc, inspection, walks
 from bench.stress.clients import Stage
 from bench.stress.daemon import Daemon, DaemonFailed
 from bench.stress.evidence import Call, Evidence, Life, Trial, Usage
 from bench.stress.pacer import Pacer
-from bench.stress.plugins import HERMIT, SICK
+from bench.stress.plugins import HERMIT, SICK, STUCK
 from bench.stress.verdict import Verdict
-from bench.stress.world import World
+from bench.stress.world import COMMONS, World
 
 _BUSY_CONTEXTS = 4
 _RARE_CONTEXTS = 20
@@ -38,11 +38,15 @@ class Run:
         self._daemon = daemon
         self._verdict = verdict
         add = world.add_context
-        self._busy = [add(f"busy{n}", with_share=n % 2 == 1) for n in range(_BUSY_CONTEXTS)]
-        self._rare = [add(f"rare{n}") for n in range(_RARE_CONTEXTS)]
+        self._busy = [
+            add(f"busy{n}", with_share=n % 2 == 1, with_commons=n > 1)
+            for n in range(_BUSY_CONTEXTS)
+        ]
+        self._rare = [add(f"rare{n}", with_commons=True) for n in range(_RARE_CONTEXTS)]
         hermits = range(max(options.clients // 30, min(3, options.clients)))
         self._hermits = [add(f"{HERMIT}{n}", with_share=n % 4 == 3) for n in hermits]
         self._sick = [add(f"{SICK}{n}") for n in range(_SICK_CONTEXTS)]
+        self._stuck = add(STUCK)
         world.break_one(self._busy[1])
         self._inspector = add("inspector", with_share=True)
 
@@ -57,9 +61,11 @@ class Run:
             stage = self._new_stage(Pacer(operations, options.rate, self._dice(number, "pace")))
             try:
                 await self._round(stage, number)
+                await inspection.give_up_on_stuck_work(stage, self._stuck)
                 usage = await self._usage(stage, verdict.usage[0])
                 havoc.revive_workers(self._daemon)
                 await inspection.compare_with_cold(stage, str(options.pyroost), self._busy[1])
+                await walks.try_remembered_walks(stage, str(options.pyroost))
                 await inspection.sick_spell(stage, self._sick, self._inspector)
             finally:
                 stage.evidence.scans = self._world.take_scans()
@@ -92,7 +98,8 @@ class Run:
                 world.rouse_plugins(self._options.seed)
                 storm.start_soon(self._watch_own_delay)
                 storm.start_soon(stage.pacer.follow_the_daemon, stage.socket, stage.patience)
-                storm.start_soon(havoc.churn, world, [*self._busy, checker.HOME], dice("d"), tally)
+                places = [*self._busy, COMMONS, checker.HOME]
+                storm.start_soon(havoc.churn, world, places, dice("d"), tally)
                 storm.start_soon(havoc.harass_workers, self._daemon, dice("w"), tally)
                 for context in self._busy[:2]:
                     subscribers.start_soon(clients.watcher, stage, context)

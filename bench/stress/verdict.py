@@ -35,6 +35,7 @@ class Verdict:
             self.faults[rule.__name__] += rule(evidence)
         self._moods.update(scan.mood for scan in evidence.scans)
         self.tally["streams compared"] += len(evidence.comparisons)
+        self.tally["answers compared"] += len(evidence.twins)
         self.tally["cache writes"] += len(evidence.writes)
         self.tally["interpreters started"] += len(evidence.starts)
         for trial in evidence.trials:

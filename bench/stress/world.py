@@ -19,7 +19,12 @@ STRANGER = "stranger"
 """A project full of bait, with a setting that cannot be read and a ``.venv`` that is a link."""
 RESTLESS = "restless"
 """A watcher's folder. Its workspace is replaced whole, and its settings are edited."""
+COMMONS = "commons"
+"""A second workspace of many callers, who share the pieces of its walk."""
+WALKED = "walked"
+"""How the names begin of the contexts in which the calm tries what is remembered of a walk."""
 
+_COMMON_PROJECTS = 6
 _DEEDS = (
     *("settings edited", "workspaces replaced"),
     *("venvs renamed or added", "redirects saved or removed"),
@@ -46,14 +51,19 @@ class World:
             self.create(place)
         for folder in (plugins.CACHES, "changer", "attic"):
             (root / folder).mkdir()
+        self._make(COMMONS, root / COMMONS / ".venv")
+        for number in range(_COMMON_PROJECTS):
+            self._make(COMMONS, root / COMMONS / f"group{number % 2}/project{number}/.venv")
         self._lay_bait()
         self._searched: list[Path] = []
         make_venv(root / RESTLESS / "extra/found-by-setting")
         make_venv(root / RESTLESS / "redirected/env")
         (root / RESTLESS / "work").mkdir()
 
-    def add_context(self, name: str, *, with_share: bool = False) -> str:
-        self.places[name] = (name, HOME, SHARE) if with_share else (name, HOME)
+    def add_context(
+        self, name: str, *, with_share: bool = False, with_commons: bool = False
+    ) -> str:
+        self.places[name] = (name, HOME, *[SHARE] * with_share, *[COMMONS] * with_commons)
         self._make(name, self.root / name / ".venv")  # it stays, so that `which` has an answer
         return name
 
@@ -67,14 +77,18 @@ class World:
             return {"variables": variables, "workspaces": [f"{folder}/work"]}
         places = self.places[context]
         path = self.root / (SHARE if SHARE in places else HOME) / "bin"
+        own = {"CALLER": context} if COMMONS in places else {}  # so that only pieces are shared
         return {
-            "variables": home | {"PATH": str(path)},
+            "variables": home | {"PATH": str(path)} | own,
             "workspaces": [str(self.root / place) for place in places if place != HOME],
         }
 
     def create(self, place: str) -> None:
-        name = f"e{next(self._numbers)}"
-        self._make(place, self.root / place / (f".venvs/{name}" if place == HOME else name))
+        """In a workspace, it lies one, two or three levels down."""
+        number = next(self._numbers)
+        folders = [f"group{number % 2}", f"project{number // 3 % _COMMON_PROJECTS}"][: number % 3]
+        folder = self.root.joinpath(place, *[".venvs"] if place == HOME else folders)
+        self._make(place, folder / f"e{number}")
 
     def _make(self, place: str, prefix: Path) -> None:
         life = self.lives[str(prefix)] = Life(place, time.monotonic())
@@ -102,13 +116,12 @@ class World:
         else:
             places = self.places[context]
             folders = [self.root / each / (".venvs" if each == HOME else "") for each in places]
-        return frozenset(str(f.parent) for each in folders for f in each.glob("*/pyvenv.cfg"))
+        patterns = [f"{prefix}/pyvenv.cfg" for prefix in ("*", "group*/*", "group*/project*/*")]
+        return frozenset(str(f.parent) for each in folders for p in patterns for f in each.glob(p))
 
     def break_one(self, place: str) -> None:
         """Add an environment whose Python is gone, which must not be called sound."""
-        for link in make_venv(self.root / place / "broken").glob("bin/python*"):
-            link.unlink()
-            link.symlink_to("/nowhere/python")
+        break_venv(make_venv(self.root / place / "broken"))
 
     def unsettle(self, dice: Random) -> str:
         """Change what the restless watcher should know, and say how."""
@@ -196,6 +209,11 @@ class World:
     def calm_plugins(self) -> None:
         (self.site / plugins.SEED).unlink(missing_ok=True)
 
+    def stuck_scans(self) -> int:
+        """How many have begun so far."""
+        log = self.site / plugins.STUCK
+        return log.stat().st_size if log.exists() else 0
+
     def take_scans(self) -> list[Scan]:
         """The plug-ins' scans since the last call."""
         log = self.site / plugins.BEATS
@@ -206,6 +224,13 @@ class World:
                 key = (words[0], words[1], words[2], float(words[3]))
                 last_seen[key] = max(last_seen.get(key, 0.0), float(words[4]))
         return [Scan(*key, seen) for key, seen in last_seen.items()]
+
+
+def break_venv(prefix: Path) -> None:
+    """Make the links to its Python lead nowhere."""
+    for link in list(prefix.glob("bin/python*")):
+        link.unlink()
+        link.symlink_to("/nowhere/python")
 
 
 def _save(file: Path, text: str) -> None:

@@ -1,8 +1,10 @@
 """The ``pyroost`` command, with a planted fault for each rule of the stress.
 
-``tests/test_stress.py`` says which rule must catch which, and in what words.
+``tests/test_stress.py`` says which rule must catch which, and in what words. A fault must lie
+where every run goes, as in the calm, or where a storm goes dozens of times.
 """
 
+import importlib
 import itertools
 import os
 import shutil
@@ -22,9 +24,10 @@ from pyroost.cli.main import main
 from pyroost.daemon import protocol
 from pyroost.daemon.dispatch import Dispatcher
 from pyroost.locators.model.plan import Empty, Result
+from pyroost.supervision.processes import fork_server
 from pyroost.supervision.rpc import Connection, Response, RpcError
 
-turns = itertools.cycle(["slow", "lost", "twice", "raises", *[None] * 4])
+turns = itertools.cycle(["twice", "raises", *[None] * 4])
 hoard, deaf = [], []
 
 
@@ -38,23 +41,32 @@ def planted(owner):
     return plant
 
 
+def name_of(workspaces):
+    return os.path.basename("".join(workspaces[:1]))
+
+
 def context_of(job):
-    return "".join(job._operation.request.context.workspaces[:1]).rpartition("/")[2]
+    return name_of(job._operation.request.context.workspaces)
 
 
 def plant_in_the_daemon():
     @planted(Dispatcher)
     async def handle(sound, self, connection, request):
         params = request.params or {}
-        if "workspaces" not in params:
+        context = name_of(params.get("workspaces", ()))
+        if not context or context.startswith("walked"):  # where only the workers are at fault
             return await sound(self, connection, request)
         hoard.append(b"x" * (1 << 19))
-        if request.method == "subscribe" and "hermit" in params["workspaces"][0]:
+        if request.method == "subscribe" and context.startswith("hermit"):
             deaf.append(connection)
+        if (request.method, context) == ("subscribe", "hermit2"):
+            connection.requests[request.id] = trio.CancelScope()  # no cancellation reaches it
         # Only visitors ask these with `progress`. Spoiling other calls would only slow the run.
         if request.method in ("environments", "resolve") and "progress" in params:
             await spoil(connection, request)
         result = await sound(self, connection, request)
+        if (request.method, context) == ("resolve", "hermit2"):
+            await trio.sleep(params["deadline"] + 1.1)
         if request.method == "which":
             return replace(result, reason="it is the nearest .venv")
         if request.method == "resolve":
@@ -69,11 +81,6 @@ def plant_in_the_daemon():
 
     async def spoil(connection, request):
         match next(turns):
-            case "slow":
-                await trio.sleep(request.params["deadline"] + 1.1)
-            case "lost":
-                connection.requests[request.id] = trio.CancelScope()  # no cancellation reaches it
-                await trio.sleep_forever()
             case "twice":
                 early = RpcError(protocol.FAILED, "early")
                 await connection.send(Response(request.id, error=early))
@@ -85,6 +92,15 @@ def plant_in_the_daemon():
         if self in deaf and method == protocol.CHANGE:
             each_params = [each for each in each_params if not isinstance(each.change, Added)]
         await sound(self, method, *each_params)
+
+    @planted(fork_server)
+    def start_fork_server(sound, entry, *arguments, **options):
+        """Its entry must lie in a package that has been imported."""
+        (package := Path(os.environ["PYTHONPATH"], "planted")).mkdir(exist_ok=True)
+        shutil.copy(Path(__file__).with_name("faulty_worker.py"), package)
+        importlib.invalidate_caches()
+        importlib.import_module("planted")
+        return sound("planted.faulty_worker:serve", *arguments, **options)
 
     @planted(Helper)
     def open_process(sound, self, serve):
@@ -107,7 +123,7 @@ def plant_in_the_daemon():
     async def end(sound, self):
         if self._backend.spec.name != "unruly" or self._worker is None:
             return await sound(self)
-        if context_of(self) == "hermit0" and self._finished is None:
+        if context_of(self) == "stuck" and self._finished is None:
             hoard.append(self._worker)  # abandoned, with its process and its socket
             self._backend.busy.discard(self._worker)
             return Outcome()
@@ -126,22 +142,13 @@ def plant_in_the_daemon():
     Path(os.environ["PYTHONPATH"], "deaf_watches.py").write_text(IGNORES_MOVING_AWAY)
     WorkerBackend.overflow = 0  # work that hangs keeps its lane
     with Path(os.environ["PYTHONPATH"], "stress_plugins.py").open("a") as plugins:
-        plugins.write(ALWAYS_HANGS_FOR_ONE_HERMIT)
+        plugins.write('Unruly.moods = {"good": 1}\n')  # or chance could hide a planted fault
 
 
 IGNORES_MOVING_AWAY = """
 from pyroost.actors.worker import watches
 watches._EVENTS &= ~watches.flags.MOVED_FROM
 serve = watches.serve
-"""
-
-ALWAYS_HANGS_FOR_ONE_HERMIT = """
-_sound_scan = Unruly.scan
-def _scan(self, context):
-    if self.name == "unruly":
-        self.moods = {"hangs" if context.workspaces[0].endswith("hermit0") else "good": 1}
-    return _sound_scan(self, context)
-Unruly.scan = _scan
 """
 
 
