@@ -98,8 +98,10 @@ class Daemon:
 
 def holds_watches(process: psutil.Process) -> bool:
     with suppress(OSError):
-        descriptors = Path(f"/proc/{process.pid}/fd").iterdir()
-        return any(each.readlink().name == "anon_inode:inotify" for each in descriptors)
+        for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):  # it has just been closed
+                if descriptor.readlink().name == "anon_inode:inotify":
+                    return True
     return False
 
 

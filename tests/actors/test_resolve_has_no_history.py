@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -51,7 +52,8 @@ async def caches_dropped(caller):
     shutil.rmtree(caller.context.cache_dir)
     workers = {pid for each in caller.runtime.statistics().managers for pid in each.processes}
     for pid in workers:  # they hold the fingerprints
-        os.kill(pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
     while any(map(psutil.pid_exists, workers)):
         await trio.sleep(0.01)
 

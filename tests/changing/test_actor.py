@@ -18,6 +18,7 @@ from pyroost.supervision import wire
 from pyroost.supervision.processes.tree import identity_of, is_running
 from tests.changing.support import applied, context_in, order_of, plan_of, snapshot
 from tests.support.machine import eventually
+from tests.support.processes import kill_together
 from tests.support.trees import write
 
 # It leaves its group, as a build's server may, and says who it is.
@@ -122,9 +123,7 @@ def test_killing_the_host_its_child_or_both_while_a_tool_runs(env, context, vict
         tool, child = (psutil.Process(int(pid)) for pid in host.stdout.readline().split())
         processes = {"host": psutil.Process(host.pid), "guard": child.parent(), "child": child}
         everyone = [identity_of(each.pid) for each in (tool, *processes.values())]
-        for act in (psutil.Process.suspend, psutil.Process.kill):  # so that they go at once
-            for name in victims.split():
-                act(processes[name])
+        kill_together([processes[name] for name in victims.split()])
         assert eventually(lambda: not any(map(is_running, everyone)))
         assert host.stdout.read() == b""  # it was not run again
     if victims == "host child":

@@ -14,6 +14,7 @@ from pyroost.features.run.activation import PIP_LAUNCHERS
 from tests.choosing.support import HOSTILE_NAMES, pixi_project
 from tests.support.machine import SCRIPTS
 from tests.support.needs import program
+from tests.support.patience import command_that_completes_within
 from tests.support.trees import (
     REAL_PYTHON,
     conda_environment,
@@ -205,6 +206,8 @@ TYPED = {
 @pytest.fixture
 def named(machine):
     """Environments for ``TYPED`` to find, in the folders that virtualenvwrapper keeps."""
+    (machine.bin / "pyroost").unlink()  # which gives up on a listing sooner than a busy machine may
+    command_that_completes_within(60, machine.bin / "pyroost")
     base = installation(machine.folder / "python", "3.12.1")
     for name in ("science", "test", "sci$(touch pwned)"):
         venv(machine.home / ".virtualenvs" / name, base, "3.12.1")

@@ -24,9 +24,10 @@ from pyroost.supervision.deadlines import Deadline
 from pyroost.supervision.processes.launchers import Process
 from pyroost.supervision.processes.tree import identity_of
 from pyroost.supervision.rpc import Connection, ConnectionLimits, Request
-from tests.daemon.wire import Sleeper, is_alive
+from tests.daemon.wire import Sleeper
 from tests.support.machine import eventually
 from tests.support.patience import DEADLINES
+from tests.support.processes import ask_each, is_alive
 from tests.support.trees import venv
 
 
@@ -98,9 +99,7 @@ def test_a_sentinel_exits_even_if_it_was_stopped(machine, daemon, dead_mount):
             if sentinels := [each for each in server.children() if each.pid not in workers]:
                 break
         assert sentinels
-        for each in sentinels:
-            with suppress(psutil.NoSuchProcess):  # a worker that was on its way out
-                each.suspend()
+        ask_each(sentinels, psutil.Process.suspend)  # one may be a worker on its way out
     wire.call("refresh", params)
     assert eventually(lambda: not any(is_alive(each.pid) for each in sentinels), 60)
 

@@ -15,8 +15,9 @@ from trio.testing import wait_all_tasks_blocked
 from pyroost.client import pack, socket_path
 from pyroost.daemon.claim import claimed
 from pyroost.daemon.server import serve_socket
-from tests.daemon.wire import Sleeper, Wire, framed, is_alive
+from tests.daemon.wire import Sleeper, Wire, framed
 from tests.support.machine import eventually
+from tests.support.processes import is_alive, those
 from tests.support.trees import REAL_PYTHON, script, venv, write
 
 pytestmark = pytest.mark.slow
@@ -54,8 +55,12 @@ def test_starts_at_once_leave_one_daemon(machine, spawn):
     said = [each.communicate(timeout=60)[1].decode() for each in starts]
     assert [each.returncode for each in starts] == [0] * 5, said
     assert sum("now runs" in each for each in said) == 1
-    daemons = [each.pid for each in machine.leftovers() if "daemon" in each.cmdline()]
-    assert daemons == [running_pid(machine)]
+
+    def daemons():
+        return [each.pid for each in those(machine.leftovers(), lambda p: "daemon" in p.cmdline())]
+
+    winner = running_pid(machine)
+    assert eventually(lambda: daemons() == [winner])  # one that lost may still be exiting
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])

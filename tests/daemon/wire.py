@@ -4,9 +4,8 @@ import itertools
 import json
 import socket
 
-import psutil
-
 from tests.support.machine import eventually
+from tests.support.processes import is_alive
 from tests.support.trees import script
 
 PATIENCE = 90
@@ -97,10 +96,3 @@ class Sleeper:
 
     def running(self):
         return [pid for pid in map(int, self._log.read_text().split()) if is_alive(pid)]
-
-
-def is_alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
@@ -13,6 +13,7 @@ import trio
 
 import pyroost
 from tests.support.machine import eventually
+from tests.support.processes import named
 from tests.support.trees import script, venv
 
 # In an interpreter of its own, so that importing pyroost is watched too.
@@ -88,12 +89,25 @@ async def test_workers_hold_none_of_the_hosts_descriptors(machine):
             assert pipe.read() == b""
 
 
-def holdings():
+@contextmanager
+def leaving_nothing():
     """Collection is off meanwhile, as it would hide what was only dropped, and never closed."""
-    me = psutil.Process()
+    gc.collect()
+    gc.disable()
+    try:
+        before, earlier = holdings(), set(psutil.Process().children(recursive=True))
+        yield earlier
+        assert holdings() == before
+        # What an earlier test left may exit meanwhile.
+        assert set(psutil.Process().children(recursive=True)) <= earlier
+    finally:
+        gc.enable()
+
+
+def holdings():
     own_threads = [each for each in threading.enumerate() if "Trio" not in each.name]
     tasks = trio.lowlevel.current_statistics().tasks_living
-    return me.num_fds(), me.children(recursive=True), own_threads, tasks
+    return psutil.Process().num_fds(), own_threads, tasks
 
 
 class HostsOwnError(Exception):
@@ -102,36 +116,26 @@ class HostsOwnError(Exception):
 
 @pytest.mark.parametrize("way_out", ["return", "raise", "cancel"])
 async def test_nothing_is_left_whichever_way_the_block_ends(way_out, machine, hanging_python):
-    gc.collect()
-    gc.disable()
-    try:
-        before = holdings()
-        with trio.CancelScope() as scope, suppress(HostsOwnError):
-            async with machine.roost([machine.workspace]) as roost, roost.subscribe(watch=True):
-                with trio.fail_after(30):
-                    while not machine.leftovers():  # until the hanging interpreter runs
-                        await trio.sleep(0.05)
-                started = psutil.Process().children(recursive=True)
-                if way_out == "raise":
-                    raise HostsOwnError
-                if way_out == "cancel":
-                    scope.cancel()
-                    await roost.refresh()
-        assert holdings() == before
-    finally:
-        gc.enable()
-    assert [each for each in started if each.is_running() and each not in before[1]] == []
+    with leaving_nothing() as earlier, trio.CancelScope() as scope, suppress(HostsOwnError):
+        async with machine.roost([machine.workspace]) as roost, roost.subscribe(watch=True):
+            with trio.fail_after(30):
+                while not machine.leftovers():  # until the hanging interpreter runs
+                    await trio.sleep(0.05)
+            started = psutil.Process().children(recursive=True)
+            if way_out == "raise":
+                raise HostsOwnError
+            if way_out == "cancel":
+                scope.cancel()
+                await roost.refresh()
+    assert [each for each in started if each.is_running() and each not in earlier] == []
 
 
 @pytest.mark.parametrize("seconds", [0, 0.02, 0.1, 0.3])
 async def test_nothing_is_left_when_opening_is_cancelled(seconds, machine):
-    gc.collect()
-    before = holdings()
-    with trio.move_on_after(seconds):
+    with leaving_nothing(), trio.move_on_after(seconds):
         async with machine.roost() as roost:
             await roost.refresh()
             await trio.sleep_forever()
-    assert holdings() == before
 
 
 async def test_two_roosts_run_at_once_and_one_outlives_the_other(machine):
@@ -158,7 +162,7 @@ def test_workers_go_when_the_host_is_killed(machine, hanging_python):
     program = "import pyroost; pyroost.discover(deadline=100)"
     with subprocess.Popen([sys.executable, "-c", program], env=machine.variables) as host:
         try:
-            assert eventually(lambda: "sleep" in names_of(machine.leftovers()), patience=30)
+            assert eventually(lambda: named(machine.leftovers(), "sleep"), patience=30)
         finally:
             host.kill()
     assert eventually(lambda: not machine.leftovers(), patience=60)
@@ -254,9 +258,3 @@ trio.run(main)
 
 def test_a_dead_worker_or_helper_sends_the_host_no_sigpipe(machine):
     assert run_host(machine, HOST_WITH_SIGPIPE) == (0, "no worker\nno server\n", "")
-
-
-def names_of(processes):
-    with suppress(psutil.NoSuchProcess):
-        return [each.name() for each in processes]
-    return []

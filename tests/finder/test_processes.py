@@ -12,6 +12,7 @@ from pyroost.actors.jobs import Invocation
 from pyroost.actors.reports import PyroostError
 from pyroost.actors.runtime import open_runtime
 from pyroost.supervision.deadlines import Deadline
+from pyroost.supervision.processes.launchers import wait_until
 from tests.support import trees
 from tests.support.machine import eventually
 from tests.support.patience import DEADLINES, ran_out
@@ -247,7 +248,7 @@ async def test_no_caller_is_answered_by_a_server_with_the_variables_of_another(m
                 f"{machine.folder}/{who}"
             ]
         assert len(finder.heard("server")) == len(set(callers))
-        assert len(machine.leftovers()) == MAX_SERVERS
+        assert await wait_until(lambda: len(machine.leftovers()) == MAX_SERVERS, 30)
 
 
 @pytest.mark.parametrize("server", ["", "crash"])

@@ -10,6 +10,7 @@ from pyroost.features.naming import Listing, matching, suggestion
 from pyroost.locators.layouts.identify import display_name
 from pyroost.locators.model.record import Environment, shown_names
 from pyroost.supervision.deadlines import Deadline
+from tests.support.patience import command_that_completes_within, stretched
 from tests.support.trees import venv, write
 
 
@@ -107,9 +108,11 @@ def test_a_dead_place_stops_neither_completion_nor_running_but_stops_removal(mac
     central = venv(machine.home / ".virtualenvs/work")
     with dead_mount() as folder:
         machine.variables["PATH"] += f":{folder}/bin"
-        assert machine.run("completion", "--after=use", "--complete=wo").stdout == "work\n"
-        assert machine.run("packages", "work", "--deadline=4").returncode == 0
-        done = machine.run("rm", "work", "--yes", "--deadline=4")
+        program = command_that_completes_within(stretched(1.5), machine.folder / "pyroost")
+        completed = machine.run("completion", "--after=use", "--complete=wo", program=program)
+        assert completed.stdout == "work\n"
+        assert machine.run("packages", "work", f"--deadline={stretched(4)}").returncode == 0
+        done = machine.run("rm", "work", "--yes", f"--deadline={stretched(4)}")
     assert (done.returncode, "give that path" in done.stderr, central.exists()) == (3, True, True)
 
 

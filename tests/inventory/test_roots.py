@@ -10,6 +10,7 @@ from pyroost.features.roots import plan_adding, plan_removing
 from pyroost.locators.layouts.probe import may_run, reach_of
 from pyroost.locators.model.notices import BadInput
 from tests.support.inprocess import call, context_for
+from tests.support.patience import stretched
 from tests.support.trees import link, script, venv, write
 
 SETTINGS = ".config/pyroost/config.toml"
@@ -109,7 +110,7 @@ def test_a_dead_root_is_named_and_costs_nothing_else(machine, dead_mount):
     with dead_mount() as folder:
         write(machine.home / SETTINGS, f'roots = ["{folder}/code", "{machine.workspace}"]')
         which = machine.run("which", cwd=prefix.parent)
-        report, done = machine.report("--deadline=4")
+        report, done = machine.report(f"--deadline={stretched(4)}")
         removal = machine.run("roots", "remove", folder / "code")
     assert (which.returncode, which.stdout) == (0, f"{prefix}/bin/python\n")
     listed = {record["prefix"] for record in machine.own(report["environments"])}

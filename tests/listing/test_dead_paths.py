@@ -11,6 +11,7 @@ import trio
 
 from pyroost.locators.disk.passes import STALLS_PER_MOUNT
 from tests.support.machine import eventually
+from tests.support.patience import list_until_deadline, stretched
 from tests.support.processes import ask_each, those
 from tests.support.trees import REAL_PYTHON, installation, link, script, venv
 
@@ -37,14 +38,18 @@ def extra_workers(roost):
     return {worker.pid for worker in our_workers()} - warm
 
 
+def only_extra_worker(roost):
+    extra = extra_workers(roost)
+    return extra.pop() if len(extra) == 1 else None
+
+
 def test_on_path(machine, dead_mount):
     healthy = installation(machine.folder / "py")
     wrapper = script(machine.bin / "python", f'exec {REAL_PYTHON} "$@"')
     project = venv(machine.workspace / ".venv")
     with dead_mount() as dead:
         path = {"PATH": f"{dead}/bin:{machine.bin}:{healthy.parent}"}
-        report, done = machine.report(machine.workspace, "--deadline", "3", variables=path)
-    assert (done.returncode, done.seconds < 4.5) == (3, True)
+        report, _ = list_until_deadline(machine, machine.workspace, variables=path)
     assert prefixes(machine, report) == {str(machine.folder / "py"), str(project)}
     assert any(str(wrapper) in record["aliases"] for record in report["environments"])
     assert troubled(report)["system"] == ("stuck", [str(dead)])
@@ -54,8 +59,7 @@ def test_on_path(machine, dead_mount):
 def test_as_one_of_the_workspaces(machine, dead_mount):
     project = venv(machine.workspace / ".venv")
     with dead_mount() as dead:
-        report, done = machine.report(dead, machine.workspace, "--deadline", "3")
-    assert (done.returncode, done.seconds < 4.5) == (3, True)
+        report, _ = list_until_deadline(machine, dead, machine.workspace)
     assert prefixes(machine, report) == {str(project)}
     assert troubled(report)["workspace"] == ("stuck", [str(dead)])
 
@@ -63,13 +67,14 @@ def test_as_one_of_the_workspaces(machine, dead_mount):
 def test_as_the_current_directory(machine, dead_mount):
     healthy = venv(machine.home / ".virtualenvs/healthy")
     # Nothing can enter a dead mount, so the shell is there before it dies.
-    words = machine.command("list", "--json", "--deadline", "3")
+    deadline = stretched(3)
+    words = machine.command("list", "--json", f"--deadline={deadline}")
     shell = ["/bin/sh", "-c", 'echo; read go; exec "$@"', "sh", *words]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(shell, cwd=machine.workspace, env=machine.variables, **pipes) as host:
         host.stdout.read(1)
         with dead_mount(machine.workspace) as dead:
-            report = json.loads(host.communicate(b"\n", timeout=4.5)[0])
+            report = json.loads(host.communicate(b"\n", timeout=1.5 * deadline)[0])
     assert host.returncode == 3
     assert prefixes(machine, report) == {str(healthy)}
     assert troubled(report)["workspace"] == ("stuck", [str(dead)])
@@ -79,8 +84,7 @@ def test_as_home_with_the_settings_and_the_cache(machine, dead_mount):
     project = venv(machine.workspace / ".venv")
     with dead_mount() as dead:
         variables = {"HOME": dead, "PYROOST_CACHE_DIR": ""}
-        report, done = machine.report(machine.workspace, "--deadline", "3", variables=variables)
-    assert (done.returncode, done.seconds < 4.5) == (3, True)
+        report, _ = list_until_deadline(machine, machine.workspace, variables=variables)
     assert prefixes(machine, report) == {str(project)}
     assert troubled(report)["pyenv"] == ("stuck", [str(dead)])
 
@@ -91,8 +95,7 @@ def test_behind_links_among_healthy_venvs_and_not_waited_for_twice(machine, dead
         for n in range(1, 40, 2):
             link(machine.workspace / f"p{n}/.venv", dead / f"env{n}")
         based_there = str(venv(machine.workspace / "based/.venv", dead / "bin/python3"))
-        first, done = machine.report(machine.workspace, "--deadline", "3")
-        assert (done.returncode, done.seconds < 4.5) == (3, True)
+        first, _ = list_until_deadline(machine, machine.workspace)
         second, again = machine.report(machine.workspace, "--deadline", "50")
         assert (again.returncode, again.seconds < 25) == (3, True)
     for report in (first, second):
@@ -126,14 +129,14 @@ async def test_a_lasting_host_waits_once_holds_one_process_and_recovers(
     async with machine.roost([machine.workspace]) as roost:
         assert staleness(await roost.refresh()) == {behind: False, healthy: False}
         with dead_mount(killable=killable) as dead:
-            await roost.refresh(deadline=3)
+            await roost.refresh(deadline=stretched(3))
             for _ in range(100):
                 with trio.fail_after(25):
                     report = await roost.refresh(deadline=50)
                 (walker,) = (m for m in report.managers if m.status != "ok")
                 assert (walker.status, walker.blocked_on) == (status, (str(dead),))
                 assert staleness(report) == {behind: True, healthy: False}
-            assert eventually(lambda: len(extra_workers(roost)) == 1)
+            assert eventually(lambda: only_extra_worker(roost))
             threads = ask_each(our_workers(), psutil.Process.num_threads)
             assert max(threads.values()) <= 2 + STALLS_PER_MOUNT
             assert roost.statistics().dead_paths == (str(dead),)
@@ -176,11 +179,10 @@ async def test_a_plug_in_that_blocks_outside_the_reader_is_not_started_again(
     }
     async with machine.roost(**options) as roost:
         with dead_mount():
-            assert (await roost.refresh(deadline=2)).managers[-1].status == "stuck"
-            assert eventually(lambda: len(extra_workers(roost)) == 1)
-            held = extra_workers(roost)
+            assert (await roost.refresh(deadline=stretched(2))).managers[-1].status == "stuck"
+            assert (held := eventually(lambda: only_extra_worker(roost)))
             with trio.fail_after(25):
                 assert (await roost.refresh(deadline=50)).managers[-1].status == "stuck"
-            assert eventually(lambda: extra_workers(roost) == held)
+            assert eventually(lambda: only_extra_worker(roost) == held)
         assert eventually(lambda: not extra_workers(roost))
         assert (await roost.refresh()).complete

@@ -6,8 +6,12 @@ import subprocess
 import psutil
 import pytest
 import trio
+from trio.testing import wait_all_tasks_blocked
 
+from pyroost.supervision.processes.launchers import wait_until
 from tests.support.machine import eventually
+from tests.support.patience import list_until_deadline, stretched
+from tests.support.processes import is_alive, named
 from tests.support.trees import REAL_PYTHON, REAL_VERSION, binary, link, script, venv, write
 
 pytestmark = pytest.mark.slow
@@ -39,10 +43,8 @@ def test_sleeping_interpreters_are_named_and_the_rest_listed_on_time(machine):
     healthy = script(machine.bin / "python3", f'exec {REAL_PYTHON} "$@"')
     venv(machine.workspace / ".venv")
 
-    report, done = machine.report(machine.workspace, "--deadline", "3")
+    report, done = list_until_deadline(machine, machine.workspace)
 
-    assert done.returncode == 3
-    assert done.seconds < 4.5
     assert problems(machine, report) == {"python": None} | {
         s.name: "unresponsive" for s in sleepers
     }
@@ -92,7 +94,7 @@ def test_a_noisy_wrapper_gives_its_true_facts(machine, noise):
 )
 def test_a_definite_fault_is_named_and_leaves_the_manager_ok(machine, body, cause):
     script(machine.bin / "python", body)
-    report, done = machine.report("--deadline", "3")
+    report, done = machine.report(f"--deadline={stretched(3)}")
     (record,) = machine.own(report["environments"])
     assert record["problem"]["code"] == "probe-failed"
     assert cause in record["problem"]["message"]
@@ -150,10 +152,10 @@ def test_an_answer_is_remembered_until_the_interpreter_changes(machine):
 async def test_twenty_resolves_of_a_hanging_interpreter_share_one_probe(machine):
     log = machine.folder / "runs"
     sleeper = script(machine.bin / "python", f"echo run >> {log}\n{SLEEP}")
-    records = []
+    records, deadline = [], stretched(2)
 
     async def resolve():
-        records.append(await roost.resolve(sleeper, deadline=2))
+        records.append(await roost.resolve(sleeper, deadline=deadline))
 
     async with machine.roost() as roost:
         async with trio.open_nursery() as nursery:
@@ -180,23 +182,13 @@ async def test_a_cancelled_refresh_writes_no_cache(machine):
 def test_all_work_ends_with_the_host(machine, ending):
     script(machine.bin / "python", f"/usr/bin/setsid /bin/sleep 600 &\n{SLEEP}")
 
-    def sleepers():
-        return [p for p in machine.leftovers() if _is_sleep(p)]
-
     command = machine.command("list", "--deadline", "60")
     with subprocess.Popen(command, env=machine.variables, cwd="/", stderr=subprocess.PIPE) as host:
-        assert eventually(lambda: len(sleepers()) == 2)
+        assert eventually(lambda: len(named(machine.leftovers(), "sleep")) == 2)
         host.send_signal(ending)
         assert b"Traceback" not in host.stderr.read()
     assert host.returncode == (130 if ending == signal.SIGINT else -ending)
     assert eventually(lambda: not machine.leftovers())
-
-
-def _is_sleep(process):
-    try:
-        return process.name() == "sleep"
-    except psutil.Error:
-        return False
 
 
 async def test_a_killed_fork_server_is_replaced(machine):
@@ -207,15 +199,8 @@ async def test_a_killed_fork_server_is_replaced(machine):
         (server,) = set(psutil.Process().children()) - before
         workers = server.children()
         server.kill()
-        await trio.sleep(0.2)
+        assert await wait_until(lambda: not any(is_alive(p.pid) for p in (server, *workers)), 30)
+        await wait_all_tasks_blocked()  # by when the roost has heard of it
         second = await roost.refresh()
         assert second.complete
         assert second.environments == first.environments
-        assert eventually(lambda: not any(map(_is_alive, workers)))
-
-
-def _is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False

@@ -8,6 +8,7 @@ import pytest
 import trio
 
 from tests.support.inprocess import by_prefix, context_for, found, identified
+from tests.support.patience import list_until_deadline, stretched
 from tests.support.trees import (
     REAL_PYTHON,
     REAL_VERSION,
@@ -98,7 +99,9 @@ def test_an_odd_pyvenv_cfg_is_a_problem_on_that_environment(machine, make):
     make(odd / "pyvenv.cfg")
     link(machine.workspace / "loop", "loop")
     link(machine.workspace / "up", "..")
-    report, done = machine.report(machine.workspace, "--scope", "project", "--deadline", "3")
+    report, done = machine.report(
+        machine.workspace, "--scope", "project", f"--deadline={stretched(3)}"
+    )
     problems = {r["prefix"]: r["problem"] and r["problem"]["code"] for r in report["environments"]}
     assert problems == {str(odd): "unreadable", str(healthy): None}
     assert done.returncode == 0
@@ -191,9 +194,8 @@ def test_a_pattern_over_a_huge_tree_gives_shallow_results_and_says_that_it_stopp
         for n in range(50):
             link(machine.workspace / f"level{level}/{n}", f"../level{level + 1}")
     pattern = f"{machine.workspace}/{{app,level0/*/*/*/*/*/*}}/**/.venv"
-    report, done = machine.report(pattern, "--scope", "project", "--deadline", "3")
+    report, done = list_until_deadline(machine, pattern, "--scope", "project")
     assert [record["prefix"] for record in report["environments"]] == [str(shallow)]
-    assert (done.returncode, done.seconds < 4.5) == (3, True)
     assert "ran out of time while searching" in done.stderr
 
 

@@ -11,6 +11,7 @@ from pyroost.actors.worker import job as job_module
 from pyroost.actors.worker.job import Job
 from pyroost.locators.layouts import probe
 from tests.support.inprocess import context_for
+from tests.support.patience import stretched
 from tests.support.trees import REAL_PYTHON, REAL_VERSION, script, write
 
 
@@ -118,10 +119,11 @@ def test_a_listing_names_it_without_running_it_until_doctor_finds_it_well(machin
     log, well = machine.folder / "runs", machine.folder / "well"
     body = f'echo >> {log}\n[ -e {well} ] || exec /bin/sleep 600\nexec {REAL_PYTHON} "$@"'
     wrapper = script(machine.bin / "python3.9", body)
-    first, _ = machine.report("--deadline", "5")
+    deadline = stretched(5)
+    first, _ = machine.report(f"--deadline={deadline}")
     well.touch()
 
-    again, done = machine.report("--deadline", "2")
+    again, done = machine.report(f"--deadline={0.4 * deadline}")
     assert (done.returncode, again["complete"], log.read_text()) == (3, False, "\n")
     assert machine.own(again["environments"]) == machine.own(first["environments"]) != []
     assert f"no answer from {wrapper} when it was last run" in done.stderr
@@ -130,7 +132,7 @@ def test_a_listing_names_it_without_running_it_until_doctor_finds_it_well(machin
 
     script(wrapper, body + "\n")
     well.unlink()
-    assert not machine.report("--deadline", "5")[0]["complete"]
+    assert not machine.report(f"--deadline={deadline}")[0]["complete"]
     well.touch()
     assert machine.run("doctor").returncode == 0
     assert list((machine.cache / probe.TIMEOUTS_FOLDER).iterdir()) == []

@@ -3,11 +3,11 @@
 import os
 import time
 
-import psutil
 import pytest
 
 import pyroost
 from pyroost.testing import NotCompliant, check_manager
+from tests.support.processes import is_alive, pid_in
 from tests.support.trees import venv, write
 
 pytestmark = pytest.mark.slow
@@ -106,13 +106,13 @@ async def test_which_follows_a_preference_unless_a_file_names_the_environment(ma
 async def test_a_prefer_that_hangs_is_killed_and_named(machine):
     own = venv(machine.workspace / "venv")
     async with roost_with(machine, Hangs) as roost:
-        for deadline in (2, 10):  # a busy machine may need longer even to reach it
+        for deadline in (2, 10, 40):  # a busy machine may need longer even to reach it
             selection = await roost.which(machine.workspace, deadline=deadline)
-            if (machine.home / "pid").exists():
+            if pid := pid_in(machine.home / "pid"):
                 break
         assert (selection.environment.prefix, selection.complete) == (str(own), False)
         assert "Hangs gave no preference" in selection.reason
-        assert not psutil.pid_exists(int((machine.home / "pid").read_text()))
+        assert pid and not is_alive(pid)
 
 
 @pytest.mark.parametrize(

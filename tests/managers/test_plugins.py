@@ -12,6 +12,7 @@ import pytest
 import trio
 
 from pyroost.supervision.processes.tree import identity_of, is_running
+from tests.support.processes import ask_each
 from tests.support.trees import installation, link, venv, write
 
 pytestmark = pytest.mark.slow
@@ -26,8 +27,8 @@ def workers(roost, target):
 def strays(roost):
     """What runs below the fork server and is no manager's worker."""
     known = {pid for each in roost.statistics().managers for pid in each.processes}
-    servers = psutil.Process().children()
-    below = (p for server in servers for p in server.children(True) if p.pid not in known)
+    trees = ask_each(psutil.Process().children(), lambda server: server.children(recursive=True))
+    below = (p for tree in trees.values() for p in tree if p.pid not in known)
     return [p for p in below if is_running(identity_of(p.pid))]  # the dead may await reaping
 
 

@@ -24,6 +24,7 @@ from pyroost.locators.model.notices import BadInput
 from pyroost.locators.search.registry import new_reader
 from tests.pet.client import Client
 from tests.support.machine import SCRIPTS, eventually
+from tests.support.patience import stretched
 from tests.support.trees import link, script, venv, write
 
 ENVIRONMENTS = "ms-python.vscode-python-envs-1.37.0-linux-x64"
@@ -348,7 +349,7 @@ def test_having_nowhere_to_install_is_an_error(machine, folder, cause):
 def test_a_dead_folder_is_named_and_keeps_no_other_editor_waiting(machine, code, dead_mount):
     finder = extension(code, PYTHON)
     with dead_mount(machine.home / ".cursor") as dead:
-        done = machine.run("editor", "install", "--deadline", "2")
+        done = machine.run("editor", "install", f"--deadline={stretched(2)}")
     assert done.returncode == 3 and str(dead) in done.stderr
     assert output_of(finder) == "pyroost-pet"
 

@@ -1,13 +1,12 @@
 import os
-from contextlib import suppress
 
-import psutil
 import pytest
 
 import pyroost
 from tests.pet.client import PATIENCE
 from tests.support.machine import eventually
 from tests.support.patience import DEADLINES, ran_out
+from tests.support.processes import named
 from tests.support.trees import (
     REAL_PYTHON,
     REAL_VERSION,
@@ -175,11 +174,7 @@ def test_a_hung_interpreter_is_named_and_not_announced(machine, start_server):
 
 
 def sleepers(machine):
-    found = []
-    for process in machine.leftovers():
-        with suppress(psutil.NoSuchProcess):
-            found += [process] if process.name() == "sleep" else []
-    return found
+    return named(machine.leftovers(), "sleep")
 
 
 def test_cancelling_a_refresh_ends_its_work(machine, start_server):

@@ -23,6 +23,7 @@ from tests.changing.support import applied, snapshot
 from tests.changing.trashing import items, spare_of
 from tests.support.inprocess import call, identified
 from tests.support.machine import eventually
+from tests.support.processes import kill_together
 from tests.support.trees import write
 
 pytestmark = [pytest.mark.slow, pytest.mark.zoo]
@@ -128,9 +129,7 @@ def test_the_command_its_child_or_both_are_killed_at_every_step(shop, action):
         paused.unlink()
         everyone = [identity_of(each.pid) for each in (tool, child, child.parent())]
         doomed = [psutil.Process(host.pid)] * (victims != "child") + [child] * (victims != "host")
-        for act in (psutil.Process.suspend, psutil.Process.kill):  # so that they go at once
-            for process in doomed:
-                act(process)
+        kill_together(doomed)
         host.join()
         assert eventually(lambda: not any(map(is_running, everyone)), 100)  # noqa: B023
         if victims == "both":

@@ -14,6 +14,7 @@ from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.plan import Link, Write
 from tests.repairing import kinds
 from tests.support.inprocess import call, context_for, identified
+from tests.support.patience import stretched
 from tests.support.trees import REAL_PYTHON, installation, link, script, venv, write
 
 
@@ -239,7 +240,9 @@ def test_a_dead_folder_among_the_projects_is_named(machine, dead_mount):
     machine.run("roots", "add", machine.workspace)
 
     def planned_by(*words):
-        done = machine.run(*words, "--dry-run", "--json", "--deadline=3", cwd=old.parent)
+        done = machine.run(
+            *words, "--dry-run", "--json", f"--deadline={stretched(3)}", cwd=old.parent
+        )
         assert done.stdout, done.stderr
         [change] = json.loads(done.stdout)["changes"]
         return change

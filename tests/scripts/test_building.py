@@ -33,6 +33,7 @@ from tests.support import trees
 from tests.support.inprocess import call
 from tests.support.machine import SCRIPTS, eventually
 from tests.support.needs import need
+from tests.support.processes import kill_together, pid_in
 
 pytestmark = pytest.mark.slow
 
@@ -85,7 +86,8 @@ def start_held_build(machine, script):
     """The command, its builder and its installer, once that is at work."""
     trees.write(machine.home / "hold")
     command, note = start(machine, "create", script), machine.home / "installing"
-    installer = psutil.Process(int(eventually(lambda: note.exists() and note.read_text(), 60)))
+    assert eventually(lambda: pid_in(note), 60)
+    installer = psutil.Process(pid_in(note))
     return command, installer.parent(), installer
 
 
@@ -332,8 +334,7 @@ def test_the_command_ends_the_installer_of_a_killed_builder(machine, script, uv_
 def test_an_orphaned_installer_keeps_the_next_creator_out(machine, script, uv_commands):
     command, builder, installer = start_held_build(machine, script)
     command.send_signal(signal.SIGSTOP)
-    builder.parent().kill()  # its guard, which would end the installer
-    builder.kill()
+    kill_together([builder.parent(), builder])  # its guard would end the installer
     command.kill()
     command.wait()
     following = start(machine, "run", script)

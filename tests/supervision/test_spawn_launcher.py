@@ -12,6 +12,7 @@ from pyroost.actors.early_start import PIPE_ENTRY
 from pyroost.supervision.processes.launchers import LaunchError, SpawnLauncher, wait_until
 from pyroost.supervision.processes.tree import identity_of, is_running
 from tests.support import trees
+from tests.support.processes import pid_in, those
 
 
 @asynccontextmanager
@@ -28,6 +29,10 @@ async def first_number(worker):
     return int(await worker.channel.stream.receive_some())
 
 
+def is_no_worker(process):
+    return PIPE_ENTRY not in process.cmdline()
+
+
 @pytest.mark.slow
 async def test_a_roost_without_fork_lists_environments_and_ends_a_hung_probe(machine, monkeypatch):
     monkeypatch.delattr(os, "fork")
@@ -38,11 +43,11 @@ async def test_a_roost_without_fork_lists_environments_and_ends_a_hung_probe(mac
         await roost.refresh(deadline=120)  # so that start-up is no part of the next call
         hung = trees.script(machine.bin / "python3.9", f"echo $$ > {noted}; exec /bin/sleep 300")
         report = await roost.refresh(deadline=120)
-        await trio.sleep(1)  # for the workers that were dismissed to be reaped
         workers = set(psutil.Process().children()) - before
-        assert workers
-        assert all(PIPE_ENTRY in each.cmdline() for each in workers)
-        assert not is_running(identity_of(int(noted.read_text())))
+        assert those(workers, lambda each: PIPE_ENTRY in each.cmdline())
+        # One that was dismissed has no command line while it dies.
+        assert await wait_until(lambda: not those(workers, is_no_worker), 30)
+        assert not is_running(identity_of(pid_in(noted)))
     assert str(made) in [each.prefix for each in report.environments]
     unfinished = {each.name: each.blocked_on for each in report.managers if each.status != "ok"}
     assert unfinished == {"system": (str(hung),)}
@@ -67,8 +72,7 @@ async def test_the_worker_started_while_waiting_is_used_first_unless_it_has_died
         await launcher.wait_ready()
         [doomed] = set(psutil.Process().children()) - before - {spare}
         doomed.kill()
-        assert await wait_until(lambda: not doomed.is_running(), 30)
-        await trio.sleep(1)  # for the launcher to notice
+        assert await wait_until(lambda: launcher._first.reaped, 30)
         assert is_running((await launcher.launch()).identity)
 
 
@@ -102,9 +106,9 @@ async def test_a_cancelled_launch_leaves_no_process(tmp_path):
     async with open_launcher(python) as launcher:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(launcher.launch)
-            assert await wait_until(lambda: noted.exists() and bool(noted.read_text()), 30)
+            assert await wait_until(lambda: bool(pid_in(noted)), 30)
             nursery.cancel_scope.cancel()
-        assert await wait_until(lambda: not psutil.pid_exists(int(noted.read_text())), 30)
+        assert await wait_until(lambda: not psutil.pid_exists(pid_in(noted)), 30)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ import pyroost
 SCRIPTS = Path(sys.executable).parent
 
 
-def eventually(condition, patience=10):
+def eventually(condition, patience=30):
     """Wait for ``condition()`` to be true, and return its last value."""
     give_up_at = time.monotonic() + patience
     while not (value := condition()) and time.monotonic() < give_up_at:
