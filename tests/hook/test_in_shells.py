@@ -289,6 +289,23 @@ def test_a_prompt_never_waits_and_an_idle_one_starts_no_process(machine, open_te
     assert not os.path.exists(machine.variables["PYROOST_SOCKET"])
 
 
+@pytest.mark.parametrize("open_terminal", ["bash"], indirect=True)
+def test_a_late_answer_outlasts_ctrl_c_and_a_failed_question_is_named(machine, open_terminal, gate):
+    app = pixi_project(machine.home / "app", '[activation]\nscripts = ["a.sh"]')
+    write(app / "a.sh", f"read -r word <{gate.name}; export WORD=$word")
+    allow(machine, app)
+    terminal = open_terminal("--no-daemon")
+    terminal.type("cd app")
+    terminal.type("kill -INT 0")  # as Ctrl-C at the prompt does, to the shell's own group
+    gate.write(b"open\n")
+    assert terminal.run(":")["WORD"] == "open"
+
+    terminal.run("cd")
+    terminal.type("""eval "$(declare -f _pyroost_launch | sed s/--answer/--absent/)\"""")
+    assert "WORD" not in terminal.run("cd app")
+    assert "the hook could not run pyroost" in terminal.screen
+
+
 def test_a_late_answer_is_dropped_if_the_user_has_activated_another(machine, open_terminal, gate):
     app = pixi_project(machine.home / "slow", '[activation]\nscripts = ["a.sh"]')
     write(app / "a.sh", f"read -r word <{gate.name}")

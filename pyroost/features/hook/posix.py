@@ -148,9 +148,7 @@ _pyroost_is_as_asked() {
 _pyroost_ask() {
     local _pyroost_answer _pyroost_reason=$_pyroost_due
     _pyroost_world="$PWD:${VIRTUAL_ENV-}:${CONDA_PREFIX-}:${PATH-}" _pyroost_late= _pyroost_due=
-    # Where sh is bash, it would look at both folders as it starts, and either may be dead.
-    _pyroost_answer=$(PWD=/ OLDPWD=/ /bin/sh -c @LAUNCHER@ \
-        pyroost "$_pyroost_seen" "$_pyroost_file" "$_pyroost_reason")
+    _pyroost_answer=$(_pyroost_launch "$_pyroost_seen" "$_pyroost_file" "$_pyroost_reason")
     if [[ $_pyroost_answer == /* ]]; then
         _pyroost_file=$_pyroost_answer _pyroost_late=1
         builtin echo @LATE@ >&2
@@ -159,6 +157,11 @@ _pyroost_ask() {
         eval "$_pyroost_answer"
     fi
     _pyroost_asked=1
+}
+
+_pyroost_launch() {
+    # Where sh is bash, it would look at both folders as it starts, and either may be dead.
+    PWD=/ OLDPWD=/ exec /bin/sh -c @LAUNCHER@ pyroost "$@"
 }
 
 _pyroost_take() {
@@ -194,11 +197,16 @@ _BASH = r"""
 # something to leave, and the DEBUG trap is borrowed meanwhile, if it is free, for `builtin cd`.
 _pyroost_hook() {
     local _pyroost_status=$? _pyroost_busy=1
+    [[ -z ${_pyroost_traced-} ]] || set +T
     _pyroost_guarded _pyroost_prompt || :
     if [[ -n $_pyroost_asked && -n $_pyroost_undo$_pyroost_late ]]; then
-        _pyroost_guarded _pyroost_wrap cd pushd popd || :
-        _pyroost_borrow "$(trap -p DEBUG RETURN)"
+        # One process tells of both the functions and the traps.
+        set -- "$(declare -f cd pushd popd || :; builtin printf '\1'; trap -p DEBUG RETURN)"
+        [ "${1%$'\1'*}" = "${_pyroost_wrapped-none}" ] ||
+            _pyroost_guarded _pyroost_wrap cd pushd popd || :
+        _pyroost_borrow "${1##*$'\1'}"
     fi
+    [[ -z ${_pyroost_traced-} ]] || set -T
     _pyroost_asked=
     return "$_pyroost_status"
 }
@@ -209,10 +217,7 @@ _pyroost_trap='[[ ${FUNCNAME-} && $PWD == "$_pyroost_seen" && $BASH_COMMAND != *
     _pyroost_before "$_"'
 _pyroost_borrow() {
     [[ $1 == *"' DEBUG"* ]] || trap "$_pyroost_trap" DEBUG
-    [[ -o functrace || -n ${1#"trap -- '$_pyroost_trap' DEBUG"} ]] || {
-        _pyroost_traced=1
-        set -T
-    }
+    [[ -o functrace || -n ${1#"trap -- '$_pyroost_trap' DEBUG"} ]] || _pyroost_traced=1
 }
 _pyroost_untrace() {
     [[ -z ${_pyroost_traced-} ]] || set +T
@@ -264,6 +269,7 @@ _pyroost_wrap() {
         fi
         _pyroost_define "function $_pyroost_name { $_pyroost_inner \"\$@\"; _pyroost_went; }"
     done
+    _pyroost_wrapped=$(declare -f "$@")$'\n'
 }
 
 _pyroost_go() {
@@ -284,6 +290,35 @@ _pyroost_define() {
     else
         eval "$1"
     fi
+}
+
+# A bash that can wait for part of a second does the launcher's work itself, and then starts
+# nothing but pyroost, unless the answer is late. This runs in a subshell.
+[[ $BASH_VERSINFO -lt 5 || ! -d /dev/fd ]] || _pyroost_launch() {
+    set +CTemux
+    trap - DEBUG ERR
+    trap '' INT QUIT
+    builtin cd / && exec </dev/null 2>/dev/null
+    local _pyroost_note=$@NOTE_VARIABLE@ _pyroost_text _pyroost_rest
+    [[ $_pyroost_note == /* ]] || _pyroost_note=/tmp/@NOTE_NAME@
+    [[ -z $2 && ! -e $_pyroost_note ]] || @RM@ -f -- "$_pyroost_note" "$2"
+    exec 3< <(@FOLDER_VARIABLE@=$1 exec @ASK@ --answer "$3")
+    builtin read -r -u 3 -N 99999999 -t @WAIT@ _pyroost_text
+    (($? > 128)) || { _pyroost_print "$_pyroost_text"; return; }
+    @MKTEMP@ "$_pyroost_note.XXXXXXXX" | {
+        IFS= builtin read -r _pyroost_file || { _pyroost_print ''; return; }
+        builtin printf %s "$_pyroost_file"
+        exec >"$_pyroost_file"
+        {
+            TMOUT= IFS= builtin read -r -u 3 -d '' _pyroost_rest
+            _pyroost_print "$_pyroost_text$_pyroost_rest"
+        } &
+    }
+}
+# A whole answer ends in a call of _pyroost_say.
+_pyroost_print() {
+    [[ $1 == *$'\n_pyroost_say '*$';\n' ]] || set -- $'_pyroost_failed\n'
+    builtin printf '%s#end\n' "$1"
 }
 
 # `$(pwd -P)` would start a process.

@@ -130,7 +130,8 @@ def hook_text(shell: str, options: list[str], variables: Variables, tools: dict[
             raise ValueError(f"the hook needs the program `{missing[0]}`, which is not on PATH")
         tools = {name.upper(): shlex.quote(path) for name, path in tools.items()}
         tools["ASK"] = shlex.join([sys.executable, *arguments])
-        words["LAUNCHER"] = _filled(_LAUNCHER, values | tools)
+        values |= tools
+        words["LAUNCHER"] = _filled(_LAUNCHER, values)
     values |= {name: shells.quote(word, shell) for name, word in words.items()}
     text = _filled(_TEXTS[shell], values | {"INHERITED": holding(shell, inherited)})
     if shell not in _LOADERS:
