@@ -1,11 +1,13 @@
 """A pixi manifest's ``[activation]`` tables, as ``run`` applies them."""
 
 import json
+import re
 import subprocess
 
 import pytest
 
 from pyroost.features.run.activation import PIP_LAUNCHERS, read_activation
+from pyroost.features.run.guards import GUARDS
 from tests.choosing.support import pixi_project
 from tests.support.inprocess import call, context_for, identified
 from tests.support.installers import saved_variously
@@ -168,4 +170,5 @@ def test_run_sets_what_pixi_run_sets(zoo, machine, name):
     )
     assert theirs.returncode == 0, theirs.stderr
     ours = machine.run("run", "--env", app / ".pixi/envs" / name, *SHOW, variables=variables)
-    assert seen_in(ours.stdout.replace(f"{PIP_LAUNCHERS}:", "")) == seen_in(theirs.stdout)
+    added = rf"{re.escape(PIP_LAUNCHERS)}:|{re.escape(str(machine.cache / GUARDS))}/\w+:"
+    assert seen_in(re.sub(added, "", ours.stdout)) == seen_in(theirs.stdout)

@@ -163,6 +163,15 @@ def test_a_guard_follows_its_folder_and_is_otherwise_not_filled_again(machine, m
     assert guarded() == ["mypy", "pytest"]
 
 
+@pytest.mark.mount
+def test_a_dead_mount_on_path_does_not_hold_up_the_guards(machine, mixed, dead_mount):
+    words = ("run", "--deadline", "600", "/bin/sh", "-c", "pytest")
+    with dead_mount() as dead:
+        variables = {"PATH": f"{machine.bin}:{dead}/bin"}
+        done = machine.run(*words, cwd=machine.workspace, variables=variables)
+    assert (done.returncode, "belongs to another Python" in done.stderr) == (126, True)
+
+
 def test_a_cache_that_cannot_hold_a_guard_is_named(machine, mixed):
     write(machine.cache / guards.GUARDS)
     done = machine.run("run", "compiler", cwd=machine.workspace)
@@ -215,3 +224,11 @@ def test_a_project_with_dependencies_and_no_environment_must_be_synced(machine, 
     write(machine.workspace / file, text)
     done = machine.run("run", "python", "-c", "print('ran')", cwd=machine.workspace)
     assert (done.returncode, done.stdout, "run `pyroost sync`" in done.stderr) == (1, "", True)
+
+
+def test_a_systems_script_may_be_a_link_into_its_own_folders(tmp_path, monkeypatch):
+    real = program(tmp_path.resolve() / "share/python3/py3versions.py", "#!/usr/bin/python3")
+    command = str(link(tmp_path / "bin/py3versions", real))
+    assert foreign_programs.is_foreign(command, Environment(), "")
+    monkeypatch.setattr(foreign_programs, "_SYSTEM_TREES", (f"{real.parents[1]}/",))
+    assert not foreign_programs.is_foreign(command, Environment(), "")

@@ -24,6 +24,7 @@ _TOOL_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
 # They make or manage environments, and are not meant to be installed in the one that they act on.
 _MANAGERS = ("conda", "mamba", "pyroost", "poetry", "pdm", "pipenv", "hatch", "pipx")
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
+_SYSTEM_TREES = ("/usr/lib/", "/usr/libexec/", "/usr/share/")  # where links from those lead
 # What installers write to start a package's entry point.
 _ENTRY_POINT = r"-script\\?\.pyw|sys\.argv\[0\] = |load_entry_point"
 # Where pyenv, and then asdf and mise, keep what their shims start.
@@ -140,7 +141,8 @@ def _is_application(real: str, python: str) -> bool:
     if re.search(r"/Cellar/[^/]+/[^/]+/libexec/", python):  # a Homebrew formula's own environment
         return True
     # A distribution also packages pytest and its like, which are entry points there too.
-    return os.path.dirname(real) in _SYSTEM_FOLDERS and not re.search(_ENTRY_POINT, _head(real))
+    is_systems = os.path.dirname(real) in _SYSTEM_FOLDERS or real.startswith(_SYSTEM_TREES)
+    return is_systems and not re.search(_ENTRY_POINT, _head(real))
 
 
 def _is_in_prefix_with(python: str, name: str) -> bool:
