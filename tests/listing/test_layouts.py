@@ -189,11 +189,12 @@ def test_virtualenvwrapper_honours_its_variables(tmp_path, base):
 
 def test_a_pattern_over_a_huge_tree_gives_shallow_results_and_says_that_it_stopped(machine):
     shallow = venv(machine.workspace / "app/.venv")
-    # Links multiply a few folders into 50**6 paths.
-    for level in range(6):
+    # Links multiply a few folders into 3**24 paths. Few names match, because a search that has
+    # queued millions of paths may spend its closing margin on freeing them.
+    for level in range(24):
         for n in range(50):
             link(machine.workspace / f"level{level}/{n}", f"../level{level + 1}")
-    pattern = f"{machine.workspace}/{{app,level0/*/*/*/*/*/*}}/**/.venv"
+    pattern = f"{machine.workspace}/{{app,level0{'/[012]' * 24}}}/**/.venv"
     report, done = list_until_deadline(machine, pattern, "--scope", "project")
     assert [record["prefix"] for record in report["environments"]] == [str(shallow)]
     assert "ran out of time while searching" in done.stderr
