@@ -17,7 +17,7 @@ from pyroost.cli.reporting import amount
 from pyroost.cli.running import exec_in
 from pyroost.features.run.activation import activation
 from pyroost.features.scripts import cache
-from pyroost.features.scripts.run import Provider, claim_for, readiness
+from pyroost.features.scripts.run import Provider, claim_for, find_needs, read_survey
 from pyroost.features.text import literal
 
 _EXAMPLES = """\
@@ -77,16 +77,19 @@ async def run(caller: Caller, arguments: Namespace, console: Console) -> Exec:
     if console.is_served:
         with suppress(PyroostError):  # working alone will say why, and has half of the time
             half = deadline.capped(deadline.length / 2)
-            how = (await readiness(caller, path, half, variables)).activation
+            needs = await find_needs(caller, path, half, to_run=True)
+            survey = needs.survey
+            how = await activation(caller, needs.ready, half, variables) if needs.ready else None
     if how is None:
         console.require_own_process("the daemon builds nothing")
         provider = Provider(caller, path, deadline.length, partial(show_event, console))
         record = await provider.provide(to_run=True, install_python=arguments.install_python)
         deadline = caller.deadline_after(deadline.length)
         how = await activation(caller, record, deadline, variables)
+        survey = (await read_survey(caller, path, deadline, to_run=True)).value
     record = how.environment
     assert record.executable
-    claim = await claim_for(caller, path, record, deadline, retry=console.line.words)
+    claim = claim_for(record, survey, retry=console.line.words)
     console.warn(*how.warnings)
     as_file = os.path.join(os.curdir, script) if script.startswith("-") else script
     if script.startswith("~"):

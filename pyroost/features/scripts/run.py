@@ -3,11 +3,9 @@
 Finding out only reads, within a deadline, so the daemon does it too. Providing may build, so it
 has no deadline, and only the command's own process does it. No host writes to an entry.
 
-To run a script, a command takes three steps:
-
-1. It gets the environment from ``readiness``, or if that says ``unready``, from ``Provider``.
-2. It gets a claim from ``claim_for``, which dates the entry and keeps ``prune`` and ``clear`` off.
-3. The user's process makes that claim, and becomes ``[python, script, *arguments]``, activated.
+To run a script, a command gets its environment from ``find_needs`` if that is ``ready``, and else
+from ``Provider``. The user's process makes the claim that ``claim_for`` gives, which dates the
+entry and keeps ``prune`` and ``clear`` away, and then becomes the script.
 """
 
 from __future__ import annotations
@@ -81,39 +79,38 @@ class Needs(Struct, frozen=True):
     """Why the search may have missed a better Python."""
     warnings: tuple[str, ...] = ()
 
+    @property
+    def ready(self) -> Environment | None:
+        """The one to use, if nothing has to be built or said first."""
+        return None if self.warnings or self.shortfalls else self.existing
+
 
 async def readiness(
     caller: Caller, script: str, deadline: Deadline, variables: Mapping[str, str] | None
 ) -> Readiness:
     """Say whether the script can be started as things stand. It only reads, so a daemon may."""
     needs = await find_needs(caller, script, deadline, to_run=True)
-    record = needs.existing
-    if record is None or needs.warnings or needs.shortfalls:
+    if (record := needs.ready) is None:
         return Readiness("unready")
     how = await activation(caller, record, deadline, variables)
     return Readiness("cached" if needs.survey.is_in_cache(record) else "associated", how)
 
 
-async def claim_for(
-    caller: Caller, script: str, record: Environment, deadline: Deadline, *, retry: Sequence[str]
-) -> tuple[str, ...]:
-    """Return what the user's process needs to claim the script's entry, if it has one.
+def claim_for(record: Environment, survey: Survey, retry: Sequence[str]) -> tuple[str, ...]:
+    """What the user's process needs to claim the script's entry, if it has one.
 
     ``retry`` is pyroost's own arguments, which are run again if a prune or a rebuild came first.
     """
-    if record.kind != "script" or record.prefix is None:
+    if record.prefix is None or not survey.is_in_cache(record):
         return ()
-    survey = await _survey(caller, script, deadline, to_run=True)
-    if not survey.value.is_in_cache(record):
-        return ()
-    again = [] if survey.value.associated else [sys.executable, "-P", "-m", "pyroost", *retry]
+    again = [] if survey.associated else [sys.executable, "-P", "-m", "pyroost", *retry]
     sidecar, lock = os.path.join(record.prefix, SIDECAR), record.prefix + LOCK_SUFFIX
-    return (sidecar, lock, survey.value.indexes or "", *again)
+    return (sidecar, lock, survey.indexes or "", *again)
 
 
 async def find_needs(caller: Caller, script: str, deadline: Deadline, *, to_run: bool) -> Needs:
     """Find the environment or base to use. ``to_run`` heeds an association, and hurries."""
-    outcome = await _survey(caller, script, deadline, to_run=to_run)
+    outcome = await read_survey(caller, script, deadline, to_run=to_run)
     survey, warnings = outcome.value, as_warnings(outcome.notices)
     if survey.associated or survey.for_uv:
         return Needs(survey, survey.associated, warnings=warnings)
@@ -136,9 +133,10 @@ async def find_needs(caller: Caller, script: str, deadline: Deadline, *, to_run:
     return Needs(survey, existing, Base(executable, best.version), None, shortfalls, warnings)
 
 
-async def _survey(
+async def read_survey(
     caller: Caller, script: str, deadline: Deadline, *, to_run: bool
 ) -> Outcome[Survey]:
+    """What the script asks for, and what there is for it."""
     # The search for uv may meet a dead folder on PATH, and must leave time for the rest.
     timeout = min(SURVEY_TIMEOUT, deadline.length / 3)
     return await caller.read(survey_script, script, to_run, deadline=deadline, timeout=timeout)
