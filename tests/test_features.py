@@ -24,13 +24,3 @@ def test_no_feature_but_watching_brings_trio_into_a_worker():
     assert "pyroost.features.doctor.diagnosis" in names
     command = [sys.executable, "-c", IMPORTING, *names, watching]
     assert subprocess.check_output(command, text=True).strip() == watching
-
-
-def test_finding_another_method_does_not_load_the_audit():
-    code = (
-        "import sys; from pyroost.features.methods import all_methods\n"
-        "for method in all_methods():\n"
-        "    assert ('pyroost.features.audit' in sys.modules) == (method.name == 'audit')\n"
-        "assert method.name == 'audit'"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -166,7 +166,7 @@ class _WorkerProcess:
                     os.unlink(path)
                 else:
                     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-                    replace_file(path, contents)
+                    replace_file(path, contents, mode=0o700 if contents[:2] == b"#!" else 0o666)
         if self._cache_dir:
             remove_outdated_files(self._cache_dir)
         self._send(Saved())

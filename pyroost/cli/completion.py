@@ -24,6 +24,7 @@ from pyroost.cli.options import Parser
 from pyroost.cli.reporting import (
     request,
 )
+from pyroost.features.listing import REFRESH
 from pyroost.locators.model.record import (
     names_of,
     shown_names,
@@ -142,7 +143,7 @@ def _answer_from_parser(arguments: Namespace, console: Console) -> Invocation | 
 async def complete(caller: Caller, arguments: Namespace, console: Console) -> int:
     """Offer what a listing finds within ``DEADLINE``. One that is incomplete will do."""
     wanted: Wanted = arguments.wanted
-    report: Report = await request("refresh", caller, arguments, console)
+    report: Report = await request(REFRESH, caller, arguments, console)
 
     def print_candidates() -> None:
         words = sorted(filter(_is_plain, _found(report, wanted.listed, wanted.start)))

@@ -38,11 +38,11 @@ from pyroost.features.hook.layer import (
     without_own_layer,
 )
 from pyroost.features.hook.rules import Standing, read_standing
-from pyroost.features.methods import method_named
-from pyroost.features.requests import DEFAULT_DEADLINE, lasting_variables
-from pyroost.features.run.activation import Activation
+from pyroost.features.requests import DEFAULT_DEADLINE, Method, lasting_variables
+from pyroost.features.run.activation import ACTIVATION, Activation
 from pyroost.features.run.shells import check_folders
 from pyroost.features.text import literal
+from pyroost.features.which import WHICH
 from pyroost.locators.model.record import (
     Selection,
     is_base,
@@ -146,7 +146,7 @@ class _Question:
         if not standing.allowed:
             return bare, ""
 
-        activation: Activation = await self._request("activation", folder)
+        activation: Activation = await self._request(ACTIVATION, folder)
         record, layer = activation.environment, self._layer
         if is_base(record) or record.prefix is None:
             return bare, ""
@@ -162,7 +162,7 @@ class _Question:
         """Allowing a project does not allow a stranger's that has been cloned inside it."""
         if folder == project or prefix == os.path.join(project, ".venv"):
             return True
-        selection: Selection = await self._request("which", project)
+        selection: Selection = await self._request(WHICH, project)
         if not selection.complete:
             raise CommandError(selection.reason)
         return selection.environment is not None and selection.environment.prefix == prefix
@@ -181,9 +181,8 @@ class _Question:
             sourced, activation.wrapper, variables, project, self._deadline.length
         )
 
-    async def _request(self, name: str, folder: str) -> Any:
+    async def _request(self, method: Method, folder: str) -> Any:
         """Answer a method about ``folder``, as for a command that was started there."""
-        method = method_named(name)
         params = method.params(variables=self._bare, cwd=folder, workspaces=None)
         deadline = Deadline.after(self._deadline.length, trio.current_time())
         async with self._console.open_caller(params.invocation(), deadline) as caller:

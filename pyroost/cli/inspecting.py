@@ -15,9 +15,10 @@ from pyroost.cli.console import COMPLETE, ERROR, INCOMPLETE, Console
 from pyroost.cli.options import Parser
 from pyroost.cli.reporting import count, location, python_label, request
 from pyroost.cli.tables import Cell, print_columns
-from pyroost.features.packages import PackageDiff, PackageReport
+from pyroost.features.listing import RESOLVE
+from pyroost.features.packages import DIFF, PACKAGES, PackageDiff, PackageReport
 from pyroost.features.text import literal
-from pyroost.features.which import why_none
+from pyroost.features.which import WHICH, why_none
 from pyroost.locators.model.credentials import MASK
 from pyroost.locators.model.record import (
     Environment,
@@ -53,7 +54,7 @@ examples:
 
 
 async def which(caller: Caller, arguments: Namespace, console: Console) -> int:
-    selection: Selection = await request("which", caller, arguments, console, path=arguments.path)
+    selection: Selection = await request(WHICH, caller, arguments, console, path=arguments.path)
     record = selection.environment
     usable = record.executable if record and runs(record) else None
     if arguments.json:
@@ -96,7 +97,7 @@ async def resolve(caller: Caller, arguments: Namespace, console: Console) -> int
     # The search for a name may run a wrapper.
     name = arguments.path if path != arguments.path and may_run else None
     record: Environment = await request(
-        "resolve", caller, arguments, console, path=path, run=may_run, name=name
+        RESOLVE, caller, arguments, console, path=path, run=may_run, name=name
     )
     if arguments.json:
         console.print_json(record)
@@ -139,7 +140,7 @@ It reads metadata and runs nothing, so it needs no pip, and works on a broken en
 
 async def packages(caller: Caller, arguments: Namespace, console: Console) -> int:
     report: PackageReport = await request(
-        "packages", caller, arguments, console, environment=arguments.environment
+        PACKAGES, caller, arguments, console, environment=arguments.environment
     )
     await console.render(partial(_print_packages, report, arguments, console))
     return _report_unread(report, console)
@@ -235,7 +236,7 @@ examples:
 
 async def diff(caller: Caller, arguments: Namespace, console: Console) -> int:
     found: PackageDiff = await request(
-        "diff", caller, arguments, console, before=arguments.before, after=arguments.after
+        DIFF, caller, arguments, console, before=arguments.before, after=arguments.after
     )
     if arguments.json:
         console.print_json(found)

@@ -32,7 +32,7 @@ from pyroost.cli.reporting import (
 )
 from pyroost.cli.tables import print_environments
 from pyroost.features.inventory import Inventory, take_inventory
-from pyroost.features.listing import ListParams
+from pyroost.features.listing import REFRESH, ListParams
 from pyroost.features.naming import find_named
 from pyroost.features.text import literal
 from pyroost.features.watching import Coverage, News, follow_settings
@@ -115,7 +115,7 @@ async def list_environments(caller: Caller, arguments: Namespace, console: Conso
         check_health(report.managers, console)
         report = replace(report, served_by="daemon") if console.is_served else report
     else:
-        report = await request("refresh", caller, arguments, console, **filters)
+        report = await request(REFRESH, caller, arguments, console, **filters)
     await console.render(partial(_print_report, report, arguments, console))
     status = report_shortfalls(report, console)
     return ERROR if arguments.check and report.environments else status

@@ -13,7 +13,7 @@ from pyroost.actors.reports import ManagerReport, Report
 from pyroost.actors.worker.errands import follow_links
 from pyroost.cli.console import COMPLETE, INCOMPLETE, Console
 from pyroost.cli.options import absolute
-from pyroost.features.methods import method_named
+from pyroost.features.requests import Method
 from pyroost.features.text import literal
 from pyroost.locators.model.record import Environment
 
@@ -33,10 +33,10 @@ class Findings(Protocol):
 
 
 async def request(
-    name: str, caller: Caller, arguments: Namespace, console: Console, /, **fields: Any
+    method: Method, caller: Caller, arguments: Namespace, console: Console, /, **fields: Any
 ) -> Any:
-    """Answer the protocol's method of this name, whose parameters are ``fields``."""
-    method, invocation = method_named(name), arguments.invocation
+    """Answer a method of the protocol, whose parameters are ``fields``."""
+    invocation = arguments.invocation
     params = method.params(variables=invocation.variables, cwd=invocation.cwd, **fields)
     async with console.waiting() as waiting:
         answer = await method.answer(caller, params, arguments.deadline, waiting.on_progress)

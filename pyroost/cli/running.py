@@ -22,11 +22,10 @@ from pyroost.cli.options import Parser
 from pyroost.cli.reporting import is_a_name, request
 from pyroost.features.hook.layer import updated
 from pyroost.features.run import shells
-from pyroost.features.run.activation import Activation
+from pyroost.features.run.activation import ACTIVATION, Activation
 from pyroost.features.run.guards import prepare
 from pyroost.features.text import literal
 from pyroost.locators.disk.context import IN_WRAPPER
-from pyroost.locators.model.notices import as_warnings
 from pyroost.locators.model.record import remedy_for
 
 
@@ -69,11 +68,10 @@ async def run(caller: Caller, arguments: Namespace, console: Console) -> Exec:
     wanted = None if name in ("python", "python3") else name
     if not (wanted or record.executable):
         raise CommandError(f"there is no {name} in {record.prefix}", NOT_FOUND)
-    outcome = await caller.read(
-        prepare, wanted, activation, console.line.cwd, deadline=arguments.deadline
-    )
-    console.warn(*as_warnings(outcome.notices))
-    program, search_path = outcome.value
+    cwd, deadline = console.line.cwd, arguments.deadline
+    prepared, warnings = await prepare(caller, wanted, activation, cwd, deadline)
+    console.warn(*warnings)
+    program, search_path = prepared.program, prepared.search_path
     activation = replace(activation, variables=activation.variables | {"PATH": search_path})
     if program is None:
         return exec_in(activation, [activation.command[-1], *rest], console)
@@ -88,7 +86,8 @@ async def run(caller: Caller, arguments: Namespace, console: Console) -> Exec:
             "to run that one anyway, give its path",
             NOT_RUNNABLE,
         )
-    return exec_in(activation, [*program.words, *rest], console, exists=program.exists)
+    become = exec_in(activation, [*program.words, *rest], console, exists=program.exists)
+    return replace(become, executable=program.executable)
 
 
 def exec_in(
@@ -186,7 +185,7 @@ async def _activation(
 ) -> Activation:
     wanted = {"path": arguments.path or ".", "environment": arguments.env}
     activation: Activation = await request(
-        "activation", caller, arguments, console, ignore_active=ignore_active, **wanted
+        ACTIVATION, caller, arguments, console, ignore_active=ignore_active, **wanted
     )
     record = activation.environment
     if record.problem:

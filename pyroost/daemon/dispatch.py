@@ -18,8 +18,11 @@ from pyroost.client import surroundings
 from pyroost.daemon import protocol
 from pyroost.daemon.callers import Callers
 from pyroost.daemon.protocol import Limits, NoParams, SubscribeParams
-from pyroost.features.methods import all_methods
+from pyroost.features import listing, packages, which
+from pyroost.features.audit import auditing
 from pyroost.features.requests import Params
+from pyroost.features.run import activation
+from pyroost.features.scripts import routing
 from pyroost.features.watching import Coverage, News, follow, follow_settings
 from pyroost.supervision.rpc import (
     INVALID_PARAMS,
@@ -41,6 +44,22 @@ OWN_METHODS: dict[str, tuple[str, type[msgspec.Struct], Any]] = {
     "stop": ("End all work, and exit.", NoParams, None),
 }
 _CODES = {UsageError: protocol.BAD_QUESTION, DeadlineExceeded: protocol.OUT_OF_TIME}
+
+METHODS = (
+    listing.ENVIRONMENTS,
+    listing.REFRESH,
+    listing.RESOLVE,
+    which.WHICH,
+    activation.ACTIVATION,
+    routing.SCRIPT_ENVIRONMENT,
+    routing.SCRIPT_READINESS,
+    routing.SCRIPT_ASSOCIATE,
+    routing.SCRIPT_ASSOCIATION,
+    packages.PACKAGES,
+    packages.DIFF,
+    auditing.AUDIT,
+)
+"""The features' questions, in the order of the protocol's schema."""
 
 
 class Dispatcher:
@@ -64,7 +83,7 @@ class Dispatcher:
         self._in_flight: dict[object, tuple[str, float]] = {}
         self.answered = 0
         # All are imported now, since an upgrade may replace the files under a daemon.
-        self._methods = {method.name: method for method in all_methods()}
+        self._methods = {method.name: method for method in METHODS}
         self.hello = protocol.Hello(
             version=__version__,
             protocol=protocol.PROTOCOL,

@@ -9,8 +9,7 @@ from typing import Any
 import msgspec
 
 from pyroost.daemon import protocol
-from pyroost.daemon.dispatch import OWN_METHODS
-from pyroost.features.methods import all_methods
+from pyroost.daemon.dispatch import METHODS, OWN_METHODS
 from pyroost.supervision.rpc import CANCEL_METHOD
 
 NOTIFICATIONS = {
@@ -22,7 +21,7 @@ NOTIFICATIONS = {
 
 
 def schema() -> dict[str, Any]:
-    methods: dict[str, tuple[str, Any, Any]] = {each.name: each[1:4] for each in all_methods()}
+    methods: dict[str, tuple[str, Any, Any]] = {each.name: each[1:4] for each in METHODS}
     methods |= OWN_METHODS
     shapes = [shape for _, *pair in (*methods.values(), *NOTIFICATIONS.values()) for shape in pair]
     parts, definitions = msgspec.json.schema_components(shapes)

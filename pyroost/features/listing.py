@@ -320,22 +320,20 @@ async def _resolve(
         raise PyroostError(f"{fault}; {error}", code=fault.code) from None
 
 
-METHODS = (
-    Method(
-        "environments",
-        "The current state. A manager that has no complete answer yet looks now.",
-        ListParams,
-        Report,
-        partial(list_environments, fresh=False),
-    ),
-    Method(
-        "refresh",
-        "Look at the disk again.",
-        ListParams,
-        Report,
-        partial(list_environments, fresh=True),
-    ),
-    Method(
-        "resolve", "Describe one interpreter or environment.", ResolveParams, Environment, _resolve
-    ),
+ENVIRONMENTS = Method(
+    "environments",
+    "The current state. A manager that has no complete answer yet looks now.",
+    ListParams,
+    Report,
+    partial(list_environments, fresh=False),
+)
+REFRESH = Method(
+    "refresh",
+    "Look at the disk again.",
+    ListParams,
+    Report,
+    partial(list_environments, fresh=True),
+)
+RESOLVE = Method(
+    "resolve", "Describe one interpreter or environment.", ResolveParams, Environment, _resolve
 )

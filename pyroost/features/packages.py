@@ -402,7 +402,7 @@ async def _diff(
     return await diff(caller, before, after, deadline)
 
 
-METHODS = (
-    Method("packages", "An environment's packages.", PackagesParams, PackageReport, _packages),
-    Method("diff", "How two environments' packages differ.", DiffParams, PackageDiff, _diff),
+PACKAGES = Method(
+    "packages", "An environment's packages.", PackagesParams, PackageReport, _packages
 )
+DIFF = Method("diff", "How two environments' packages differ.", DiffParams, PackageDiff, _diff)

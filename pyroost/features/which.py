@@ -187,8 +187,6 @@ async def _which(
     return await which(caller, path, deadline, variables=params.variables)
 
 
-METHODS = (
-    Method(
-        "which", "The environment for a file or folder, and why.", WhichParams, Selection, _which
-    ),
+WHICH = Method(
+    "which", "The environment for a file or folder, and why.", WhichParams, Selection, _which
 )

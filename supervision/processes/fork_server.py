@@ -178,7 +178,7 @@ def _become_helper(entry: str, descriptor: int) -> NoReturn:
 def start_fork_server(
     entry: str, python: str | None = None, *, by_forking: bool = False
 ) -> ForkServer:
-    """Returns at once, so that the server can start up while the host imports Trio."""
+    """Returns at once, so that the server starts up beside the host."""
     ours, theirs = socket.socketpair()
     with theirs:
         try:

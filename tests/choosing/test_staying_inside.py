@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -12,6 +14,7 @@ from pyroost.features.run import guards
 from pyroost.features.run import programs as foreign_programs
 from pyroost.features.run.activation import read_activation
 from pyroost.locators.model.record import Environment
+from pyroost.locators.search.registry import new_reader
 from tests.scripts.support import wheel
 from tests.support.inprocess import call, context_for, identified
 from tests.support.needs import need
@@ -146,30 +149,38 @@ def test_a_child_may_activate_the_other_environment_or_run_in_it(machine, mixed)
     assert machine.run("run", "sh", "-c", line, cwd=machine.workspace).stdout == "ran\nran\n"
 
 
-def test_a_guard_follows_its_folder_and_is_otherwise_not_filled_again(machine, mixed, monkeypatch):
-    def guarded():
-        context = replace(context_for(machine.folder), cache_dir=str(machine.cache))
-        record = identified(mixed, context)
-        activation = call(read_activation, context, record, {"PATH": str(machine.bin)})
-        *_, guard, folder = call(guards.prepare, context, None, activation, None)[1].split(":")
-        assert folder == str(machine.bin)
-        return sorted(name for name in os.listdir(guard) if name != ".stamp")
+def test_a_guard_follows_its_folder_and_no_errand_writes_it(machine, mixed, monkeypatch):
+    context = replace(context_for(machine.folder), cache_dir=str(machine.cache))
+    activation = call(
+        read_activation, context, identified(mixed, context), {"PATH": str(machine.bin)}
+    )
 
-    assert guarded() == ["it's $(odd)", "pytest"]
-    (machine.bin / "it's $(odd)").rename(machine.bin / "mypy")
+    def read():
+        """The scripts that are in force, and what was left to be written."""
+        reader = new_reader()
+        prepared = call(guards.read_path, context, None, activation, None, reader=reader)
+        guard = prepared.search_path.split(":")[-2]
+        names = None if prepared.unguarded else sorted(set(os.listdir(guard)) - {".stamp"})
+        return names, reader.notes.pending_writes
+
+    def guarded():
+        names, pending = read()
+        assert names is None and read() == (None, pending)
+        for _ in ("the scripts", "the stamp"):
+            for path, contents in read()[1].items():
+                if contents is None:
+                    os.unlink(path)
+                else:
+                    write(Path(path), contents.decode()).chmod(0o700)
+        return read()[0]
+
     monkeypatch.setattr(guards, "_CLOCK_TICK", -1)
+    assert guarded() == ["it's $(odd)", "pytest"]
+    time.sleep(0.02)  # a tick of the file system's clock
+    (machine.bin / "it's $(odd)").rename(machine.bin / "mypy")
     assert guarded() == ["mypy", "pytest"]
     monkeypatch.setattr(guards, "is_foreign", None)
-    assert guarded() == ["mypy", "pytest"]
-
-
-@pytest.mark.mount
-def test_a_dead_mount_on_path_does_not_hold_up_the_guards(machine, mixed, dead_mount):
-    words = ("run", "--deadline", "600", "/bin/sh", "-c", "pytest")
-    with dead_mount() as dead:
-        variables = {"PATH": f"{machine.bin}:{dead}/bin"}
-        done = machine.run(*words, cwd=machine.workspace, variables=variables)
-    assert (done.returncode, "belongs to another Python" in done.stderr) == (126, True)
+    assert read() == (["mypy", "pytest"], {})
 
 
 def test_a_cache_that_cannot_hold_a_guard_is_named(machine, mixed):

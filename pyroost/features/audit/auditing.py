@@ -147,4 +147,4 @@ def _source(caller: Caller, params: AuditParams) -> str:
     return params.db if is_address(params.db) else params.absolute(params.db, caller)
 
 
-METHODS = (Method("audit", "Known faults, and what runs unasked.", AuditParams, Audit, audit),)
+AUDIT = Method("audit", "Known faults, and what runs unasked.", AuditParams, Audit, audit)

@@ -164,14 +164,12 @@ def _guarded(activation: Activation, project: str, variables: Mapping[str, str])
     )
 
 
-METHODS = (
-    Method(
-        "activation",
-        "The command and variables with which to run in an environment.",
-        ActivationParams,
-        Activation,
-        _activation,
-    ),
+ACTIVATION = Method(
+    "activation",
+    "The command and variables with which to run in an environment.",
+    ActivationParams,
+    Activation,
+    _activation,
 )
 
 

@@ -38,9 +38,11 @@ class Program(Struct, frozen=True):
     """They start it."""
     is_own: bool
     exists: bool
-    """The first word is the absolute path of a file."""
+    """It is known to be a file."""
     foreign: str | None = None
     """What PATH would give, if that belongs to another Python."""
+    executable: str | None = None
+    """Where PATH leads the first word, if no wrapper comes between."""
 
 
 def find_program(context: Context, name: str, activation: Activation, cwd: str | None) -> Program:
@@ -54,7 +56,7 @@ def find_program(context: Context, name: str, activation: Activation, cwd: str |
         # Not through pip.cmd, which would take the ">" of a requirement for a redirection.
         launcher = os.path.join(PIP_LAUNCHERS, "own_pip.py")
         return Program((record.executable, launcher, name), True, True)
-    is_path, foreign = bool(os.path.dirname(name)), None
+    is_path, found, foreign = bool(os.path.dirname(name)), None, None
     wanted = os.path.normpath(os.path.join(cwd, name)) if is_path else name
     path = _own_program(wanted, activation, context)
     # The system's Pythons share one folder, so what lies there may be another's.
@@ -63,6 +65,8 @@ def find_program(context: Context, name: str, activation: Activation, cwd: str |
         search_path = os.pathsep.join(os.path.join(cwd, entry) for entry in entries)
         found = _on_path(name, search_path, context)
         foreign = found if found and is_foreign(found, record, search_path) else None
+    if path is None and found and not (activation.wrapper or context.windows):
+        return Program((name,), False, True, foreign, found)
     if path is None:
         return Program((name,), False, os.path.isabs(name) and os.path.exists(name), foreign)
     # In a moved or copied environment, a script's first line names the Python of the old place.

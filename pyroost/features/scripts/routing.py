@@ -162,33 +162,31 @@ async def _readiness(
     return await readiness(caller, script, deadline, params.variables)
 
 
-METHODS = (
-    Method(
-        "script/environment",
-        "The environment that a PEP 723 script maps to, and why.",
-        ScriptParams,
-        Selection,
-        _environment,
-    ),
-    Method(
-        "script/readiness",
-        "Whether a script can be started as things stand, and how.",
-        ScriptParams,
-        Readiness,
-        _readiness,
-    ),
-    Method(
-        "script/associate",
-        "Tie a script to an environment, or untie it with null.",
-        AssociateParams,
-        str | None,
-        _associate,
-    ),
-    Method(
-        "script/association",
-        "The interpreter that a script is tied to.",
-        ScriptParams,
-        str | None,
-        _association,
-    ),
+SCRIPT_ENVIRONMENT = Method(
+    "script/environment",
+    "The environment that a PEP 723 script maps to, and why.",
+    ScriptParams,
+    Selection,
+    _environment,
+)
+SCRIPT_READINESS = Method(
+    "script/readiness",
+    "Whether a script can be started as things stand, and how.",
+    ScriptParams,
+    Readiness,
+    _readiness,
+)
+SCRIPT_ASSOCIATE = Method(
+    "script/associate",
+    "Tie a script to an environment, or untie it with null.",
+    AssociateParams,
+    str | None,
+    _associate,
+)
+SCRIPT_ASSOCIATION = Method(
+    "script/association",
+    "The interpreter that a script is tied to.",
+    ScriptParams,
+    str | None,
+    _association,
 )
