@@ -9,12 +9,15 @@ from pyroost.supervision.processes.launchers import (
     Launcher,
     Process,
 )
+from pyroost.supervision.processes.tree import private_memory
 from pyroost.supervision.recent import RecentlyUsed
 
 TURN_TIMEOUT = 0.15
 """What a slow job costs the next in line, unless starting a worker takes longer."""
 IDLE_TIMEOUT = 3.0
 """How long a lasting host keeps a warm worker that nobody uses."""
+MAX_GROWTH = 8 << 20
+"""What a worker may have gained in memory, and still count as lean."""
 
 
 class Worker:
@@ -26,6 +29,11 @@ class Worker:
         """The answers for which the worker holds a fingerprint. Its jobs set the limit."""
         self.unshared: set[int] = set()
         """Those of them for which the checker cannot vouch, so that only this worker can."""
+        self._first_size = private_memory(process.identity.pid)
+
+    @property
+    def is_lean(self) -> bool:
+        return private_memory(self.process.identity.pid) <= self._first_size + MAX_GROWTH
 
     async def send(self, order: ToWorker) -> None:
         await self.process.channel.send(wire.encode(order))
@@ -48,6 +56,10 @@ class WorkerPool:
 
     async def take(self, deadline: Deadline) -> Worker:
         """Raises ``LaunchError``. Whoever gets a worker must ``release`` it."""
+        return await self.take_at_once()
+
+    async def take_at_once(self) -> Worker:
+        """The same, without waiting for a turn."""
         while self.idle and self.idle[-1].process.reaped:  # dying while idle is no crash
             await trio.aclose_forcefully(self.idle.pop().process.channel.stream)
         worker = self.idle.pop() if self.idle else Worker(await self._launcher.launch())
@@ -64,15 +76,16 @@ class WorkerPool:
             self._rested.set()
             await self.dismiss_idle(keep=self._warm)
 
-    async def retire_when_idle(self) -> None:
-        """Give back a warm worker's memory, unless that would cost a large scan next time."""
+    async def retire_when_idle(self, *, keep_lean: bool = False) -> None:
+        """Give back the warm workers' memory. One stays if it spares a large scan next time."""
         while True:
             await self._rested.wait()
             self._rested = trio.Event()
             await trio.sleep(IDLE_TIMEOUT)
-            in_use = self._at_work or self._rested.is_set()
-            if not (in_use or any(worker.unshared for worker in self.idle)):
-                await self.dismiss_idle(keep=0)
+            if self.idle and not (self._at_work or self._rested.is_set()):
+                last = self.idle[-1]
+                stays = last.unshared or (keep_lean and last.is_lean)
+                await self.dismiss_idle(keep=1 if stays else 0)
 
     async def dismiss_idle(self, keep: int) -> None:
         while len(self.idle) > keep:
@@ -89,8 +102,8 @@ class SharedPool(WorkerPool):
     a start takes. Any job leaves the line when half its time has gone, so none depends on another.
     """
 
-    def __init__(self, launcher: Launcher) -> None:
-        super().__init__(launcher, warm=1)
+    def __init__(self, launcher: Launcher, warm: int = 1) -> None:
+        super().__init__(launcher, warm)
         self._line = trio.StrictFIFOLock()
         self._released = trio.Event()
         self._start_time = TURN_TIMEOUT
@@ -100,7 +113,7 @@ class SharedPool(WorkerPool):
         with trio.move_on_after(time_left / 2) as waiting:
             await self._line.acquire()
         if waiting.cancelled_caught:
-            return await super().take(deadline)
+            return await self.take_at_once()
         try:
             if self._at_work and not self.idle:
                 self._released = trio.Event()
@@ -108,7 +121,7 @@ class SharedPool(WorkerPool):
                 with trio.move_on_at(waiting.deadline), trio.move_on_after(patience):
                     await self._released.wait()
             began, starts_one = trio.current_time(), not self.idle
-            worker = await super().take(deadline)
+            worker = await self.take_at_once()
             if starts_one:
                 self._start_time = max(TURN_TIMEOUT, trio.current_time() - began)
             return worker

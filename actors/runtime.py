@@ -3,9 +3,10 @@
 import math
 import os
 import sys
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar, TypeVarTuple
 
 import msgspec
@@ -15,7 +16,6 @@ from msgspec.structs import replace
 from pyroost.actors.aggregator import Aggregator
 from pyroost.actors.change.actor import ChangeActor
 from pyroost.actors.dead_paths import DeadPaths
-from pyroost.actors.early_start import FORK_ENTRY, PIPE_ENTRY
 from pyroost.actors.finder.backend import FinderBackend, FinderResolver
 from pyroost.actors.freshness import Answers, Checker, Watcher
 from pyroost.actors.jobs import (
@@ -46,7 +46,7 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.model.record import WORKSPACE
 from pyroost.supervision import wire
 from pyroost.supervision.deadlines import Deadline
-from pyroost.supervision.processes import launchers
+from pyroost.supervision.processes import fork_server, launchers
 from pyroost.supervision.processes.fork_server import ForkServer
 from pyroost.supervision.processes.launchers import (
     Launcher,
@@ -62,9 +62,14 @@ ERRANDS = ManagerSpec("errands")
 RESOLVER = ManagerSpec("resolver")
 """Apart from other errands, since the interpreters that it runs may hang."""
 
+FORK_ENTRY = "pyroost.actors.worker.main:serve_forks"
+PIPE_ENTRY = "pyroost.actors.worker.main:serve_pipes"
+
 SETUP_TIMEOUT = 1.0
 BACKGROUND_DEADLINE = 10.0
 _ERRAND_LANES = 32
+_WARM_FOR_ERRANDS = 8
+"""Batches that run side by side often end together, and the next ones need their workers."""
 _SCAN_LANES = 4
 
 OnProgress = Callable[[Progress], None] | None
@@ -92,11 +97,13 @@ class Runtime:
         self.dead_paths = DeadPaths(nursery, launcher, sentinels=lasting)
         self.watcher = Watcher(nursery, launcher)
         self._checker = Checker(nursery, launcher)
-        self._shared_pool = SharedPool(launcher)
-        self._errand_pool = WorkerPool(launcher, warm=1)
+        self._shared_pool = SharedPool(launcher, warm=1 if lasting else _WARM_FOR_ERRANDS)
+        self._errand_pool = WorkerPool(launcher, warm=_WARM_FOR_ERRANDS)
         self._walk_pool = WorkerPool(launcher, warm=1)
         for pool in (self._shared_pool, self._errand_pool, self._walk_pool) if lasting else ():
-            self.start_supervised("retiring workers", pool.retire_when_idle, trio.CancelScope())
+            # A quick question would spend most of its time on starting a worker.
+            retiring = partial(pool.retire_when_idle, keep_lean=pool is self._errand_pool)
+            self.start_supervised("retiring workers", retiring, trio.CancelScope())
         self.aggregator = Aggregator(nursery, self._make_backend, _restart_policy)
         self._python = python
 
@@ -237,6 +244,20 @@ def _make_launcher(nursery: trio.Nursery, python: str | None, early: ForkServer 
     if sys.platform != "win32" and hasattr(os, "fork"):
         return launchers.ForkLauncher(nursery, FORK_ENTRY, python, early)
     return SpawnLauncher(nursery, PIPE_ENTRY, python)
+
+
+def start_early() -> ForkServer | None:
+    """Fork the fork server from this process, which must be ours alone, before its loop starts.
+
+    The workers then share all that it has imported. ``open_runtime`` owns the result, and reports
+    any fault.
+    """
+    if sys.platform == "win32" or not hasattr(os, "fork"):
+        return None
+    try:
+        return fork_server.start_fork_server(FORK_ENTRY, by_forking=threading.active_count() == 1)
+    except OSError:
+        return None
 
 
 @asynccontextmanager

@@ -192,7 +192,10 @@ class _WorkerJob:
         backoff = Backoff(_LAUNCH_RETRIES)
         while self._worker is None:
             try:
-                self._worker = await self._pool.take(self._operation.deadline)
+                if isinstance(self._task, Scan):
+                    self._worker = await self._pool.take(self._operation.deadline)
+                else:  # a command asks for several errands at once only to have them side by side
+                    self._worker = await self._pool.take_at_once()
             except LaunchError as error:
                 if backoff.next_delay is None:
                     raise ManagerError(str(error), "launch-failed") from None

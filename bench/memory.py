@@ -107,5 +107,8 @@ def _megabytes(file: str, field: str) -> float:
 
 def _tree_ticks(pid: int) -> int:
     """User and system time, with that of children which have ended."""
-    stats = (Path(f"/proc/{each}/stat").read_text() for each in (pid, *descendants_of(pid)))
+    stats = []
+    for each in (pid, *descendants_of(pid)):
+        with suppress(OSError):  # a worker may just have retired
+            stats.append(Path(f"/proc/{each}/stat").read_text())
     return sum(int(ticks) for stat in stats for ticks in stat.rpartition(")")[2].split()[11:15])

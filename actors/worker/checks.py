@@ -61,15 +61,16 @@ class Checklist:
 
     def __init__(self, fingerprints: list[bytes]) -> None:
         self._lines: list[Signatures] = [wire.decode(each, Signatures) for each in fingerprints]
-        self._remote: list[str] | None = None
+        self._mounts: int | None = None
         self._summary = Fingerprint()
         self._busy_folders: set[str] = set()
         self._verdicts = b""
 
     def check(self) -> bytes:
-        remote = remote_mounts() if sys.platform == "linux" else []
-        if remote != self._remote or not self._summary.still_holds(Calls()):
-            self._remote = remote
+        mounts = mounts_checksum()  # first, since a path may have come to lie on a remote one
+        if mounts != self._mounts or not self._summary.still_holds(Calls()):
+            self._mounts = mounts
+            remote = remote_mounts() if sys.platform == "linux" else []
             self._check_each([None if any_on(line, remote) else line for line in self._lines])
         return self._verdicts
 
@@ -92,6 +93,7 @@ class Checklist:
             line is not None and all(map(is_true, line, line.values())) for line in lines
         )
         summary.reliable = self._verdicts == bytes(line is not None for line in lines)
+        summary.signatures.pop(MOUNTS, None)
         self._summary = summary
 
     def _quiet_among(

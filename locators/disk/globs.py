@@ -8,6 +8,8 @@ from fnmatch import fnmatch
 
 from pyroost.locators.disk.context import Context
 
+MAX_STEPS = 500_000
+"""Links can multiply the paths without end, and freeing millions takes up the deadline's margin."""
 MAX_EXPANSIONS = 1024
 MAX_PATTERN_LENGTH = 4096
 
@@ -92,6 +94,9 @@ def matches(pattern: str, context: Context) -> Iterator[str]:
     while queue:
         if disk.out_of_time:
             disk.notes.leave_undecided(base, f"ran out of time while searching {pattern}")
+            return
+        if len(seen) > MAX_STEPS:
+            disk.notes.leave_undecided(base, f"{pattern} leads to over {MAX_STEPS:,} paths")
             return
         path, parts = queue.popleft()
         if not parts:

@@ -5,6 +5,7 @@ variables, folder and terminal from its ``Console``, and prints through that.
 """
 
 import json
+import math
 import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
@@ -37,6 +38,7 @@ NOT_RUNNABLE = 126
 NOT_FOUND = 127
 BROKEN_PIPE = 141
 
+_FEW_ROWS = 100
 _NOTICEABLE_WAIT = 0.6
 _FRAME_TIME = 0.1
 _BAR_WIDTH = 30
@@ -274,9 +276,12 @@ class Console:
         self.write(STDOUT, data + b"\n")
         self.owes_json = False
 
-    async def render(self, printing: Callable[[], None]) -> None:
+    async def render(self, printing: Callable[[], None], rows: float = math.inf) -> None:
         """Lay out what may be thousands of rows in a thread, so that other callers get turns."""
-        await trio.to_thread.run_sync(printing, abandon_on_cancel=True)
+        if rows <= _FEW_ROWS:
+            printing()
+        else:
+            await trio.to_thread.run_sync(printing, abandon_on_cancel=True)
 
     # Everything else goes to standard error.
 

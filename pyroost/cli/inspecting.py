@@ -142,7 +142,7 @@ async def packages(caller: Caller, arguments: Namespace, console: Console) -> in
     report: PackageReport = await request(
         PACKAGES, caller, arguments, console, environment=arguments.environment
     )
-    await console.render(partial(_print_packages, report, arguments, console))
+    await console.render(partial(_print_packages, report, arguments, console), len(report.packages))
     return _report_unread(report, console)
 
 

@@ -116,7 +116,8 @@ async def list_environments(caller: Caller, arguments: Namespace, console: Conso
         report = replace(report, served_by="daemon") if console.is_served else report
     else:
         report = await request(REFRESH, caller, arguments, console, **filters)
-    await console.render(partial(_print_report, report, arguments, console))
+    rows = len(report.environments)
+    await console.render(partial(_print_report, report, arguments, console), rows)
     status = report_shortfalls(report, console)
     return ERROR if arguments.check and report.environments else status
 

@@ -15,9 +15,8 @@ from typing import NoReturn, TypeVar
 
 import trio
 
-from pyroost.actors.early_start import start_early
 from pyroost.actors.reports import DeadlineExceeded, PyroostError, UsageError
-from pyroost.actors.runtime import Runtime, open_runtime
+from pyroost.actors.runtime import Runtime, open_runtime, start_early
 from pyroost.cli.console import (
     BROKEN_PIPE,
     ERROR,
@@ -145,7 +144,7 @@ def run_with_runtime(
     Ctrl-C cancels it, and is then raised as ``KeyboardInterrupt``. If it ``undoes`` a change that
     is cut short, SIGTERM and SIGHUP also cancel it, and only then end the process.
     """
-    early = start_early(lasting=lasting)
+    early = start_early()
     gc.freeze()  # importing made many objects and no garbage
     if lasting:
         gc.enable()

@@ -1,13 +1,14 @@
 """Turns on shared workers. The policy is tested on a virtual clock."""
 
 import os
+from functools import partial
 
 import pytest
 import trio
 import trio.testing
 
 from pyroost.actors.jobs import ManagerSpec
-from pyroost.actors.pools import IDLE_TIMEOUT, TURN_TIMEOUT, SharedPool
+from pyroost.actors.pools import IDLE_TIMEOUT, MAX_GROWTH, TURN_TIMEOUT, SharedPool
 from pyroost.actors.runtime import Runtime
 from pyroost.actors.workers import MAX_HELD, _Held
 from pyroost.locators.search.registry import manager_names
@@ -109,6 +110,17 @@ async def test_an_idle_worker_goes_unless_only_it_can_vouch(nursery, autojump_cl
         await trio.sleep(IDLE_TIMEOUT / 3)
     await trio.sleep(2 * IDLE_TIMEOUT)
     assert (launcher.launched, pool.idle) == (1, [worker] if unshared else [])
+
+
+async def test_a_worker_for_errands_stays_until_it_has_grown(nursery, autojump_clock, monkeypatch):
+    pool, size = SharedPool(Launcher()), 30 << 20
+    monkeypatch.setattr("pyroost.actors.pools.private_memory", lambda pid: size)
+    nursery.start_soon(partial(pool.retire_when_idle, keep_lean=True))
+    for growth, left in ((MAX_GROWTH, 1), (1, 0)):
+        await pool.release(await pool.take(within()), reusable=True)
+        size += growth
+        await trio.sleep(3 * IDLE_TIMEOUT)
+        assert len(pool.idle) == left
 
 
 async def test_every_way_out_frees_the_turn(autojump_clock):

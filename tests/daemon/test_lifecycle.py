@@ -57,7 +57,9 @@ def test_starts_at_once_leave_one_daemon(machine, spawn):
     assert sum("now runs" in each for each in said) == 1
 
     def daemons():
-        return [each.pid for each in those(machine.leftovers(), lambda p: "daemon" in p.cmdline())]
+        """A daemon's workers are forks of it, and so have its command line."""
+        ours = {p.pid: p for p in those(machine.leftovers(), lambda p: "daemon" in p.cmdline())}
+        return [each.pid for each in those(ours.values(), lambda p: p.ppid() not in ours)]
 
     winner = running_pid(machine)
     assert eventually(lambda: daemons() == [winner])  # one that lost may still be exiting

@@ -7,7 +7,9 @@ import shutil
 import pytest
 import trio
 
-from tests.support.inprocess import by_prefix, context_for, found, identified
+from pyroost.locators.disk.globs import matches
+from pyroost.locators.search.registry import new_reader
+from tests.support.inprocess import by_prefix, call, context_for, found, identified
 from tests.support.patience import list_until_deadline, stretched
 from tests.support.trees import (
     REAL_PYTHON,
@@ -189,15 +191,26 @@ def test_virtualenvwrapper_honours_its_variables(tmp_path, base):
 
 def test_a_pattern_over_a_huge_tree_gives_shallow_results_and_says_that_it_stopped(machine):
     shallow = venv(machine.workspace / "app/.venv")
-    # Links multiply a few folders into 3**24 paths. Few names match, because a search that has
-    # queued millions of paths may spend its closing margin on freeing them.
+    # Links multiply a few folders into 3**24 paths. Few names match, so that time runs out first.
     for level in range(24):
         for n in range(50):
             link(machine.workspace / f"level{level}/{n}", f"../level{level + 1}")
     pattern = f"{machine.workspace}/{{app,level0{'/[012]' * 24}}}/**/.venv"
     report, done = list_until_deadline(machine, pattern, "--scope", "project")
     assert [record["prefix"] for record in report["environments"]] == [str(shallow)]
-    assert "ran out of time while searching" in done.stderr
+    assert "ran out of time while searching" in done.stderr or "leads to over" in done.stderr
+
+
+def test_a_pattern_that_leads_to_too_many_paths_stops_there(tmp_path, base, monkeypatch):
+    monkeypatch.setattr("pyroost.locators.disk.globs.MAX_STEPS", 1000)
+    shallow, reader = venv(tmp_path / "app/.venv", base), new_reader()
+    for level in range(6):
+        for n in range(50):
+            link(tmp_path / f"level{level}/{n}", f"../level{level + 1}")
+    pattern = f"{tmp_path}/{{app,level0/*/*/*/*/*/*}}/.venv"
+    found = call(lambda context: [*matches(pattern, context)], context_for(tmp_path), reader=reader)
+    assert found == [str(shallow)]
+    assert reader.notes.undecided == {str(tmp_path): f"{pattern} leads to over 1,000 paths"}
 
 
 CHANGES = {

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from pyroost.actors.change import files
-from pyroost.actors.early_start import PIPE_ENTRY
 from pyroost.actors.jobs import Batch, Finished, FromWorker, Scan, Start
+from pyroost.actors.runtime import PIPE_ENTRY
 from pyroost.locators.disk.mounts import mounts_under
 from pyroost.supervision import wire
 from pyroost.supervision.processes.fork_server import helper_command
