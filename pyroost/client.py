@@ -337,7 +337,11 @@ def become(
             # Python ignores these, and a program would inherit that. It inherits no handler.
             faulthandler.register(_SIGPIPE)
             faulthandler.register(_SIGXFSZ)
-            os.execvpe(executable or command[0], command, variables)
+            try:
+                os.execvpe(executable or command[0], command, variables)
+            finally:  # the handler writes to standard error, which may be what raises the signal
+                faulthandler.unregister(_SIGPIPE)
+                faulthandler.unregister(_SIGXFSZ)
     except FileNotFoundError:
         ending, status = missing, missing_status
     except OSError as error:

@@ -49,6 +49,16 @@ def test_the_command_takes_over_the_process_once_every_worker_has_gone(machine):
     assert process.returncode == -signal.SIGPIPE
 
 
+def test_a_missing_command_ends_though_nobody_reads_why(machine):
+    venv(machine.workspace / ".venv")
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = machine.command("run", "--for", machine.workspace, "no-such-program")
+    with open(writing, "wb") as unread:
+        done = subprocess.run(command, env=machine.variables, stderr=unread, timeout=60)
+    assert done.returncode == 141
+
+
 @pytest.mark.parametrize(
     ("words", "status"),
     [(["python", "-c", "exit(42)"], 42), (["absent"], 127), (["./data"], 126), ([], 2)],
