@@ -7,7 +7,7 @@ out, apart from ``~``, ``$HOME`` and ``$PWD``. direnv's commands for loading a f
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pyroost.locators.disk.context import Context
@@ -26,6 +26,15 @@ _LOADS = re.compile(
     r"(?![^\s;])(?!\s*\()([^;&|]*)"
 )
 _MOVES = re.compile(rf"{COMMAND_START}(?:cd|pushd)(?![^\s;])")
+_OTHERWISE = re.compile(r"(?:^|;\s*)(?:else|elif)(?![^\s;])")
+_ENDS = re.compile(rf"{COMMAND_START}(?:return|exit)(?![^\s;])(?!\s+[1-9])")
+"""Other than with a failure, after which nobody expects the rest."""
+_FILE_TEST = re.compile(
+    r"(?:if\s+)?(?:\[\[?|test)\s+-([def])\s+([^\s;]+)(?:\s+\]\]?)?\s*"
+    r"(?:&&(?=\s*(?:source|\.)\s[^;]*$)|;\s*then|$)\s*"
+)
+_TESTED_KINDS = {"d": ("folder",), "f": ("file",), "e": ("file", "folder")}
+_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?\s*["'\\]?([A-Za-z_]\w*)""")
 _KNOWN = re.compile(r"\$(PWD|HOME)\b|\$\{(PWD|HOME)\}|\$\(pwd\)")
 
 
@@ -60,10 +69,21 @@ Step = Line | Activated | Unfollowed
 
 def steps_of(file: str, folder: str, context: Context) -> list[Step]:
     """What happens, in order, when ``file`` is sourced in ``folder``."""
-    return list(_Walk(context).steps(file, folder, is_certain=True))
+    return list(_Follower(context).steps(file, folder, is_certain=True))
 
 
-class _Walk:
+def _without_here_documents(lines: Iterable[str]) -> Iterator[str]:
+    end = None
+    for text in lines:
+        if end is None:
+            yield text
+            start = _HERE_DOCUMENT.search(_COMMENT.sub("", text))
+            end = start[1] if start else None
+        elif text == end:
+            end = None
+
+
+class _Follower:
     """Follows one script. It counts the files, since they may source each other without end."""
 
     def __init__(self, context: Context) -> None:
@@ -72,19 +92,34 @@ class _Walk:
         self._folder: str | None = None
 
     def steps(self, file: str, folder: str | None, *, is_certain: bool) -> Iterator[Step]:
-        self._folder, depth, previous = folder, 0, ""
-        for text in read_lines(file, self._context):
+        self._folder, previous, may_have_ended = folder, "", False
+        blocks: list[bool] = []  # for each that is open, whether it is sure to run
+        for text in _without_here_documents(read_lines(file, self._context)):
             code = _COMMENT.sub("", text)
             bare = _QUOTED.sub(lambda quoted: "_" * len(quoted[0]), code)
-            depth = max(0, depth + len(_OPENS.findall(bare)) - len(_CLOSES.findall(bare)))
-            is_plain = is_certain and not depth and not previous.endswith(("&&", "||", "\\"))
+            if blocks and _OTHERWISE.search(bare):
+                blocks[-1] = False
+            is_reached = is_certain and all(blocks) and not previous.endswith(("&&", "||", "\\"))
+            start = self._past_a_true_test(code)
+            for number, _ in enumerate(_OPENS.findall(bare)):
+                blocks.append(bool(start) and not number and code.startswith("if"))
+            del blocks[max(0, len(blocks) - len(_CLOSES.findall(bare))) :]
             if _MOVES.search(bare):
                 self._folder = None
-            yield Line(text, bare, self._folder, is_plain)
+            yield Line(text, bare, self._folder, is_reached and all(blocks))
             for load in _LOADS.finditer(bare):
                 words = self._words(code[load.start(2) : load.end(2)])
-                yield from self._load(load[1], words, file, is_plain and load.start(1) == 0)
-            previous = text
+                is_sure = is_reached and not may_have_ended and load.start(1) == start
+                yield from self._load(load[1], words, file, is_sure)
+            previous, may_have_ended = text, may_have_ended or bool(_ENDS.search(bare))
+
+    def _past_a_true_test(self, code: str) -> int:
+        """Where the line goes on, if it begins by testing for a path that is there. Or else 0."""
+        test = _FILE_TEST.match(code)
+        words = self._words(test[2]) if test else None
+        path = self._context.expand(words[0], self._folder) if words else None
+        kind = self._context.disk.kind(path) if path else "missing"
+        return test.end() if test and kind in _TESTED_KINDS[test[1]] else 0
 
     def _load(
         self, command: str, words: list[str] | None, by: str, is_certain: bool

@@ -36,11 +36,13 @@ from pyroost.locators.model.notices import BadInput
 from pyroost.locators.model.versions import series, version_key
 
 _FOLDER = os.sep + ".direnv"
+_ACTIVATES = ".envrc activates it"
 _MAX_SIZE = 64 << 20
 _LAYOUT = re.compile(r"layout[ _\t]+(python[23]?|pyenv)(?:\s+([^\s#-]\S*))?(?:\s.*)?")
 _ANY_LAYOUT = re.compile(COMMAND_START + r"layout[ _\t]+(?:python[23]?|pyenv)(?![\w-]|\s*\()")
 _LAYOUT_DIR = re.compile(r"\bdirenv_layout_dir(?:=|\s*\(\))|\bfunction\s+direnv_layout_dir\b")
 _ANY_ASSIGNMENT = re.compile(r"\bVIRTUAL_ENV=|\bunset\s.*\bVIRTUAL_ENV\b")
+_UNDOES = re.compile(rf"{_ANY_ASSIGNMENT.pattern}|{COMMAND_START}deactivate(?![^\s;])")
 _ASSIGNMENT = re.compile(
     r"""(?:export\s+)?VIRTUAL_ENV=(["']?)(?:\$PWD/)?([^$`"']+?)\1(?:\s+#.*)?"""
 )
@@ -115,13 +117,15 @@ def _read_layout(project: str, context: Context) -> PythonLayout | Preference | 
             unknown = f"what {step.file.removeprefix(project + os.sep)} sources"
             chosen = _left_to_direnv(unknown)
         elif isinstance(step, Activated):
-            # `if [ -d venv ]` is the usual condition, and the project has no other choice.
-            if step.is_certain or (chosen is None and os.path.dirname(step.prefix) == project):
-                chosen = Preference(".envrc activates it", step.prefix)
+            if step.is_certain:
+                chosen = Preference(_ACTIVATES, step.prefix)
                 moved, unknown = step.prefix, None
             elif step.prefix != moved:
                 unknown = "the condition on .envrc's activation"
                 chosen = _left_to_direnv(unknown)
+        elif chosen == Preference(_ACTIVATES, moved) and _UNDOES.search(step.bare):
+            unknown = ".envrc's VIRTUAL_ENV"
+            chosen = _left_to_direnv(unknown)
         elif step.is_certain and step.folder and (assignment := _ASSIGNMENT.fullmatch(step.text)):
             moved, unknown, is_reassigned = context.expand(assignment[2], step.folder), None, True
         elif _ANY_ASSIGNMENT.search(step.bare):
