@@ -166,7 +166,8 @@ class _WorkerProcess:
                     os.unlink(path)
                 else:
                     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-                    replace_file(path, contents, mode=0o700 if contents[:2] == b"#!" else 0o666)
+                    is_script = contents.startswith(b"#!")
+                    replace_file(path, contents, mode=0o700 if is_script else 0o666)
         if self._cache_dir:
             remove_outdated_files(self._cache_dir)
         self._send(Saved())

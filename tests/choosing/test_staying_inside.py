@@ -183,6 +183,31 @@ def test_a_guard_follows_its_folder_and_no_errand_writes_it(machine, mixed, monk
     assert read() == (["mypy", "pytest"], {})
 
 
+def test_a_child_gets_a_script_that_is_the_environments_own_or_foreign_no_more(machine, mixed):
+    program(machine.bin / "own", f"#!{mixed}/bin/python")
+    assert statuses_in_a_child(machine, "own", "pytest") == [0, 126]
+    (machine.bin / "pytest").write_text("#!/bin/sh\nexit 7\n")
+    assert statuses_in_a_child(machine, "pytest") == [7]
+
+
+def test_an_inner_run_is_not_stopped_by_the_outer_ones_guard(machine, mixed):
+    inner = [*machine.command("run", "--env", machine.folder / "other", "pytest")]
+    assert machine.run("run", *inner, cwd=machine.workspace).stdout == "ran\n"
+
+
+def test_guarding_a_program_is_no_use_of_it(machine, mixed):
+    os.utime(machine.bin / "pytest", (1, 1))
+    assert statuses_in_a_child(machine, "pytest") == [126]
+    assert (machine.bin / "pytest").stat().st_atime == 1
+
+
+@pytest.mark.mount
+def test_a_script_whose_python_is_on_a_dead_mount_stops_no_run(machine, mixed, dead_mount):
+    with dead_mount() as dead:
+        program(machine.bin / "stuck", f"#!{dead}/env/bin/python")
+        assert statuses_in_a_child(machine, "pytest", "compiler") == [126, 0]
+
+
 def test_a_cache_that_cannot_hold_a_guard_is_named(machine, mixed):
     write(machine.cache / guards.GUARDS)
     done = machine.run("run", "compiler", cwd=machine.workspace)

@@ -3,7 +3,7 @@
 A folder such as ``~/.local/bin``, pyenv's shims or conda's base mixes those with programs that are
 needed, so it cannot be left off PATH. It gets a *guard* in front of it instead: a folder in the
 cache, with a script that refuses for each foreign program. A guard is filled again only when its
-folder has changed, so a run looks at PATH's folders, and not at their programs.
+folder or one of those programs has changed, so most runs read no program.
 
 Other Pythons stay reachable, since tox and its like look for them to make environments.
 """
@@ -11,18 +11,24 @@ Other Pythons stay reachable, since tox and its like look for them to make envir
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 import re
 import shlex
 import time
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pyroost.features.run.activation import PIP_LAUNCHERS, Activation
-from pyroost.features.run.programs import PYTHON_NAME, Program, find_program, is_foreign
+from pyroost.features.run.programs import PYTHON_NAME, Program, find_program, is_foreign, python_of
 from pyroost.features.text import first_few, literal
 from pyroost.locators.disk.context import Context
+from pyroost.locators.layouts.interpreters import prefix_of
 from pyroost.locators.model.notices import as_warnings
 from pyroost.locators.model.record import Environment, is_base, is_within
 from pyroost.supervision.deadlines import Deadline
@@ -33,8 +39,7 @@ if TYPE_CHECKING:
 GUARDS = "guards-v1"
 """A change to what counts as foreign needs a new number, since guards are kept."""
 _STAMP = ".stamp"
-"""In a guard: the state of the folder for which it was filled, and a count."""
-_MAX_ROUNDS = 5
+"""In a guard: a digest of the state of its folder, and of the programs that it stops."""
 _CLOCK_TICK = 2 * 10**9
 """In nanoseconds. Two changes to a folder within this time may leave the same date."""
 # The libraries and programs are Windows's, of which WSL has thousands on PATH.
@@ -49,6 +54,8 @@ class Prepared(Struct, frozen=True):
     search_path: str
     unguarded: dict[str, str]
     """By folder of PATH, its guard, if that is not yet as it should be."""
+    pending: int = 0
+    """How many files are still to be written."""
 
 
 async def prepare(
@@ -58,11 +65,13 @@ async def prepare(
 
     A guard is filled like any cache, after its errand's commit. The next errand sees if it was.
     """
-    for _ in range(_MAX_ROUNDS):
+    pending = math.inf
+    while True:
         outcome = await caller.read(read_path, name, activation, cwd, deadline=deadline)
-        unguarded, places = outcome.value.unguarded, outcome.blocked_on
-        if all(any(is_within(guard, place) for place in places) for guard in unguarded.values()):
+        unguarded = outcome.value.unguarded
+        if not unguarded or outcome.value.pending >= pending:
             break
+        pending = outcome.value.pending
     warnings = list(as_warnings(outcome.notices))
     if unguarded:
         warnings.append(
@@ -77,32 +86,39 @@ def read_path(
     context: Context, name: str | None, activation: Activation, cwd: str | None
 ) -> Prepared:
     """The errand. It waits neither for the cache nor for a folder of PATH, if one is blocked."""
+    disk, record = context.disk, activation.environment
+    has_guards = context.cache_dir and not context.windows
+    root = os.path.join(context.cache_dir or "", GUARDS) if has_guards else None
+    # An outer run's guards were for another environment.
+    folders = (activation.variables["PATH"] or "").split(os.pathsep)
+    folders = [folder for folder in folders if os.path.dirname(folder) != root]
+    search_path = os.pathsep.join(folders)
+    activation = replace(activation, variables=activation.variables | {"PATH": search_path})
     program = None if name is None else find_program(context, name, activation, cwd)
-    search_path, record = activation.variables["PATH"] or "", activation.environment
-    if context.windows or not context.cache_dir:
+    if not root:
         return Prepared(program, search_path, {})
-    root = os.path.join(context.cache_dir, GUARDS)
     # The system's Pythons share one folder, so what lies there may be another's.
     own = (PIP_LAUNCHERS,) if record.kind == "system" else activation.folders
-    # Only an installation has programs outside its folder, so all others can share their guards.
+    # Environments share their guards, which let a script through if its own is the active one.
     owner = record if is_base(record) else Environment()
     entries, unguarded = [], {}
-    for folder in search_path.split(os.pathsep):
-        if os.path.dirname(folder) == root:  # an outer run's
-            continue
-        if os.path.isabs(folder) and folder not in own and context.disk.kind(folder) != "missing":
-            key = os.fsencode(f"{context.disk.real(folder)}\0{owner.executable or ''}")
+    for folder in folders:
+        if os.path.isabs(folder) and folder not in own and disk.kind(folder) != "missing":
+            key = os.fsencode(f"{disk.real(folder)}\0{owner.executable or ''}")
             guard = os.path.join(root, hashlib.sha256(key).hexdigest()[:16])
             if not _is_up_to_date(guard, folder, owner, context):
                 unguarded[folder] = guard
             elif _scripts_in(guard, context):
                 entries.append(guard)
         entries.append(folder)
-    places = context.disk.blocked_paths
-    optional = [context.disk.real(each) for each in (root, *entries)]
-    if all(any(is_within(each, place) for each in optional) for place in places):
-        context.disk.wait_no_longer()
-    return Prepared(program, os.pathsep.join(entries), unguarded)
+    optional = [disk.real(each) for each in (root, *filter(os.path.isabs, folders))]
+    if all(any(_are_nested(each, place) for each in optional) for place in disk.blocked_paths):
+        disk.wait_no_longer()
+    return Prepared(program, os.pathsep.join(entries), unguarded, len(disk.notes.pending_writes))
+
+
+def _are_nested(one: str, other: str) -> bool:
+    return is_within(one, other) or is_within(other, one)
 
 
 def _is_up_to_date(guard: str, folder: str, owner: Environment, context: Context) -> bool:
@@ -111,27 +127,33 @@ def _is_up_to_date(guard: str, folder: str, owner: Environment, context: Context
     That is done in place, since earlier commands may still have it on PATH.
     """
     disk, stamp_file = context.disk, os.path.join(guard, _STAMP)
-    status, scripts = disk.status(folder), _scripts_in(guard, context)
-    state = f"{status.st_ino} {status.st_ctime_ns}" if status else None
-    if status is None or disk.text(stamp_file) == f"{state} {len(scripts)}":
+    scripts = _scripts_in(guard, context)
+    # A program that is rewritten in place leaves its folder as it was.
+    statuses = [disk.status(os.path.join(folder, name)) for name in ("", *sorted(scripts))]
+    states = [each and (each.st_ino, each.st_ctime_ns) for each in statuses]
+    stamp = hashlib.sha256(repr(states).encode()).hexdigest()
+    if statuses[0] is None or disk.text(stamp_file) == stamp:
         return True
 
     disk.never_reuse()
-    is_settled = abs(time.time_ns() - status.st_ctime_ns) > _CLOCK_TICK
-    paths = {n: os.path.join(folder, n) for n in disk.listing(folder)}
-    paths = {name: path for name, path in paths.items() if not _NEVER_GUARDED.fullmatch(name)}
-    foreign = {
-        name
-        for name, path in paths.items()
-        if disk.is_file(path) and os.access(path, os.X_OK) and is_foreign(path, owner, "")
-    }
-    write = disk.notes.write_after_commit
-    for name in foreign ^ scripts:
-        contents = os.fsencode(_refusal(paths[name])) if name in foreign else None
-        write(os.path.join(guard, name), contents)
-    if foreign == scripts and is_settled and "unknown" not in map(disk.kind, paths.values()):
-        write(stamp_file, f"{state} {len(foreign)}".encode())
-    return foreign == scripts
+    is_sure = all(abs(time.time_ns() - each[1]) > _CLOCK_TICK for each in states if each)
+    wanted: dict[str, str] = {}
+    for name in filterfalse(_NEVER_GUARDED.fullmatch, disk.listing(folder)):
+        path = os.path.join(folder, name)
+        is_sure &= disk.kind(path) != "unknown"
+        try:
+            if disk.is_file(path) and (script := disk.call(_guard_for(owner), path)):
+                wanted[name] = script
+        except OSError:  # the Python that it names does not answer, and so it could not start
+            is_sure = False
+    held = {name: disk.text(os.path.join(guard, name)) for name in scripts}
+    for name in wanted.keys() | held:
+        if (script := wanted.get(name)) != held.get(name):
+            contents = None if script is None else os.fsencode(script)
+            disk.notes.write_after_commit(os.path.join(guard, name), contents)
+    if wanted == held and is_sure:
+        disk.notes.write_after_commit(stamp_file, stamp.encode())
+    return wanted == held
 
 
 def _scripts_in(guard: str, context: Context) -> set[str]:
@@ -141,10 +163,24 @@ def _scripts_in(guard: str, context: Context) -> set[str]:
     return names if can_run else set()
 
 
-def _refusal(program: str) -> str:
+@cache
+def _guard_for(owner: Environment) -> Callable[[str], str | None]:
+    """The same function each time, as ``disk.call`` needs."""
+    return partial(_script_for, owner)
+
+
+def _script_for(owner: Environment, program: str) -> str | None:
+    """What stands in for this program, if it is foreign."""
+    if not (os.access(program, os.X_OK) and is_foreign(program, owner, "")):
+        return None
     message = (
         f"pyroost: this environment has no {os.path.basename(program)}, and {program} belongs to "
         "another Python; add its package to the project and run `pyroost sync`, or install it as a "
         "tool, with pipx or uv; to run that one anyway, give its path"
     )
-    return f"#!/bin/sh\nprintf '%s\\n' {shlex.quote(literal(message))} >&2\nexit 126\n"
+    lines = ["#!/bin/sh"]
+    if os.path.isabs(python := python_of(program) or ""):
+        active, its_own = '"${VIRTUAL_ENV:-$CONDA_PREFIX}"', shlex.quote(prefix_of(python))
+        lines.append(f'[ {active} -ef {its_own} ] && exec {shlex.quote(program)} "$@"')
+    lines += [f"printf '%s\\n' {shlex.quote(literal(message))} >&2", "exit 126", ""]
+    return "\n".join(lines)

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from pyroost.features.run.activation import PIP_LAUNCHERS, Activation
 from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.syscalls import open_quietly
 from pyroost.locators.layouts.shebang import parse_shebang
 from pyroost.locators.model.record import Environment
 
@@ -154,6 +155,7 @@ def _is_in_prefix_with(python: str, name: str) -> bool:
 
 
 def _head(path: str) -> str:
-    with suppress(OSError), open(path, "rb") as file:
+    """Read quietly, or it would pass for a use of the environment that holds it."""
+    with suppress(OSError), open(path, "rb", opener=open_quietly) as file:
         return file.read(_HEAD_SIZE).decode(errors="surrogateescape")
     return ""
