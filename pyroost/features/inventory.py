@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 
 _TRACED_AT_ONCE = 32
+_SHARE_OF_SIZES = 0.8
+"""The rest of the time is for the last use of those that measuring did not reach."""
 
 
 class Measured(Environment, frozen=True, kw_only=True):
@@ -77,15 +79,17 @@ async def take_inventory(
     rest = [record for record in users.values() if record.prefix not in walked]
     times = await last_uses(caller, rest, half_of_rest(caller, deadline))
     places = await look_for_caches(caller, half_of_rest(caller, deadline)) if sizes else Places()
-    caches = None
+    caches, most = None, caller.deadline_after(deadline.remaining(caller.now()) * _SHARE_OF_SIZES)
     if sizes and not params.narrows:
-        seen = await survey(caller, prefixes, places, deadline, on_measured, traced=records)
+        seen = await survey(caller, prefixes, places, most, on_measured, traced=records)
         trees, caches = seen.trees, tuple(cache_sizes(seen))
     else:
         apart = [*measurable(others), *(each.cache.folder for each in places.caches)]
         trees = await measure_trees(
-            caller, prefixes, deadline, apart=apart, traced=users.values(), on_measured=on_measured
+            caller, prefixes, most, apart=apart, traced=users.values(), on_measured=on_measured
         )
+    traced = {*times, *(id for tree in trees.values() for id in tree.last_uses)}
+    times |= await last_uses(caller, [r for r in users.values() if r.id not in traced], deadline)
     times = with_bases(users.values(), times, trees.values())
     found = sizes_of([trees[each] for each in prefixes])
     by_prefix = {size.prefix: size for size in found.environments if size.measured}

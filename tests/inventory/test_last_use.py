@@ -4,13 +4,15 @@ import os
 import subprocess
 import time
 import venv
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
 import trio
 
-from pyroost.features.inventory import last_uses, with_bases
+from pyroost.features.inventory import last_uses, take_inventory, with_bases
 from pyroost.features.last_use import keeps_access_times, last_use
+from pyroost.features.listing import ListParams
 from pyroost.locators.disk.sizes import walk
 from pyroost.locators.packages.installed import read_packages
 from pyroost.supervision.deadlines import Deadline
@@ -222,3 +224,15 @@ async def test_a_python_is_in_use_while_an_environment_made_from_it_is(machine):
             times = await last_uses(roost._caller, listed, Deadline.after(60, trio.current_time()))
             times = with_bases(listed, times, ())
             assert round((time.time() - times[records[0].id]) / DAY) == days
+
+
+async def test_it_is_known_though_measuring_ran_out_of_time_first(machine, monkeypatch):
+    monkeypatch.setattr("pyroost.features.inventory._SHARE_OF_SIZES", 1e-9)
+    prefix = fake_venv(machine.home / ".venvs/env", installation(machine.folder / "py"), "3.12.1")
+    age(prefix, 30)
+    async with machine.roost() as roost:
+        deadline = Deadline.after(60, trio.current_time())
+        report = await take_inventory(roost._caller, ListParams(), deadline)
+    [record] = [each for each in report.environments if each.prefix == str(prefix)]
+    assert (report.complete, record.bytes) == (False, None)
+    assert round((time.time() - datetime.fromisoformat(record.last_used).timestamp()) / DAY) == 30
