@@ -33,7 +33,7 @@ from pyroost.locators.model.versions import version_key
 SIDECAR = ".meta.json"
 LOCK_SUFFIX = ".lock"
 SOURCES_NOTE = ".pyroost-sources-v1"
-"""The digest of what filled an environment. The client cannot import this, and repeats it."""
+"""In a script's environment, the digest of the sources from which it was last filled."""
 
 INDEX_VARIABLES = (
     *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_PYPI_URL", "PIP_NO_INDEX", "PIP_FIND_LINKS"),

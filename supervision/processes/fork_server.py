@@ -1,4 +1,4 @@
-"""The fork server: a light process that forks workers on request, and cleans up after them.
+"""The fork server: a process that forks workers on request, and cleans up after them.
 
 The host sends one byte with a socket attached for each worker it wants. The server answers
 in lines: ``ready``, ``forked PID BIRTH``, and ``exited PID STATUS`` once the worker and its
@@ -7,7 +7,8 @@ orphans have gone. When the host's end closes, however it died, everything here 
 The host keeps its copy of an attached socket until it hears ``forked``. macOS may shut down a
 socket that is open in no process while it is on its way (bpo-14669).
 
-The server, like any *helper* interpreter, shares nothing with the host but its packages. No Trio.
+The server has none of the host's descriptors, and shares only its packages, or if it is a fork of
+the host, what that has imported. No Trio.
 """
 
 import gc

@@ -10,8 +10,7 @@ import pytest
 from msgspec.structs import asdict
 
 from pyroost.cli.console import Exec
-from pyroost.features.scripts.claim import SOURCES_NOTE
-from pyroost.locators.scripts.cache import parse_sidecar
+from pyroost.locators.scripts.cache import SOURCES_NOTE, parse_sidecar
 from pyroost.locators.scripts.routing import association_file, encode_association
 from tests.scripts.support import (
     KEY,
@@ -171,7 +170,8 @@ def test_a_script_is_tried_again_if_a_rival_came_first(root, base, rival):
     trees.write(prefix / SOURCES_NOTE, "theirs" if rival == "rebuild" else "ours")
     if rival == "prune":
         editors_lock(prefix, os.getpid())
-    claim = (f"{prefix}/.meta.json", f"{prefix}.lock", "ours", "/bin/echo", "again")
+    files = (f"{prefix}/.meta.json", f"{prefix}.lock", f"{prefix}/{SOURCES_NOTE}")
+    claim = (*files, "ours", "/bin/echo", "again")
     program = asdict(Exec(("/bin/echo", "ran"), {}, "", 127, "", claim=claim))
     command = [sys.executable, "-c", f"import pyroost.client; pyroost.client.become(**{program})"]
     assert subprocess.check_output(command) == (b"again\n" if rival else b"ran\n")

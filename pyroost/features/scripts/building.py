@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.features.scripts.claim import SOURCES_NOTE, dates_in
+from pyroost.features.scripts.claim import dates_in
 from pyroost.locators.common.project_tools import MISLEADING
 from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context
@@ -24,6 +24,7 @@ from pyroost.locators.model.plan import Call, Plan, Replace, Run
 from pyroost.locators.model.record import Environment, is_within
 from pyroost.locators.scripts.cache import (
     SIDECAR,
+    SOURCES_NOTE,
     Sidecar,
     cache_key,
     certain_kind,

@@ -13,19 +13,22 @@ rebuild away from a script that is about to start:
 import os
 import time
 
-SOURCES_NOTE = ".pyroost-sources-v1"
-"""In a script's environment, the digest of the sources from which it was last filled."""
 _DATE = b'"0000-00-00T00:00:00.000Z"'
 _ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
 
 
-def claim_or_retry(sidecar: str, lock: str, indexes: str, *retry: str) -> tuple[str, ...]:
+def claim_or_retry(
+    sidecar: str, lock: str, note: str, indexes: str, *retry: str
+) -> tuple[str, ...]:
     """Return ``retry`` if the claim fails. That command is then run in the script's place."""
-    return () if claim(sidecar, lock, indexes) else retry
+    return () if claim(sidecar, lock, note, indexes) else retry
 
 
-def claim(sidecar: str, lock: str, indexes: str | None = None) -> bool:
-    """Date an entry that was valid a moment ago, and return whether it can still be used."""
+def claim(sidecar: str, lock: str, note: str = "", indexes: str = "") -> bool:
+    """Date an entry that was valid a moment ago, and return whether it can still be used.
+
+    ``note`` is its file that says which indexes filled it, and should hold ``indexes``.
+    """
     try:
         with open(sidecar, "r+b", opener=_without_following) as file:
             dates = dates_in(file.read())
@@ -39,8 +42,8 @@ def claim(sidecar: str, lock: str, indexes: str | None = None) -> bool:
     if os.path.lexists(lock) or not os.path.isfile(sidecar):
         return False
     try:
-        with open(os.path.join(os.path.dirname(sidecar), SOURCES_NOTE), "rb") as note:
-            return not indexes or note.read() in (b"", indexes.encode())
+        with open(note, "rb") as file:
+            return not indexes or file.read() in (b"", indexes.encode())
     except OSError:
         return True
 

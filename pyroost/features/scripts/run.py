@@ -39,6 +39,7 @@ from pyroost.locators.model.record import Environment
 from pyroost.locators.scripts.cache import (
     LOCK_SUFFIX,
     SIDECAR,
+    SOURCES_NOTE,
 )
 from pyroost.locators.scripts.routing import (
     newest,
@@ -105,7 +106,7 @@ def claim_for(record: Environment, survey: Survey, retry: Sequence[str]) -> tupl
         return ()
     again = [] if survey.associated else [sys.executable, "-P", "-m", "pyroost", *retry]
     sidecar, lock = os.path.join(record.prefix, SIDECAR), record.prefix + LOCK_SUFFIX
-    return (sidecar, lock, survey.indexes or "", *again)
+    return (sidecar, lock, os.path.join(record.prefix, SOURCES_NOTE), survey.indexes or "", *again)
 
 
 async def find_needs(caller: Caller, script: str, deadline: Deadline, *, to_run: bool) -> Needs:
