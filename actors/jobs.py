@@ -22,6 +22,9 @@ from pyroost.supervision.processes.tree import Identity
 
 T = TypeVar("T", default=Any)
 
+FORK_ENTRY = "pyroost.actors.worker.main:serve_forks"
+PIPE_ENTRY = "pyroost.actors.worker.main:serve_pipes"
+
 
 class DeadPath(Struct, frozen=True):
     """A place that is skipped for as long as ``holder`` is still waiting on it."""

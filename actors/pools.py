@@ -29,6 +29,7 @@ class Worker:
         """The answers for which the worker holds a fingerprint. Its jobs set the limit."""
         self.unshared: set[int] = set()
         """Those of them for which the checker cannot vouch, so that only this worker can."""
+        self.idle_since = 0.0
         self._first_size = private_memory(process.identity.pid)
 
     @property
@@ -69,11 +70,12 @@ class WorkerPool:
     async def release(self, worker: Worker, *, reusable: bool) -> None:
         self._at_work -= 1
         if reusable:
+            worker.idle_since = trio.current_time()
             self.idle.append(worker)
             # The last is used first and dismissed last, so it is the one that would be missed most.
             self.idle.sort(key=lambda each: len(each.unshared))
+        self._rested.set()
         if not self._at_work:
-            self._rested.set()
             await self.dismiss_idle(keep=self._warm)
 
     async def retire_when_idle(self, *, keep_lean: bool = False) -> None:
@@ -82,16 +84,22 @@ class WorkerPool:
             await self._rested.wait()
             self._rested = trio.Event()
             await trio.sleep(IDLE_TIMEOUT)
-            if self.idle and not (self._at_work or self._rested.is_set()):
-                last = self.idle[-1]
-                stays = last.unshared or (keep_lean and last.is_lean)
-                await self.dismiss_idle(keep=1 if stays else 0)
+            unused = [w for w in self.idle if w.idle_since + IDLE_TIMEOUT <= trio.current_time()]
+            last = unused[-1] if unused and unused[-1] is self.idle[-1] else None
+            if last and not last.process.reaped and (last.unshared or (keep_lean and last.is_lean)):
+                unused.pop()
+            await self._dismiss(unused)
 
     async def dismiss_idle(self, keep: int) -> None:
-        while len(self.idle) > keep:
-            process = self.idle.pop(0).process
-            process.kill()  # one that has been stopped would never notice its connection close
-            await trio.aclose_forcefully(process.channel.stream)
+        await self._dismiss(self.idle[: max(0, len(self.idle) - keep)])
+
+    async def _dismiss(self, workers: list[Worker]) -> None:
+        for worker in workers:
+            self.idle.remove(worker)
+            worker.process.kill()  # one that has been stopped would not notice its connection close
+        with trio.CancelScope(shield=True):  # none of these waits
+            for worker in workers:
+                await trio.aclose_forcefully(worker.process.channel.stream)
 
 
 class SharedPool(WorkerPool):

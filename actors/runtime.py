@@ -19,7 +19,9 @@ from pyroost.actors.dead_paths import DeadPaths
 from pyroost.actors.finder.backend import FinderBackend, FinderResolver
 from pyroost.actors.freshness import Answers, Checker, Watcher
 from pyroost.actors.jobs import (
+    FORK_ENTRY,
     NO_CONTEXT,
+    PIPE_ENTRY,
     Errand,
     Invocation,
     ManagerSpec,
@@ -61,9 +63,6 @@ Ts = TypeVarTuple("Ts")
 ERRANDS = ManagerSpec("errands")
 RESOLVER = ManagerSpec("resolver")
 """Apart from other errands, since the interpreters that it runs may hang."""
-
-FORK_ENTRY = "pyroost.actors.worker.main:serve_forks"
-PIPE_ENTRY = "pyroost.actors.worker.main:serve_pipes"
 
 SETUP_TIMEOUT = 1.0
 BACKGROUND_DEADLINE = 10.0

@@ -164,9 +164,10 @@ class Run:
                 warm = {p for each in wire.last_result["managers"] for p in each["processes"][:1]}
                 with suppress(psutil.NoSuchProcess):
                     usage = self._daemon.usage(warm)
-                    if not (
-                        usage.strays or any(checker.leaked_descriptors(baseline or usage, usage))
-                    ):
+                    leaks = any(checker.leaked_descriptors(baseline or usage, usage))
+                    # A new daemon has yet to start the process that watches its socket.
+                    is_whole = baseline or usage.descriptors["watching process"]
+                    if is_whole and not (usage.strays or leaks):
                         break
         return usage
 

@@ -16,6 +16,7 @@ from functools import partial
 
 import trio
 
+from pyroost.actors.freshness import SETTLING_TIME
 from pyroost.actors.runtime import BACKGROUND_DEADLINE, Runtime
 from pyroost.actors.worker.errands import inode_of
 from pyroost.client import MARK, peer_of
@@ -104,6 +105,7 @@ class _SocketWatch:
         self._inode: object = None
 
     async def run(self) -> None:
+        await trio.sleep(SETTLING_TIME)  # the socket has only just been made
         await self._runtime.watcher.keep_current(self._look, _SOCKET_INTERVAL)
 
     async def stand_by(self, cause: str, *, given_up: bool) -> None:

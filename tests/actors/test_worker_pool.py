@@ -8,7 +8,7 @@ import trio
 import trio.testing
 
 from pyroost.actors.jobs import ManagerSpec
-from pyroost.actors.pools import IDLE_TIMEOUT, MAX_GROWTH, TURN_TIMEOUT, SharedPool
+from pyroost.actors.pools import IDLE_TIMEOUT, MAX_GROWTH, TURN_TIMEOUT, SharedPool, WorkerPool
 from pyroost.actors.runtime import Runtime
 from pyroost.actors.workers import MAX_HELD, _Held
 from pyroost.locators.search.registry import manager_names
@@ -110,6 +110,17 @@ async def test_an_idle_worker_goes_unless_only_it_can_vouch(nursery, autojump_cl
         await trio.sleep(IDLE_TIMEOUT / 3)
     await trio.sleep(2 * IDLE_TIMEOUT)
     assert (launcher.launched, pool.idle) == (1, [worker] if unshared else [])
+
+
+async def test_a_spare_goes_though_another_worker_is_in_steady_use(nursery, autojump_clock):
+    pool = WorkerPool(Launcher(), warm=8)
+    nursery.start_soon(pool.retire_when_idle)
+    for worker in [await pool.take(within()) for _ in range(3)]:
+        await pool.release(worker, reusable=True)
+    for _ in range(10):
+        await pool.release(await pool.take(within()), reusable=True)
+        await trio.sleep(IDLE_TIMEOUT / 3)
+    assert pool.idle == [worker]
 
 
 async def test_a_worker_for_errands_stays_until_it_has_grown(nursery, autojump_clock, monkeypatch):

@@ -27,7 +27,7 @@ from pyroost.supervision.rpc import Connection, ConnectionLimits, Request
 from tests.daemon.wire import Sleeper
 from tests.support.machine import eventually
 from tests.support.patience import DEADLINES
-from tests.support.processes import ask_each, is_alive
+from tests.support.processes import ask_each, is_alive, those
 from tests.support.trees import venv
 
 
@@ -39,15 +39,15 @@ def test_a_spare_worker_exits_even_if_it_was_stopped(machine, daemon):
     sleeper, slow = Sleeper(machine), daemon.connect()
     id = slow.request("resolve", daemon.params(path=str(sleeper.path)))
     sleeper.started()
-    busy = resolvers(daemon)
+    [busy] = those(map(psutil.Process, resolvers(daemon)), psutil.Process.children)
     venv(prefix := machine.workspace / ".venv")
     daemon.connect().call("resolve", daemon.params(path=str(prefix)))
-    [spare] = resolvers(daemon) - busy
-    os.kill(spare, signal.SIGSTOP)
+    spares = resolvers(daemon) - {busy.pid}
+    assert ask_each(map(psutil.Process, spares), psutil.Process.suspend)
     slow.cancel(id)
     slow.response()
-    # It is kept only if the other was too slow to stop, and was killed.
-    assert eventually(lambda: not is_alive(spare) or resolvers(daemon) == {spare}, 60)
+    # One is kept only if the busy one was too slow to stop, and was killed.
+    assert eventually(lambda: sum(map(is_alive, {busy.pid, *spares})) == 1, 60)
 
 
 @pytest.mark.mount

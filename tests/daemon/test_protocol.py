@@ -85,10 +85,13 @@ def test_a_subscriber_hears_of_changes_and_polling_ends_with_it(machine, daemon)
 
     wire.cancel(id)
     assert wire.response()["error"]["code"] == -32800
-    assert eventually(daemon.is_at_rest, 60)
-    before = scans()
-    time.sleep(1.5)
-    assert scans() == before
+
+    def is_quiet():
+        before = scans()
+        time.sleep(1.5)
+        return scans() == before
+
+    assert eventually(is_quiet, 20)  # a new daemon may take one more look at its own socket
 
 
 def test_a_subscriber_that_does_not_watch_hears_what_other_calls_find(machine, daemon):

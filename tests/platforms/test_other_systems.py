@@ -17,7 +17,7 @@ import pytest
 import trio
 
 from pyroost import client
-from pyroost.actors.runtime import FORK_ENTRY
+from pyroost.actors.jobs import FORK_ENTRY
 from pyroost.locators.disk import mounts
 from pyroost.locators.search.registry import new_reader
 from pyroost.supervision.processes import tree

@@ -8,7 +8,7 @@ import psutil
 import pytest
 import trio
 
-from pyroost.actors.runtime import PIPE_ENTRY
+from pyroost.actors.jobs import PIPE_ENTRY
 from pyroost.supervision.processes.launchers import LaunchError, SpawnLauncher, wait_until
 from pyroost.supervision.processes.tree import identity_of, is_running
 from tests.support import trees

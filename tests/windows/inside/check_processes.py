@@ -10,8 +10,7 @@ import psutil
 import pytest
 
 from pyroost.actors.change import files
-from pyroost.actors.jobs import Batch, Finished, FromWorker, Scan, Start
-from pyroost.actors.runtime import PIPE_ENTRY
+from pyroost.actors.jobs import PIPE_ENTRY, Batch, Finished, FromWorker, Scan, Start
 from pyroost.locators.disk.mounts import mounts_under
 from pyroost.supervision import wire
 from pyroost.supervision.processes.fork_server import helper_command
