@@ -55,6 +55,8 @@ class Change:
         self.deadline: Deadline = arguments.deadline
         """For the planning. Applying has none."""
         self.results: list[Result] | None = None
+        self.is_idle = False
+        """Set by a planning which finds that there is nothing at all to write."""
         self._caller = caller
         self._arguments = arguments
         self._console = console
@@ -63,9 +65,12 @@ class Change:
         self._is_alone = False
 
     async def planned(self, shape: type[T], planning: Callable[[], Awaitable[T]]) -> T:
-        """What ``planning`` gives. Unless this is a dry run, the daemon gets no further."""
-        dry_run = self._arguments.dry_run
-        return await planned(self._caller, self._console, shape, planning, dry_run=dry_run)
+        """What ``planning`` gives. If that is to be applied, the daemon gets no further."""
+
+        def only_reads() -> bool:
+            return self._arguments.dry_run or self.is_idle
+
+        return await planned(self._caller, self._console, shape, planning, only_reads)
 
     async def carry_out(
         self,
@@ -93,6 +98,10 @@ class Change:
         elif must_ask and console.can_ask:
             console.print_text(_plan_lines(plans, console, in_full=True), STDERR)
         if arguments.dry_run or not ready:
+            return status
+        if self.is_idle:
+            for plan in ready:
+                self._hear(PlanEnded(Result.of(plan, "done")))
             return status
         assert not console.is_served
         if must_ask and not console.can_ask:
@@ -132,7 +141,7 @@ async def open_change(
     try:
         yield change
     finally:
-        if any(result.status == "done" for result in change.results or ()):
+        if not change.is_idle and any(result.status == "done" for result in change.results or ()):
             leave_note(console.line.variables)
         if arguments.json and change.results is not None:
             console.print_json({"schema": SCHEMA, "changes": change.results})
@@ -152,8 +161,7 @@ async def planned(
     console: Console,
     shape: type[T],
     planning: Callable[[], Awaitable[T]],
-    *,
-    dry_run: bool = False,
+    only_reads: Callable[[], bool] = lambda: False,
 ) -> T:
     """What ``planning`` gives. The daemon leaves it as a note, for the user's process to go on.
 
@@ -167,7 +175,7 @@ async def planned(
         for manager in caller.runtime.statistics().managers:
             if manager.state != "running":  # what it missed may be a reason to refuse
                 console.require_own_process(f"in the daemon, {manager.name}: {manager.last_crash}")
-        if not dry_run:
+        if not only_reads():
             console.write(NOTES, wire.encode(plans))
             await console.flush()
             console.require_own_process("the daemon has planned it, and changes nothing")

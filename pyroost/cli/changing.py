@@ -26,7 +26,7 @@ from pyroost.features.remove.selection import Criteria
 from pyroost.features.remove.trash import Row, emptying, list_trash
 from pyroost.features.repair.planning import all_repairs, repairs
 from pyroost.features.repair.restore import receipts, restoration, undoing
-from pyroost.features.sync.checking import check
+from pyroost.features.sync.checking import check, has_nothing_to_store
 from pyroost.features.sync.planning import Options, plan_sync
 from pyroost.features.sync.wanted import Choices
 from pyroost.features.text import literal
@@ -77,18 +77,23 @@ something."""
     parser.add_argument("--check", action="store_true", help=about)
     parser.passes_on = True
     add_options(parser)
-    parser.runs(sync, options.for_machine, ignores_hook=True)
+    parser.runs(sync, options.for_machine, served=True, changes=True, ignores_hook=True)
 
 
 async def sync(caller: Caller, arguments: Namespace, console: Console) -> int:
     if arguments.check:
         return await _check_drift(caller, arguments, console)
     async with open_change(caller, arguments, console) as change:
-        asked = _sync_options(arguments)
-        plan = await caller.read(
-            plan_sync, arguments.path, asked, deadline=change.deadline, cached=False
-        )
-        status = await change.carry_out([plan.value], asks=lambda plan: plan.needs_consent)
+        read = partial(caller.read, deadline=change.deadline, cached=False)
+
+        async def planning() -> Plan:
+            plan: Plan = (await read(plan_sync, arguments.path, _sync_options(arguments))).value
+            if not (plan.steps or plan.refusals):
+                change.is_idle = (await read(has_nothing_to_store, arguments.path)).value
+            return plan
+
+        plans = [await change.planned(Plan, planning)]
+        status = await change.carry_out(plans, asks=lambda plan: plan.needs_consent)
         if status == COMPLETE and not arguments.dry_run:
             seconds = arguments.deadline.length
             for line in await allow_after_change(caller, arguments.path, seconds, around=True):
@@ -407,8 +412,7 @@ examples:
     )
     add_options(empty)
     empty.runs(empty_trash, options.for_machine)
-    # Not served, since the daemon's other callers would wait behind the measuring.
-    parser.runs(trash, options.for_machine)
+    parser.runs(trash, options.for_machine, served=True)
 
 
 async def empty_trash(caller: Caller, arguments: Namespace, console: Console) -> int:

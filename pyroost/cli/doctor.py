@@ -40,7 +40,7 @@ It changes nothing: the remedies are yours to run."""
     parser.add_argument("--check", action="store_true", help="exit with 1 if there is a finding")
     options.add_json(parser)
     options.add_discovery(parser)
-    parser.runs(doctor, options.for_folders, served=lambda given: not given.sizes)
+    parser.runs(doctor, options.for_folders, served=True)
 
 
 async def doctor(caller: Caller, arguments: Namespace, console: Console) -> int:

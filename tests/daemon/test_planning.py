@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from tests.changing.support import package
+from tests.choosing.support import real_venv
 from tests.support.machine import eventually
 from tests.support.trees import conda_environment, link, script, venv, write
 
@@ -39,6 +40,22 @@ def test_the_daemon_finds_the_name_that_use_stores(machine, app):
     done = machine.run("use", "app", "--yes", "-v", cwd=machine.workspace / "other")
     assert done.returncode == 0 and "the daemon has planned it" in done.stderr
     assert machine.run("which", machine.workspace / "other").stdout == f"{app}/bin/python\n"
+
+
+def test_the_daemon_answers_a_sync_only_if_nothing_is_to_be_written(machine, daemon):
+    project = machine.workspace / "shop"
+    write(project / "requirements.txt", "six\n")
+    (site,) = real_venv(project / ".venv").glob("lib/*/site-packages")
+    write(site / "six-1.dist-info/METADATA", "Name: six\nVersion: 1\n")
+
+    def sync():
+        done = machine.run("sync", "-v", cwd=project)
+        return done.returncode, "it is up to date" in done.stdout, "working alone" in done.stderr
+
+    assert sync() == (0, True, True)  # the project has yet to be allowed to the hook
+    assert sync() == (0, True, False)
+    write(project / "requirements.txt", "--no-index\nseven\n")
+    assert sync() == (1, False, True)
 
 
 def test_a_plan_of_the_daemons_is_refused_once_it_no_longer_holds(machine, app, spawn):

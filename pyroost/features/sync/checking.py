@@ -1,5 +1,7 @@
-"""The errands behind ``sync --check`` and doctor's ``out-of-date``. They need no tool installed."""
+"""Tell whether a sync is due, for ``sync`` itself and for ``doctor``. No tool need be installed."""
 
+from pyroost.actors.change.journal import has_journals
+from pyroost.features.hook.allowing import plan_rule
 from pyroost.features.sync.declared import declared_by
 from pyroost.features.sync.drift import Difference, Drift, drift_of
 from pyroost.features.sync.planning import checked_choices, fault_of, own_environment, project_at
@@ -32,6 +34,14 @@ def check(context: Context, path: str, choices: Choices) -> Drift:
         )
     choices = checked_choices(choices, root, tool, declared_by(root, tool.manager, inside), inside)
     return drift_of(root, tool.manager, record, inside, choices)
+
+
+def has_nothing_to_store(context: Context, path: str) -> bool:
+    """An errand. Whether a sync with no steps is done, with no change to await or rule to write."""
+    try:
+        return not (has_journals(context) or plan_rule(context, path, True, True, True).plan.steps)
+    except BadInput:  # the sync will say why
+        return False
 
 
 def drift_behind(record: Environment, context: Context) -> Drift | None:
