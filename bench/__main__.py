@@ -30,7 +30,6 @@ from bench import (
     removal,
     scaling,
     speed,
-    syncing,
     table,
 )
 from bench.lab import Lab
@@ -58,7 +57,6 @@ ROWS: dict[str, Callable[[Lab, Row], None]] = {
     "audit-scale": audit.scale,
     "removal": removal.removal,
     "trash": removal.trash,
-    "sync-idle": syncing.idle,
     "hook": hook.hook,
     "memory": memory.host_memory,
     "idle": memory.idle_daemon,
@@ -77,6 +75,7 @@ ROWS: dict[str, Callable[[Lab, Row], None]] = {
     "home-long": chores.long,
     "home-rm": chores.removal,
     "sync": chores.sync,
+    "sync-served": chores.served_sync,
     "faults": faults.faults,
 }
 

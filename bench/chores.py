@@ -120,18 +120,34 @@ def removal(lab: Lab, row: Row) -> None:
 
 def sync(lab: Lab, row: Row) -> None:
     """With no daemon. uv installs the files as one wheel, so that it leaves them alone."""
-    uv, sizes = _uv(lab), lab.options.sync_files
+    sizes = lab.options.sync_files
     runners = {}
     for name, files in ((OURS, sizes[-1]), (_SMALL, sizes[0])):
-        home = lab.new_folder()
-        path = f"{Path(uv).parent}:/usr/bin:/bin"
-        variables = lab.variables({"HOME": str(home), "PATH": path}) | {"PWD": str(home / "app")}
-        _project_with_a_wheel(home / "app", files)
-        _time([uv, "sync", "--python", sys.executable], variables, lambda _: True)
+        variables = _synced_project(lab, files)
         runners[name] = partial(_time, [PYROOST, "sync", "--no-daemon"], variables, lambda _: True)
     what = f"`sync` with nothing to do, at {sizes[-1]:,} files"
     unit = f"of the same at {sizes[0]:,}"
     row.figures.append(share_of(_SMALL, what, lab.interleave(runners), unit, 1.3))
+
+
+def served_sync(lab: Lab, row: Row) -> None:
+    files = lab.options.sync_files[-1]
+    variables = _synced_project(lab, files)
+    commands = {OURS: [PYROOST, "sync"], _UV: [_uv(lab), "sync"]}
+    with running_daemon(variables):
+        samples = _race(lab, commands, variables, lambda printed: "takes this back" not in printed)
+    what = f"`sync` with nothing to do, at {files:,} files, served"
+    row.figures.append(share_of(_UV, what, samples, "of `uv sync`", None))
+
+
+def _synced_project(lab: Lab, files: int) -> Variables:
+    """The variables of a shell in it."""
+    uv, home = _uv(lab), lab.new_folder()
+    path = f"{Path(uv).parent}:/usr/bin:/bin"
+    variables = lab.variables({"HOME": str(home), "PATH": path}) | {"PWD": str(home / "app")}
+    _project_with_a_wheel(home / "app", files)
+    _time([uv, "sync", "--python", sys.executable], variables, lambda _: True)
+    return variables
 
 
 def _project_with_a_wheel(project: Path, files: int) -> None:
