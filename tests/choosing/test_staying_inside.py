@@ -190,6 +190,12 @@ def test_a_child_gets_a_script_that_is_the_environments_own_or_foreign_no_more(m
     assert statuses_in_a_child(machine, "pytest") == [7]
 
 
+def test_a_folder_may_be_on_path_under_two_names(machine, mixed):
+    path = {"PATH": f"{link(machine.folder / 'alias', machine.bin)}:{machine.bin}"}
+    done = machine.run("run", "/bin/sh", "-c", "pytest", cwd=machine.workspace, variables=path)
+    assert (done.returncode, "warning" in done.stderr) == (126, False)
+
+
 def test_an_inner_run_is_not_stopped_by_the_outer_ones_guard(machine, mixed):
     inner = [*machine.command("run", "--env", machine.folder / "other", "pytest")]
     assert machine.run("run", *inner, cwd=machine.workspace).stdout == "ran\n"

@@ -24,6 +24,13 @@ def test_without_descriptors_a_command_works_alone_and_later_ones_are_served(mac
     process = psutil.Process(daemon.process.pid)
     wire = daemon.connect()
     wire.call("resolve", daemon.params(path=str(machine.workspace / ".venv")))
+
+    def has_watcher():
+        return any(
+            m["processes"] for m in wire.call("status")["managers"] if m["name"] == "watcher"
+        )
+
+    assert eventually(has_watcher, 60)
     limits = process.rlimit(resource.RLIMIT_NOFILE)
     # There is room for the command's connection, and for no worker's pair of sockets.
     process.rlimit(resource.RLIMIT_NOFILE, (process.num_fds() + 1, limits[1]))

@@ -104,9 +104,10 @@ def read_path(
     entries, unguarded = [], {}
     for folder in folders:
         if os.path.isabs(folder) and folder not in own and disk.kind(folder) != "missing":
-            key = os.fsencode(f"{disk.real(folder)}\0{owner.executable or ''}")
+            real = disk.real(folder)  # /bin and /usr/bin are often one, and so share a guard
+            key = os.fsencode(f"{real}\0{owner.executable or ''}")
             guard = os.path.join(root, hashlib.sha256(key).hexdigest()[:16])
-            if not _is_up_to_date(guard, folder, owner, context):
+            if not _is_up_to_date(guard, real, owner, context):
                 unguarded[folder] = guard
             elif _scripts_in(guard, context):
                 entries.append(guard)
