@@ -111,7 +111,8 @@ class Reader(PathResolver):
 
     def finds_unchanged(self, fingerprint: Fingerprint) -> bool:
         """Whether an earlier scan's fingerprint still holds."""
-        entries = list(fingerprint.signatures.items())
+        known = self.fingerprint.signatures.get  # pieces have many paths in common
+        entries = [each for each in fingerprint.signatures.items() if known(each[0]) != each[1]]
         batches = [entries[start : start + _BATCH] for start in range(0, len(entries), _BATCH)]
         return fingerprint.reliable and all(map(_all_hold, self.overlapped(_all_hold, batches)))
 

@@ -14,6 +14,7 @@ from pyroost.daemon.protocol import Limits
 from pyroost.supervision import rpc as jsonrpc
 from pyroost.supervision.rpc import Connection, ConnectionLimits
 from tests.actors.stage import FOREVER, Plan, open_stage
+from tests.support.machine import eventually
 from tests.support.trees import venv, write
 
 
