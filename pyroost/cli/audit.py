@@ -100,15 +100,8 @@ def _lines(report: Audit, console: Console) -> Iterator[Line]:
         yield []
     passed_over = (each for each in report.unchecked if each.code != "unread")
     for alike in _grouped(passed_over, lambda each: each.code):
-        yield from _wrapped("Not checked:", "yellow", " " + _unchecked(alike), console)
+        yield from console.labelled("Not checked:", "yellow", " " + _unchecked(alike))
     yield from ([(line, "bold")] for line in console.paragraph(_summary(report)))
-
-
-def _wrapped(label: str, style: str, text: str, console: Console) -> Iterator[Line]:
-    """A paragraph that begins with a label in this style."""
-    first, *rest = console.paragraph(label + text)
-    yield [(first[: len(label)], style), (first[len(label) :], "")]
-    yield from ([(line, "")] for line in rest)
 
 
 def _subject(finding: AuditFinding) -> Hashable:
@@ -131,7 +124,7 @@ def _package(findings: list[AuditFinding], console: Console) -> Iterator[Line]:
     first = findings[0]
     yield [(first.code, "bold red"), (f"  {first.package}", "bold")]
     for each, *_ in _grouped(findings, lambda finding: finding.id):
-        yield from _wrapped(f"  {each.id}", "cyan", f"  {each.summary or ''}", console)
+        yield from console.labelled(f"  {each.id}", "cyan", f"  {each.summary or ''}")
     if first.code == "malicious":
         yield from ([(line, "red")] for line in console.paragraph("  " + _IF_POISONED))
     for same_version in _grouped(findings, lambda finding: finding.version):
@@ -140,7 +133,7 @@ def _package(findings: list[AuditFinding], console: Console) -> Iterator[Line]:
         outlook = f"mended in {target}" if target else "no fix is known"
         if target and unfixed:
             outlook += f", apart from {first_few(unfixed, _NAMED)}"
-        yield from _wrapped(f"  {version}", "bold", f": {outlook}", console)
+        yield from console.labelled(f"  {version}", "bold", f": {outlook}")
         for each, *_ in _grouped(same_version, lambda finding: finding.prefix):
             where = "" if each.remedy else f", at {each.path}"
             yield [

@@ -205,6 +205,12 @@ class Console:
         quoted_or_home = rf"('/[^']*')|(?<![^\s(`]){re.escape(home)}"
         return re.sub(quoted_or_home, lambda found: found[1] or "~" + os.sep, text)
 
+    def labelled(self, label: str, style: str, text: str) -> list[Line]:
+        """A paragraph that begins with a label in this style."""
+        first, *rest = self.paragraph(label + text)
+        opening = [(first[: len(label)], style), (first[len(label) :], "")]
+        return [opening, *([(line, "")] for line in rest)]
+
     def paragraph(self, text: str, descriptor: int = STDOUT) -> list[str]:
         """``text`` as literal lines that fit a terminal. A pipe gets one, with paths in full.
 

@@ -88,7 +88,7 @@ def _findings(diagnosis: Diagnosis, console: Console) -> Iterator[Line]:
         else:
             yield _heading(first.code, _place(first.path, console))
             yield from _prose(first.message, console)
-            yield from _remedy(first.remedy, console)
+            yield from console.labelled("  remedy:", "green", f" {first.remedy}")
     if clones:
         names = first_few([os.path.basename(each.path) for each in clones], _CLONES_NAMED)
         line = f"{len(clones)} projects ({names}) need `pyroost sync` before you work on them."
@@ -97,12 +97,6 @@ def _findings(diagnosis: Diagnosis, console: Console) -> Iterator[Line]:
 
 def _prose(text: str, console: Console) -> list[Line]:
     return [[(line, "")] for line in console.paragraph("  " + text)]
-
-
-def _remedy(text: str, console: Console) -> list[Line]:
-    label = "  remedy:"
-    first, *rest = console.paragraph(f"{label} {text}")
-    return [[(label, "green"), (first.removeprefix(label), "")], *([(line, "")] for line in rest)]
 
 
 def _is_slow(diagnosis: Diagnosis) -> bool:
@@ -117,7 +111,7 @@ def _group(group: Group, members: list[Finding], console: Console) -> Iterator[L
     for finding in members:
         yield [("    " + _place(finding.path, console), "")]
     for remedy in group.remedies:
-        yield from _remedy(remedy, console)
+        yield from console.labelled("  remedy:", "green", f" {remedy}")
 
 
 def _heading(code: str, subject: str) -> Line:

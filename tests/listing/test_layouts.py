@@ -189,16 +189,31 @@ def test_virtualenvwrapper_honours_its_variables(tmp_path, base):
     assert record.project == str(tmp_path / "code/api")
 
 
-def test_a_pattern_over_a_huge_tree_gives_shallow_results_and_says_that_it_stopped(machine):
+def test_a_pattern_that_runs_out_of_time_gives_shallow_results_and_says_so(tmp_path, base):
+    shallow, reader = venv(tmp_path / "app/.venv", base), new_reader()
+    venv(tmp_path / "deep/down/.venv", base)
+
+    def until_the_first(context):
+        for path in matches(f"{tmp_path}/**/.venv", context):
+            reader.calls.closing = True
+            yield path
+
+    found = call(lambda context: [*until_the_first(context)], context_for(tmp_path), reader=reader)
+    assert found == [str(shallow)]
+    assert "ran out of time while searching" in reader.notes.undecided[str(tmp_path)]
+
+
+def test_a_pattern_over_a_huge_tree_ends_on_time_with_its_shallow_results(machine):
     shallow = venv(machine.workspace / "app/.venv")
-    # Links multiply a few folders into 3**24 paths. Few names match, so that time runs out first.
+    # Links multiply a few folders into 3**24 paths.
     for level in range(24):
         for n in range(50):
             link(machine.workspace / f"level{level}/{n}", f"../level{level + 1}")
     pattern = f"{machine.workspace}/{{app,level0{'/[012]' * 24}}}/**/.venv"
-    report, done = list_until_deadline(machine, pattern, "--scope", "project")
+    report, _ = list_until_deadline(machine, pattern, "--scope", "project")
     assert [record["prefix"] for record in report["environments"]] == [str(shallow)]
-    assert "ran out of time while searching" in done.stderr or "leads to over" in done.stderr
+    blocked_on = [place for each in report["managers"] for place in each["blocked_on"]]
+    assert blocked_on == [str(machine.workspace)]
 
 
 def test_a_pattern_that_leads_to_too_many_paths_stops_there(tmp_path, base, monkeypatch):

@@ -61,9 +61,9 @@ class Index(Struct, frozen=True):
     packages: dict[str, Raw]
     count: int
     unreadable: int
+    """How many of the zip's files are not records."""
     newest: str = ""
     """When a record was last modified, in ISO 8601, if any says."""
-    """How many of the zip's files are not records."""
 
     def about(self, name: str) -> list[Advisory]:
         raw = self.packages.get(name)

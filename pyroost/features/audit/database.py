@@ -33,6 +33,7 @@ from pyroost.actors.reports import DeadlineExceeded, PyroostError
 from pyroost.features.audit.advisories import Index, build_index
 from pyroost.features.changing import apply_in_time, whole
 from pyroost.locators.disk.context import Context
+from pyroost.locators.disk.fingerprint import signature
 from pyroost.locators.disk.syscalls import MAX_METADATA_SIZE, MIB, larger_than, replace_file
 from pyroost.locators.model.credentials import without_credentials
 from pyroost.locators.model.notices import BadInput
@@ -178,7 +179,7 @@ def _parts(path: str, context: Context) -> tuple[bytes, memoryview]:
 
 
 def _stamp(status: os.stat_result) -> str:
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return " ".join(map(str, signature(status)))
 
 
 def _checksum(body: bytes | memoryview) -> str:

@@ -9,6 +9,7 @@ from pyroost.locators.disk.context import Context
 from pyroost.locators.disk.places import find_tool
 from pyroost.locators.layouts.locator import locator_of
 from pyroost.locators.model.record import Environment, Package, is_base, is_cached, normalised
+from pyroost.locators.packages.files import text_of
 from pyroost.locators.packages.installed import read_packages
 from pyroost.locators.packages.site_folders import library_folder
 from pyroost.locators.tools.uv.settings import uv_tool
@@ -52,7 +53,7 @@ def _is_locked(record: Environment, package: Package, context: Context) -> bool:
     choice, project = locator_of(record.kind, context).choice, str(record.project)
     if not (record.kind in _ADDING and choice.lock_file and choice.prefer):
         return False
-    lock = context.disk.text(os.path.join(project, choice.lock_file)) or ""
+    lock = text_of(os.path.join(project, choice.lock_file), context)
     name = "[-_.]".join(map(re.escape, package.name.split("-")))
     entry = rf'^name = "{name}"|^ +"{name}": \{{|name: {name}\s|/{name}-[^-/\s]+-[^-/\s]+\s*$'
     if not re.search(entry, lock, re.MULTILINE | re.IGNORECASE):
