@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import deque
 from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
@@ -116,7 +117,7 @@ class Caller:
 
     async def in_batches(
         self,
-        work: Callable[[tuple[T, ...]], Awaitable[object]],
+        work: Callable[[tuple[T, ...]], Awaitable[Iterable[T] | None]],
         items: Sequence[T],
         deadline: Deadline,
         *,
@@ -125,16 +126,22 @@ class Caller:
     ) -> None:
         """Call ``work`` with ``least`` to ``most`` items at a time, while there is time.
 
-        ``work`` keeps its own results. An item without one was not reached by the deadline.
+        ``work`` keeps its own results, and may return further items. An item without a result was
+        not reached by the deadline. Batches shrink towards the end, so the workers end together.
         """
         lanes = min(max(os.cpu_count() or 1, 2), _MAX_LANES)
-        size = min(max(least, math.ceil(len(items) / (lanes * 32))), most)
         turns, workers = trio.Semaphore(lanes), trio.Semaphore(2 * _MAX_LANES)
 
+        waiting = deque(items)
+        running, any_ended = 0, trio.Event()
+
         async def run(batch: tuple[T, ...], ended: trio.Event) -> None:
+            nonlocal running
             with suppress(DeadlineExceeded):
-                await work(batch)
+                waiting.extend(await work(batch) or ())
+            running -= 1
             ended.set()
+            any_ended.set()
             workers.release()
 
         async def pass_on_turn(ended: trio.Event) -> None:
@@ -144,13 +151,18 @@ class Caller:
 
         with ungrouped():
             async with trio.open_nursery() as nursery:
-                for start in range(0, len(items), size):
+                while waiting or running:
+                    if not waiting:
+                        any_ended = trio.Event()
+                        await any_ended.wait()
+                        continue
                     await turns.acquire()
                     await workers.acquire()
                     if self.now() >= deadline.closing_time:
                         break
-                    ended = trio.Event()
-                    nursery.start_soon(run, tuple(items[start : start + size]), ended)
+                    size = min(max(least, len(waiting) // (lanes * 2)), most, len(waiting))
+                    running, ended = running + 1, trio.Event()
+                    nursery.start_soon(run, tuple(waiting.popleft() for _ in range(size)), ended)
                     nursery.start_soon(pass_on_turn, ended)
 
     async def look(

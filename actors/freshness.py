@@ -5,11 +5,15 @@ spares each a job. The *watcher* says when to look again: as soon as the system 
 or else twice a second.
 """
 
+import select
+import socket
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
+from io import FileIO
 from itertools import count
 from typing import NamedTuple, NoReturn
+from weakref import WeakSet
 
 import trio
 from msgspec.structs import replace
@@ -17,7 +21,9 @@ from msgspec.structs import replace
 from pyroost.actors.jobs import Become, Changed, Outcome, Watch
 from pyroost.actors.messages import Ask, Key
 from pyroost.actors.reports import ManagerStatistics, PyroostError
+from pyroost.actors.worker.checks import Verdict, Verdicts
 from pyroost.locators.disk.fingerprint import Signatures, time_left
+from pyroost.locators.disk.mounts import MountEvents
 from pyroost.supervision import wire
 from pyroost.supervision.processes.launchers import Launcher, LaunchError, Process
 from pyroost.supervision.recent import RecentlyUsed
@@ -28,7 +34,6 @@ ANSWER_TIMEOUT = 5.0
 """A process that takes longer over one order is blocked or stopped, and is replaced."""
 CHECK_TIMEOUT = 0.05
 """For one exchange, so that a place which does not answer costs the others next to nothing."""
-SLOTS = 8
 MAX_ANSWERS = 32
 MAX_PATHS = 2000
 """A larger fingerprint is left to the manager's own worker, where it delays no other's check."""
@@ -86,10 +91,18 @@ class Helper:
             await trio.aclose_forcefully(process.channel.stream)
 
 
+class Grounds:
+    """The fingerprint that a kept answer rests on, ready to be sent to the checker's process."""
+
+    def __init__(self, signatures: Signatures) -> None:
+        self.signatures = signatures
+        self.encoded = wire.encode(signatures)
+
+
 class _Check(NamedTuple):
     """A fingerprint for the checker, and where to post its verdict."""
 
-    fingerprint: bytes
+    grounds: Grounds
     verdict: Mailbox[bool]
 
 
@@ -97,7 +110,8 @@ class Checker:
     """The actor in front of the process that checks fingerprints. It starts with the first.
 
     A job costs far more than the few calls which show that it was needless. So the fingerprints
-    of all who ask together are checked in one exchange, which begins after they asked.
+    of all who ask together are checked in one exchange, which begins after they asked. One
+    that its process has proven needs no exchange for as long as no event is waiting for it.
 
     It only ever saves work. While its process is starting, down or waiting on some place, the
     answer is no, and each manager's own worker finds out why.
@@ -109,15 +123,13 @@ class Checker:
         self.helper = Helper("checker", nursery, launcher)
         self._inbox = Mailbox[_Check]()
         self._is_answering = False
-        self._slots = RecentlyUsed[tuple[bytes, ...], bytes](SLOTS)
-        """The orders that its process holds."""
+        self._proven = WeakSet[Grounds]()
 
-    async def still_holds(self, fingerprint: bytes) -> bool:
-        """``fingerprint`` is a job's signatures, encoded."""
+    async def still_holds(self, grounds: Grounds) -> bool:
         self.helper.start_once(self)
         if not self._is_answering:
             return False
-        check = _Check(fingerprint, Mailbox())
+        check = _Check(grounds, Mailbox())
         self._inbox.post(check)
         return await check.verdict.receive()
 
@@ -128,10 +140,12 @@ class Checker:
             await trio.sleep(_RELAUNCH_INTERVAL)
 
     async def _serve(self) -> None:
-        self._slots.clear()
-        async with self.helper.open_process("pyroost.actors.worker.checks:serve") as channel:
+        async with (
+            self.helper.open_process("pyroost.actors.worker.checks:serve") as channel,
+            _open_events(channel) as has_events,
+        ):
             while True:
-                await self._answer_until_stalled(channel)
+                await self._answer_until_stalled(channel, has_events)
                 if channel.torn:
                     raise Disconnected("its process has stopped reading")
                 with trio.move_on_after(ANSWER_TIMEOUT):
@@ -141,35 +155,62 @@ class Checker:
                 self.helper.kill()
                 await channel.receive()
 
-    async def _answer_until_stalled(self, channel: Channel) -> None:
+    async def _answer_until_stalled(self, channel: Channel, has_events: Callable[[], bool]) -> None:
         checks: list[_Check] = []
         self._is_answering = True
         try:
             while not checks:
                 await self._inbox.wait()
-                checks = sorted(self._inbox.drain(), key=lambda check: check.fingerprint)
-                with trio.move_on_after(CHECK_TIMEOUT):
-                    await channel.send(self._order_for(tuple(each.fingerprint for each in checks)))
-                    for check, holds in zip(checks, await channel.receive(), strict=True):
-                        check.verdict.post(bool(holds))
-                    checks = []
-                    self.helper.supervisor.note_success()
+                # Its process reads events only in an exchange, so none can have passed unseen.
+                is_quiet = not has_events()
+                for check in self._inbox.drain():
+                    if is_quiet and check.grounds in self._proven:
+                        check.verdict.post(True)
+                    else:
+                        checks.append(check)
+                if checks:
+                    with trio.move_on_after(CHECK_TIMEOUT):
+                        await self._exchange(checks, channel)
+                        checks = []
         finally:
             self._is_answering = False
+            self._proven.clear()
             for check in (*checks, *self._inbox.drain()):
                 check.verdict.post(False)
 
-    def _order_for(self, fingerprints: tuple[bytes, ...]) -> bytes:
-        """While nothing changes, the same fingerprints come again, and need not be sent."""
-        if slot := self._slots.use(fingerprints):
-            return slot
-        is_full = len(self._slots) == SLOTS
-        slot = self._slots.popitem()[1] if is_full else bytes([len(self._slots)])
-        self._slots[fingerprints] = slot
-        return slot + b"\n".join(fingerprints)
+    async def _exchange(self, checks: list[_Check], channel: Channel) -> None:
+        await channel.send(b"\n".join(each.grounds.encoded for each in checks))
+        verdicts: Verdicts = wire.decode(await channel.receive(), Verdicts)
+        if lapsed := dict.fromkeys(verdicts.lapsed).keys():
+            self._proven -= {g for g in self._proven if not lapsed.isdisjoint(g.signatures.keys())}
+        for check, verdict in zip(checks, verdicts.by_line, strict=True):
+            check.verdict.post(verdict != Verdict.UNKNOWN)
+            if verdict == Verdict.PROVEN:
+                self._proven.add(check.grounds)
+        self.helper.supervisor.note_success()
 
     async def stand_by(self, cause: str, *, given_up: bool) -> None:
         await trio.sleep_forever()
+
+
+@asynccontextmanager
+async def _open_events(channel: Channel) -> AsyncIterator[Callable[[], bool]]:
+    """A way to tell whether the checker's process has news to take in. It touches no disk."""
+    if sys.platform != "linux" or not isinstance(channel.stream, trio.SocketStream):
+        yield lambda: True
+        return
+    with trio.fail_after(ANSWER_TIMEOUT):
+        await channel.send(b"")
+        _, attached, _, _ = await channel.stream.socket.recvmsg(
+            1, socket.CMSG_LEN(4), socket.MSG_CMSG_CLOEXEC
+        )
+    if not attached:
+        yield lambda: True
+        return
+    inotify, poll = int.from_bytes(attached[0][2], sys.byteorder), select.poll()
+    poll.register(inotify, select.POLLIN)
+    with FileIO(inotify), closing(MountEvents()) as mounts:
+        yield lambda: mounts.have_come() or bool(poll.poll(0))
 
 
 class Answers:
@@ -180,13 +221,13 @@ class Answers:
 
     def __init__(self, checker: Checker) -> None:
         self._checker = checker
-        self._kept = RecentlyUsed[Key | bytes, tuple[Outcome, bytes]](MAX_ANSWERS)
+        self._kept = RecentlyUsed[Key | bytes, tuple[Outcome, Grounds]](MAX_ANSWERS)
 
     def keep(self, request: Ask, answer: Outcome, *, for_any_workspaces: bool) -> None:
         if answer.consulted is not None and len(answer.consulted) <= MAX_PATHS:
             key = _shared_key(request) if for_any_workspaces else request.key
             self._kept.pop(request.key, None)
-            self._kept[key] = answer, wire.encode(answer.consulted)
+            self._kept[key] = answer, Grounds(answer.consulted)
 
     async def recall(self, request: Ask) -> Outcome | None:
         key = request.key if request.key in self._kept else _shared_key(request)

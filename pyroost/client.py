@@ -70,7 +70,9 @@ def main() -> None:
     _put_pythonpath_last()
     try:
         try:
-            os._exit(_ask_daemon(sys.argv[1:]))
+            status = _ask_daemon(sys.argv[1:])
+            os.closerange(1, 3)  # so a reader need not wait while our memory is freed
+            os._exit(status)
         except Unavailable as error:
             why_alone = error
         if isinstance(why_alone, Frozen):
@@ -324,7 +326,7 @@ def become(
 ) -> int:
     """Carry out an ``Exec``. On Windows, which cannot, wait for the program and give its status."""
     if claim:
-        from pyroost.features.scripts.claim import claim_or_retry
+        from pyroost._script_claim import claim_or_retry
 
         if retry := claim_or_retry(*claim):
             command, variables, executable = list(retry), dict(os.environ), None

@@ -1,122 +1,90 @@
 """The process that checks fingerprints for the checker actor. No Trio.
 
-An order's first byte is a slot, and the rest holds one fingerprint on each line. If there is no
-rest, it is that slot's last order again. The answer has one byte for each line: 1 if it holds.
+An order holds one fingerprint on each line. An empty one asks for the descriptor on which events
+wait.
 
 Where the mount table can be read, it vouches for nothing outside the kernel's own disks. So it
 cannot be caught on a dead mount, where no report would account for it.
 """
 
-import errno
-import os
-import stat
-import sys
-import time
-from collections.abc import Callable
-from functools import cache
+from __future__ import annotations
 
+import os
+import socket
+import sys
+from enum import IntEnum
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from pyroost.actors.worker.job import open_proofs
 from pyroost.locators.disk.calls import Calls
-from pyroost.locators.disk.fingerprint import (
-    MOUNTS,
-    Fingerprint,
-    Seen,
-    Signature,
-    Signatures,
-    holds,
-    is_of_names,
-    is_settled,
-    signature,
-)
-from pyroost.locators.disk.mounts import (
-    any_on,
-    mounts_checksum,
-    remote_mounts,
-)
+from pyroost.locators.disk.fingerprint import Signatures, holds
+from pyroost.locators.disk.mounts import any_on, remote_mounts
+from pyroost.locators.disk.overlap import Reads
 from pyroost.supervision import wire
 from pyroost.supervision.wire import Deframer, frame
 
-_ABSENT = -errno.ENOENT
-_State = tuple[Signature | None, int]
-"""A path's signature and mode, or else only its error, negated."""
+if TYPE_CHECKING:
+    from pyroost.actors.worker.proofs import Proofs
+
+_FEW = 32
+
+
+class Verdict(IntEnum):
+    """What the checker says of a fingerprint."""
+
+    UNKNOWN = 0
+    HOLDS = 1
+    PROVEN = 2
+    """It holds, and goes on holding until an event comes."""
+
+
+class Verdicts(Struct, frozen=True):
+    """The answer to an order."""
+
+    lapsed: list[str]
+    """The keys of the entries that were proven by the last answer, and are so no longer."""
+    by_line: list[Verdict]
 
 
 def serve(incoming: int, outgoing: int, _: object) -> None:
     """Return when the host has gone."""
-    deframer = Deframer()
-    slots: dict[int, Checklist] = {}
+    deframer, proofs = Deframer(), open_proofs()
+    host = os.fdopen(outgoing, "wb")
     os.write(outgoing, frame(b"ready"))
-    while data := os.read(incoming, 1 << 16):
+    while data := os.read(incoming, 1 << 20):
         deframer.feed(data)
         while (order := deframer.next_message()) is not None:
-            if lines := order[1:]:
-                slots[order[0]] = Checklist(lines.split(b"\n"))
-            os.write(outgoing, frame(slots[order[0]].check()))
+            if order:
+                verdicts = check(list(map(_decoded, order.split(b"\n"))), proofs)
+                host.write(frame(wire.encode(verdicts)))
+                host.flush()
+            elif sys.platform == "linux":
+                with socket.socket(fileno=os.dup(outgoing)) as end:
+                    socket.send_fds(end, [b"\0"], [proofs.inotify.fileno()] if proofs else [])
 
 
-class Checklist:
-    """Some fingerprints, and a much smaller one that holds only if they all do.
+def check(fingerprints: list[Signatures], proofs: Proofs | None) -> Verdicts:
+    reads, lapsed = Reads(Calls()), proofs.catch_up() if proofs else []
+    if proofs and len(lapsed) <= _FEW:  # most often a save, which leaves them true
+        lapsed = [entry for entry in lapsed if proofs.sift(dict([entry]), reads) != []]
+    is_true = cache(holds)  # managers have about half their paths in common
+    remote = cache(remote_mounts) if sys.platform == "linux" else list
 
-    Managers have about half their paths in common, and a third of those do not exist.
-    """
+    def verdict_on(signatures: Signatures) -> Verdict:
+        rest = proofs.sift(signatures, reads) if proofs else list(signatures.items())
+        if rest is None or (rest and any_on(dict(rest), remote())):
+            return Verdict.UNKNOWN
+        if not all(is_true(path, seen, reads.calls.make) for path, seen in rest):
+            return Verdict.UNKNOWN
+        return Verdict.HOLDS if rest else Verdict.PROVEN
 
-    def __init__(self, fingerprints: list[bytes]) -> None:
-        self._lines: list[Signatures] = [wire.decode(each, Signatures) for each in fingerprints]
-        self._mounts: int | None = None
-        self._summary = Fingerprint()
-        self._busy_folders: set[str] = set()
-        self._verdicts = b""
-
-    def check(self) -> bytes:
-        mounts = mounts_checksum()  # first, since a path may have come to lie on a remote one
-        if mounts != self._mounts or not self._summary.still_holds(Calls()):
-            self._mounts = mounts
-            remote = remote_mounts() if sys.platform == "linux" else []
-            self._check_each([None if any_on(line, remote) else line for line in self._lines])
-        return self._verdicts
-
-    def _check_each(self, lines: list[Signatures | None]) -> None:
-        state_of, summary = cache(_state_of), Fingerprint()
-        local = [item for line in lines if line for item in line.items()]
-        folders = {os.path.dirname(path) for path, expected in local if expected == _ABSENT}
-        quiet = self._quiet_among(folders, state_of)  # first, so that no name can come between
-        for path, expected in local:
-            # While a folder keeps its signature, it has gained no name.
-            if expected == _ABSENT and (folder := os.path.dirname(path)) in quiet:
-                summary.signatures[folder] = quiet[folder]
-            elif isinstance(summary.signatures.get(path, 0), int):
-                summary.signatures[path] = expected
-
-        def is_true(path: str, seen: Seen) -> bool:
-            return holds(path, seen, Calls().make) if is_of_names(seen) else seen in state_of(path)
-
-        self._verdicts = bytes(
-            line is not None and all(map(is_true, line, line.values())) for line in lines
-        )
-        summary.reliable = self._verdicts == bytes(line is not None for line in lines)
-        summary.signatures.pop(MOUNTS, None)
-        self._summary = summary
-
-    def _quiet_among(
-        self, folders: set[str], state_of: Callable[[str], _State]
-    ) -> dict[str, Signature]:
-        """One that has changed once, as a home often does, is not relied on again."""
-        quiet, began_ns = {}, time.time_ns()
-        for folder in folders - self._busy_folders:
-            now, mode = state_of(folder)
-            if self._summary.signatures.get(folder, mode) not in (now, mode):
-                self._busy_folders.add(folder)
-            elif now and stat.S_ISDIR(mode) and is_settled(now, began_ns):
-                quiet[folder] = now
-        return quiet
+    return Verdicts([key for key, _ in lapsed], list(map(verdict_on, fingerprints)))
 
 
-def _state_of(path: str) -> _State:
-    if path == MOUNTS:
-        return None, mounts_checksum()
-    try:
-        status = os.lstat(path)
-    except OSError as error:
-        return None, -(error.errno or 0)
-    except ValueError:  # a NUL byte, which no path can hold
-        return None, _ABSENT
-    return signature(status), status.st_mode
+@lru_cache(maxsize=64)
+def _decoded(line: bytes) -> Signatures:
+    signatures: Signatures = wire.decode(line, Signatures)
+    return signatures

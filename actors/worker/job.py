@@ -1,9 +1,14 @@
 """One job, inside a worker: run it in passes, stream what it finds, and sum it up. No Trio."""
 
+from __future__ import annotations
+
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from contextlib import suppress
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -33,6 +38,9 @@ from pyroost.supervision.processes.tree import (
     end_own_children,
     identity_of,
 )
+
+if TYPE_CHECKING:
+    from pyroost.actors.worker.proofs import Proofs
 
 BATCH_SIZE = 2000
 INCOMPLETE_LIFETIME = 20.0
@@ -142,6 +150,9 @@ class Job:
     def _work(self) -> Iterable[Any]:
         task, context = self.start.task, self.start.context
         earlier, self._earlier = self._earlier, None  # a later pass means that the check stalled
+        if self._has_much_to_check(earlier) and (proofs := open_proofs()):
+            proofs.catch_up()
+            self.reader.sift = partial(proofs.sift_kept, reads=self.reader.reads)
         if earlier and not self._dead and self.reader.finds_unchanged(earlier.fingerprint):
             self._unchanged, self.memory = True, earlier
             return ()
@@ -151,6 +162,13 @@ class Job:
             return [function(context, *arguments)]
         plugin = self.start.plugin
         return self._plugin_sightings(plugin) if plugin else self._sightings(task)
+
+    def _has_much_to_check(self, earlier: Memory | None) -> bool:
+        """A user has few inotify instances, and the checker's serves all that is small."""
+        if self._pieces is None:
+            return False
+        paths = max(self._pieces.size(), len(earlier.fingerprint.signatures) if earlier else 0)
+        return paths > self.start.paths_wanted
 
     def _sightings(self, task: Scan) -> Iterator[Sighting]:
         context = self.start.context
@@ -211,6 +229,17 @@ class Job:
         return {place: f"no answer from {place}" for place in silent} | dict(
             self.reader.notes.undecided
         )
+
+
+@cache
+def open_proofs() -> Proofs | None:
+    """This process's, if the system has events and an instance of inotify to spare."""
+    if sys.platform == "linux":
+        from pyroost.actors.worker.proofs import Proofs
+
+        with suppress(OSError):
+            return Proofs()
+    return None
 
 
 def _is_in_doubt(record: Environment) -> bool:

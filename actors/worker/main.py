@@ -85,7 +85,7 @@ class _WorkerProcess:
         self._passes: Passes[Any] | None = None
         self._memories: dict[int, Memory] = {}
         self._pieces = Pieces()
-        self._unsaved: dict[str, bytes | None] = {}
+        self._unsaved: dict[str, tuple[bytes | None, int]] = {}
         self._cache_dir: str | None = None
         self._scanner = StandingThread()
         self._stray_output: StrayOutput | None = None
@@ -151,7 +151,7 @@ class _WorkerProcess:
         cache_dir = job.start.context.cache_dir
         self._cache_dir, self._unsaved = cache_dir, job.reader.notes.pending_writes
         if cache_dir and finished.stalled:
-            self._unsaved = self._unsaved | dead_path_file(cache_dir, finished.stalled)
+            job.reader.notes.write_after_commit(*dead_path_file(cache_dir, finished.stalled))
         if cache_dir is None or any(is_within(cache_dir, place) for place in finished.undecided):
             finished = replace(finished, wants_saving=False)
         self._passes = None
@@ -160,14 +160,13 @@ class _WorkerProcess:
         gc.enable()
 
     def _save(self) -> None:
-        for path, contents in self._unsaved.items():
+        for path, (contents, mode) in self._unsaved.items():
             with suppress(OSError):  # a cache that cannot be written only costs time
                 if contents is None:
                     os.unlink(path)
                 else:
                     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-                    is_script = contents.startswith(b"#!")
-                    replace_file(path, contents, mode=0o700 if is_script else 0o666)
+                    replace_file(path, contents, mode=mode)
         if self._cache_dir:
             remove_outdated_files(self._cache_dir)
         self._send(Saved())

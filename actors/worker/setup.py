@@ -136,9 +136,9 @@ def read_dead_paths(context: Context) -> list[DeadPath]:
     return found
 
 
-def dead_path_file(cache_dir: str, dead: Sequence[DeadPath]) -> dict[str, bytes]:
+def dead_path_file(cache_dir: str, dead: Sequence[DeadPath]) -> tuple[str, bytes]:
     holder = dead[0].holder
-    return {os.path.join(cache_dir, FOLDER, f"{holder.pid}-{holder.birth}.json"): wire.encode(dead)}
+    return os.path.join(cache_dir, FOLDER, f"{holder.pid}-{holder.birth}.json"), wire.encode(dead)
 
 
 def remove_outdated_files(cache_dir: str) -> None:

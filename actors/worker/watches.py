@@ -22,12 +22,13 @@ from contextlib import suppress
 from inotify_simple import INotify, flags
 
 from pyroost.actors.jobs import Changed, Watch
+from pyroost.actors.worker.proofs import LISTING_EVENTS
 from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.fingerprint import (
     NOT_PATHS,
     Signatures,
+    has_digest,
     holds,
-    is_of_names,
     still_hold,
 )
 from pyroost.locators.disk.mounts import (
@@ -40,8 +41,7 @@ from pyroost.locators.model.record import is_within
 from pyroost.supervision import wire
 from pyroost.supervision.wire import Deframer, frame
 
-_LISTING_EVENTS = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
-_EVENTS = _LISTING_EVENTS | flags.MODIFY | flags.ATTRIB
+_EVENTS = LISTING_EVENTS | flags.MODIFY | flags.ATTRIB
 _ANY_NAME = ""
 SAVING_TIME = 0.03
 """How long an editor may take to put a new file in place of the old."""
@@ -109,10 +109,10 @@ class _Watches:
             if event.mask & flags.Q_OVERFLOW:
                 return self.end_all()
             for number, names in self._names.get(event.wd, {}).items():
-                alters_listing = event.mask & _LISTING_EVENTS and _ANY_NAME in names
+                alters_listing = event.mask & LISTING_EVENTS and _ANY_NAME in names
                 if alters_listing or not event.name or event.name in names:
                     changed.add(number)
-                elif event.mask & _LISTING_EVENTS and (entry := self._listed[number].get(event.wd)):
+                elif event.mask & LISTING_EVENTS and (entry := self._listed[number].get(event.wd)):
                     if event.mask & flags.ISDIR:
                         changed.add(number)
                     self._doubts.setdefault((number, entry), time.monotonic() + SAVING_TIME)
@@ -148,12 +148,12 @@ class _Watches:
 
     def _add(self, number: int, signatures: Signatures) -> None:
         wanted = defaultdict(set)
-        listed = {path[:-1]: path for path, seen in signatures.items() if is_of_names(seen)}
+        listed = {path[:-1]: path for path, seen in signatures.items() if has_digest(seen)}
         for path, seen in signatures.items():
             if path not in NOT_PATHS:
-                parent, name = os.path.split(path[:-1] if is_of_names(seen) else path)
+                parent, name = os.path.split(path[:-1] if has_digest(seen) else path)
                 wanted[parent].add(name)
-                if is_of_names(seen):
+                if has_digest(seen):
                     wanted.setdefault(path[:-1], set())
                 elif isinstance(seen, tuple):  # its contents matter, and it may be a folder
                     wanted[path].add(_ANY_NAME)

@@ -5,16 +5,18 @@ A fingerprint is what a scan consulted, absences included. While that holds, so 
 
 import math
 import os
+import re
 import stat
 import time
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from hashlib import blake2b
 from typing import Any
 
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.mounts import mounts_checksum
-from pyroost.locators.disk.syscalls import Listing
+from pyroost.locators.disk.syscalls import MAX_FILE_SIZE, Listing
 
 Signature = tuple[int, int, int, int]
 Seen = tuple[int, ...] | int
@@ -22,10 +24,12 @@ Signatures = dict[str, Seen]
 """By path: the signature of its contents, or else only its mode, or its error, negated.
 
 A folder of which only the names matter has a separator after its path, and their digest after its
-signature. It holds while the names do, so saving a file by way of a new one leaves it true.
+signature. It holds while the names do, so saving a file by way of a new one leaves it true. The
+same goes for a file of which all but the dates matter, such as one that notes its last use.
 
 Two keys are not paths, but what else an answer rests on.
 """
+Entry = tuple[str, Seen]
 Call = Callable[[Callable[[str], Any], str], Any]
 """Makes a system call on a path, as ``Calls.make`` does."""
 MOUNTS = "<mounts>"
@@ -37,6 +41,7 @@ NOT_PATHS = (MOUNTS, EXPIRY)
 # A file changed again within one tick of its file system's clock keeps its timestamps.
 FINE_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
+_DATE = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 _LAST_CHANGE = 3 if os.name == "posix" else 2  # on Windows, ctime is when it was made
 
 
@@ -70,11 +75,18 @@ class Fingerprint:
         """The answer depends only on which names this folder holds, and on their kinds."""
         if "link" in listing.values():  # which may come to lead elsewhere under the same name
             self.saw_contents(folder, status)
-            return
+        else:
+            self._saw_digest(folder, status, listing)
+
+    def saw_undated(self, path: str, status: os.stat_result, contents: bytes) -> None:
+        """The answer depends only on what ``undated`` leaves of this file."""
+        self._saw_digest(path, status, contents)
+
+    def _saw_digest(self, path: str, status: os.stat_result, held: Listing | bytes) -> None:
         seen = signature(status)
         if not is_settled(seen, time.time_ns()):
-            seen = (status.st_ino, -1, 0, 0)  # so each check lists it
-        self.signatures[folder + os.sep] = (*seen, _digest(status, listing))
+            seen = (status.st_ino, -1, 0, 0)  # so each check reads it
+        self.signatures[path + os.sep] = (*seen, _digest(status, held))
 
     def saw_mode(self, path: str, status: os.stat_result) -> None:
         """The answer depends only on what sort of thing this is."""
@@ -121,29 +133,48 @@ def holds(path: str, expected: Seen, call: Call) -> bool:
             return expected == status.st_mode
         if len(expected) == 4:
             return expected == signature(call(os.lstat, path))
-        folder = path[:-1]
-        status = call(os.lstat, folder)
-        return expected[:4] == signature(status) or _has_same_names(folder, status, expected, call)
+        path = path[:-1]
+        status = call(os.lstat, path)
+        return expected[:4] == signature(status) or _has_same_digest(path, status, expected, call)
     except OSError as error:
         return expected == -(error.errno or 0)
 
 
-def is_of_names(seen: Seen) -> bool:
-    """Whether this entry is for a folder's names alone."""
+def has_digest(seen: Seen) -> bool:
+    """Whether this entry is for a folder's names alone, or for a file without its dates."""
     return isinstance(seen, tuple) and len(seen) == 5
 
 
-def _has_same_names(
-    folder: str, status: os.stat_result, expected: tuple[int, ...], call: Call
+def undated(contents: bytes) -> bytes:
+    """With one and the same date in the place of each true one, as JavaScript writes them."""
+
+    def blank(date: re.Match[bytes]) -> bytes:
+        try:
+            datetime.fromisoformat(date[0].decode())
+        except ValueError:
+            return date[0]
+        return b"1970-01-01T00:00:00.000Z"
+
+    return _DATE.sub(blank, contents)
+
+
+def _has_same_digest(
+    path: str, status: os.stat_result, expected: tuple[int, ...], call: Call
 ) -> bool:
-    is_same_folder = status.st_ino == expected[0] and stat.S_ISDIR(status.st_mode)
-    return is_same_folder and _digest(*call(syscalls.list_folder_quietly, folder)) == expected[4]
+    if status.st_ino != expected[0] or stat.S_ISLNK(status.st_mode):
+        return False
+    is_folder = stat.S_ISDIR(status.st_mode)
+    read = syscalls.list_folder_quietly if is_folder else syscalls.read_at_most(MAX_FILE_SIZE)
+    return _digest(*call(read, path)) == expected[4]
 
 
-def _digest(status: os.stat_result, listing: Listing) -> int:
-    names = "/".join(map("/".join, sorted(listing.items())))
-    text = f"{status.st_mode} {status.st_uid} {status.st_gid} {names}"
-    return int.from_bytes(blake2b(os.fsencode(text), digest_size=7).digest())
+def _digest(status: os.stat_result, held: Listing | bytes) -> int:
+    if isinstance(held, bytes):
+        gist = undated(held)
+    else:
+        gist = os.fsencode("/".join(map("/".join, sorted(held.items()))))
+    text = f"{status.st_mode} {status.st_uid} {status.st_gid} ".encode() + gist
+    return int.from_bytes(blake2b(text, digest_size=7).digest())
 
 
 def time_left(signatures: Signatures) -> float:

@@ -1,9 +1,12 @@
 """Which mount a path is on, and of what sort. Linux and macOS tell without touching any mount."""
 
 import os
+import select
 import sys
 import zlib
 from collections.abc import Iterable
+from functools import lru_cache
+from operator import itemgetter
 
 from pyroost.locators.model.record import is_within
 
@@ -14,6 +17,29 @@ _LOCAL_TYPES = frozenset(
     b"bcachefs btrfs devtmpfs erofs exfat ext2 ext3 ext4 f2fs jfs ntfs3 overlay ramfs squashfs "
     b"tmpfs vfat xfs zfs".split()
 )
+# Those on which every change makes an event. ZFS can be rolled back while it is mounted, and on FAT
+# a file has a second, short name.
+_TELLING_TYPES = frozenset(
+    b"btrfs devtmpfs erofs ext2 ext3 ext4 f2fs overlay squashfs tmpfs xfs".split()
+)
+
+
+class MountEvents:
+    """Tells of each mount and unmount since it last told, even a pair that undoes itself."""
+
+    def __init__(self) -> None:
+        """Only Linux can. Raises ``OSError``."""
+        self._table = os.open(MOUNT_TABLE, os.O_RDONLY)
+
+    def have_come(self) -> bool:
+        if sys.platform != "linux":
+            raise NotImplementedError
+        poll = select.poll()
+        poll.register(self._table, select.POLLPRI)
+        return bool(poll.poll(0))
+
+    def close(self) -> None:
+        os.close(self._table)
 
 
 def mount_of(path: str) -> tuple[str, int]:
@@ -81,22 +107,29 @@ def read_table() -> bytes:
 
 def numbered_mounts() -> list[tuple[str, int]]:
     """Each mount point with its number, in the order of mounting. Raises ``OSError``."""
-    return [(_point(row), int(row[0])) for row in _rows()]
+    return [(point, int(row[0])) for point, row in _rows()]
 
 
 def described_mounts() -> list[tuple[str, bytes]]:
     """Each mount point with its whole row, options included. Raises ``OSError``."""
-    return [(_point(row), b" ".join(row)) for row in _rows()]
+    return [(point, b" ".join(row)) for point, row in _rows()]
 
 
 def remote_mounts() -> list[str]:
     """The mount points of all but the kernel's own disks. Raises ``OSError``."""
-    return [_point(row) for row in _rows() if row[row.index(b"-") + 1] not in _LOCAL_TYPES]
+    return [point for point, row in _rows() if _type(row) not in _LOCAL_TYPES]
 
 
-def mount_types() -> dict[int, str]:
-    """The file system of each mount, such as ``ext4``, by its number. Raises ``OSError``."""
-    return {int(row[0]): os.fsdecode(row[row.index(b"-") + 1]) for row in _rows()}
+def eventless_mounts() -> list[str]:
+    """The mount points under which a file may change with no event. Raises ``OSError``."""
+    return [point for point, row in _rows() if _type(row) not in _TELLING_TYPES]
+
+
+def file_system_of(path: str) -> str:
+    """Such as ``ext4``, for a real path. Raises ``OSError``."""
+    holders = [(len(point), row) for point, row in _rows() if is_within(path, point)]
+    # A later mount on the same point hides an earlier one.
+    return os.fsdecode(_type(max(reversed(holders), key=itemgetter(0))[1])) if holders else ""
 
 
 def any_on(paths: Iterable[str], mounts: Iterable[str]) -> bool:
@@ -105,8 +138,19 @@ def any_on(paths: Iterable[str], mounts: Iterable[str]) -> bool:
     return any((path + os.sep).startswith(starts) for path in paths)
 
 
-def _rows() -> list[list[bytes]]:
-    return [line.split(b" ") for line in read_table().split(b"\n") if line]
+def _rows() -> list[tuple[str, list[bytes]]]:
+    """Each mount point, with the fields of its row."""
+    return _parsed(read_table())
+
+
+@lru_cache(maxsize=1)
+def _parsed(table: bytes) -> list[tuple[str, list[bytes]]]:
+    rows = [line.split(b" ") for line in table.split(b"\n") if line]
+    return [(_point(row), row) for row in rows]
+
+
+def _type(row: list[bytes]) -> bytes:
+    return row[row.index(b"-") + 1]
 
 
 def _point(row: list[bytes]) -> str:

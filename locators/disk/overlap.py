@@ -65,7 +65,7 @@ class Reads:
         """Like ``Calls.make``, but what another reader of this scan got will do."""
         shared, call = self._shared, (operation, path)
         if shared is None:
-            return self._timed(operation, path)
+            return self.get_anew(operation, path)
         if (result := shared.get(call)) is not None:
             self.calls.checkpoint()
             if isinstance(result, OSError):
@@ -74,7 +74,7 @@ class Reads:
                 del shared[call]  # or a scan of packages would hold all their metadata
             return cast(T, result)
         try:
-            result = self._timed(operation, path)
+            result = self.get_anew(operation, path)
         except FileNotFoundError as error:
             shared[call] = FileNotFoundError(error.errno, error.strerror, path)
             raise
@@ -117,8 +117,9 @@ class Reads:
             self._dismissed += self._crew.dismiss()
             self._crew = None
 
-    def _timed(self, operation: Callable[[str], T], path: str) -> T:
-        if self._is_ahead or self._slowness >= _SLOW_ENOUGH:
+    def get_anew(self, operation: Callable[[str], T], path: str) -> T:
+        """Like ``Calls.make``, and it counts towards ``is_slow``."""
+        if self._is_ahead or self.is_slow:
             return self.calls.make(operation, path)
         # A long listing is work, and no waiting. To ask which it was costs a system call.
         clock = _time_waited if self._slowness else time.perf_counter

@@ -79,10 +79,13 @@ class Pieces:
         if checksum != self._mounts:
             self._mounts, self.by_step, self.summaries, self._sizes = checksum, {}, {}, {}
 
+    def size(self) -> int:
+        return sum(self._sizes.values())
+
     def keep(self, piece: Piece) -> None:
         self._sizes[piece] = piece.size()
         self.by_step.update(dict.fromkeys(piece.results, piece))
-        while sum(self._sizes.values()) > self.limit:
+        while self.size() > self.limit:
             self.drop(next(iter(self._sizes)))
 
     def summarise(self, scope: str, summary: Summary) -> None:
@@ -130,6 +133,9 @@ class Recall:
         self._scopes: dict[str, str] = {}
         self._checked: set[Piece] = set()
         self._used: defaultdict[str, set[Piece]] = defaultdict(set)
+        self._summed_up: list[str] = []
+        self._borrowers: set[str] = set()
+        """Scopes that took a result from another's piece, and so have no summary of their own."""
         self._read_ahead: set[Piece] = set()
         self._open: dict[tuple[str, int], _Draft] = {}
 
@@ -155,6 +161,10 @@ class Recall:
         if piece is not None and (piece in self._checked or self._adopt(piece)):
             self._used[scope].add(piece)
             return piece.results[step]
+        for other in self._summed_up:  # as a root has, for a project that lies in it
+            if (piece := self._pieces.by_step.get((other, question))) and piece in self._checked:
+                self._borrowers.add(scope)
+                return piece.results[other, question]
         slot = (scope, hash(family) % OPEN_PIECES)
         draft = self._open.get(slot) or self._open.setdefault(slot, _Draft(self._context))
         self._used[scope].add(draft.piece)
@@ -170,7 +180,8 @@ class Recall:
     def summarise(self, scope: str, start: object, result: object) -> None:
         """After ``finish``, note what came of a search that took every step of its scope."""
         scope = self._setting + scope
-        self._pieces.summarise(scope, Summary(start, result, self._used[scope]))
+        if scope not in self._borrowers:
+            self._pieces.summarise(scope, Summary(start, result, self._used[scope]))
 
     def summary(self, scope: str, start: object) -> Any:
         """The result that was noted for that search, if all its pieces hold. Or else ``None``."""
@@ -181,6 +192,7 @@ class Recall:
             # Step by step, the checks overlap, and what is shallow is found in time.
             if disk.reads.is_slow or disk.out_of_time or not self._adopt(piece):
                 return None
+        self._summed_up.append(self._setting + scope)
         return summary.result
 
     def _adopt(self, piece: Piece) -> bool:

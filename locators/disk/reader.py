@@ -20,7 +20,7 @@ from msgspec import Struct
 
 from pyroost.locators.disk import syscalls
 from pyroost.locators.disk.calls import Calls, PathBlocked
-from pyroost.locators.disk.fingerprint import Fingerprint, Seen, holds
+from pyroost.locators.disk.fingerprint import Entry, Fingerprint, holds, undated
 from pyroost.locators.disk.overlap import Reads
 from pyroost.locators.disk.paths import PathResolver
 from pyroost.locators.disk.programs import Programs, Runner
@@ -58,6 +58,8 @@ class Reader(PathResolver):
         self._tools = tools
         self.ask_caller: Callable[..., Any] | None = None
         """Set if this reads a piece of a scan, which other callers may come to share."""
+        self.sift: Callable[[Fingerprint], list[Entry] | None] | None = None
+        """Gives the entries of a fingerprint that events cannot vouch for, unless one is false."""
 
     def start_afresh(self) -> None:
         super().start_afresh()
@@ -111,10 +113,15 @@ class Reader(PathResolver):
 
     def finds_unchanged(self, fingerprint: Fingerprint) -> bool:
         """Whether an earlier scan's fingerprint still holds."""
+        if not fingerprint.reliable:
+            return False
+        rest = self.sift(fingerprint) if self.sift else fingerprint.signatures.items()
+        if rest is None:
+            return False
         known = self.fingerprint.signatures.get  # pieces have many paths in common
-        entries = [each for each in fingerprint.signatures.items() if known(each[0]) != each[1]]
+        entries = [each for each in rest if known(each[0]) != each[1]]
         batches = [entries[start : start + _BATCH] for start in range(0, len(entries), _BATCH)]
-        return fingerprint.reliable and all(map(_all_hold, self.overlapped(_all_hold, batches)))
+        return all(map(_all_hold, self.overlapped(_all_hold, batches)))
 
     def mark_provisional(self) -> None:
         """Say that a program may answer otherwise next time, though no file has changed."""
@@ -227,6 +234,15 @@ class Reader(PathResolver):
             raise OSError(errno.EFBIG, larger_than(limit), real)
         return contents
 
+    def read_undated(self, path: str) -> bytes:
+        """Like ``read_bytes``, with its dates blanked, so that a new date is no change."""
+        return self.memo.once(self._read_undated, self._require(path, "file"))
+
+    def _read_undated(self, real: str) -> bytes:
+        status, contents = self._fetch(syscalls.read_at_most(MAX_FILE_SIZE), real)
+        self.fingerprint.saw_undated(real, status, contents)
+        return undated(contents)
+
     def read_quietly(self, path: str) -> bytes:
         """A file of packages' metadata, of at most 64 MiB. Raises ``OSError``.
 
@@ -326,7 +342,7 @@ class Reader(PathResolver):
             raise
 
 
-def _all_hold(entries: list[tuple[str, Seen]]) -> bool:
+def _all_hold(entries: list[Entry]) -> bool:
     """On a quick disk, to time a call costs as much as the call. So only the first is timed."""
     reads = active_reader.get().reads
     if not holds(*entries[0], reads.get):

@@ -9,6 +9,7 @@ import stat
 import sys
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from itertools import filterfalse
 from typing import Self, TypeVar
 
 from msgspec import Struct
@@ -61,15 +62,40 @@ class Tree(Struct):
     """Why there may be more."""
     last_uses: dict[str, float | None] = {}
     """By id, of the environments there that were traced on the way."""
+    unwalked: list[str] = []
+    """The folders that a walk with a limit has left for another."""
 
     @property
     def is_whole(self) -> bool:
-        return self.measured and self.shortfall is None
+        return self.measured and self.shortfall is None and not self.unwalked
 
     @property
     def size(self) -> Size:
         total = self.exclusive_bytes + sum(size for _, size, _, _ in self.shared)
         return Size(self.prefix, total, self.exclusive_bytes, self.is_whole, self.measured)
+
+    def take_in(self, part: "Tree", starts: Collection[str]) -> None:
+        """Add what a further walk found, which began at these of the ``unwalked`` folders."""
+        self.unwalked = [each for each in self.unwalked if each not in starts] + part.unwalked
+        self.exclusive_bytes += part.exclusive_bytes
+        self.mounts += part.mounts
+        self.links |= part.links
+        self.shortfall = self.shortfall or part.shortfall
+        self.shared += part.shared
+        for id, use in part.last_uses.items():
+            so_far = self.last_uses[id]
+            self.last_uses[id] = None if use is None or so_far is None else max(use, so_far)
+
+    def count_links(self) -> None:
+        """Join the rows of ``shared`` for each file. One with all its links here is not shared."""
+        files: dict[int, tuple[int, int, int, int]] = {}
+        for row in self.shared:
+            if (earlier := files.setdefault(row[0], row)) is not row:
+                files[row[0]] = (*row[:3], row[3] + earlier[3])
+        self.shared = [row for row in files.values() if row[3] < row[2]]
+        self.exclusive_bytes += sum(
+            size for _, size, links, here in files.values() if here >= links
+        )
 
 
 class Ledger:
@@ -117,22 +143,30 @@ def _call(operation: Callable[[str], T], path: str) -> T:
 def walk(
     prefix: str,
     apart: Collection[str] = (),
-    call: Callable[[Callable[[str], "Folder"], str], "Folder"] = _call,
+    call: Callable[[Callable[[str], "Reading"], str], "Reading"] = _call,
     out_of_time: Callable[[], bool] = lambda: False,
     on_folder: Callable[[str], object] = lambda path: None,
+    *,
+    starts: Iterable[str] = (),
+    has_done_enough: Callable[[], bool] = lambda: False,
 ) -> Tree:
-    """Measure a folder, less the folders ``apart``. Every read of the disk goes by ``call``."""
+    """Measure a folder, less the folders ``apart``. Every read of the disk goes by ``call``.
+
+    With ``starts``, it measures only those that an earlier walk left once it had done enough.
+    """
     tree = Tree(prefix)
-    linked: dict[int, list[int]] = {}
-    paths = [prefix]
+    paths = list(starts) or [prefix]
     while paths:
+        if has_done_enough():
+            tree.unwalked = paths
+            break
         if out_of_time():
             tree.shortfall = "the deadline came"
             break
         path = paths.pop()
         on_folder(path)
         try:
-            folder = call(read_folder, path)
+            folder, _ = call(read_folder, path)
         except FileNotFoundError:
             tree.measured = True
             continue
@@ -146,14 +180,9 @@ def walk(
         for target in folder.links:
             if not is_within(target, prefix) or any(is_within(target, each) for each in apart):
                 tree.links.add(target)
-        paths += [each for each in folder.folders if each not in apart]
-        for inode, size, links in folder.linked:
-            linked.setdefault(inode, [size, links, 0])[2] += 1
-    for inode, (size, links, here) in linked.items():
-        if here < links:
-            tree.shared.append((inode, size, links, here))
-        else:
-            tree.exclusive_bytes += size
+        paths += filterfalse(apart.__contains__, folder.folders)
+        tree.shared += folder.linked
+    tree.count_links()
     return tree
 
 
@@ -163,16 +192,19 @@ class Folder(Struct):
     device: int
     bytes: int
     """Of the folder itself, and of the files that have one link."""
-    linked: list[tuple[int, int, int]] = []
-    """The other files: inode, bytes and links."""
+    linked: list[tuple[int, int, int, int]] = []
+    """The other files, as in ``Tree.shared``."""
     folders: list[str] = []
     mounts: list[str] = []
     links: list[str] = []
-    statuses: dict[str, os.stat_result] = {}
-    """Of all that it holds, by name."""
 
 
-def read_folder(path: str) -> Folder:
+Statuses = dict[str, os.stat_result]
+"""Of all that a folder holds, by name."""
+Reading = tuple[Folder, Statuses]
+
+
+def read_folder(path: str) -> Reading:
     """A link is not followed. Raises ``OSError``."""
     if sys.platform == "win32":  # where a listing gives neither inodes nor numbers of links
         return _sum_up(
@@ -185,10 +217,9 @@ def read_folder(path: str) -> Folder:
         os.close(descriptor)
 
 
-def _sum_up(path: str, own: os.stat_result, names: list[str], descriptor: int | None) -> Folder:
+def _sum_up(path: str, own: os.stat_result, names: list[str], descriptor: int | None) -> Reading:
     """This loop runs once for every file, so it calls as little as it can."""
-    folder = Folder(own.st_dev, 0)
-    statuses = folder.statuses
+    folder, statuses = Folder(own.st_dev, 0), {}
     if sys.platform != "win32":
         folder.bytes = own.st_blocks * _BLOCK
     for name in names:
@@ -209,10 +240,10 @@ def _sum_up(path: str, own: os.stat_result, names: list[str], descriptor: int | 
                     folder.links.append(os.path.normpath(os.path.join(path, target)))
             elif stat.S_ISDIR(status.st_mode):
                 inside = folder.folders if status.st_dev == own.st_dev else folder.mounts
-                inside.append(os.path.join(path, name))
+                inside.append(name if descriptor is None else f"{path}/{name}")
                 continue
         if status.st_nlink > 1:
-            folder.linked.append((status.st_ino, size, status.st_nlink))
+            folder.linked.append((status.st_ino, size, status.st_nlink, 1))
         else:
             folder.bytes += size
-    return folder
+    return folder, statuses

@@ -40,8 +40,8 @@ class ScanNotes:
         self.unsettled = False
         self.projects: list[str] = []
         """The projects' folders that the latest walk has met."""
-        self.pending_writes: dict[str, bytes | None] = {}
-        """By path, the cache files to write if the scan is committed."""
+        self.pending_writes: dict[str, tuple[bytes | None, int]] = {}
+        """By path, the contents and mode of each cache file to write if the scan is committed."""
 
     def notice(self, code: str, message: str, path: str | None = None) -> None:
         """Tell the user something that leaves the answer complete."""
@@ -59,9 +59,9 @@ class ScanNotes:
         """Say that the disk changed under the scan, so another look may find more."""
         self.unsettled = True
 
-    def write_after_commit(self, path: str, contents: bytes | None) -> None:
+    def write_after_commit(self, path: str, contents: bytes | None, mode: int = 0o666) -> None:
         """Have a cache file written, or for ``None`` removed, only if this scan is committed."""
-        self.pending_writes[path] = contents
+        self.pending_writes[path] = contents, mode
 
     def clear(self) -> None:
         """Drop what a further pass will say again, if it still holds."""

@@ -234,7 +234,8 @@ def normalised(name: str) -> str:
 
 def is_within(path: str, folder: str) -> bool:
     """Whether ``path`` is ``folder`` or lies under it, by spelling alone."""
-    path, folder = os.path.normcase(path), os.path.normcase(folder)
+    if os.name == "nt":
+        path, folder = os.path.normcase(path), os.path.normcase(folder)
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 

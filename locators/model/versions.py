@@ -142,6 +142,7 @@ class VersionRequest(Struct, frozen=True, kw_only=True):
     """The text, if it is no request: a name to look for in the current folder, then on PATH."""
 
     @classmethod
+    @lru_cache(maxsize=64)  # it is asked for each record in turn
     def parse(cls, text: str) -> Self:
         text = text.strip()
         if len(text) <= _MAX_LENGTH and (fields := _read(text.lower())) is not None:

@@ -190,19 +190,23 @@ def inspect_contents(prefix: str, context: Context, sidecar: Sidecar | None = No
         return uncertain(prefix, error, context)
 
 
-def read_sidecar(prefix: str, context: Context) -> Sidecar | None:
-    """``None`` if it is missing or invalid. Raises ``OSError`` if that cannot be told."""
+def read_sidecar(prefix: str, context: Context, *, dated: bool = True) -> Sidecar | None:
+    """``None`` if it is missing or invalid. Raises ``OSError`` if that cannot be told.
+
+    Without ``dated``, its last use means nothing, and so a run of the script changes no answer.
+    """
     path = os.path.join(prefix, SIDECAR)
     if context.disk.own_kind(path) == "link":
         return None
-    data = read_if_sound(path, context)
+    data = read_if_sound(path, context, dated=dated)
     return None if data is None else parse_sidecar(data)
 
 
-def read_if_sound(path: str, context: Context) -> bytes | None:
+def read_if_sound(path: str, context: Context, *, dated: bool = True) -> bytes | None:
     """``None`` for a file that is certainly missing, odd or huge."""
+    read = context.disk.read_bytes if dated else context.disk.read_undated
     try:
-        return context.disk.read_bytes(path) if certain_kind(path, context) == "file" else None
+        return read(path) if certain_kind(path, context) == "file" else None
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.EFBIG):
             return None
@@ -249,7 +253,7 @@ def _inspect_contents(prefix: str, sidecar: Sidecar | None, context: Context) ->
     if kind != "folder" or context.disk.real(prefix) != prefix:  # a junction is no link
         return EntryHealth("foreign", f"{prefix} is not a real folder")
     context.disk.read_listing(prefix)
-    if (sidecar := sidecar or read_sidecar(prefix, context)) is None:
+    if (sidecar := sidecar or read_sidecar(prefix, context, dated=False)) is None:
         return EntryHealth("broken", f"{prefix} has no valid {SIDECAR}")
     launcher = launcher_of(prefix, context)
     if certain_kind(launcher, context) != "file":

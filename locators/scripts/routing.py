@@ -173,7 +173,7 @@ def _entries_with(metadata: ScriptMetadata, root: str, context: Context) -> Iter
         prefix = os.path.join(root, name)
         sidecar = None
         with suppress(OSError):  # without it, nothing ties the entry to this script
-            sidecar = read_sidecar(prefix, context)
+            sidecar = read_sidecar(prefix, context, dated=False)
         base = sidecar and context.disk.real(sidecar.base)
         if base and name == cache_key(base, metadata.dependencies, windows=context.windows):
             verdict = inspect_entry(prefix, context)

@@ -9,7 +9,7 @@ import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from itertools import takewhile
 from typing import NoReturn
@@ -191,12 +191,18 @@ def _wants_daemon(arguments: Namespace, console: Console) -> bool:
 
 def _parse(console: Console) -> Namespace:
     words = console.line.words
-    name = next((word for word in words if word not in ("-v", "--verbose")), "")
     # For a line that does not parse. What follows `--` or a script is another program's.
     console.owes_json = "--json" in takewhile(lambda word: word not in ("--", "run"), words)
-    arguments: Namespace = build_parser(*[name] * (name in COMMANDS)).parse_args(words)
+    arguments = Namespace(**_parsed(words))
     console.verbose, console.owes_json = arguments.verbose, getattr(arguments, "json", False)
     return arguments
+
+
+@lru_cache(maxsize=32)  # a hook or an editor sends the same line all day
+def _parsed(words: tuple[str, ...]) -> dict[str, object]:
+    name = next((word for word in words if word not in ("-v", "--verbose")), "")
+    arguments: Namespace = build_parser(*[name] * (name in COMMANDS)).parse_args(words)
+    return vars(arguments)
 
 
 def _is_served(arguments: Namespace) -> bool:

@@ -69,10 +69,8 @@ async def run(caller: Caller, arguments: Namespace, console: Console) -> Exec:
     if not (wanted or record.executable):
         raise CommandError(f"there is no {name} in {record.prefix}", NOT_FOUND)
     cwd, deadline = console.line.cwd, arguments.deadline
-    prepared, warnings = await prepare(caller, wanted, activation, cwd, deadline)
-    console.warn(*warnings)
-    program, search_path = prepared.program, prepared.search_path
-    activation = replace(activation, variables=activation.variables | {"PATH": search_path})
+    program, activation = await prepare(caller, wanted, activation, cwd, deadline)
+    console.warn(*activation.warnings)
     if program is None:
         return exec_in(activation, [activation.command[-1], *rest], console)
     if not program.is_own:

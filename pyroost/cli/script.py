@@ -16,6 +16,7 @@ from pyroost.cli.options import Parser
 from pyroost.cli.reporting import amount
 from pyroost.cli.running import exec_in
 from pyroost.features.run.activation import activation
+from pyroost.features.run.guards import prepare
 from pyroost.features.scripts import cache
 from pyroost.features.scripts.run import Provider, claim_for, find_needs, read_survey
 from pyroost.features.text import literal
@@ -90,6 +91,8 @@ async def run(caller: Caller, arguments: Namespace, console: Console) -> Exec:
     record = how.environment
     assert record.executable
     claim = claim_for(record, survey, retry=console.line.words)
+    console.warn(*how.warnings)
+    _, how = await prepare(caller, None, how, None, deadline)
     console.warn(*how.warnings)
     as_file = os.path.join(os.curdir, script) if script.startswith("-") else script
     if script.startswith("~"):

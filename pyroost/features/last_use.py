@@ -19,11 +19,14 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from msgspec import Struct
 
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.mounts import mount_of, mount_types
-from pyroost.locators.disk.sizes import Folder, read_folder
+from pyroost.locators.disk.mounts import file_system_of
+from pyroost.locators.disk.sizes import Reading, Statuses, read_folder
 from pyroost.locators.layouts.interpreters import is_python_name
 from pyroost.locators.layouts.launchers import sample_script
 from pyroost.locators.layouts.pyvenv import CONFIG
@@ -38,8 +41,9 @@ PRECISION = 86400
 _KEEP_ACCESS_TIMES = frozenset(
     {"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "jfs", "tmpfs", "xfs", "zfs"}
 )
-_NAMESPACE_DEPTH = 2
-"""As in ``google.cloud.storage``, where only the last has an ``__init__``."""
+_LEVELS = 3
+"""Of packages, as in ``google.cloud.storage``, where only the last has an ``__init__``."""
+_NEVER = -1.0
 _MAKING = 60.0
 """Seconds within which the tool that made an environment has run it, to see what it got."""
 _ONE_WALK = 30.0
@@ -53,22 +57,24 @@ def last_uses(context: Context, records: tuple[Environment, ...]) -> list[float 
     return [None if context.disk.out_of_time else last_use(r, context) for r in records]
 
 
-def last_use(
-    record: Environment, context: Context, folders: dict[str, Folder] | None = None
-) -> float | None:
-    """When it was last used, in seconds since the epoch. ``None`` if the disk cannot tell.
+def last_use(record: Environment, context: Context) -> float | None:
+    """When it was last used, in seconds since the epoch. ``None`` if the disk cannot tell."""
+    readings: dict[str, Reading] = {}
+    trail = begin_trail(record, context, readings)
+    return trail.follow(context, readings) if trail else None
 
-    The folders that this reads are left in ``folders``, so that measuring need not read them again.
+
+def begin_trail(
+    record: Environment, context: Context, readings: dict[str, Reading]
+) -> "Trail | None":
+    """All the traces but those of importing. ``None`` if the disk cannot tell.
+
+    The folders that this reads are left in ``readings``, so that a walk need not read them again.
     """
-    if record.prefix is None:
-        return None
-    try:
-        if not context.disk.call(keeps_access_times, record.prefix):
-            return None
-        times = list(_Traces(record.prefix, record, context, {} if folders is None else folders))
-    except OSError:  # the trace that could not be read might be the latest
-        return None
-    return min(max(times), time.time()) if times else None
+    with suppress(OSError):  # the trace that could not be read might be the latest
+        if record.prefix and context.disk.call(keeps_access_times, record.prefix):
+            return _Traces(record.prefix, record, context, readings).trail()
+    return None
 
 
 def seen_in_use_since(moment: float, record: Environment, context: Context) -> bool:
@@ -80,10 +86,83 @@ def seen_in_use_since(moment: float, record: Environment, context: Context) -> b
         return False
     traces = _Traces(record.prefix, record, context, {})
     try:
-        moment = max(moment, max(traces.made(), default=0) + _MAKING)
-        return any(each > moment for each in traces)
+        moment, trail = max(moment, max(traces.made(), default=0) + _MAKING), traces.trail()
     except OSError:
         return False
+    trail.follow(context, {})
+    return trail.latest > moment
+
+
+class Trail(Struct):
+    """The latest trace so far, and the real folders that may still tell of an import.
+
+    Every import begins with a top-level module, and reads its bytecode, or else its own file.
+    There may be thousands of such folders, so a walk that reads them anyway shows them to ``see``.
+    """
+
+    latest: float
+    packages: dict[str, int] = {}
+    """Each with the levels below it, which count unless it has an ``__init__``."""
+    bytecode: dict[str, tuple[str, dict[str, float]]] = {}
+    """Each ``__pycache__``, with how the names that count begin, and the sources' own times."""
+
+    def see(self, folder: str, held: Statuses, context: Context) -> None:
+        if folder in self.packages:
+            self._see_package(folder, held, self.packages.pop(folder), context)
+        if folder in self.bytecode:
+            start, sources = self.bytecode.pop(folder)
+            compiled = {name: s.st_atime for name, s in held.items() if name.startswith(start)}
+            stems = {name.partition(".")[0] for name in compiled}
+            plain = (at for name, at in sources.items() if name.removesuffix(".py") not in stems)
+            self.latest = max([self.latest, *compiled.values(), *plain])
+
+    def split_off(self, folders: Iterable[str]) -> "Trail":
+        """Leave these folders to another trail. The later of the two is then the answer."""
+        other = Trail(self.latest)
+        for folder in folders:
+            if folder in self.packages:
+                other.packages[folder] = self.packages.pop(folder)
+            if folder in self.bytecode:
+                other.bytecode[folder] = self.bytecode.pop(folder)
+        return other
+
+    def follow(self, context: Context, readings: dict[str, Reading]) -> float | None:
+        """Read the folders that it has not been shown, and give the last use."""
+        try:
+            while folder := next(reversed(self.bytecode or self.packages), None):
+                _, held = readings.get(folder) or context.disk.call(read_folder, folder)
+                self.see(folder, held, context)
+        except OSError:
+            return None
+        return None if self.latest == _NEVER else min(self.latest, time.time())
+
+    def _see_package(self, folder: str, held: Statuses, levels: int, context: Context) -> None:
+        start = "__init__."
+        modules = {name: held[name] for name in held if name.startswith(start)}
+        if levels == _LEVELS or (levels and not modules):
+            start, modules = "", held
+            for name in filter(str.isidentifier, held):
+                if name != "__pycache__" and (package := _subfolder(folder, name, held, context)):
+                    self.packages[package] = max(levels - 1, self.packages.get(package, 0))
+        sources = {
+            name: status.st_atime
+            for name, status in modules.items()
+            if status.st_atime > self.latest  # which few are, so it is asked first
+            if status.st_nlink == 1 and name.endswith((".py", ".so"))
+        }
+        if "__pycache__" in held and (cache := _subfolder(folder, "__pycache__", held, context)):
+            self.bytecode[cache] = start, sources
+        elif sources:
+            self.latest = max(sources.values())
+
+
+def _subfolder(folder: str, name: str, held: Statuses, context: Context) -> str | None:
+    """Its real path. There are thousands, so the disk is asked only about a link."""
+    mode, path = held[name].st_mode, folder + os.sep + name
+    if stat.S_ISLNK(mode):
+        real, kind = context.disk.resolve(path)
+        return real if kind in ("folder", "unknown") else None
+    return path if stat.S_ISDIR(mode) else None
 
 
 def keeps_access_times(path: str) -> bool:
@@ -91,7 +170,7 @@ def keeps_access_times(path: str) -> bool:
 
     Elsewhere than on Linux access times are off by default, or our own reading would move them.
     """
-    if sys.platform != "linux" or mount_types().get(mount_of(path)[1]) not in _KEEP_ACCESS_TIMES:
+    if sys.platform != "linux" or file_system_of(path) not in _KEEP_ACCESS_TIMES:
         return False
     return not os.statvfs(path).f_flag & (os.ST_NOATIME | os.ST_RDONLY)
 
@@ -109,19 +188,20 @@ class _Traces:
     """The times at which one environment is known to have been used. Raises ``OSError``."""
 
     def __init__(
-        self, prefix: str, record: Environment, context: Context, folders: dict[str, Folder]
+        self, prefix: str, record: Environment, context: Context, readings: dict[str, Reading]
     ) -> None:
-        self._folders = folders
+        self._readings = readings
         self._prefix = prefix
         self._record = record
         self._context = context
 
-    def __iter__(self) -> Iterator[float]:
-        yield from self.made()
-        for folder in own_folders(self._record, self._context):
-            if status := self._status(folder):
-                yield status.st_mtime
-        yield from (status.st_atime for status in self._reads())
+    def trail(self) -> Trail:
+        own = own_folders(self._record, self._context)
+        sites = {folder: status for folder in own if (status := self._status(folder))}
+        installs = (status.st_mtime for status in sites.values())
+        reads = (status.st_atime for status in self._reads(sites))
+        latest = max([_NEVER, *self.made(), *installs, *reads])
+        return Trail(latest, dict.fromkeys(map(self._context.disk.real, sites), _LEVELS))
 
     def made(self) -> Iterator[float]:
         """When it was made, or conda last changed it."""
@@ -129,13 +209,11 @@ class _Traces:
             if status := self._status(self._prefix, name):
                 yield status.st_mtime
 
-    def _reads(self) -> Iterator[os.stat_result]:
+    def _reads(self, sites: Statuses) -> Iterator[os.stat_result]:
         """The files and folders whose access time is that of a use."""
-        for folder in own_folders(self._record, self._context):
-            if status := self._status(folder):
-                if _is_read_quietly(status):
-                    yield from self._starts(folder, status)
-                yield from self._imports(self._context.disk.real(folder), _NAMESPACE_DEPTH)
+        for folder, status in sites.items():
+            if _is_read_quietly(status):
+                yield from self._starts(folder, status)
         is_conda = self._status(self._prefix, "conda-meta") is not None
         if is_conda or self._record.base_executable:  # another's bin may be all of /usr/bin
             yield from self._programs("bin")
@@ -168,31 +246,6 @@ class _Traces:
     def _read_at_each_start(self) -> os.stat_result | None:
         config, executable = self._status(self._prefix, CONFIG), self._record.executable
         return config or (self._own_file(executable) if executable else None)
-
-    def _imports(self, folder: str, depth: int) -> list[os.stat_result]:
-        """Of the top-level modules in a real folder, one of which every import begins with."""
-        found = self._modules(folder, "")
-        for name in self._statuses(folder):
-            is_package = name.isidentifier() and name != "__pycache__"
-            if is_package and (package := self._subfolder(folder, name)):
-                if any(each.startswith("__init__.") for each in self._statuses(package)):
-                    found += self._modules(package, "__init__.")
-                elif depth:
-                    found += self._imports(package, depth - 1)
-        return found
-
-    def _modules(self, folder: str, start: str) -> list[os.stat_result]:
-        """Of those whose names have this ``start``: their bytecode, or else their own files."""
-        cache = self._subfolder(folder, "__pycache__")
-        cached = self._statuses(cache).items() if cache else ()
-        compiled = {name: status for name, status in cached if name.startswith(start)}
-        stems = {name.partition(".")[0] for name in compiled}
-        return [*compiled.values()] + [
-            status
-            for name, status in self._statuses(folder).items()
-            if status.st_nlink == 1 and name.startswith(start) and name.endswith((".py", ".so"))
-            if name.removesuffix(".py") not in stems
-        ]
 
     def _programs(self, name: str) -> Iterator[os.stat_result]:
         """Such as ruff, or conda's R and psql, which start no Python."""
@@ -227,19 +280,11 @@ class _Traces:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def _within(self, path: str) -> dict[str, os.stat_result]:
+    def _within(self, path: str) -> Statuses:
         """What the folder that ``path`` leads to holds. Nothing, if there is no such folder."""
         real, kind = self._context.disk.resolve(path)
-        return {} if kind in ("missing", "file", "other") else self._statuses(real)
-
-    def _subfolder(self, folder: str, name: str) -> str | None:
-        """Its real path. There are thousands, so the disk is asked only about a link."""
-        status, path = self._statuses(folder).get(name), folder + os.sep + name
-        if status and stat.S_ISLNK(status.st_mode):
-            return self._context.disk.real(path) if self._within(path) else None
-        return path if status and stat.S_ISDIR(status.st_mode) else None
-
-    def _statuses(self, folder: str) -> dict[str, os.stat_result]:
-        if folder not in self._folders:
-            self._folders[folder] = self._context.disk.call(read_folder, folder)
-        return self._folders[folder].statuses
+        if kind in ("missing", "file", "other"):
+            return {}
+        if real not in self._readings:
+            self._readings[real] = self._context.disk.call(read_folder, real)
+        return self._readings[real][1]

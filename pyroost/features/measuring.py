@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from pyroost.features.last_use import last_use
+from pyroost.features.last_use import Trail, begin_trail
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.sizes import Folder, Ledger, Sizes, Tree, walk
+from pyroost.locators.disk.sizes import Ledger, Reading, Sizes, Tree, walk
 from pyroost.locators.model.record import Environment
 from pyroost.supervision.deadlines import Deadline
 
@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from pyroost.actors.caller import Caller
 
 # The reader keeps nothing of this errand, so one stall of the disk repeats a whole batch.
-_MOST_WALKS = 16
-_HANDS = 8
+_MOST_WALKS = 32
+_FILES_PER_BATCH = 8000
+"""The rest is then shared out again, so that no worker is left alone with a large environment."""
+_SHARES = 8
 
 OnMeasured = Callable[[int, int], None] | None
 """Told how many folders have been measured, and of how many."""
@@ -31,7 +33,11 @@ class _Order(Struct, frozen=True):
     prefix: str
     apart: frozenset[str]
     """Those inside it that are not to be counted."""
-    traced: tuple[Environment, ...]
+    traced: tuple[Environment, ...] = ()
+    starts: frozenset[str] = frozenset()
+    """If any, only these folders in it, which an earlier walk has left."""
+    trails: dict[str, Trail] = {}
+    """By id, what that walk has left of the search for a last use."""
 
 
 async def measure_sizes(
@@ -62,15 +68,22 @@ async def measure_trees(
     A tree also has the last use of each ``traced`` record there, which costs little more.
     """
     trees = {prefix: Tree(prefix) for prefix in prefixes}
+    joined: set[str] = set()
     done = 0
 
-    async def work(folders: tuple[_Order, ...]) -> None:
+    async def work(batch: tuple[_Order, ...]) -> list[_Order]:
         nonlocal done
-        for tree in (await caller.read(measure, folders, deadline=deadline, cached=False)).value:
-            trees[tree.prefix] = tree
-        done += len(folders)
+        parts, further = (await caller.read(measure, batch, deadline=deadline, cached=False)).value
+        for order, part in zip(batch, parts, strict=False):
+            if order.starts:
+                trees[order.prefix].take_in(part, order.starts)
+                joined.add(order.prefix)
+            else:
+                trees[order.prefix] = part
+            done += not trees[order.prefix].unwalked
         if on_measured:
             on_measured(done, len(trees))
+        return [*batch[len(parts) :], *further]
 
     if on_measured:
         on_measured(0, len(trees))
@@ -79,29 +92,68 @@ async def measure_trees(
     for record in traced:
         records[record.prefix] = (*records.get(record.prefix, ()), record)
     orders = [_Order(p, frozenset(inner.get(p, ())), records.get(p, ())) for p in trees]
-    # Neighbours are often alike, and a batch of large ones would leave the other workers idle.
-    dealt = [each for first in range(_HANDS) for each in orders[first::_HANDS]]
-    await caller.in_batches(work, dealt, deadline, least=1, most=_MOST_WALKS)
+    await caller.in_batches(work, orders, deadline, least=1, most=_MOST_WALKS)
+    for prefix in joined:
+        trees[prefix].count_links()
+    for tree in trees.values():
+        if tree.unwalked:  # where a later use may show
+            tree.last_uses = {}
     return trees
 
 
-def measure(context: Context, orders: tuple[_Order, ...]) -> list[Tree]:
-    """The errand behind ``measure_trees``."""
-    return [_measure(order, context) for order in orders]
+def measure(context: Context, orders: tuple[_Order, ...]) -> tuple[list[Tree], list[_Order]]:
+    """The errand: the trees of the first few orders, and orders for what they still lack."""
+    batch, trees = _Batch(context), []
+    for order in orders:
+        trees.append(batch.measure(order))
+        if batch.has_done_enough():
+            break
+    return trees, batch.further
 
 
-def _measure(order: _Order, context: Context) -> Tree:
-    """Traces are read first, since a walk by anyone but the owner leaves traces of its own."""
-    disk = context.disk
-    folders: dict[str, Folder] = {}
-    uses = {r.id: last_use(r, context, folders) for r in order.traced if not disk.out_of_time}
+class _Batch:
+    """Measures folders until it has seen its share of files."""
 
-    def read(operation: Callable[[str], Folder], path: str) -> Folder:
-        return folders.pop(path, None) or disk.call(operation, path)
+    def __init__(self, context: Context) -> None:
+        self.further: list[_Order] = []
+        self._context = context
+        self._disk = context.disk
+        self._files = 0
 
-    tree = walk(order.prefix, order.apart, read, lambda: disk.out_of_time)
-    tree.last_uses = uses
-    return tree
+    def has_done_enough(self) -> bool:
+        # One that has met a blocked path ends at the deadline, too late for any that would follow.
+        return self._files >= _FILES_PER_BATCH and not self._disk.calls.blocked
+
+    def measure(self, order: _Order) -> Tree:
+        """Trails begin first, since a walk by anyone but the owner leaves traces of its own."""
+        context, disk = self._context, self._disk
+        readings: dict[str, Reading] = {}
+        begun = {
+            r.id: begin_trail(r, context, readings) for r in order.traced if not disk.out_of_time
+        }
+        trails = order.trails | {id: trail for id, trail in begun.items() if trail}
+
+        def read(operation: Callable[[str], Reading], path: str) -> Reading:
+            reading = readings.get(path) or disk.call(operation, path)
+            self._files += len(reading[1])
+            for trail in trails.values():
+                trail.see(path, reading[1], context)
+            return reading
+
+        tree = walk(
+            order.prefix,
+            order.apart,
+            read,
+            lambda: disk.out_of_time,
+            starts=order.starts,
+            has_done_enough=self.has_done_enough,
+        )
+        for share in filter(None, (tree.unwalked[first::_SHARES] for first in range(_SHARES))):
+            left = {id: trail.split_off(share) for id, trail in trails.items()}
+            self.further.append(_Order(order.prefix, order.apart, (), frozenset(share), left))
+        tree.last_uses = dict.fromkeys(begun)
+        tree.last_uses |= {id: trail.follow(context, readings) for id, trail in trails.items()}
+        return tree
 
 
 def sizes_of(trees: Sequence[Tree]) -> Sizes:

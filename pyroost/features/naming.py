@@ -16,7 +16,7 @@ from pyroost.actors.reports import DeadlineExceeded, PyroostError, Report
 from pyroost.features.requests import for_naming
 from pyroost.features.text import first_few
 from pyroost.locators.disk.context import Context, Run
-from pyroost.locators.model.record import Environment, is_within, names_of, shown_names
+from pyroost.locators.model.record import Environment, is_within, names_of, short_name, shown_names
 from pyroost.supervision.deadlines import Deadline
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ async def find_named(
     A command that destroys is ``strict``, and never guesses: the user's project breaks no tie,
     a folder hides no namesake, and a search that did not finish proves no name to be unique.
     """
-    if "/" in named or os.sep in named or named in (os.curdir, os.pardir):
+    if _is_path(named):
         return await caller.resolve(path, run, deadline)
     is_here = (await caller.read(may_be_meant, path, deadline=deadline, cached=False)).value
     if is_here and not strict:
@@ -74,8 +74,17 @@ async def find_named(
     if not is_here:
         project = project or next(iter(caller.context.workspaces), None)
         return _only_match(named, report, project, strict)
-    here = await caller.resolve(path, run, deadline)
-    if others := [r for r in _called(named, report.environments) if r.id != here.id]:
+    return unless_ambiguous(named, await caller.resolve(path, run, deadline), report)
+
+
+def _is_path(named: str) -> bool:
+    return "/" in named or os.sep in named or named in (os.curdir, os.pardir)
+
+
+def unless_ambiguous(named: str, here: Environment, report: Report) -> Environment:
+    """``here``, to which ``named`` leads as a path. Raises if it is also another's name."""
+    namesakes = () if _is_path(named) else _called(named, report.environments)
+    if others := [each for each in namesakes if each.id != here.id]:
         listed = _choices(others, report.environments)
         message = f"{named} may mean {os.curdir}{os.sep}{named} or {listed}, so give a path"
         raise PyroostError(message, code="ambiguous")
@@ -150,7 +159,9 @@ def suggestion(word: str, records: Sequence[Environment]) -> str | None:
 
 def _called(word: str, records: Sequence[Environment]) -> list[Environment]:
     """Those that a listing may show under this name."""
-    return [record for record in records if word == record.id or word in names_of(record)]
+    # Each of a record's names holds its short name or a part of its id, and few fit that.
+    likely = (each for each in records if short_name(each) in word or each.id.startswith(word))
+    return [record for record in likely if word == record.id or word in names_of(record)]
 
 
 def _choices(found: Sequence[Environment], records: Sequence[Environment]) -> str:

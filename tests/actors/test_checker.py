@@ -2,27 +2,36 @@
 
 import os
 import signal
-import time
-from random import Random
+from contextlib import closing
 
 import pytest
 import trio
 
 from pyroost.actors import freshness as checker
+from pyroost.actors.freshness import Grounds
 from pyroost.actors.jobs import Outcome
 from pyroost.actors.messages import Ask, Key
 from pyroost.actors.runtime import open_runtime
-from pyroost.actors.worker.checks import Checklist
+from pyroost.actors.worker.checks import Verdict, check
+from pyroost.actors.worker.proofs import Proofs
 from pyroost.actors.workers import Worker
-from pyroost.locators.disk import fingerprint
-from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.context import Context
-from pyroost.locators.disk.fingerprint import signature, still_hold
-from pyroost.supervision import wire
-from tests.support.trees import venv
+from pyroost.locators.disk.fingerprint import signature
+from pyroost.locators.search.registry import new_reader
+from pyroost.supervision.rpc import Channel
+from tests.support.trees import venv, write
 
 
-def test_each_fingerprint_gets_its_own_verdict(tmp_path):
+@pytest.fixture(params=["with events", "without"])
+def proofs(request):
+    with closing(Proofs()) as proofs:
+        yield proofs if request.param == "with events" else None
+
+
+def test_each_fingerprint_gets_its_own_verdict(tmp_path, proofs):
+    def verdicts():
+        return [int(each != Verdict.UNKNOWN) for each in check(fingerprints, proofs).by_line]
+
     file, absent = tmp_path / os.fsdecode(b"not \xff text"), tmp_path / "absent"
     file.write_text("one")
     fingerprints = [
@@ -30,75 +39,54 @@ def test_each_fingerprint_gets_its_own_verdict(tmp_path):
         {str(file): file.lstat().st_mode},
         {str(absent): -2, "no\0path": -2},
         {},
+        {"/proc/absent": -2},  # which is not one of the kernel's disks
     ]
-    checklist = Checklist(list(map(wire.encode, fingerprints)))
-    assert list(checklist.check()) == [1, 1, 1, 1]
+    assert verdicts() == [1, 1, 1, 1, 0]
     file.write_text("another")
-    assert list(checklist.check()) == [0, 1, 1, 1]
+    assert verdicts() == [0, 1, 1, 1, 0]
     absent.mkdir()
     file.unlink()
-    assert list(checklist.check()) == [0, 0, 0, 1]
+    assert verdicts() == [0, 0, 0, 1, 0]
 
 
-def test_an_absence_rests_on_its_folder_only_while_that_is_unchanged(tmp_path, monkeypatch):
-    checklist = Checklist([wire.encode({str(tmp_path / name): -2}) for name in "ab"])
-    time.sleep(0.05)  # a tick of the disk's clock
-    assert list(checklist.check()) == [1, 1]
-    looked_at, lstat = [], os.lstat
-    monkeypatch.setattr(os, "lstat", lambda path: looked_at.append(path) or lstat(path))
-    assert list(checklist.check()) == [1, 1]
-    assert looked_at == [str(tmp_path)]
-    (tmp_path / "b").mkdir()
-    time.sleep(0.05)
-    assert list(checklist.check()) == list(checklist.check()) == [1, 0]
-    (tmp_path / "b").rmdir()
-    time.sleep(0.05)
-    assert list(checklist.check()) == [1, 1]
-    looked_at.clear()
-    assert list(checklist.check()) == [1, 1]
-    assert looked_at == [str(tmp_path / name) for name in "ab"]
+def test_a_new_date_in_a_file_is_no_change_where_dates_do_not_matter(tmp_path, proofs):
+    file, reader = write(tmp_path / "file", '"a" 2026-01-02T03:04:05.678Z'), new_reader()
+    assert reader.read_undated(str(file)) == b'"a" 1970-01-01T00:00:00.000Z'
+    for text, holds in [
+        ('"a" 2027-11-12T13:14:15.000Z', True),
+        ('"b" 2027-11-12T13:14:15.000Z', False),
+        ('"a" 2027-02-30T13:14:15.000Z', False),
+    ]:
+        file.write_text(text)
+        [verdict] = check([reader.fingerprint.signatures], proofs).by_line
+        assert (verdict != Verdict.UNKNOWN) == holds
 
 
-def test_a_checklist_agrees_with_a_plain_check_through_any_changes(tmp_path, monkeypatch):
-    dice, folders = Random(1), [tmp_path / name for name in "abc"]
-    files = [folder / name for folder in folders for name in "xyz"]
-    verdicts = set()
-    for folder in folders:
-        folder.mkdir()
-
-    def change():
-        file = dice.choice(files)
-        file.unlink() if file.exists() and dice.random() < 0.6 else file.write_text("text")
-        time.sleep(1.5 * fingerprint.FINE_TICK_NS / 1e9)
-
-    def state(path):
-        status = path.exists() and path.lstat()
-        return dice.choice([signature(status), status.st_mode]) if status else -2
-
-    for _ in range(12):
-        change()
-        lines = [{str(p): state(p) for p in dice.sample(files + folders, 2)} for _ in range(4)]
-        checklist = Checklist(list(map(wire.encode, lines)))
-        for _ in range(4):
-            expected = [still_hold(line, Calls()) for line in lines]
-            assert [list(checklist.check()) for _ in range(3)] == [expected] * 3
-            verdicts.update(expected)
-            change()
-    assert verdicts == {True, False}
-
-
-async def test_more_callers_than_slots_each_see_their_own_change(machine, monkeypatch):
+@pytest.fixture
+async def started(monkeypatch):
+    """A checker whose process is answering."""
     monkeypatch.setattr(checker, "CHECK_TIMEOUT", 30)
-    files = [machine.folder / f"file-{number}" for number in range(checker.SLOTS + 3)]
-    fingerprints = [wire.encode({str(file): -2}) for file in files]
     async with open_runtime() as runtime:
-        while not await runtime._checker.still_holds(b"{}"):  # until it has started
+        while not await runtime._checker.still_holds(Grounds({})):
             await trio.sleep(0.01)
-        for file in files:
-            file.touch()
-            for number in (*range(len(files)), *reversed(range(len(files)))):
-                holds = await runtime._checker.still_holds(fingerprints[number])
-                assert holds == (not files[number].exists())
+        yield runtime._checker
+
+
+async def test_each_caller_sees_its_own_change_though_another_took_in_the_event(tmp_path, started):
+    files = [tmp_path / f"file-{number}" for number in range(6)]
+    grounds = [Grounds({str(file): -2}) for file in files]
+    for file in files:
+        file.touch()
+        for number in (*range(len(files)), *reversed(range(len(files)))):
+            assert await started.still_holds(grounds[number]) == (not files[number].exists())
+
+
+async def test_a_proven_fingerprint_needs_no_exchange(tmp_path, started, monkeypatch):
+    sent, send = [], Channel.send
+    monkeypatch.setattr(Channel, "send", lambda *order: sent.append(order) or send(*order))
+    grounds = Grounds({str(tmp_path / "absent"): -2})
+    assert all([await started.still_holds(grounds) for _ in range(200)])
+    assert 1 <= len(sent) < 100  # other programs make events in the folders above
 
 
 @pytest.fixture

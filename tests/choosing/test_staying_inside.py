@@ -167,14 +167,14 @@ def test_a_guard_follows_its_folder_and_no_errand_writes_it(machine, mixed, monk
         names, pending = read()
         assert names is None and read() == (None, pending)
         for _ in ("the scripts", "the stamp"):
-            for path, contents in read()[1].items():
+            for path, (contents, mode) in read()[1].items():
                 if contents is None:
                     os.unlink(path)
                 else:
-                    write(Path(path), contents.decode()).chmod(0o700)
+                    write(Path(path), contents.decode()).chmod(mode)
         return read()[0]
 
-    monkeypatch.setattr(guards, "_CLOCK_TICK", -1)
+    monkeypatch.setattr(guards, "_INSTALLING_TIME", -1)
     assert guarded() == ["it's $(odd)", "pytest"]
     time.sleep(0.02)  # a tick of the file system's clock
     (machine.bin / "it's $(odd)").rename(machine.bin / "mypy")
@@ -214,10 +214,21 @@ def test_a_script_whose_python_is_on_a_dead_mount_stops_no_run(machine, mixed, d
         assert statuses_in_a_child(machine, "pytest", "compiler") == [126, 0]
 
 
-def test_a_cache_that_cannot_hold_a_guard_is_named(machine, mixed):
+def test_nothing_runs_if_the_cache_cannot_hold_a_guard(machine, mixed):
     write(machine.cache / guards.GUARDS)
     done = machine.run("run", "compiler", cwd=machine.workspace)
-    assert (done.stdout, "set PYROOST_CACHE_DIR" in done.stderr) == ("ran\n", True)
+    assert (done.returncode, done.stdout, "set PYROOST_CACHE_DIR" in done.stderr) == (1, "", True)
+    for foreign in ("pytest", "it's $(odd)"):
+        (machine.bin / foreign).unlink()
+    assert machine.run("run", "compiler", cwd=machine.workspace).stdout == "ran\n"
+
+
+def test_a_script_that_another_run_is_still_writing_is_left_alone(machine, mixed):
+    assert statuses_in_a_child(machine, "pytest") == [126]
+    (guarded,) = (machine.cache / guards.GUARDS).glob("*/pytest")
+    unfinished = write(guarded.with_name("a.tmp-0123456789ab"))
+    assert statuses_in_a_child(machine, "pytest") == [126]
+    assert unfinished.exists()
 
 
 @pytest.mark.parametrize("marker", ["pipx_metadata.json", "uv-receipt.toml"])

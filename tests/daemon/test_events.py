@@ -17,7 +17,6 @@ from inotify_simple import INotify
 import pyroost
 from pyroost.actors import freshness as watcher
 from pyroost.actors.jobs import Changed, Watch
-from pyroost.actors.worker.checks import Checklist
 from pyroost.actors.worker.job import INCOMPLETE_LIFETIME
 from pyroost.actors.worker.watches import _Watches
 from pyroost.features.which import ChoiceRequest, choose
@@ -26,7 +25,6 @@ from pyroost.locators.disk.fingerprint import MOUNTS, Fingerprint, signature, st
 from pyroost.locators.disk.mounts import mounts_checksum
 from pyroost.locators.disk.syscalls import list_folder
 from pyroost.locators.search.registry import new_reader
-from pyroost.supervision import wire
 from tests.support.hung_mount import can_mount
 from tests.support.inprocess import call, context_for
 from tests.support.needs import need, program
@@ -86,7 +84,7 @@ def test_where_only_names_matter_a_save_is_no_change(watches, tmp_path, change, 
     answers = watches.read_events()
     time.sleep((watches.milliseconds_to_wait() or 0) / 1000)
     assert answers + watches.settle_doubts() == ([Changed(7)] if noticed else [])
-    assert Checklist([wire.encode(consulted.signatures)]).check() == bytes([not noticed])
+    assert still_hold(consulted.signatures, Calls()) != noticed
 
 
 def test_a_change_between_the_scan_and_the_watch_is_not_lost(watches, tmp_path):

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 import trio
 
+from pyroost.features import measuring
 from pyroost.features.inventory import last_uses, take_inventory, with_bases
 from pyroost.features.last_use import keeps_access_times, last_use
 from pyroost.features.listing import ListParams
@@ -236,3 +237,25 @@ async def test_it_is_known_though_measuring_ran_out_of_time_first(machine, monke
     [record] = [each for each in report.environments if each.prefix == str(prefix)]
     assert (report.complete, record.bytes) == (False, None)
     assert round((time.time() - datetime.fromisoformat(record.last_used).timestamp()) / DAY) == 30
+
+
+@pytest.mark.parametrize("used", ["space/part3/deep/__init__.py", "space/part7/plain.py"])
+@pytest.mark.parametrize("files_per_batch", [1, 5, 20, 10_000])
+def test_a_walk_that_is_shared_out_finds_the_last_import(
+    tmp_path, monkeypatch, used, files_per_batch
+):
+    prefix, context = fake_venv(tmp_path / "env"), context_for(tmp_path)
+    for number in range(12):
+        for name in ("deep/__init__.py", "deep/inner/unread.py", "plain.py"):
+            write(prefix / LIBRARY / f"space/part{number}" / name)
+    record = identified(prefix, context)
+    age(prefix, 200)
+    for path, days in (used, 30), ("space/part5/deep/inner/unread.py", 1):
+        os.utime(prefix / LIBRARY / path, (time.time() - days * DAY, 1))
+    monkeypatch.setattr(measuring, "_FILES_PER_BATCH", files_per_batch)
+    orders, uses = [measuring._Order(str(prefix), frozenset(), (record,))], []
+    for order in orders:  # which grows
+        [tree], further = call(measuring.measure, context, (order,))
+        uses.append(tree.last_uses[record.id])
+        orders += further
+    assert round((time.time() - max(uses)) / DAY) == days_unused(prefix) == 30

@@ -4,7 +4,9 @@ import subprocess
 import pytest
 import trio
 
+from pyroost.actors.caller import Caller
 from pyroost.cli.doctor import _sizes
+from pyroost.features import measuring
 from pyroost.features.measuring import measure_sizes
 from pyroost.locators.disk.sizes import Ledger, Sizes, Tree, walk
 from pyroost.supervision.deadlines import Deadline
@@ -71,3 +73,25 @@ def test_doctor_prints_no_zero_for_a_size_that_it_did_not_measure():
     text = "".join(piece for line in lines for piece, _ in line)
     assert "not measured" in text
     assert "0" not in text
+
+
+async def test_a_large_folder_is_shared_out_and_comes_to_the_same(machine, monkeypatch):
+    prefix, outside = machine.folder / "large", write(machine.folder / "outside", "x" * 9000)
+    files = [
+        write(prefix / f"{n % 5}/{n % 30}/{n}", "x" * n)
+        for n in range(measuring._FILES_PER_BATCH + 2000)
+    ]
+    for folder in sorted({file.parent for file in files}):
+        os.link(files[0], folder / "inside")
+        os.link(outside, folder / "outside")
+    batches, read = [], Caller.read
+    monkeypatch.setattr(Caller, "read", lambda *a, **how: batches.append(a) or read(*a, **how))
+    async with machine.roost() as roost:
+        deadline = Deadline.after(60, trio.current_time())
+        sizes = await measure_sizes(roost._caller, [str(prefix)], deadline)
+    assert len(batches) > 1 and sizes.environments == (walk(str(prefix)).size,)
+    du = subprocess.run(["du", "-sk", prefix], capture_output=True, text=True, check=True)
+    assert sizes.total_bytes // 1024 == int(du.stdout.split()[0])
+    assert (
+        sizes.total_bytes - sizes.environments[0].exclusive_bytes == outside.stat().st_blocks * 512
+    )

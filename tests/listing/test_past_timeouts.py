@@ -48,7 +48,7 @@ class Scans:
             assert record.problem.code == "unresponsive"
             assert list(finished.undecided) == [str(self.wrapper)]
             assert not job.memory.complete
-        for file, contents in job.reader.notes.pending_writes.items():
+        for file, (contents, _) in job.reader.notes.pending_writes.items():
             write(file, contents or b"")
         return self.runs > runs
 

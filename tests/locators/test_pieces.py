@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from bench.simulation.pieces import RULES, Worker, play
+from pyroost.actors.worker.proofs import Proofs
 from pyroost.locators.disk import fingerprint, syscalls
 from pyroost.locators.disk.fingerprint import FINE_TICK_NS, Fingerprint
 from pyroost.locators.disk.pieces import Piece, Pieces, Recall, in_pieces, kept_pieces
@@ -35,7 +36,8 @@ def calls_of(worker, context, before_each=lambda job, path: None):
 
         def make(operation, path):
             before_each(job, path)
-            if operation not in (os.lstat, syscalls.list_folder_quietly):
+            is_watch = "add_watch" in repr(operation)
+            if not is_watch and operation not in (os.lstat, syscalls.list_folder_quietly):
                 read.append(path)
             return sound(operation, path)
 
@@ -149,6 +151,8 @@ FAULTS = [
     ("warm equals cold", Fingerprint, "include", lambda *_: None),
     ("warm equals cold", Fingerprint, "saw_names", ignores_links),
     ("warm equals cold", Reader, "take_news_from", lambda *_: None),
+    ("warm equals cold", Proofs, "_watch_for", lambda *_: True),
+    ("warm equals cold", Proofs, "sift_kept", lambda *_: []),
     ("no late piece", Recall, "answer", keeps_what_an_abandoned_thread_read),
     ("bounded memory", Piece, "size", lambda *_: 0),
 ]

@@ -23,7 +23,7 @@ def look(path, context):
     """The record, and whether a warm scan could vouch for it. The cache is saved."""
     reader = new_reader(runner=capture_line)
     record = call(identify, str(path), context, reader=reader)
-    for file, contents in reader.notes.pending_writes.items():
+    for file, (contents, _) in reader.notes.pending_writes.items():
         write(file, contents)
     return record, not reader.fingerprint.provisional
 

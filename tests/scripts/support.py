@@ -6,7 +6,7 @@ import sys
 import zipfile
 from datetime import UTC, datetime, timedelta
 
-from pyroost.features.scripts.claim import claim
+from pyroost._script_claim import claim
 from pyroost.locators.scripts.cache import cache_key
 from tests.support import trees
 

@@ -4,14 +4,19 @@ import json
 import os
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from msgspec.structs import asdict
 
+from pyroost._script_claim import claim
 from pyroost.cli.console import Exec
+from pyroost.features.scripts.building import survey_script
+from pyroost.locators.disk.calls import Calls
 from pyroost.locators.scripts.cache import SOURCES_NOTE, parse_sidecar
 from pyroost.locators.scripts.routing import association_file, encode_association
+from pyroost.locators.search.registry import new_reader
 from tests.scripts.support import (
     KEY,
     editors_lock,
@@ -175,3 +180,22 @@ def test_a_script_is_tried_again_if_a_rival_came_first(root, base, rival):
     program = asdict(Exec(("/bin/echo", "ran"), {}, "", 127, "", claim=claim))
     command = [sys.executable, "-c", f"import pyroost.client; pyroost.client.become(**{program})"]
     assert subprocess.check_output(command) == (b"again\n" if rival else b"ran\n")
+
+
+def test_a_run_does_not_outdate_what_the_daemon_knows_of_the_script(script, prefix, context):
+    reader = new_reader()
+    time.sleep(0.05)  # a tick of the disk's clock
+    assert call(survey_script, context, str(script), True, reader=reader).cached
+    assert claim(str(prefix / ".meta.json"), f"{prefix}.lock") and was_just_used(prefix)
+    assert reader.fingerprint.still_holds(Calls())
+    (prefix / ".meta.json").write_text("{}")
+    assert not reader.fingerprint.still_holds(Calls())
+
+
+def test_a_scripts_children_reach_no_other_environments_program(machine, script, prefix):
+    other = trees.venv(machine.folder / "other")
+    trees.write(machine.bin / "pytest", f"#!{other}/bin/python\n").chmod(0o755)
+    body = "import subprocess; print(subprocess.call('pytest'))"
+    write_script(script, python=f"=={trees.REAL_VERSION}", body=body)
+    done = script_command(machine, "run", script)
+    assert (done.stdout, "belongs to another Python" in done.stderr) == ("126\n", True)

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from pyroost.actors.reports import Report
 from pyroost.features.changing import is_foreign, with_plugins_part
 from pyroost.features.kernels import SPEC, users_kernels
-from pyroost.features.naming import Listing, find_named
+from pyroost.features.naming import Listing, find_named, unless_ambiguous
 from pyroost.features.projects import shared_with_others
 from pyroost.features.remove import refusals
 from pyroost.features.remove.receipts import make_receipt, missing_tree, trees_of, unemptied
@@ -158,10 +158,12 @@ async def _find_all(
         by_prefix |= {record.prefix: record for record in outcome.value}
     found, listing = {}, Listing(caller, deadline, report)
     for word, path in named.items():
-        record = by_prefix.get(path) if os.sep in word else None
-        found[word] = record or await find_named(
-            caller, word, path, "never", deadline, strict=True, listing=listing
-        )
+        if record := by_prefix.get(path):
+            found[word] = unless_ambiguous(word, record, report)
+        else:
+            found[word] = await find_named(
+                caller, word, path, "never", deadline, strict=True, listing=listing
+            )
     return found
 
 

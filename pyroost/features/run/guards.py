@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pyroost.actors.reports import PyroostError
 from pyroost.features.run.activation import PIP_LAUNCHERS, Activation
 from pyroost.features.run.programs import PYTHON_NAME, Program, find_program, is_foreign, python_of
 from pyroost.features.text import first_few, literal
@@ -40,10 +41,12 @@ GUARDS = "guards-v1"
 """A change to what counts as foreign needs a new number, since guards are kept."""
 _STAMP = ".stamp"
 """In a guard: a digest of the state of its folder, and of the programs that it stops."""
-_CLOCK_TICK = 2 * 10**9
-"""In nanoseconds. Two changes to a folder within this time may leave the same date."""
-# The libraries and programs are Windows's, of which WSL has thousands on PATH.
-_NEVER_GUARDED = re.compile(rf"{PYTHON_NAME}|\..*|.*\.(dll|exe)", re.IGNORECASE)
+_INSTALLING_TIME = 2 * 10**9
+"""In nanoseconds. A new program's folder changes first, and only then is it written."""
+_MAX_IDLE_ROUNDS = 3
+"""On a busy machine, a worker may be stopped before it has written anything."""
+# WSL has thousands of Windows's libraries and programs on PATH. A .tmp- file is being written.
+_NEVER_GUARDED = re.compile(rf"{PYTHON_NAME}|\..*|.*\.(dll|exe|tmp-\w+)", re.IGNORECASE)
 
 
 class Prepared(Struct, frozen=True):
@@ -60,26 +63,28 @@ class Prepared(Struct, frozen=True):
 
 async def prepare(
     caller: Caller, name: str | None, activation: Activation, cwd: str | None, deadline: Deadline
-) -> tuple[Prepared, list[str]]:
-    """Find the program and the PATH to give it. Also returns the warnings.
+) -> tuple[Program | None, Activation]:
+    """Find the program, and put the guards on the activation's PATH. Only new warnings are kept.
 
     A guard is filled like any cache, after its errand's commit. The next errand sees if it was.
+    Raises ``PyroostError`` if the cache cannot hold one.
     """
-    pending = math.inf
-    while True:
+    pending, idle_rounds = math.inf, 0
+    while idle_rounds < _MAX_IDLE_ROUNDS:
         outcome = await caller.read(read_path, name, activation, cwd, deadline=deadline)
-        unguarded = outcome.value.unguarded
-        if not unguarded or outcome.value.pending >= pending:
-            break
+        if not (unguarded := outcome.value.unguarded):
+            variables = activation.variables | {"PATH": outcome.value.search_path}
+            guarded = replace(
+                activation, variables=variables, warnings=as_warnings(outcome.notices)
+            )
+            return outcome.value.program, guarded
+        idle_rounds += outcome.value.pending >= pending
         pending = outcome.value.pending
-    warnings = list(as_warnings(outcome.notices))
-    if unguarded:
-        warnings.append(
-            f"cannot use {os.path.dirname(min(unguarded.values()))}, so the command may start "
-            f"another Python's programs in {first_few(list(unguarded), 3)}; "
-            "set PYROOST_CACHE_DIR to a folder of your own"
-        )
-    return outcome.value, warnings
+    raise PyroostError(
+        f"cannot keep programs in {os.path.dirname(min(unguarded.values()))}, so nothing would "
+        f"stop the command from starting another Python's in {first_few(list(unguarded), 3)}; "
+        "set PYROOST_CACHE_DIR to a folder of your own"
+    )
 
 
 def read_path(
@@ -137,7 +142,7 @@ def _is_up_to_date(guard: str, folder: str, owner: Environment, context: Context
         return True
 
     disk.never_reuse()
-    is_sure = all(abs(time.time_ns() - each[1]) > _CLOCK_TICK for each in states if each)
+    is_sure = all(abs(time.time_ns() - each[1]) > _INSTALLING_TIME for each in states if each)
     wanted: dict[str, str] = {}
     for name in filterfalse(_NEVER_GUARDED.fullmatch, disk.listing(folder)):
         path = os.path.join(folder, name)
@@ -151,7 +156,7 @@ def _is_up_to_date(guard: str, folder: str, owner: Environment, context: Context
     for name in wanted.keys() | held:
         if (script := wanted.get(name)) != held.get(name):
             contents = None if script is None else os.fsencode(script)
-            disk.notes.write_after_commit(os.path.join(guard, name), contents)
+            disk.notes.write_after_commit(os.path.join(guard, name), contents, mode=0o700)
     if wanted == held and is_sure:
         disk.notes.write_after_commit(stamp_file, stamp.encode())
     return wanted == held
@@ -159,7 +164,7 @@ def _is_up_to_date(guard: str, folder: str, owner: Environment, context: Context
 
 def _scripts_in(guard: str, context: Context) -> set[str]:
     """None counts if PATH cannot lead to it, as on a mount that allows no programs."""
-    names = {name for name in context.disk.listing(guard) if not name.startswith(".")}
+    names = set(filterfalse(_NEVER_GUARDED.fullmatch, context.disk.listing(guard)))
     can_run = names and os.pathsep not in guard and os.access(f"{guard}/{min(names)}", os.X_OK)
     return names if can_run else set()
 

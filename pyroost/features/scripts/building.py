@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pyroost.features.scripts.claim import dates_in
+from pyroost._script_claim import dates_in
 from pyroost.locators.common.project_tools import MISLEADING
 from pyroost.locators.disk.calls import PathBlocked
 from pyroost.locators.disk.context import Context
@@ -150,7 +150,7 @@ def read_script(script: str, context: Context) -> bytes:
 
 def _can_be_claimed(prefix: str, indexes: str | None, context: Context) -> bool:
     """A date that is spelt unusually cannot be overwritten in place, so a plan writes it afresh."""
-    sidecar = (context.disk.text(os.path.join(prefix, SIDECAR)) or "").encode(errors="replace")
+    sidecar = context.disk.read_undated(os.path.join(prefix, SIDECAR))
     can_be_dated = len(dates_in(sidecar)) == 1
     return can_be_dated and not is_from_other_indexes(prefix, indexes, context)
 

@@ -1,8 +1,8 @@
 """Claim an entry of the script cache, for a script that this process is about to become.
 
-The client imports this before every script. So it imports nothing of pyroost, nor ``json`` or
-``re``, which would take longer than all the rest. The claim keeps ``prune``, ``clear`` and a
-rebuild away from a script that is about to start:
+The client imports this before every script. So it lies in no inner package, and imports nothing of
+pyroost, nor ``json`` or ``re``, which would take longer than all the rest. The claim keeps
+``prune``, ``clear`` and a rebuild away from a script that is about to start:
 
 - No lock is taken, since everyone who looked at that moment would find the entry undecided.
 - The date is overwritten in place, which cannot bring back a sidecar that has been deleted.
