@@ -112,10 +112,7 @@ class _Question:
         try:
             is_covered = user_has_activated(now, self._layer)
             folder = "" if is_covered else self._folder
-            outcome = await caller.read(
-                read_standing, folder, deadline=self._deadline, cached=False
-            )
-            standing = outcome.value
+            standing = (await caller.read(read_standing, folder, deadline=self._deadline)).value
             knowledge = texts.knowing(shell, standing.stamp_file, standing.stamp, standing.ruled)
             if standing.fault:
                 raise CommandError(standing.fault)

@@ -71,8 +71,10 @@ def is_variable_name(name: str) -> bool:
 
 
 def _quote(text: str, plain: Callable[[str], str], escaped: Callable[[bytes], str]) -> str:
+    if text.isprintable():
+        return plain(text)
     runs = ((printable, "".join(run)) for printable, run in groupby(text, str.isprintable))
-    return "".join(plain(run) if fine else escaped(os.fsencode(run)) for fine, run in runs) or "''"
+    return "".join(plain(run) if fine else escaped(os.fsencode(run)) for fine, run in runs)
 
 
 def _visible(character: str) -> str:

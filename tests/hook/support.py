@@ -1,4 +1,5 @@
 from pyroost.features.hook.rules import rule_file, rule_text
+from tests.support.inprocess import call, context_for
 from tests.support.trees import write
 
 
@@ -9,4 +10,5 @@ def state_of(machine):
 def allow(machine, *folders, allowed=True):
     """As the command would, in far less time."""
     for folder in map(str, folders):
-        write(rule_file(state_of(machine), folder), rule_text(folder, allowed, str(machine.home)))
+        text = call(rule_text, folder, allowed, context_for(machine.folder))
+        write(rule_file(state_of(machine), folder), text)

@@ -14,10 +14,19 @@ from hypothesis import strategies as st
 
 from pyroost.features.hook import rules as identity
 from pyroost.features.hook.layer import Layer, sourced, user_has_activated
-from pyroost.features.hook.rules import UnreadableRule, nearest_rule, rule_file, ruled_folders
+from pyroost.features.hook.rules import (
+    UnreadableRule,
+    nearest_rule,
+    read_standing,
+    rule_file,
+    ruled_folders,
+)
+from pyroost.locators.disk.calls import Calls
 from pyroost.locators.disk.context import HOOK_LAYER
+from pyroost.locators.search.registry import new_reader
 from tests.choosing.support import HOSTILE_NAMES, pixi_project, project
 from tests.hook.support import allow, state_of
+from tests.support.inprocess import call, context_for
 from tests.support.machine import SCRIPTS, eventually
 from tests.support.needs import program
 from tests.support.trees import conda_environment, link, venv, write
@@ -27,7 +36,7 @@ eval "$1"; exec "$0" -0"""
 
 
 def rule_for(machine, folder):
-    return nearest_rule(state_of(machine), folder, str(machine.home))
+    return call(nearest_rule, state_of(machine), folder, context_for(machine.folder))
 
 
 def enter(machine, folder, variables=None, *options):
@@ -229,7 +238,7 @@ def test_a_folder_in_the_place_of_an_allowed_one_is_not_allowed(machine):
 def test_a_new_denial_outranks_a_released_permission(machine):
     rule = {"schema": 1, "folder": str(machine.workspace), "allowed": True}
     write(rule_file(state_of(machine), rule["folder"], 1), json.dumps(rule))
-    assert ruled_folders(state_of(machine)) == [rule["folder"]]
+    assert call(ruled_folders, state_of(machine), context_for(machine.folder)) == [rule["folder"]]
     allow(machine, machine.workspace, allowed=False)
     assert rule_for(machine, rule["folder"]) == (rule["folder"], False)
 
@@ -291,3 +300,31 @@ def test_an_environment_that_the_user_activated_is_told_from_the_hooks(since, ex
     before = {"PATH": "/x"}
     layer = Layer.between("/p", before, {"VIRTUAL_ENV": "/p", "PATH": "/p/bin:/x"})
     assert user_has_activated(layer.laid_over(before) | since, layer) == expected
+
+
+def _clone_anew(machine):
+    (machine.workspace / ".git").rename(machine.folder / "old")
+    (machine.workspace / ".git").mkdir()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda machine: allow(machine, machine.workspace, allowed=False),
+        lambda machine: allow(machine, machine.workspace / "src", allowed=False),
+        lambda machine: write(machine.workspace / "src/.venv"),
+        _clone_anew,
+    ],
+)
+def test_what_the_daemon_remembers_of_the_rules_ends_with_any_change(machine, change):
+    def standing(reader=None):
+        return call(read_standing, context_for(machine.folder), str(folder), reader=reader)
+
+    folder, reader = write(machine.workspace / "src/main.py").parent, new_reader()
+    (machine.workspace / ".git").mkdir()
+    allow(machine, machine.workspace)
+    time.sleep(0.05)  # a tick of the disk's clock
+    before = standing(reader)
+    assert before.allowed and reader.fingerprint.still_holds(Calls())
+    change(machine)
+    assert standing() != before and not reader.fingerprint.still_holds(Calls())

@@ -93,7 +93,7 @@ async def test_script_association(machine, restore):
 def test_hook_rule_with_no_identity(machine, restore):
     state, folder = machine.folder / "state", str(machine.workspace)
     restore("allowed-v1.json", state / "allowed-v1" / f"{digest(folder, 32)}.json")
-    assert nearest_rule(str(state), folder, "/") == (folder, True)
+    assert call(nearest_rule, str(state), folder, context_in(machine.folder)) == (folder, True)
 
 
 def test_hook_permission_holds_for_the_project_that_it_names(machine, restore):
@@ -103,15 +103,15 @@ def test_hook_permission_holds_for_the_project_that_it_names(machine, restore):
     birth = subprocess.check_output(["stat", "-c", "%.9W", f"{folder}/.git"], text=True)
     born = int(re.sub(r"\D", "", birth))
     restore("allowed-v2.json", file, born=born)
-    assert nearest_rule(str(state), folder, "/") == (folder, True)
+    assert call(nearest_rule, str(state), folder, context_in(machine.folder)) == (folder, True)
     restore("allowed-v2.json", file, born=born - 1)
-    assert nearest_rule(str(state), folder, "/") == (folder, None)
+    assert call(nearest_rule, str(state), folder, context_in(machine.folder)) == (folder, None)
 
 
 def test_hook_denial(machine, restore):
     state, folder = machine.folder / "state", str(machine.workspace)
     restore("denied-v2.json", state / "allowed-v2" / f"{digest(folder, 32)}.json")
-    assert nearest_rule(str(state), folder, "/") == (folder, False)
+    assert call(nearest_rule, str(state), folder, context_in(machine.folder)) == (folder, False)
 
 
 def test_editor_note(machine, restore):

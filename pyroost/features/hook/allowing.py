@@ -110,8 +110,8 @@ def plan_rule(context: Context, path: str, around: bool, allowed: bool, implied:
     file, is_project = rule_file(state, folder), is_marked(folder, context)
     plan = Plan(action="use", prefix=file)
     try:
-        denied_at = _denial_over(folder, state, context.home) if implied else None
-        text = rule_text(folder, allowed, context.home)
+        denied_at = _denial_over(folder, state, context) if implied else None
+        text = rule_text(folder, allowed, context)
     except (UnreadableRule, OSError) as error:
         raise BadInput(str(error)) from None
     if denied_at is None and disk.text(file) != text:
@@ -120,8 +120,8 @@ def plan_rule(context: Context, path: str, around: bool, allowed: bool, implied:
     return Ruling(folder, is_project, plan, denied_at)
 
 
-def _denial_over(folder: str, state: str, home: str) -> str | None:
-    for ruled, allowed in rules_above(state, folder, home):
+def _denial_over(folder: str, state: str, context: Context) -> str | None:
+    for ruled, allowed in rules_above(state, folder, context):
         if allowed is False:
             return ruled
         if allowed and ruled == folder:  # the user has made an exception of this one

@@ -8,6 +8,7 @@ _pyroost_stamp_file= _pyroost_stamp=unknown _pyroost_ruled=
 _pyroost_undo= _pyroost_prefix= _pyroost_root= _pyroost_anchor= _pyroost_covered=
 _pyroost_undone= _pyroost_asked=
 
+# Its argument is the function to call if there is a question.
 _pyroost_prompt() {
     [ "$PWD" = "$_pyroost_seen" ] || _pyroost_look
     _pyroost_make_sure
@@ -23,7 +24,7 @@ _pyroost_prompt() {
     if [[ -z $_pyroost_due ]]; then
         _pyroost_take
     elif [[ $_pyroost_due == anew || -n $_pyroost_wanted ]] || _pyroost_rules_changed; then
-        _pyroost_ask
+        "$1"
     else
         _pyroost_due= _pyroost_said=
     fi
@@ -146,15 +147,23 @@ _pyroost_is_as_asked() {
 }
 
 _pyroost_ask() {
-    local _pyroost_answer _pyroost_reason=$_pyroost_due
+    local _pyroost_reason
+    _pyroost_pose
+    _pyroost_heed "$(_pyroost_launch "$_pyroost_seen" "$_pyroost_file" "$_pyroost_reason")"
+}
+
+_pyroost_pose() {
+    _pyroost_reason=$_pyroost_due
     _pyroost_world="$PWD:${VIRTUAL_ENV-}:${CONDA_PREFIX-}:${PATH-}" _pyroost_late= _pyroost_due=
-    _pyroost_answer=$(_pyroost_launch "$_pyroost_seen" "$_pyroost_file" "$_pyroost_reason")
-    if [[ $_pyroost_answer == /* ]]; then
-        _pyroost_file=$_pyroost_answer _pyroost_late=1
+}
+
+_pyroost_heed() {
+    if [[ $1 == /* ]]; then
+        _pyroost_file=$1 _pyroost_late=1
         builtin echo @LATE@ >&2
     else
         _pyroost_file=
-        eval "$_pyroost_answer"
+        eval "$1"
     fi
     _pyroost_asked=1
 }
@@ -196,15 +205,25 @@ _BASH = r"""
 # bash tells nobody of a change of folder. So cd, pushd and popd are wrapped once there is
 # something to leave, and the DEBUG trap is borrowed meanwhile, if it is free, for `builtin cd`.
 _pyroost_hook() {
-    local _pyroost_status=$? _pyroost_busy=1
+    local _pyroost_status=$? _pyroost_busy=1 _pyroost_reason=
     [[ -z ${_pyroost_traced-} ]] || set +T
-    _pyroost_guarded _pyroost_prompt || :
-    if [[ -n $_pyroost_asked && -n $_pyroost_undo$_pyroost_late ]]; then
-        # One process tells of both the functions and the traps.
-        set -- "$(declare -f cd pushd popd || :; builtin printf '\1'; trap -p DEBUG RETURN)"
-        [ "${1%$'\1'*}" = "${_pyroost_wrapped-none}" ] ||
-            _pyroost_guarded _pyroost_wrap cd pushd popd || :
-        _pyroost_borrow "${1##*$'\1'}"
+    _pyroost_guarded _pyroost_prompt _pyroost_pose || :
+    if [[ -n $_pyroost_reason || ( -n $_pyroost_asked && -n $_pyroost_undo$_pyroost_late ) ]]; then
+        # One process tells of the functions and the traps, which only this level sees, and asks.
+        set -- "$(
+            declare -f cd pushd popd || :; builtin printf '\1'
+            trap -p DEBUG RETURN; builtin printf '\1'
+            [[ -z $_pyroost_reason ]] || _pyroost_guarded \
+                _pyroost_launch "$_pyroost_seen" "$_pyroost_file" "$_pyroost_reason"
+        )"
+        set -- "${1%%$'\1'*}" "${1#*$'\1'}"
+        set -- "$1" "${2%%$'\1'*}" "${2#*$'\1'}"
+        [[ -z $_pyroost_reason ]] || _pyroost_guarded _pyroost_heed "$3" || :
+        if [[ -n $_pyroost_undo$_pyroost_late ]]; then
+            [ "$1" = "${_pyroost_wrapped-none}" ] ||
+                _pyroost_guarded _pyroost_wrap cd pushd popd || :
+            _pyroost_borrow "${2%$'\n'}"
+        fi
     fi
     [[ -z ${_pyroost_traced-} ]] || set -T
     _pyroost_asked=
@@ -353,7 +372,7 @@ fi
 _ZSH = r"""
 _pyroost_hook() {
     _pyroost_give_back
-    _pyroost_prompt || :
+    _pyroost_prompt _pyroost_ask || :
 }
 _pyroost_chpwd() { _pyroost_moved || :; }
 _pyroost_preexec() {

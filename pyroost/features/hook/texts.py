@@ -164,7 +164,8 @@ def holding(shell: str, layer: Layer | None, root: str = "", anchor: str = "") -
         for name, (old, new) in changes.items()
         for each in (name, *_SAVED_AS.get(name, ()))
     ]
-    return call(shell, "hold", "".join(undo), layer.prefix, _closed(root), _closed(anchor))
+    line = " ".join(map(str.rstrip, undo))  # which is far quicker to quote, and to read back
+    return call(shell, "hold", line, layer.prefix, _closed(root), _closed(anchor))
 
 
 def knowing(shell: str, stamp_file: str, stamp: str, ruled: list[str]) -> str:
