@@ -92,7 +92,7 @@ async def run(caller: Caller, arguments: Namespace, console: Console) -> Exec:
     assert record.executable
     claim = claim_for(record, survey, retry=console.line.words)
     console.warn(*how.warnings)
-    _, how = await prepare(caller, None, how, None, deadline)
+    _, how = await prepare(caller, None, how, console.line.cwd, deadline)
     console.warn(*how.warnings)
     as_file = os.path.join(os.curdir, script) if script.startswith("-") else script
     if script.startswith("~"):

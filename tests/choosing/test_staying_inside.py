@@ -196,6 +196,13 @@ def test_a_folder_may_be_on_path_under_two_names(machine, mixed):
     assert (done.returncode, "warning" in done.stderr) == (126, False)
 
 
+@pytest.mark.parametrize(("entry", "start"), [("../bin", "ws"), (".", "bin"), ("", "bin")])
+def test_a_relative_entry_of_path_is_guarded(machine, mixed, entry, start):
+    words = ("run", "--env", mixed, "/bin/sh", "-c", "compiler; pytest")
+    done = machine.run(*words, cwd=machine.folder / start, variables={"PATH": f"/absent:{entry}"})
+    assert (done.returncode, done.stdout) == (126, "ran\n")
+
+
 def test_an_inner_run_is_not_stopped_by_the_outer_ones_guard(machine, mixed):
     inner = [*machine.command("run", "--env", machine.folder / "other", "pytest")]
     assert machine.run("run", *inner, cwd=machine.workspace).stdout == "ran\n"

@@ -107,8 +107,9 @@ def read_path(
     # Environments share their guards, which let a script through if its own is the active one.
     owner = record if is_base(record) else Environment()
     entries, unguarded = [], {}
-    for folder in folders:
-        if os.path.isabs(folder) and folder not in own and disk.kind(folder) != "missing":
+    places = {entry: _place_of(entry, cwd) for entry in folders}
+    for entry in folders:
+        if (folder := places[entry]) and folder not in own and disk.kind(folder) != "missing":
             real = disk.real(folder)  # /bin and /usr/bin are often one, and so share a guard
             key = os.fsencode(f"{real}\0{owner.executable or ''}")
             guard = os.path.join(root, hashlib.sha256(key).hexdigest()[:16])
@@ -116,11 +117,24 @@ def read_path(
                 unguarded[folder] = guard
             elif _scripts_in(guard, context):
                 entries.append(guard)
-        entries.append(folder)
-    optional = [disk.real(each) for each in (root, *filter(os.path.isabs, folders))]
+        entries.append(entry)
+    optional = [disk.real(each) for each in (root, *filter(None, places.values()))]
     if all(any(_are_nested(each, place) for each in optional) for place in disk.blocked_paths):
         disk.wait_no_longer()
     return Prepared(program, os.pathsep.join(entries), unguarded, len(disk.notes.pending_writes))
+
+
+def _place_of(entry: str, cwd: str | None) -> str | None:
+    """The folder that an entry of PATH names as the command starts, if it is to be guarded.
+
+    The current folder is, only if it is named as Pythons name theirs: any other may be huge.
+    """
+    if os.path.isabs(entry):
+        return entry
+    is_here = os.path.normpath(entry) == os.curdir
+    if cwd is None or (is_here and os.path.basename(cwd) not in ("bin", "shims")):
+        return None
+    return cwd if is_here else os.path.join(cwd, entry)
 
 
 def _are_nested(one: str, other: str) -> bool:
