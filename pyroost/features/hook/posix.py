@@ -216,9 +216,11 @@ _pyroost_hook() {
             [[ -z $_pyroost_reason ]] || _pyroost_guarded \
                 _pyroost_launch "$_pyroost_seen" "$_pyroost_file" "$_pyroost_reason"
         )"
-        set -- "${1%%$'\1'*}" "${1#*$'\1'}"
-        set -- "$1" "${2%%$'\1'*}" "${2#*$'\1'}"
-        [[ -z $_pyroost_reason ]] || _pyroost_guarded _pyroost_heed "$3" || :
+        # By lengths, since the time of ${1#*x} grows with the square of what it takes off.
+        set -- "${1%%$'\1'*}" "$1"
+        set -- "$1" "${2:${#1}+1}"
+        set -- "$1" "${2%%$'\1'*}" "$2"
+        [[ -z $_pyroost_reason ]] || _pyroost_guarded _pyroost_heed "${3:${#2}+1}" || :
         if [[ -n $_pyroost_undo$_pyroost_late ]]; then
             [ "$1" = "${_pyroost_wrapped-none}" ] ||
                 _pyroost_guarded _pyroost_wrap cd pushd popd || :
