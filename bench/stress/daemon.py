@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import psutil
 from bench.stress.evidence import Usage
 
 SET_CHILD_SUBREAPER = 36
+_INOTIFY = "anon_inode:inotify"
 _PATIENCE = 30.0
 
 
@@ -63,15 +64,18 @@ class Daemon:
                 below += sum(process.cpu_times()[:4])
         return {"daemon": sum(self._process.cpu_times()[:2]), "workers": below}
 
-    def usage(self, warm: Collection[int]) -> Usage:
-        """At rest it may have a fork server and the ``warm`` workers, with a socket for each."""
+    def usage(self, warm: Mapping[int, str]) -> Usage:
+        """At rest it may have a fork server and the ``warm`` workers, with a socket for each.
+
+        Those are given by process id, with the names of their actors.
+        """
         server = min(self._process.children(), key=lambda each: each.create_time())
         others = [p for p in psutil.Process().children(True) if p not in (self._process, server)]
         workers = [each for each in others if each.pid in warm]
         groups = {"daemon": [self._process], "fork server": [server]}
-        groups["watching process"] = [each for each in workers if holds_watches(each)]
-        groups["a worker"] = [each for each in workers if not holds_watches(each)]
-        descriptors = {k: max((p.num_fds() for p in v), default=0) for k, v in groups.items()}
+        groups["watching process"] = [each for each in workers if warm[each.pid] == "watcher"]
+        groups["a worker"] = [each for each in workers if warm[each.pid] != "watcher"]
+        descriptors = {k: max(map(_descriptors, v), default=0) for k, v in groups.items()}
         descriptors["daemon"] -= len(workers)
         megabytes = {k: max(map(_megabytes, v), default=0) for k, v in groups.items()}
         return Usage([_describe(p) for p in others if p not in workers], descriptors, megabytes)
@@ -97,12 +101,21 @@ class Daemon:
 
 
 def holds_watches(process: psutil.Process) -> bool:
+    return _INOTIFY in _open_names(process)
+
+
+def _descriptors(process: psutil.Process) -> int:
+    """Any process may come to hold one for the files' events, and one for the mounts'."""
+    return process.num_fds() - len({_INOTIFY, "mountinfo"} & _open_names(process))
+
+
+def _open_names(process: psutil.Process) -> set[str]:
+    names = set()
     with suppress(OSError):
         for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
             with suppress(FileNotFoundError):  # it has just been closed
-                if descriptor.readlink().name == "anon_inode:inotify":
-                    return True
-    return False
+                names.add(descriptor.readlink().name)
+    return names
 
 
 def _megabytes(process: psutil.Process) -> float:

@@ -161,7 +161,8 @@ class Run:
                 if not await stage.answer(wire, await wire.ask(Call("status"), {})):
                     raise DaemonFailed("the daemon does not answer")
                 # One for each actor, so that the daemon cannot excuse a leak by listing it.
-                warm = {p for each in wire.last_result["managers"] for p in each["processes"][:1]}
+                actors = wire.last_result["managers"]
+                warm = {pid: each["name"] for each in actors for pid in each["processes"][:1]}
                 with suppress(psutil.NoSuchProcess):
                     usage = self._daemon.usage(warm)
                     leaks = any(checker.leaked_descriptors(baseline or usage, usage))

@@ -152,7 +152,7 @@ FAULTS = [
     ("warm equals cold", Fingerprint, "saw_names", ignores_links),
     ("warm equals cold", Reader, "take_news_from", lambda *_: None),
     ("warm equals cold", Proofs, "_watch_for", lambda *_: True),
-    ("warm equals cold", Proofs, "sift_kept", lambda *_: []),
+    ("warm equals cold", Proofs, "sift", lambda *_: []),
     ("no late piece", Recall, "answer", keeps_what_an_abandoned_thread_read),
     ("bounded memory", Piece, "size", lambda *_: 0),
 ]
