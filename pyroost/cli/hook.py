@@ -77,7 +77,7 @@ def _without_settings(arguments: Namespace, console: Console) -> Invocation:
 async def hook(caller: Caller, arguments: Namespace, console: Console) -> int:
     console.wants_daemon = False
     if arguments.answer:
-        console.print_exactly(await _Question(arguments, console).answer(caller))
+        console.print_exactly(texts.sized(await _Question(arguments, console).answer(caller)))
         return COMPLETE
     passed_on = ["--deadline", str(arguments.seconds or DEFAULT_DEADLINE)]
     passed_on += ["--no-daemon"] * arguments.no_daemon

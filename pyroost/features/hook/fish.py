@@ -112,6 +112,13 @@ function _pyroost_leave
     test -n "$_pyroost_covered"; or set -g _pyroost_undo ''
 end
 
+function _pyroost_restore_each -a _new _old
+    set -l _name
+    for _name in $argv[3..-1]
+        _pyroost_restore $_name "$_new" "$_old"
+    end
+end
+
 function _pyroost_restore -a _name _new _old
     string match -qr '^1:(VIRTUAL_ENV|PYTHONHOME$)' -- $_pyroost_covered:$_name; and return
     set -l _now ''

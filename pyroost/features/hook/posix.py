@@ -99,6 +99,11 @@ _pyroost_make_sure() {
     _pyroost_is_covered || eval "$_pyroost_undone"
 }
 
+_pyroost_restore_each() {
+    local _pyroost_name
+    for _pyroost_name in "${@:3}"; do _pyroost_restore "$_pyroost_name" "$1" "$2"; done
+}
+
 _pyroost_restore() {
     local _pyroost_now _pyroost_list _pyroost_rest _pyroost_entry
     case $_pyroost_covered:$1 in 1:VIRTUAL_ENV* | 1:PYTHONHOME) return 0 ;; esac
@@ -324,8 +329,17 @@ _pyroost_define() {
     [[ $_pyroost_note == /* ]] || _pyroost_note=/tmp/@NOTE_NAME@
     [[ -z $2 && ! -e $_pyroost_note ]] || @RM@ -f -- "$_pyroost_note" "$2"
     exec 3< <(@FOLDER_VARIABLE@=$1 exec @ASK@ --answer "$3")
-    builtin read -r -u 3 -N 99999999 -t @WAIT@ _pyroost_text
-    (($? > 128)) || { _pyroost_print "$_pyroost_text"; return; }
+    # A timed read makes two calls for each byte, so it reads only the line that gives the size.
+    # The rest was written with that, and is counted in bytes.
+    local LC_ALL=C
+    builtin read -r -u 3 -N 10 -t @WAIT@ _pyroost_text
+    if (($? <= 128)); then
+        [[ $_pyroost_text == '#'????????$'\n' && ${_pyroost_text:1:8} != *[!0-9]* ]] &&
+            builtin read -r -u 3 -N "$((10#${_pyroost_text:1:8}))" _pyroost_rest ||
+            _pyroost_rest=_pyroost_failed
+        builtin printf %s "$_pyroost_rest"
+        return
+    fi
     @MKTEMP@ "$_pyroost_note.XXXXXXXX" | {
         IFS= builtin read -r _pyroost_file || { _pyroost_print ''; return; }
         builtin printf %s "$_pyroost_file"

@@ -154,6 +154,10 @@ function global:_pyroost_leave {
     if (-not $_pyroost.covered) { $_pyroost.undo = $null }
 }
 
+function global:_pyroost_restore_each($new, $old) {
+    foreach ($name in $args) { _pyroost_restore $name $new $old }
+}
+
 function global:_pyroost_restore($name, $new, $old) {
     if ($_pyroost.covered -and $name -cmatch '^(VIRTUAL_ENV|PYTHONHOME$)') { return }
     $now = "$([Environment]::GetEnvironmentVariable($name))"

@@ -157,13 +157,11 @@ def holding(shell: str, layer: Layer | None, root: str = "", anchor: str = "") -
     """Tell the shell how to take ``layer`` off. With no ``root``, it does so at any move."""
     if layer is None:
         return call(shell, "hold", "", "", "", "")
-    changes = {**layer.changes, HOOK_LAYER: (None, layer.stored())}
-    undo = [
-        # The = tells an empty value from none.
-        call(shell, "restore", each, *("" if v is None else f"={v}" for v in (new, old)))
-        for name, (old, new) in changes.items()
-        for each in (name, *_SAVED_AS.get(name, ()))
-    ]
+    undo = []
+    for name, (old, new) in layer.changes.items():
+        values = ("" if each is None else f"={each}" for each in (new, old))  # one may be empty
+        undo.append(call(shell, "restore_each", *values, name, *_SAVED_AS.get(name, ())))
+    undo.append(setting(shell, {HOOK_LAYER: None}))
     line = " ".join(map(str.rstrip, undo))  # which is far quicker to quote, and to read back
     return call(shell, "hold", line, layer.prefix, _closed(root), _closed(anchor))
 
@@ -171,6 +169,11 @@ def holding(shell: str, layer: Layer | None, root: str = "", anchor: str = "") -
 def knowing(shell: str, stamp_file: str, stamp: str, ruled: list[str]) -> str:
     """Tell the shell which folders have rules, for as long as that file holds ``stamp``."""
     return call(shell, "know", stamp_file, stamp, "\n".join(["", *map(_closed, ruled), ""]))
+
+
+def sized(answer: str) -> str:
+    """An answer, after a comment of 10 bytes that gives its size. bash can then read it at once."""
+    return f"#{len(os.fsencode(answer)):08}\n{answer}"
 
 
 def call(shell: str, function: str, *words: str) -> str:
