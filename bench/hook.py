@@ -10,6 +10,7 @@ from statistics import median
 
 from bench.commands import PYROOST, running_daemon
 from bench.lab import Lab
+from bench.large_home import PATH_FOLDERS
 from bench.layouts import make_venv
 from bench.results import DIRENV, MISE, OURS, Figure, Row, WrongAnswer, share_of
 
@@ -61,7 +62,14 @@ def hook(lab: Lab, row: Row) -> None:
             samples[step][name].append(median(done[step]))
         return max(map(max, held.values()))
 
+    folders = (f"{home}/opt/tool{number}/bin" for number in range(PATH_FOLDERS - 2))
+    crowded = variables | {"PATH": os.pathsep.join([*folders, os.defpath]), "LANG": "C.UTF-8"}
+
+    def enter_with_a_long_path(name: str) -> float:
+        return median(_visit(hooks[name], crowded, lab.options.visits)[0]["enter"])
+
     with running_daemon(variables) as daemon:
+        with_a_long_path = lab.interleave({n: partial(enter_with_a_long_path, n) for n in hooks})
         longest = {OURS: lab.interleave({name: partial(run, name) for name in hooks})[OURS]}
         os.kill(daemon, signal.SIGSTOP)
         try:
@@ -78,6 +86,11 @@ def hook(lab: Lab, row: Row) -> None:
             share = share_of(DIRENV, what, counted, "of direnv's time", OF_DIRENV[step])
             share.sample_unit = "ms"
             row.figures.append(share)
+    if DIRENV in hooks:
+        what = f"Entering with {PATH_FOLDERS} folders on PATH"
+        share = share_of(DIRENV, what, with_a_long_path, "of direnv's time", OF_DIRENV["enter"])
+        share.sample_unit = "ms"
+        row.figures.append(share)
     entering = alone["enter"]
     row.figures.append(_figure("Entering with no daemon", median(entering), {OURS: entering}))
     worst = max(map(max, longest.values()))

@@ -82,7 +82,7 @@ if {
     } &
     { @SLEEP@ @WAIT@; echo late; } &
 } | { read -r first; [ "$first" = answered ]; }
-then @CAT@ -- "$2"; @RM@ -f -- "$2"
+then exec <"$2"; @RM@ -f -- "$2" >/dev/null & exec @CAT@
 else printf %s "$2"
 fi
 """
