@@ -39,7 +39,7 @@ def has(lab: Lab, row: Row) -> None:
             return {each["prefix"] for each in json.loads(printed)["environments"]} == old
 
         command = [PYROOST, "list", "--json", "--has", f"{layouts.SOUGHT}<2"]
-        samples = with_pet(lab, home, partial(_time, command, variables, is_right))
+        samples = with_pet(lab, home, _from_each_project(home, command, variables, is_right))
     row.figures.append(share_of_pet("The large home, `list --has`", samples, 0.4))
 
 
@@ -50,8 +50,15 @@ def doctor(lab: Lab, row: Row) -> None:
             return bool(json.loads(printed)["examined"] >= len(home.scene.prefixes))
 
         command = [PYROOST, "doctor", "--json"]
-        samples = with_pet(lab, home, partial(_time, command, variables, is_right))
+        samples = with_pet(lab, home, _from_each_project(home, command, variables, is_right))
     row.figures.append(share_of_pet("The large home, `doctor` again", samples, 1.0))
+
+
+def _from_each_project(
+    home: Home, command: list[str], variables: Variables, is_right: Callable[[str], bool]
+) -> Callable[[], float]:
+    projects = cycle(home.projects)
+    return lambda: _time(command, variables | {"PWD": str(next(projects))}, is_right)
 
 
 def packages(lab: Lab, row: Row) -> None:

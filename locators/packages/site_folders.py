@@ -7,6 +7,7 @@ import os
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pyroost.locators.disk.context import Context
 from pyroost.locators.layouts.interpreters import prefix_of
@@ -25,6 +26,12 @@ class SiteFolder(Struct, frozen=True):
     path: str
     """It need not exist."""
     inherited: bool = False
+
+
+def for_packages(context: Context) -> Context:
+    """Only what decides an environment's packages, so that an answer serves every shell."""
+    variables = {name: value for name, value in context.variables.items() if name in VARIABLES}
+    return replace(context, variables=variables, path=(), workspaces=())
 
 
 def site_folders(record: Environment, context: Context) -> list[SiteFolder]:

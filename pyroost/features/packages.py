@@ -27,6 +27,7 @@ from pyroost.locators.model.notices import as_warnings
 from pyroost.locators.model.record import Environment, Package, is_within, normalised
 from pyroost.locators.packages.installed import Installed, read_packages
 from pyroost.locators.packages.origins import origin_of_clone
+from pyroost.locators.packages.site_folders import for_packages
 from pyroost.supervision.deadlines import Deadline
 
 if TYPE_CHECKING:
@@ -104,8 +105,9 @@ async def packages(
     """Read the packages of a record, or of the environment at an absolute path."""
     if isinstance(environment, str):
         environment = await caller.resolve(environment, "known", deadline)
+    shared = for_packages(caller.context)
     try:
-        outcome = await caller.read(all_packages, environment, deadline=deadline)
+        outcome = await caller.read(all_packages, environment, deadline=deadline, context=shared)
     except DeadlineExceeded as error:
         unread = (f"could not read {environment.prefix}: {error}",)
         return PackageReport(complete=False, unread=unread, environment=environment, packages=())
@@ -274,9 +276,10 @@ async def keep_having(
     names = tuple(sorted({each.name for each in wanted}))
     found: dict[str, Installed] = {}
     blocked_on: set[str] = set()
+    shared = for_packages(caller.context)
 
     async def work(batch: tuple[Environment, ...]) -> None:
-        outcome = await caller.read(packages_named, batch, names, deadline=deadline)
+        outcome = await caller.read(packages_named, batch, names, deadline=deadline, context=shared)
         found.update(outcome.value)
         blocked_on.update(outcome.blocked_on)
 
@@ -305,9 +308,11 @@ async def _slips(
 ) -> list[str]:
     """A warning for each name that no environment has, if one has a name very like it."""
     known: set[str] = set()
+    shared = for_packages(caller.context)
 
     async def work(batch: tuple[Environment, ...]) -> None:
-        known.update((await caller.read(names_like, batch, absent, deadline=deadline)).value)
+        outcome = await caller.read(names_like, batch, absent, deadline=deadline, context=shared)
+        known.update(outcome.value)
 
     await caller.in_batches(work, records, deadline, least=_READ_AT_ONCE)
     nearest = ((name, get_close_matches(name, known - {name}, cutoff=_ALIKE)) for name in absent)
