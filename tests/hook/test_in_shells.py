@@ -118,7 +118,7 @@ def test_a_day_at_the_prompt(machine, open_terminal):
 
 # Unusual options, and hooks of the user's own that log each change of folder.
 HABITS = {
-    "bash": """cd() { builtin cd "$@" && echo "moved${VIRTUAL_ENV-}" >>~/log; }
+    "bash": """cd() { : $'\\1\\1'; builtin cd "$@" && echo "moved${VIRTUAL_ENV-}" >>~/log; }
         go() { cd "$1"; show; }; PROMPT_COMMAND=(: "$PROMPT_COMMAND")
         alias read=false local=false; shopt -s nocasematch failglob; IFS=/; set -aefCu""",
     "zsh": """mine() { echo moved >>~/log }; chpwd_functions=(mine); go() { cd "$1"; show }

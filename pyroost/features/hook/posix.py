@@ -216,16 +216,16 @@ _pyroost_hook() {
     if [[ -n $_pyroost_reason || ( -n $_pyroost_asked && -n $_pyroost_undo$_pyroost_late ) ]]; then
         # One process tells of the functions and the traps, which only this level sees, and asks.
         set -- "$(
-            declare -f cd pushd popd || :; builtin printf '\1'
-            trap -p DEBUG RETURN; builtin printf '\1'
+            declare -f cd pushd popd || :; builtin printf '<pyroost>'
+            trap -p DEBUG RETURN; builtin printf '<pyroost>'
             [[ -z $_pyroost_reason ]] || _pyroost_guarded \
                 _pyroost_launch "$_pyroost_seen" "$_pyroost_file" "$_pyroost_reason"
         )"
         # By lengths, since the time of ${1#*x} grows with the square of what it takes off.
-        set -- "${1%%$'\1'*}" "$1"
-        set -- "$1" "${2:${#1}+1}"
-        set -- "$1" "${2%%$'\1'*}" "$2"
-        [[ -z $_pyroost_reason ]] || _pyroost_guarded _pyroost_heed "${3:${#2}+1}" || :
+        set -- "${1%%'<pyroost>'*}" "$1"
+        set -- "$1" "${2:${#1}+9}"
+        set -- "$1" "${2%%'<pyroost>'*}" "$2"
+        [[ -z $_pyroost_reason ]] || _pyroost_guarded _pyroost_heed "${3:${#2}+9}" || :
         if [[ -n $_pyroost_undo$_pyroost_late ]]; then
             [ "$1" = "${_pyroost_wrapped-none}" ] ||
                 _pyroost_guarded _pyroost_wrap cd pushd popd || :
