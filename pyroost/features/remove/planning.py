@@ -189,8 +189,10 @@ async def _plans(
     anywhere = replace(caller.context, workspaces=())  # so that one answer serves every project
     needed_by = (await caller.read(dependents, records, deadline=deadline, context=anywhere)).value
     named = {t.record.prefix: t.named for t in targets if t.record.prefix and t.named}
+    met = {None, *(listing.projects or ())}
+    of_other_projects = tuple(record for record in records if record.project not in met)
     sharing = await caller.read(
-        shared_with_others, named, records, listing.projects, deadline=deadline
+        shared_with_others, named, of_other_projects, listing.projects, deadline=deadline
     )
     removals: dict[Target, Removal] = {}
 
