@@ -182,6 +182,8 @@ class Proofs:
         except OSError as error:
             if error.errno == errno.ENOSPC:  # the user has none left, so give ours back
                 self._max_watches = 0
+            elif error.errno == errno.EACCES and mask == _NAMES:  # as some systems have /home
+                self._eventless += (os.path.join(node.path, ""),)
             return False
         else:
             if node.watch is None:

@@ -126,6 +126,18 @@ def test_it_gives_its_watches_back_when_the_user_has_none_left(proofs, tmp_path)
     assert left_over(proofs, first) == list(first) and watches_of(proofs) == 0
 
 
+def test_a_folder_that_may_not_be_watched_is_tried_once(proofs, tmp_path):
+    def refuse(path):
+        refused.append(path)
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    refused, signatures = [], contents_of(*(write(tmp_path / f"closed/{name}") for name in "abc"))
+    assert left_over(proofs, {str(tmp_path / "absent"): -errno.ENOENT}) == []
+    proofs._add_watch = dict.fromkeys(proofs._add_watch, refuse)
+    assert left_over(proofs, signatures) == list(signatures)
+    assert refused == [str(tmp_path / "closed")]
+
+
 def test_a_change_that_an_overflow_has_lost(proofs, tmp_path):
     file, noise = write(tmp_path / "read"), [write(tmp_path / name) for name in "ab"]
     signatures = contents_of(file)
