@@ -79,7 +79,14 @@ def main() -> None:
             print(f"pyroost: warning: {why_alone}; working alone", file=sys.stderr)
 
         gc.disable()  # importing makes many objects and no garbage
+        import signal
+
+        # An import may swallow a KeyboardInterrupt, as msgspec's does, and no work has begun.
+        if (handler := signal.getsignal(signal.SIGINT)) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, lambda *_: os._exit(INTERRUPTED))
         from pyroost.cli.main import main as run_here
+
+        signal.signal(signal.SIGINT, handler)
     except KeyboardInterrupt:
         os._exit(INTERRUPTED)
     may_start = isinstance(why_alone, NotRunning)

@@ -86,3 +86,25 @@ def test_watch_ends_when_its_reader_has_gone(machine):
         watch.stdout.close()
         assert watch.wait(60) == 141
     assert eventually(lambda: not machine.leftovers())
+
+
+SWALLOWING_IMPORT = """
+import contextlib, signal, sys
+from pyroost.client import main
+
+class Finder:
+    def find_spec(name, *_):
+        if name == "msgspec":
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Finder)
+main()
+"""
+
+
+def test_a_press_during_an_import_that_would_swallow_it(machine):
+    command = [sys.executable, "-c", SWALLOWING_IMPORT, "--version"]
+    done = subprocess.run(command, env=machine.variables, capture_output=True)
+    assert (done.returncode, done.stdout) == (130, b"")
