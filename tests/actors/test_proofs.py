@@ -23,7 +23,8 @@ from tests.support.trees import link, write
 
 
 @pytest.fixture
-def proofs():
+def proofs(monkeypatch):
+    monkeypatch.setattr(module.MountEvents, "have_come", lambda self: False)  # other tests' mounts
     with closing(Proofs()) as proofs:
         yield proofs
 
