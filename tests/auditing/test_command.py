@@ -151,7 +151,8 @@ def test_a_download_is_kept_for_a_day_and_outlives_every_failure(machine, env, s
     assert headers["Authorization"] == "Basic " + base64.b64encode(b"me:s3cret").decode()
 
     (copy,) = machine.cache.glob("advisories-v1/*")
-    copy.write_bytes(copy.read_bytes().replace(report["database"]["date"][:4].encode(), b"2020", 1))
+    date = report["database"]["date"].encode()  # whole, since the port may hold the year's digits
+    copy.write_bytes(copy.read_bytes().replace(date, b"2020" + date[4:], 1))
     kept = copy.read_bytes()
     assert " days old" in machine.run("audit", *options, "--offline").stdout
     assert len(server.requests) == 1 and b"s3cret" not in kept
