@@ -41,7 +41,7 @@ NOT_PATHS = (MOUNTS, EXPIRY)
 # A file changed again within one tick of its file system's clock keeps its timestamps.
 FINE_TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
-_DATE = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
+_DATE = re.compile(rb'(?<=")\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z(?=")')
 _LAST_CHANGE = 3 if os.name == "posix" else 2  # on Windows, ctime is when it was made
 
 
@@ -146,7 +146,7 @@ def has_digest(seen: Seen) -> bool:
 
 
 def undated(contents: bytes) -> bytes:
-    """With one and the same date in the place of each true one, as JavaScript writes them."""
+    """With one and the same date for each string of JSON that is a true date, and only that."""
 
     def blank(date: re.Match[bytes]) -> bytes:
         try:

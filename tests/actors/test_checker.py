@@ -50,16 +50,21 @@ def test_each_fingerprint_gets_its_own_verdict(tmp_path, proofs):
 
 
 def test_a_new_date_in_a_file_is_no_change_where_dates_do_not_matter(tmp_path, proofs):
-    file, reader = write(tmp_path / "file", '"a" 2026-01-02T03:04:05.678Z'), new_reader()
-    assert reader.read_undated(str(file)) == b'"a" 1970-01-01T00:00:00.000Z'
+    file, reader = write(tmp_path / "file", '"a" "2026-01-02T03:04:05.678Z"'), new_reader()
+    assert reader.read_undated(str(file)) == b'"a" "1970-01-01T00:00:00.000Z"'
     for text, holds in [
-        ('"a" 2027-11-12T13:14:15.000Z', True),
-        ('"b" 2027-11-12T13:14:15.000Z', False),
-        ('"a" 2027-02-30T13:14:15.000Z', False),
+        ('"a" "2027-11-12T13:14:15.000Z"', True),
+        ('"b" "2027-11-12T13:14:15.000Z"', False),
+        ('"a" "2027-02-30T13:14:15.000Z"', False),
     ]:
         file.write_text(text)
         [verdict] = check([reader.fingerprint.signatures], proofs).by_line
         assert (verdict != Verdict.UNKNOWN) == holds
+
+
+def test_a_date_within_a_path_is_kept(tmp_path):
+    text = '"/opt/2026-01-02T03:04:05.678Z/bin/python"'
+    assert new_reader().read_undated(str(write(tmp_path / "file", text))) == text.encode()
 
 
 @pytest.fixture
