@@ -73,7 +73,9 @@ def begin_trail(
     """
     with suppress(OSError):  # the trace that could not be read might be the latest
         if record.prefix and context.disk.call(keeps_access_times, record.prefix):
-            return _Traces(record.prefix, record, context, readings).trail()
+            traces = _Traces(record.prefix, record, context, readings)
+            sites = traces.sites()
+            return _trail_from(max(traces.times(sites), default=_NEVER), sites, context)
     return None
 
 
@@ -86,9 +88,14 @@ def seen_in_use_since(moment: float, record: Environment, context: Context) -> b
         return False
     traces = _Traces(record.prefix, record, context, {})
     try:
-        moment, trail = max(moment, max(traces.made(), default=0) + _MAKING), traces.trail()
+        moment = max(moment, max(traces.made(), default=0) + _MAKING)
+        sites = traces.sites()
     except OSError:
         return False
+    with suppress(OSError):  # a folder that cannot be read takes away no other trace
+        if any(each > moment for each in traces.times(sites)):
+            return True
+    trail = _trail_from(_NEVER, sites, context)
     trail.follow(context, {})
     return trail.latest > moment
 
@@ -156,6 +163,10 @@ class Trail(Struct):
             self.latest = max(sources.values())
 
 
+def _trail_from(latest: float, sites: Iterable[str], context: Context) -> Trail:
+    return Trail(latest, dict.fromkeys(map(context.disk.real, sites), _LEVELS))
+
+
 def _subfolder(folder: str, name: str, held: Statuses, context: Context) -> str | None:
     """Its real path. There are thousands, so the disk is asked only about a link."""
     mode, path = held[name].st_mode, folder + os.sep + name
@@ -195,13 +206,16 @@ class _Traces:
         self._record = record
         self._context = context
 
-    def trail(self) -> Trail:
+    def sites(self) -> Statuses:
+        """Of the folders of its packages, by path."""
         own = own_folders(self._record, self._context)
-        sites = {folder: status for folder in own if (status := self._status(folder))}
-        installs = (status.st_mtime for status in sites.values())
-        reads = (status.st_atime for status in self._reads(sites))
-        latest = max([_NEVER, *self.made(), *installs, *reads])
-        return Trail(latest, dict.fromkeys(map(self._context.disk.real, sites), _LEVELS))
+        return {folder: status for folder in own if (status := self._status(folder))}
+
+    def times(self, sites: Statuses) -> Iterator[float]:
+        """All but those of importing."""
+        yield from self.made()
+        yield from (status.st_mtime for status in sites.values())
+        yield from (status.st_atime for status in self._reads(sites))
 
     def made(self) -> Iterator[float]:
         """When it was made, or conda last changed it."""

@@ -12,9 +12,9 @@ import trio
 
 from pyroost.features import measuring
 from pyroost.features.inventory import last_uses, take_inventory, with_bases
-from pyroost.features.last_use import keeps_access_times, last_use
+from pyroost.features.last_use import keeps_access_times, last_use, seen_in_use_since
 from pyroost.features.listing import ListParams
-from pyroost.locators.disk.sizes import walk
+from pyroost.locators.disk.sizes import read_folder, walk
 from pyroost.locators.packages.installed import read_packages
 from pyroost.supervision.deadlines import Deadline
 from tests.inventory.support import DAY, LIBRARY, age, dist_info, venv_with
@@ -259,3 +259,20 @@ def test_a_walk_that_is_shared_out_finds_the_last_import(
         uses.append(tree.last_uses[record.id])
         orders += further
     assert round((time.time() - max(uses)) / DAY) == days_unused(prefix) == 30
+
+
+@pytest.mark.parametrize(("used", "is_installed"), [("", True), ("thing/__init__.py", False)])
+def test_a_folder_that_cannot_be_read_hides_no_other_use(tmp_path, monkeypatch, used, is_installed):
+    def refusing(path):
+        if path.endswith("/bin"):
+            raise PermissionError(13, "Permission denied")
+        return read_folder(path)
+
+    prefix, context, now = fake_venv(tmp_path / "env"), context_for(tmp_path), time.time()
+    write(prefix / LIBRARY / "thing/__init__.py")
+    record = identified(prefix, context)
+    age(prefix, 200)
+    monkeypatch.setattr("pyroost.features.last_use.read_folder", refusing)
+    assert not call(seen_in_use_since, now - 30 * DAY, record, context)
+    os.utime(prefix / LIBRARY / used, (1, now) if is_installed else (now, 1))
+    assert call(seen_in_use_since, now - 30 * DAY, record, context)
